@@ -1,0 +1,32 @@
+BIN := .venv/bin
+SOURCE := automation catalog cli components kube review sandbox stacks
+PYTHON ?= python3
+
+.PHONY: up down test lint install
+
+up: install ## Start the sandbox and run `pulumi up` on the dev stack
+	$(BIN)/metalfleet sandbox up --stack dev
+
+down: install ## Stop the sandbox and delete its files
+	$(BIN)/metalfleet sandbox down
+
+test: install ## Run every test; pass options to pytest with ARGS=...
+	$(BIN)/metalfleet tools
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# mypy and import-linter find modules by folder, so they get a folder named like the package.
+lint: install
+	@mkdir -p build/src/metalfleet
+	@for folder in $(SOURCE); do ln -sfn ../../../$$folder build/src/metalfleet/$$folder; done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p metalfleet
+	PYTHONPATH=build/src $(BIN)/lint-imports
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml uv.lock
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("metalfleet needs Python 3.11 or later; try make PYTHON=python3.11")'
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
+	$(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode
+	@touch $@

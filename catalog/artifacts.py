@@ -1,0 +1,65 @@
+"""Where each chart and manifest is published."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from metalfleet.catalog import versions
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """One version of something that upstream publishes."""
+
+    name: str
+    version: str
+    source: str
+    """A chart's repository, or a manifest's URL with `{version}` in it."""
+
+    def at(self, version: str | None = None, source: str | None = None) -> Self:
+        """The same artifact, with whichever of the two the user chose."""
+        return replace(self, version=version or self.version, source=source or self.source)
+
+
+class Chart(Artifact):
+    """A Helm chart in an `https://` or `oci://` repository."""
+
+    @property
+    def bundle_path(self) -> str:
+        return f"charts/{self.name}-{self.version}.tgz"
+
+
+class Manifest(Artifact):
+    """A file of YAML documents."""
+
+    @property
+    def url(self) -> str:
+        return self.source.replace("{version}", self.version)
+
+    @property
+    def bundle_path(self) -> str:
+        return f"manifests/{self.name}-{self.version}.yaml"
+
+
+def github_release(repository: str, file: str) -> str:
+    return f"https://github.com/{repository}/releases/download/{{version}}/{file}"
+
+
+CERT_MANAGER = Chart("cert-manager", versions.CERT_MANAGER, "https://charts.jetstack.io")
+RANCHER = Chart("rancher", versions.RANCHER, "https://releases.rancher.com/server-charts/latest")
+VCLUSTER = Chart("vcluster", versions.VCLUSTER, "https://charts.loft.sh")
+FLEETCONFIG_CONTROLLER = Chart(
+    "fleetconfig-controller",
+    versions.FLEETCONFIG_CONTROLLER,
+    "https://open-cluster-management.io/helm-charts",
+)
+
+BARE_METAL_OPERATOR = Manifest(
+    "baremetal-operator",
+    versions.BARE_METAL_OPERATOR,
+    github_release("metal3-io/baremetal-operator", "baremetal-operator.yaml"),
+)
+IRONIC_OPERATOR = Manifest(
+    "ironic-standalone-operator",
+    versions.IRONIC_OPERATOR,
+    github_release("metal3-io/ironic-standalone-operator", "install.yaml"),
+)

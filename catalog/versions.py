@@ -1,0 +1,30 @@
+"""Every default version. Renovate reads the comment above each one (see `renovate.json`).
+
+Moving a default upgrades no cluster: a stack that relied on the old value stops at its next preview
+and asks for the version by name.
+"""
+
+# renovate: datasource=github-releases depName=cert-manager/cert-manager
+CERT_MANAGER = "v1.21.1"
+
+# renovate: datasource=github-releases depName=metal3-io/baremetal-operator
+BARE_METAL_OPERATOR = "v0.13.2"
+# renovate: datasource=github-releases depName=metal3-io/ironic-standalone-operator
+IRONIC_OPERATOR = "v0.11.0"
+# Follows the operator, not Ironic's own releases: Metal3 tests Bare Metal Operator 0.13 with this one.
+IRONIC = "35.0"
+
+# renovate: datasource=github-releases depName=rancher/rancher extractVersion=^v(?<version>.+)$
+RANCHER = "2.15.0"
+# renovate: datasource=github-releases depName=loft-sh/vcluster extractVersion=^v(?<version>.+)$
+VCLUSTER = "0.36.1"
+
+# renovate: datasource=helm depName=fleetconfig-controller registryUrl=https://open-cluster-management.io/helm-charts
+FLEETCONFIG_CONTROLLER = "0.3.5"
+# renovate: datasource=github-releases depName=open-cluster-management-io/ocm
+OCM_BUNDLE = "v1.3.1"
+
+# renovate: datasource=github-releases depName=kubernetes-sigs/cluster-api
+CLUSTER_API = "v1.13.3"
+# renovate: datasource=github-releases depName=kubernetes-sigs/kind
+KIND = "v0.32.0"

@@ -1,0 +1,23 @@
+"""The components and their settings. Each is imported on first use, which keeps start-up short."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from metalfleet.components.bare_metal.args import BareMetalOperatorArgs as BareMetalOperatorArgs
+    from metalfleet.components.bare_metal.component import BareMetalOperator as BareMetalOperator
+
+_PACKAGES = {
+    "BareMetalOperator": "bare_metal",
+    "HarvesterMcm": "harvester_mcm",
+    "OcmFleet": "ocm_fleet",
+    "RancherVcluster": "rancher_vcluster",
+    "SelfManagedRancher": "self_managed_rancher",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if (package := _PACKAGES.get(name.removesuffix("Args"))) is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "args" if name.endswith("Args") else "component"
+    return getattr(importlib.import_module(f"{__name__}.{package}.{module}"), name)

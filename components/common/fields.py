@@ -1,0 +1,142 @@
+"""Field types that several components share."""
+
+import ipaddress
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr, WithJsonSchema
+
+from metalfleet.components.common.model import Problem, invalid, join_path
+
+
+class Sealed(SecretStr):
+    """Stands for an encrypted value under `check` and `render`, which have no passphrase."""
+
+
+def readable(secret: SecretStr | None) -> str | None:
+    """A secret's text for a check to look at; None if it is absent or still encrypted."""
+    return None if secret is None or isinstance(secret, Sealed) else secret.get_secret_value()
+
+
+def _secret(value: Any) -> SecretStr:
+    if isinstance(value, SecretStr | str):
+        return SecretStr(value) if isinstance(value, str) else value
+    raise ValueError("must be text; put it in quotes, or set it with `pulumi config set --secret --path`")
+
+
+_SECURE = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
+Secret = Annotated[
+    SecretStr,
+    PlainValidator(_secret),
+    WithJsonSchema({"anyOf": [{"type": "string"}, _SECURE]}),
+]
+"""Text that is encrypted in state and masked everywhere else, however it was given."""
+
+
+def matching(pattern: str, description: str, *, limit: int = 253) -> AfterValidator:
+    """A check for text that must match a pattern; `description` completes "x is not ..."."""
+    compiled = re.compile(pattern)
+
+    def check(value: str) -> str:
+        if len(value) > limit:
+            raise ValueError(f"has {len(value)} characters; the limit is {limit}")
+        if not compiled.fullmatch(value):
+            raise ValueError(f"{value!r} is not {description}")
+        return value
+
+    return AfterValidator(check)
+
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+Name = Annotated[str, matching(_LABEL, "a valid name; use lower-case letters, digits and '-'", limit=63)]
+"""A DNS label, as namespaces need."""
+DnsName = Annotated[
+    str, matching(rf"{_LABEL}(\.{_LABEL})*", "a valid name; use lower-case letters, digits, '-' and '.'")
+]
+Version = Annotated[str, matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "an exact version, such as v1.2.3")]
+LabelKey = Annotated[
+    str,
+    matching(rf"({_LABEL}(\.{_LABEL})*/)?{_WORD}", "a label key, such as example.com/rack", limit=317),
+]
+LabelValue = Annotated[
+    str, matching(f"({_WORD})?", "a label value; use letters, digits, '-', '_' and '.'", limit=63)
+]
+Labels = dict[LabelKey, LabelValue]
+
+
+def _address(value: str) -> str:
+    try:
+        return str(ipaddress.ip_address(value))
+    except ValueError:
+        raise ValueError(f"{value!r} is not an IP address") from None
+
+
+def _network(value: str) -> str:
+    try:
+        network = ipaddress.ip_network(value, strict=False)
+    except ValueError:
+        network = None
+    if network is None or "/" not in value:
+        raise ValueError(f"{value!r} is not a network; write it like 192.0.2.0/24")
+    return str(network)
+
+
+IpAddress = Annotated[str, AfterValidator(_address)]
+Cidr = Annotated[str, AfterValidator(_network)]
+
+
+def url(*schemes: str) -> AfterValidator:
+    """A check for a URL. One with a login in it is refused, as the cluster would show the password."""
+
+    def check(value: str) -> str:
+        if "@" in value.partition("://")[2].partition("/")[0]:
+            raise ValueError("holds a login, which previews and the cluster would show; take it out")
+        parts = urlsplit(value)
+        located = value.startswith("file:///") or parts.hostname
+        if parts.scheme not in schemes or not located or re.search(r"\s", value):
+            raise ValueError(f"{value!r} is not a URL that starts with {' or '.join(schemes)}://")
+        return value
+
+    return AfterValidator(check)
+
+
+HttpUrl = Annotated[str, url("http", "https")]
+HttpsUrl = Annotated[str, url("https")]
+ChartRepository = Annotated[str, url("https", "http", "oci")]
+
+
+def leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    """Every scalar in nested maps and lists, with its path."""
+    if isinstance(value, Mapping | list | tuple):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
+def _no_misread_numbers(values: Any) -> Any:
+    problems = [
+        Problem(join_path(path), f"YAML read this as the number {value}; put it in quotes")
+        for path, value in leaves(values)
+        if isinstance(value, float)
+        or (type(value) is int and path and str(path[-1]).lower().endswith(("tag", "version")))
+    ]
+    if problems:
+        raise invalid(problems)
+    return values
+
+
+Values = Annotated[dict[str, Any], BeforeValidator(_no_misread_numbers)]
+"""Extra chart values or object fields, laid over the component's own. Secrets in it stay secret."""
+
+
+def reserved(path: str, values: Mapping[str, Any], settings: Mapping[str, str]) -> Iterator[Problem]:
+    """Problems for extra values that would override a dotted key; `settings` says what to use instead."""
+    for leaf in {join_path(where) for where, _ in leaves(values)}:
+        for key, instead in settings.items():
+            if f"{leaf}.".startswith((f"{key}.", f"{key}[")) or key.startswith(f"{leaf}."):
+                yield Problem(f"{path}.{key}", f"cannot be overridden here; {instead}")

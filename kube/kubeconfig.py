@@ -1,0 +1,72 @@
+"""Reading and writing kubeconfigs."""
+
+from pathlib import Path
+
+import yaml
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.objects import Object, encode, present
+
+
+def is_inline(kubeconfig: str) -> bool:
+    """Whether this is a kubeconfig's text rather than its path."""
+    return "\n" in kubeconfig or kubeconfig.startswith("{")
+
+
+def read(kubeconfig: str) -> tuple[str, Path | None]:
+    """The text, and the file that it came from."""
+    if is_inline(kubeconfig):
+        return kubeconfig, None
+    file = Path(kubeconfig).expanduser()
+    try:
+        return file.read_text(encoding="utf-8-sig"), file.absolute()
+    except (OSError, UnicodeError) as error:
+        # A one-line value that was meant as a kubeconfig's text must not be echoed.
+        shown = kubeconfig if len(kubeconfig) < 200 else "of that name"
+        raise Failure(
+            f"cannot read the kubeconfig {shown} ({getattr(error, 'strerror', 'it is not UTF-8')}); "
+            "give a path from the project's folder, or the file's text as a secret"
+        ) from None
+
+
+def select(text: str, context: str | None) -> tuple[Object, Object]:
+    """The cluster and user entries of one context.
+
+    A file's `current-context` is never followed: `kubectl config use-context` would redirect the stack.
+    """
+    try:
+        config = yaml.load(text, yaml.CSafeLoader)
+        contexts, clusters, users = (
+            {entry["name"]: entry[part] or {} for entry in config.get(f"{part}s") or []}
+            for part in ("context", "cluster", "user")
+        )
+        if context is None and len(contexts) == 1:
+            [context] = contexts
+        if context not in contexts:
+            problem = f"has no context {context!r}" if context else f"has {len(contexts)} contexts"
+            raise Failure(f"the kubeconfig {problem}; set `context` to one of: {', '.join(contexts)}")
+        cluster = clusters[contexts[context]["cluster"]]
+        return {**cluster, "server": cluster["server"]}, users.get(contexts[context].get("user"), {})
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError):
+        # The parser's own message would quote the text, credentials included.
+        raise Failure("the kubeconfig is malformed; check it with `kubectl config view`") from None
+
+
+def single(cluster: Object, user: Object, *, name: str = "default", namespace: str | None = None) -> Object:
+    """A kubeconfig with one context."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": user}],
+        "contexts": [
+            {"name": name, "context": present({"cluster": name, "user": name, "namespace": namespace})}
+        ],
+        "current-context": name,
+    }
+
+
+def for_token(server: str, ca: str | None, token: str, *, namespace: str | None = None) -> str:
+    """A kubeconfig for a bearer token. `ca` is PEM text; without it the system's roots are trusted."""
+    cluster = present({"server": server, "certificate-authority-data": encode(ca) if ca else None})
+    return yaml.safe_dump(single(cluster, {"token": token}, namespace=namespace))
