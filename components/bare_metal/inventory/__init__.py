@@ -1,0 +1,1 @@
+"""Inventory files: reading each format, checking the hosts in it, and writing our own."""

@@ -1,0 +1,131 @@
+"""Which field of a host a column's header names, and how its cells are read."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from metalfleet.components.bare_metal.host import Host
+from metalfleet.components.bare_metal.inventory.layers import shape
+from metalfleet.components.bare_metal.inventory.sheet import squeezed
+
+IGNORE = "ignore"
+NETMASK = "netmask"
+"""Not a field: it completes `networkData.address`."""
+
+
+def _fields() -> list[str]:
+    paths = []
+    for key, inner in dict.fromkeys(shape(Host).values()):
+        paths += (
+            [key] if inner is None else [f"{key}.{each}" for each, _ in dict.fromkeys(shape(inner).values())]
+        )
+    return paths
+
+
+FIELDS = _fields()
+
+_CONTROLLERS = ("bmc", "ipmi", "idrac", "ilo", "redfish", "oob")
+
+
+def _of_controller(*words: str) -> str:
+    return " ".join(f"{controller}{word}" for controller in _CONTROLLERS for word in words)
+
+
+_SPELLINGS = {
+    "name": "hostname host node nodename server servername",
+    "bootMACAddress": "mac macaddress macaddr bootmac pxemac pxemacaddress provisioningmac",
+    "bmc.address": _of_controller("", "address", "addr", "ip", "ipaddress", "url", "host", "hostname"),
+    "bmc.username": "user username login " + _of_controller("user", "username", "login"),
+    "bmc.password": "password pass passwd " + _of_controller("password", "pass", "passwd"),
+    "bmc.disableCertificateVerification": "disablecertificateverification",
+    "architecture": "arch",
+    "rootDeviceHints.deviceName": "disk rootdevice rootdisk",
+    "rootDeviceHints.serialNumber": "diskserial diskserialnumber rootdeviceserial",
+    "rootDeviceHints.wwn": "wwn diskwwn",
+    "image.url": "image",
+}
+HEADERS = {
+    **{word: path for path, words in _SPELLINGS.items() for word in words.split()},
+    **{squeezed(path): path for path in FIELDS},
+}
+STATIC_ADDRESS = {
+    "ipaddress": "networkData.address",
+    "netmask": NETMASK,
+    "gateway": "networkData.gateway",
+    "nameservers": "networkData.nameservers",
+    "vlanid": "networkData.vlan",
+}
+"""EKS Anywhere's columns. In other sheets, an IP address may be the BMC's, or merely on record."""
+
+
+def field_of(header: str, headers: Mapping[str, str]) -> str | None:
+    if label := re.fullmatch(r"labels?[.:]\s*(\S+)", header.strip(), re.IGNORECASE):
+        return f"labels.{label[1]}"
+    return headers.get(squeezed(header))
+
+
+def probably_meant(header: str) -> str | None:
+    """The field that an unknown header is a slip for. Leaving such a column out would lose a setting."""
+    slip = squeezed(header)
+    nested = "." in header and any(path.startswith(header.partition(".")[0] + ".") for path in FIELDS)
+    close = difflib.get_close_matches(slip, HEADERS, n=1, cutoff=0 if nested else 0.8)
+    # "BMC MAC" or "Hosts" beside the real column is other data; the caller checks that the field is absent.
+    return HEADERS[close[0]] if close else None
+
+
+def _items(cell: str) -> list[str]:
+    return [item.strip() for item in re.split(r"[|,;\n]", cell) if item.strip()]
+
+
+def _labels(cell: str) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for key, equals, value in (item.partition("=") for item in _items(cell)):
+        if not equals or labels.setdefault(key.strip(), value.strip()) != value.strip():
+            raise ValueError("must give each label once, like rack=r1|role=worker")
+    return labels
+
+
+def _json(cell: str) -> Any:
+    from metalfleet.components.bare_metal.inventory.syntax import parse_json, typed
+
+    try:
+        return typed(parse_json(cell))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"must be JSON: {error.msg}") from None
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    spelt = {squeezed(choice): choice for choice in choices}
+    return lambda cell: spelt.get(squeezed(cell), cell)
+
+
+def _identifier(cell: str) -> str:
+    if re.fullmatch(r"\d([.,]\d+)?E\+\d+", cell, re.IGNORECASE):
+        raise ValueError(
+            "was rounded to a number by a spreadsheet; format the column as text and type it again"
+        )
+    return cell
+
+
+JSON_CELLS = (
+    "raid.hardwareRAIDVolumes",
+    "raid.softwareRAIDVolumes",
+    "networkData.links",
+    "networkData.networks",
+    "networkData.services",
+    "spec",
+)
+CELL_READERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(JSON_CELLS, _json),
+    "labels": _labels,
+    "networkData.nameservers": lambda cell: " ".join(_items(cell)).split(),
+    "state": _one_of("new", "running"),
+    "bootMode": _one_of("UEFI", "UEFISecureBoot", "legacy"),
+    "onRemove": _one_of("detach", "deprovision"),
+    "image.format": str.lower,
+    "image.checksumType": str.lower,
+    "rootDeviceHints.serialNumber": _identifier,
+    "rootDeviceHints.wwn": _identifier,
+}

@@ -1,0 +1,116 @@
+"""Partial hosts: the defaults, a host's own entry and its overrides, and how they combine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, GetJsonSchemaHandler, SecretStr
+
+from metalfleet.components.bare_metal.host import Host
+from metalfleet.components.bare_metal.inventory.record import dig
+from metalfleet.components.bare_metal.network_data import DOCUMENT_KEYS, SHORT_KEYS
+
+IDENTITY = ("name", "bootMACAddress", "bmc.address", "networkData.address", "replacesMAC", "renamedFrom")
+"""Fields that no two hosts can share."""
+_FOR_NEW_HOSTS = ("image", "reimage", "userData", "raid", "cleaning", "online", "inspection", "onRemove")
+_SECRETS = ("username", "password", "userData")
+
+
+@cache
+def shape(model: type[BaseModel]) -> dict[str, tuple[str, type[BaseModel] | None]]:
+    """For both spellings of each field: its key in YAML, and the model that it holds, if it holds one."""
+    found = {}
+    for name, field in model.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        inner = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
+        found[name] = found[field.alias or name] = (field.alias or name, inner)
+    return found
+
+
+def as_layer(data: Any, model: type[BaseModel] = Host) -> Any:
+    """A copy under YAML's keys, so that layers line up however each was spelt, and with secrets masked."""
+    if isinstance(data, BaseModel):
+        data = {name: getattr(data, name) for name in data.model_fields_set}
+    if not isinstance(data, Mapping):
+        return data
+    layer: dict[str, Any] = {}
+    for written, value in data.items():
+        key, inner = shape(model).get(written, (str(written), None))
+        if key in layer:
+            raise ValueError(f"has {key} twice, in two spellings; keep one")
+        if inner:
+            value = as_layer(value, inner)
+        layer[key] = SecretStr(value) if key in _SECRETS and isinstance(value, str) else value
+    return layer
+
+
+def merged(defaults: dict[str, Any], own: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+    """A whole host. Maps merge, lists replace, and null takes away what lies under it."""
+    if override.get("state", own.get("state", defaults.get("state"))) == "running":
+        defaults = {key: value for key, value in defaults.items() if key not in _FOR_NEW_HOSTS}
+        if dig(defaults, "spec", "inspectionMode"):
+            defaults = _over(defaults, {"spec": {"inspectionMode": None}})
+    host: dict[str, Any] = {}
+    for layer in (defaults, own, override):
+        if layer:
+            if _forms(host) * _forms(layer) < 0:
+                del host["networkData"]
+            host = _over(host, layer)
+    return host
+
+
+def _forms(layer: dict[str, Any]) -> int:
+    """1 for the short form of network data, -1 for a whole document. One replaces the other."""
+    data = layer.get("networkData")
+    if not isinstance(data, dict):
+        return 0
+    return any(key in data for key in SHORT_KEYS) - any(key in data for key in DOCUMENT_KEYS)
+
+
+def _over(under: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    result = dict(under)
+    for key, value in layer.items():
+        if value is None:
+            result.pop(key, None)
+        elif isinstance(value, dict):
+            below = result.get(key)
+            result[key] = _over(below if isinstance(below, dict) else {}, value)
+        else:
+            result[key] = value
+    return result
+
+
+@dataclass(frozen=True)
+class Written:
+    """Makes the JSON Schema describe the partial hosts that users write, and not the merged ones."""
+
+    part: Literal["hosts", "host", "defaults"]
+
+    def __get_pydantic_json_schema__(self, _core: Any, _handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        whole = Host.model_json_schema()
+        host: dict[str, Any] = _partial(whole, whole.pop("$defs"))
+        if self.part == "hosts":
+            return {"anyOf": [{"type": "string"}, {"type": "array", "items": host | {"required": ["name"]}}]}
+        for key in IDENTITY if self.part == "defaults" else ("name",):
+            host["properties"].pop(key, None)
+        return host
+
+
+def _partial(schema: Any, definitions: dict[str, Any], in_list: bool = False) -> Any:
+    """The schema without references, in which any key that merges may be absent or null."""
+    if isinstance(schema, list):
+        return [_partial(item, definitions, in_list) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "$ref" in schema:
+        return _partial(definitions[schema["$ref"].rpartition("/")[2]], definitions, in_list)
+    result = {key: _partial(value, definitions, in_list or key == "items") for key, value in schema.items()}
+    if "properties" in result and not in_list:
+        result.pop("required", None)
+        for key, value in result["properties"].items():
+            about = {word: value.pop(word) for word in ("title", "description", "default") if word in value}
+            choices = value.get("anyOf", [value])
+            null = [] if {"type": "null"} in choices else [{"type": "null"}]
+            result["properties"][key] = {**about, "anyOf": choices + null}
+    return result

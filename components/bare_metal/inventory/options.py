@@ -1,0 +1,27 @@
+"""What a user can say about an inventory file."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from metalfleet.components.bare_metal.bmc import known_scheme
+from metalfleet.components.common.model import Model
+
+Format = Literal["csv", "yaml", "eks-anywhere", "netbox", "tripleo", "ironic", "openshift", "manifests"]
+
+
+class InventoryOptions(Model):
+    """How to read an inventory file, and what to use where its format has a gap."""
+
+    format: Format | None = None
+    """Unset, it is told from the file's content."""
+    bmc_scheme: Annotated[str, AfterValidator(known_scheme)] | None = None
+    """The protocol of each BMC whose address names none, such as `redfish-virtualmedia`."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """From a header in the file to a host's field, such as `labels.rack`, or to `ignore`."""
+    interfaces: str | None = None
+    """The path of NetBox's interface export, which holds the MAC addresses."""
+    boot_interface: str | None = None
+    """The name of the interface in that export that hosts boot from."""
+    name_prefix: str | None = None
+    """A node without a name gets this, followed by its boot MAC address."""

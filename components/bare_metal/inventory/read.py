@@ -1,0 +1,69 @@
+"""Reads an inventory in whichever format it has. A format's reader is imported when it is needed."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from metalfleet.components.bare_metal.bmc import with_scheme
+from metalfleet.components.bare_metal.inventory.layers import as_layer
+from metalfleet.components.bare_metal.inventory.options import InventoryOptions
+from metalfleet.components.bare_metal.inventory.record import (
+    Inventory,
+    InventoryError,
+    Record,
+    dig,
+    read_text,
+)
+
+_TABLES = ("csv", "eks-anywhere", "netbox")
+_DOCUMENT_START = re.compile(r"^(?:[ \t]*[\[{]|---|- |(?:hosts|nodes|apiVersion|platform):)", re.MULTILINE)
+
+
+def read_inventory(file: str | os.PathLike[str], options: InventoryOptions, base: Path = Path()) -> Inventory:
+    """The records in a file. Its path, and any in the options, is relative to `base`."""
+    name, path = os.fspath(file), base / file
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InventoryError(f'{name} is a workbook; save the sheet as "CSV UTF-8"')
+    text = read_text(path, name)
+    if "\0" in text:
+        raise InventoryError(f"{name} is not UTF-8 text; save it as UTF-8")
+    if _is_table(path, text, options):
+        from metalfleet.components.bare_metal.inventory.tables import read_table
+
+        inventory = read_table(name, text, options, base)
+    else:
+        from metalfleet.components.bare_metal.inventory.documents import read_documents
+
+        inventory = read_documents(name, text, options)
+    if not inventory.records and not inventory.mistakes:
+        # A failed export looks like this, and would remove every host.
+        raise InventoryError(f"{name} lists no host; for an empty fleet, write `hosts: []` in the stack file")
+    return inventory
+
+
+def _is_table(path: Path, text: str, options: InventoryOptions) -> bool:
+    if options.format:
+        return options.format in _TABLES
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        return False
+    return path.suffix.lower() in (".csv", ".tsv") or not _DOCUMENT_START.search(text)
+
+
+def listed(entries: Sequence[Any], options: InventoryOptions, file: str | None = None) -> Inventory:
+    """The records of hosts in our own form, from the settings or a YAML file."""
+    inventory = Inventory(file, "yaml")
+    for index, entry in enumerate(entries):
+        place = f"line {entry.line}" if hasattr(entry, "line") else f"hosts[{index}]"
+        try:
+            data = as_layer(entry)
+            if not isinstance(data, dict):
+                raise ValueError("must be a map of keys to values")
+        except ValueError as error:
+            inventory.add(Record(place, {}, needs={"": str(error)}))
+            continue
+        if options.bmc_scheme and isinstance(address := dig(data, "bmc", "address"), str):
+            data["bmc"]["address"] = with_scheme(address, options.bmc_scheme)
+        inventory.add(Record(place, data))
+    return inventory

@@ -1,0 +1,107 @@
+"""A host as a file gives it, with where it stands, before any default is applied."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.bare_metal.bmc import with_scheme
+
+MAX_HOSTS = 20_000
+MAX_MEBIBYTES = 64
+MAX_DEPTH = 32
+
+NEEDS_SCHEME = (
+    "does not say which protocol the BMC speaks; set inventory.bmcScheme (--bmc-scheme on the command line) "
+    "to one such as redfish-virtualmedia, redfish or ipmi"
+)
+
+
+class InventoryError(Failure):
+    """A file cannot be read as an inventory."""
+
+    def __init__(self, *messages: str) -> None:
+        super().__init__("\n".join(messages))
+        self.messages = messages
+
+
+@dataclass(slots=True)
+class Record:
+    place: str
+    """Such as `row 3` or `nodes[2]`."""
+    data: dict[str, Any]
+    """Under the keys of a Host."""
+    keys: Mapping[str, str] = field(default_factory=dict)
+    """What the file calls a host's field: `column "MAC"` for `bootMACAddress`."""
+    needs: dict[str, str] = field(default_factory=dict)
+    """Why the file gives no value for a field. It is a mistake unless the stack's settings give one."""
+    hidden: tuple[str, ...] = ()
+    """Values that no message may show."""
+
+    def set_address(self, address: str, scheme: str | None, port: str | None = None) -> None:
+        """Set the BMC's address from text that may lack a scheme."""
+        full = with_scheme(address, scheme, port)
+        put(self.data, ("bmc", "address"), full)
+        if full is None:
+            self.needs["bmc.address"] = NEEDS_SCHEME
+
+
+@dataclass
+class Inventory:
+    file: str | None
+    """As the user named it. None for hosts that are listed in the settings."""
+    format: str
+    records: list[Record] = field(default_factory=list)
+    mistakes: list[str] = field(default_factory=list)
+    """Those that belong to no host, each with its place."""
+    notes: list[str] = field(default_factory=list)
+    """What the file holds that was left out."""
+
+    def add(self, record: Record) -> None:
+        if len(self.records) == MAX_HOSTS:
+            raise InventoryError(
+                f"{self.file or 'the list'} has more than {MAX_HOSTS:,} hosts, the limit; "
+                "share them out among several stacks"
+            )
+        self.records.append(record)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def dig(data: Any, *path: str) -> Any:
+    """The value under nested keys, or None."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def put(data: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
+    for key in path[:-1]:
+        data = data.setdefault(key, {})
+    data[path[-1]] = value
+
+
+def given(data: dict[str, Any]) -> dict[str, Any]:
+    """Without what another tool's file leaves blank, which must not hide a default."""
+    inner = {key: given(value) if isinstance(value, dict) else value for key, value in data.items()}
+    return {key: value for key, value in inner.items() if value not in (None, "", {})}
+
+
+def read_text(path: Path, name: str) -> str:
+    limit = MAX_MEBIBYTES * 2**20
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise InventoryError(f"{name} is larger than {MAX_MEBIBYTES} MiB, the limit for an inventory")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise InventoryError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InventoryError(
+            f'{name}, line {line}: is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in a spreadsheet)'
+        ) from None

@@ -1,0 +1,132 @@
+"""Inventories with one host a row: our own CSV, EKS Anywhere's hardware.csv and NetBox's device export."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from metalfleet.components.bare_metal.inventory.columns import (
+    CELL_READERS,
+    FIELDS,
+    HEADERS,
+    IGNORE,
+    NETMASK,
+    STATIC_ADDRESS,
+    field_of,
+    probably_meant,
+)
+from metalfleet.components.bare_metal.inventory.options import InventoryOptions
+from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, Record, dig, put
+from metalfleet.components.bare_metal.inventory.sheet import Sheet, open_sheet, squeezed
+from metalfleet.components.common.model import nearest
+
+INTERFACE_FIELDS = ("interface.device", "interface.name", "interface.mac", "interface.managementOnly")
+_HEADERS = {"csv": HEADERS, "eks-anywhere": HEADERS | STATIC_ADDRESS, "netbox": HEADERS}
+_NETBOX = {"site", "rack", "role", "manufacturer", "type", "status", "tenant", "location"}
+
+
+def read_table(file: str, text: str, options: InventoryOptions, base: Path) -> Inventory:
+    mapped = _mapped(options.columns)
+    known = HEADERS | STATIC_ADDRESS | dict.fromkeys(_NETBOX, IGNORE) | mapped
+    sheet = open_sheet(
+        file, text, lambda cell: field_of(cell, known) is not None, "name, bmc.address and bootMACAddress"
+    )
+    inventory = Inventory(file, options.format or _format(sheet, options))
+    columns = _columns(sheet, _HEADERS[inventory.format], mapped, inventory)
+    keys = {path: f'column "{sheet.header[index]}"' for index, path in columns.items()}
+    # Whole maps come first, so that a `labels.rack` column adds to a `labels` one.
+    plan = [
+        (index, path, tuple(path.split(".", 1)), CELL_READERS.get(path))
+        for index, path in sorted(columns.items(), key=lambda column: "." in column[1])
+    ]
+    for number, cells in sheet.rows(inventory.mistakes):
+        record = Record(f"row {number}", {"bmc": {}}, keys)
+        if len(cells) < len(sheet.header) and "bmc.password" in keys:
+            record.hidden = tuple(cells)  # A missing cell can shift the password into any column.
+        for index, path, where, reader in plan:
+            if index < len(cells) and (cell := cells[index]):
+                try:
+                    put(record.data, where, reader(cell) if reader else cell)
+                except ValueError as error:
+                    inventory.mistakes.append(f"{file}, row {number}, {keys[path]}: {error}")
+        _complete(record, inventory.format, options)
+        inventory.add(record)
+    if inventory.format == "netbox":
+        from metalfleet.components.bare_metal.inventory.netbox import add_boot_macs
+
+        add_boot_macs(inventory, options, mapped, base)
+    return inventory
+
+
+def _mapped(columns: Mapping[str, str]) -> dict[str, str]:
+    """The user's map of columns, checked."""
+    special = (IGNORE, NETMASK, *INTERFACE_FIELDS)
+    targets = HEADERS | {squeezed(name): name for name in special}
+    fields = {header: field_of(target, targets) for header, target in columns.items()}
+    if unknown := [columns[header] for header, path in fields.items() if path is None]:
+        choices = [*FIELDS, *special]
+        raise InventoryError(
+            *(
+                f"inventory.columns: a host has no field {name!r}; {nearest(name, choices)}"
+                for name in unknown
+            )
+        )
+    return {squeezed(header): path for header, path in fields.items() if path}
+
+
+def _format(sheet: Sheet, options: InventoryOptions) -> str:
+    names = set(map(squeezed, sheet.header))
+    if {"hostname", "ipaddress", "netmask"} <= names:
+        return "eks-anywhere"
+    exported = "oobip" in names or ("name" in names and len(names & _NETBOX) >= 5)
+    return "netbox" if options.interfaces or exported else "csv"
+
+
+def _columns(
+    sheet: Sheet, headers: Mapping[str, str], mapped: Mapping[str, str], inventory: Inventory
+) -> dict[int, str]:
+    """The field that each column fills, by position."""
+    place = f"{sheet.file}, row {sheet.header_row}"
+    way_out = "inventory.columns (--column on the command line)"
+    mapped = {header: path for header, path in mapped.items() if path not in INTERFACE_FIELDS}
+    columns: dict[int, str] = {}
+    unknown, mistakes = [], []
+    for index, header in enumerate(sheet.header):
+        path = mapped.get(squeezed(header))
+        if path is None and (path := field_of(header, headers)) in mapped.values():
+            path = None  # The user chose another column for this field.
+        if path is None:
+            unknown += [header] if header else []
+        elif path in columns.values():
+            twin = next(sheet.header[other] for other in columns if columns[other] == path)
+            mistakes.append(
+                f'{place}: columns "{twin}" and "{header}" both give {path}; map one to `ignore` in {way_out}'
+            )
+        elif path != IGNORE:
+            columns[index] = path
+    for header in unknown if inventory.format != "netbox" else ():
+        if (meant := probably_meant(header)) and meant not in columns.values():
+            inventory.mistakes.append(
+                f'{place}, column "{header}": is unknown; did you mean {meant}? '
+                f"Rename it, or map it to a field or to `ignore` in {way_out}"
+            )
+    for path in ("name", "bmc.address"):
+        if path not in columns.values():
+            netbox = inventory.format == "netbox" and path == "bmc.address"
+            add = 'export the column "OOB IP" too' if netbox else "add one"
+            mistakes.append(f"{place}: no column gives {path}; {add}, or name it in {way_out}")
+    if mistakes:
+        raise InventoryError(*inventory.mistakes, *mistakes)
+    if unknown:
+        inventory.note(f"Columns left out: {', '.join(unknown)}")
+    return columns
+
+
+def _complete(record: Record, kind: str, options: InventoryOptions) -> None:
+    """What takes more than one cell, or a setting."""
+    data = record.data
+    if address := data["bmc"].get("address"):
+        record.set_address(address, options.bmc_scheme)
+    netmask, own = data.pop(NETMASK, None), dig(data, "networkData", "address")
+    if netmask and own and "/" not in own:
+        data["networkData"]["address"] = f"{own}/{netmask.lstrip('/')}"
+    if kind != "csv" and "name" in data:
+        data["name"] = data["name"].lower()
