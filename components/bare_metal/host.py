@@ -2,10 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    NonNegativeInt,
+    field_validator,
+    model_validator,
+)
 
 from metalfleet.components.bare_metal.bmc import Bmc
 from metalfleet.components.bare_metal.disks import Image, ImageUrl, Raid, RootDeviceHints
@@ -63,7 +70,7 @@ class Host(Model):
     """A server to enrol as a BareMetalHost."""
 
     name: HostName
-    state: Literal["new", "running"] = Field(None, validate_default=True)  # type: ignore[assignment]
+    state: Literal["new", "running"]
     """Inspection reboots a `new` server. A `running` one is never inspected, powered off or claimed."""
     bmc: Bmc
     boot_mac_address: Mac | None = Field(None, alias="bootMACAddress")
@@ -95,6 +102,13 @@ class Host(Model):
     """Consent to overwrite the disk: the URL of the image that is on it now."""
     spec: Values = Field(default_factory=dict)
     """Other fields of the BareMetalHost's spec."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _state_asked_for(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        """Turns an absent state into null, which gets an explanation and not just "is required"."""
+        absent = isinstance(data, Mapping) and "state" not in data
+        return handler({**data, "state": None} if absent else data)
 
     @field_validator("state", mode="before")
     @classmethod

@@ -1,9 +1,8 @@
 """Which field of a host a column's header names, and how its cells are read."""
 
 import difflib
-import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from metalfleet.components.bare_metal.host import Host
@@ -66,13 +65,28 @@ def field_of(header: str, headers: Mapping[str, str]) -> str | None:
     return headers.get(squeezed(header))
 
 
-def probably_meant(header: str) -> str | None:
+def probably_meant(header: str, present: Collection[str]) -> str | None:
     """The field that an unknown header is a slip for. Leaving such a column out would lose a setting."""
-    slip = squeezed(header)
-    nested = "." in header and any(path.startswith(header.partition(".")[0] + ".") for path in FIELDS)
-    close = difflib.get_close_matches(slip, HEADERS, n=1, cutoff=0 if nested else 0.8)
-    # "BMC MAC" or "Hosts" beside the real column is other data; the caller checks that the field is absent.
-    return HEADERS[close[0]] if close else None
+    group = header.partition(".")[0].lower() + "."
+    if "." in header and (
+        inside := {squeezed(path): path for path in FIELDS if path.lower().startswith(group)}
+    ):
+        return inside[difflib.get_close_matches(squeezed(header), inside, n=1, cutoff=0)[0]]
+    close = difflib.get_close_matches(squeezed(header), HEADERS, n=1, cutoff=0.8)
+    # Beside the real column, a near name such as "MAC Address 2" is other data.
+    return HEADERS[close[0]] if close and HEADERS[close[0]] not in present else None
+
+
+_FREE_TEXT = [path for path in FIELDS if path.startswith(("description", "architecture", "rootDeviceHints."))]
+
+
+def as_cell(path: str, text: str) -> str:
+    """With an apostrophe before free text that a spreadsheet would run as a formula."""
+    return f"'{text}" if path in _FREE_TEXT and re.match(r"'*[-+=@]", text) else text
+
+
+def _free_text(cell: str) -> str:
+    return cell[1:] if re.match(r"'+[-+=@]", cell) else cell
 
 
 def _items(cell: str) -> list[str]:
@@ -90,10 +104,7 @@ def _labels(cell: str) -> dict[str, str]:
 def _json(cell: str) -> Any:
     from metalfleet.components.bare_metal.inventory.syntax import parse_json, typed
 
-    try:
-        return typed(parse_json(cell))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"must be JSON: {error.msg}") from None
+    return typed(parse_json(cell))
 
 
 def _one_of(*choices: str) -> Callable[[str], str]:
@@ -106,7 +117,7 @@ def _identifier(cell: str) -> str:
         raise ValueError(
             "was rounded to a number by a spreadsheet; format the column as text and type it again"
         )
-    return cell
+    return _free_text(cell)
 
 
 JSON_CELLS = (
@@ -119,6 +130,7 @@ JSON_CELLS = (
 )
 CELL_READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(JSON_CELLS, _json),
+    **dict.fromkeys(_FREE_TEXT, _free_text),
     "labels": _labels,
     "networkData.nameservers": lambda cell: " ".join(_items(cell)).split(),
     "state": _one_of("new", "running"),

@@ -1,6 +1,6 @@
 """Partial hosts: the defaults, a host's own entry and its overrides, and how they combine."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, get_args
@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, GetJsonSchemaHandler, SecretStr
 
 from metalfleet.components.bare_metal.host import Host
-from metalfleet.components.bare_metal.inventory.record import dig
+from metalfleet.components.bare_metal.inventory.options import InventoryOptions
+from metalfleet.components.bare_metal.inventory.record import Inventory, Record, dig
 from metalfleet.components.bare_metal.network_data import DOCUMENT_KEYS, SHORT_KEYS
 
 IDENTITY = ("name", "bootMACAddress", "bmc.address", "networkData.address", "replacesMAC", "renamedFrom")
@@ -43,6 +44,28 @@ def as_layer(data: Any, model: type[BaseModel] = Host) -> Any:
             value = as_layer(value, inner)
         layer[key] = SecretStr(value) if key in _SECRETS and isinstance(value, str) else value
     return layer
+
+
+def listed(
+    entries: Iterable[tuple[str, Any]], options: InventoryOptions, file: str | None = None
+) -> Inventory:
+    """The records of hosts in our own form, each given with its place in the settings or a YAML file."""
+    inventory = Inventory(file, "yaml")
+    for place, entry in entries:
+        record = as_record(place, entry)
+        if options.bmc_scheme and isinstance(address := dig(record.data, "bmc", "address"), str):
+            record.set_address(address, options.bmc_scheme)
+        inventory.add(record)
+    return inventory
+
+
+def as_record(place: str, entry: Any) -> Record:
+    try:
+        if isinstance(data := as_layer(entry), dict):
+            return Record(place, data)
+        return Record(place, {}, needs={"": "must be a map of keys to values"})
+    except ValueError as error:
+        return Record(place, {}, needs={"": str(error)})
 
 
 def merged(defaults: dict[str, Any], own: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:

@@ -2,18 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from metalfleet.components.bare_metal.bmc import with_scheme
-from metalfleet.components.bare_metal.inventory.layers import as_layer
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.record import (
     Inventory,
     InventoryError,
-    Record,
-    dig,
     read_text,
 )
 
@@ -49,21 +43,3 @@ def _is_table(path: Path, text: str, options: InventoryOptions) -> bool:
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         return False
     return path.suffix.lower() in (".csv", ".tsv") or not _DOCUMENT_START.search(text)
-
-
-def listed(entries: Sequence[Any], options: InventoryOptions, file: str | None = None) -> Inventory:
-    """The records of hosts in our own form, from the settings or a YAML file."""
-    inventory = Inventory(file, "yaml")
-    for index, entry in enumerate(entries):
-        place = f"line {entry.line}" if hasattr(entry, "line") else f"hosts[{index}]"
-        try:
-            data = as_layer(entry)
-            if not isinstance(data, dict):
-                raise ValueError("must be a map of keys to values")
-        except ValueError as error:
-            inventory.add(Record(place, {}, needs={"": str(error)}))
-            continue
-        if options.bmc_scheme and isinstance(address := dig(data, "bmc", "address"), str):
-            data["bmc"]["address"] = with_scheme(address, options.bmc_scheme)
-        inventory.add(Record(place, data))
-    return inventory

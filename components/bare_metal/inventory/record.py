@@ -9,7 +9,7 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal.bmc import with_scheme
 
 MAX_HOSTS = 20_000
-MAX_MEBIBYTES = 64
+MAX_MEBIBYTES = 32
 MAX_DEPTH = 32
 
 NEEDS_SCHEME = (

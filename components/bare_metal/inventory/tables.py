@@ -74,9 +74,9 @@ def _mapped(columns: Mapping[str, str]) -> dict[str, str]:
 
 def _format(sheet: Sheet, options: InventoryOptions) -> str:
     names = set(map(squeezed, sheet.header))
-    if {"hostname", "ipaddress", "netmask"} <= names:
+    if "ipaddress" in names and names & {"netmask", "gateway", "nameservers"}:
         return "eks-anywhere"
-    exported = "oobip" in names or ("name" in names and len(names & _NETBOX) >= 5)
+    exported = len(names & _NETBOX) >= (2 if "oobip" in names else 6)
     return "netbox" if options.interfaces or exported else "csv"
 
 
@@ -103,7 +103,7 @@ def _columns(
         elif path != IGNORE:
             columns[index] = path
     for header in unknown if inventory.format != "netbox" else ():
-        if (meant := probably_meant(header)) and meant not in columns.values():
+        if meant := probably_meant(header, columns.values()):
             inventory.mistakes.append(
                 f'{place}, column "{header}": is unknown; did you mean {meant}? '
                 f"Rename it, or map it to a field or to `ignore` in {way_out}"

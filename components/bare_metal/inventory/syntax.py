@@ -1,0 +1,179 @@
+"""YAML and JSON, read so that a MAC address, serial or password made of digits stays as it was typed."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from metalfleet.components.bare_metal.inventory.record import MAX_DEPTH
+
+MAX_ALIASED = 2_000_000
+"""How many values a file's aliases may stand for."""
+
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, the limit"
+_TYPED = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?|true|True|TRUE|false|False|FALSE")
+_NULLS = ("", "~", "null", "Null", "NULL")
+_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "map", "seq")}
+_NO_KEY = object()
+
+
+class Unquoted(str):
+    """Text that was written like a number or a truth value. The field that gets it decides which it is."""
+
+
+class Located(dict[str, Any]):
+    """A map that knows where it starts."""
+
+    line = 0
+
+
+def place_of(value: Any, otherwise: str) -> str:
+    return f"line {value.line}" if isinstance(value, Located) else otherwise
+
+
+def typed(value: Any) -> Any:
+    """With numbers and truth values, for data that no model describes."""
+    if isinstance(value, dict):
+        return {str(key): typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    return json.loads(value.lower()) if isinstance(value, Unquoted) else value
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError, whose message quotes no value."""
+    try:
+        data = json.loads(text, parse_int=Unquoted, parse_float=Unquoted, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno}, column {error.colno}: is not JSON: {error.msg}") from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    level = [data]
+    for _ in range(MAX_DEPTH + 1):
+        nested = [
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        ]
+        if not nested:
+            return data
+        level = [item for each in nested for item in each]
+    raise ValueError(_TOO_DEEP)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in data:
+            raise ValueError(f"has the key {key!r} twice in one object; keep one")
+        data[key] = value
+    return data
+
+
+def parse_yaml(text: str) -> list[Any]:
+    """The documents that are not empty. Raises ValueError, whose message quotes no value."""
+    # From events, because PyYAML's composer has no limits, and its constructor is several times slower.
+    builder = _Builder()
+    try:
+        for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+            try:
+                builder.take(event)
+            except ValueError as error:
+                raise ValueError(f"{_at(event.start_mark)}: {error}") from None
+    except yaml.MarkedYAMLError as error:
+        raise ValueError(f"{_at(error.problem_mark)}: is not YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise ValueError("holds a control character, which YAML does not allow") from None
+    return [document for document in builder.documents if document is not None]
+
+
+def _at(mark: Any) -> str:
+    return f"line {mark.line + 1}, column {mark.column + 1}"
+
+
+@dataclass(slots=True)
+class _Node:
+    value: Any
+    anchor: str | None
+    size: int = 1
+    height: int = 0
+    key: Any = _NO_KEY
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.documents: list[Any] = []
+        self.unfinished = [_Node(self.documents, None)]
+        self.anchors: dict[str, _Node] = {}
+        self.aliased = 0
+
+    def take(self, event: Any) -> None:
+        if isinstance(event, yaml.ScalarEvent):
+            self._finish(_Node(_scalar(event), event.anchor))
+        elif isinstance(event, yaml.CollectionStartEvent):
+            if len(self.unfinished) > MAX_DEPTH:
+                raise ValueError(_TOO_DEEP)
+            value: Any = []
+            if isinstance(event, yaml.MappingStartEvent):
+                value = Located()
+                value.line = event.start_mark.line + 1  # type: ignore[union-attr]
+            self.unfinished.append(_Node(value, event.anchor, height=1))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            node = self.unfinished.pop()
+            if isinstance(node.value, dict) and "<<" in node.value:
+                _merge(node.value)
+            self._finish(node)
+        elif isinstance(event, yaml.AliasEvent):
+            self._finish(self._aliased(event.anchor or ""))
+
+    def _aliased(self, anchor: str) -> _Node:
+        if anchor not in self.anchors:
+            raise ValueError("is an alias of no earlier anchor; put quotes around text that starts with *")
+        node = self.anchors[anchor]
+        self.aliased += node.size
+        if self.aliased > MAX_ALIASED:
+            raise ValueError(f"aliases stand for more than {MAX_ALIASED:,} values, the limit")
+        if len(self.unfinished) - 1 + node.height > MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
+        return node
+
+    def _finish(self, node: _Node) -> None:
+        if node.anchor:
+            self.anchors[node.anchor] = node
+        parent = self.unfinished[-1]
+        parent.size += node.size
+        if node.height >= parent.height:
+            parent.height = node.height + 1
+        if isinstance(parent.value, list):
+            parent.value.append(node.value)
+        elif parent.key is not _NO_KEY:
+            parent.value[parent.key] = node.value
+            parent.key = _NO_KEY
+        elif not isinstance(node.value, str):
+            raise ValueError("a key must be text; if this is a template, fill it in first")
+        elif node.value in parent.value:
+            raise ValueError(f"has the key {node.value!r} twice; keep one, or start a new entry with '-'")
+        else:
+            parent.key = str(node.value)
+
+
+def _scalar(event: yaml.ScalarEvent) -> str | None:
+    text: str = event.value
+    if event.tag is not None and event.tag not in _TAGS:
+        raise ValueError("has a YAML tag; put quotes around text that starts with !")
+    if event.style or event.tag == "tag:yaml.org,2002:str":
+        return text
+    if text in _NULLS:
+        return None
+    return Unquoted(text) if _TYPED.fullmatch(text) else text
+
+
+def _merge(data: dict[str, Any]) -> None:
+    sources = data.pop("<<")
+    for source in sources if isinstance(sources, list) else [sources]:
+        if not isinstance(source, dict):
+            raise ValueError("`<<` takes a map or a list of maps")
+        for key, value in source.items():
+            data.setdefault(key, value)
