@@ -112,8 +112,10 @@ def _worded(problem: Problem, record: Record) -> Problem:
     path, message = problem
     if message == "is required" and path in ("bmc.username", "bmc.password"):
         message = _FROM_SETTINGS
-    for value in record.hidden:
-        message = re.sub(re.escape(repr(value)), "the value", message, flags=re.IGNORECASE)
+    if record.ragged:
+        message = re.sub(r"""^(['"]).*\1(?= is | has )""", "the value", message)
+        message = re.sub(r"^\S+(?= is | already )", "the value", message)
+        message = re.sub(r""", not ['"].*""", "", message)
     return Problem(path, message)
 
 
@@ -150,7 +152,8 @@ def _duplicates(records: Sequence[Record], hosts: Sequence[_Layer]) -> Iterator[
     names = column("name")
 
     def owner(index: int) -> str:
-        return f"{names[index]} ({records[index].place})" if names[index] else records[index].place
+        record = records[index]
+        return f"{names[index]} ({record.place})" if names[index] and not record.ragged else record.place
 
     for index, first in repeats(names):
         yield index, Problem("name", f"{names[index]!r} is also the name of {records[first].place}")

@@ -72,6 +72,8 @@ def merged(defaults: dict[str, Any], own: dict[str, Any], override: dict[str, An
     """A whole host. Maps merge, lists replace, and null takes away what lies under it."""
     if override.get("state", own.get("state", defaults.get("state"))) == "running":
         defaults = {key: value for key, value in defaults.items() if key not in _FOR_NEW_HOSTS}
+        if "networkData" not in own | override:  # It has its addresses already.
+            defaults.pop("networkData", None)
         if dig(defaults, "spec", "inspectionMode"):
             defaults = _over(defaults, {"spec": {"inspectionMode": None}})
     host: dict[str, Any] = {}

@@ -58,7 +58,7 @@ def read_manifests(file: str, documents: list[Any]) -> Inventory:
         kind = str(each.get("kind"))
         if kind == "BareMetalHost" and isinstance(each.get("spec"), dict):
             inventory.add(_host(place, each, secrets, inventory))
-        elif kind.lower() in ("baremetalhost", "none"):
+        elif kind.lower() in ("baremetalhost", "none") or dig(each, "spec", "bmc"):
             inventory.mistakes.append(f"{file}, {place}: needs `kind: BareMetalHost` and a `spec`")
         elif kind != "Secret":
             inventory.note(f"Objects of the kind {kind} are left out")
@@ -108,6 +108,7 @@ def _host(place: str, manifest: dict[str, Any], secrets: _Secrets, inventory: In
             return _secret(secrets, _identity(manifest)[0], name, keys) if name else None
         except LookupError:
             if field.startswith("bmc."):
+                inventory.note("A BMC login is left out where its Secret is not in the file")
                 return None
             why = f"the Secret {name} is not in this file; add it, or give {field} in hostOverrides"
             if "image" in spec:  # The system would be written without its keys or addresses.

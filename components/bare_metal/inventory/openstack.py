@@ -82,13 +82,13 @@ def _scheme(driver: Any, options: InventoryOptions) -> str | None:
 def _address(record: Record, address: Any, scheme: str | None, port: Any, system: Any) -> None:
     if not isinstance(address, str) or not address.strip():
         return
-    address = address.strip()
+    address, port = address.strip(), str(port or "").removesuffix(".0")
     if system and scheme and DRIVERS[scheme].redfish and "/redfish/" not in address:
         path = str(system).strip("/")
-        record.set_address(address.rstrip("/"), scheme, port and str(port))
+        record.set_address(address.rstrip("/"), scheme, port)
         record.data["bmc"]["address"] += f"/{path}" if "/" in path else f"/redfish/v1/Systems/{path}"
     else:
-        record.set_address(address, scheme, port and str(port))
+        record.set_address(address, scheme, port)
 
 
 def _describe(
@@ -115,7 +115,7 @@ def _describe(
 
 def _name(record: Record, name: Any, mac: Any, prefix: str | None) -> Any:
     if name:
-        return name.lower() if isinstance(name, str) else name
+        return name.strip().lower() if isinstance(name, str) else name
     if prefix is None:
         record.needs["name"] = (
             "is missing; add it, or set inventory.namePrefix (--name-prefix on the command line) "
@@ -155,7 +155,7 @@ def _hints(record: Record, hints: Any) -> Any:
     if not isinstance(hints, dict):
         return hints
     translated: dict[str, Any] = {}
-    for key, value in hints.items():
+    for key, value in given(hints).items():
         text = str(value).strip().removeprefix("s==").strip()
         if key == "size" and (least := re.fullmatch(r">=\s*([0-9]+)", text)):
             translated["minSizeGigabytes"] = least[1]

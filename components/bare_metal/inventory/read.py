@@ -23,7 +23,9 @@ def read_inventory(file: str | os.PathLike[str], options: InventoryOptions, base
     text = read_text(path, name)
     if "\0" in text:
         raise InventoryError(f"{name} is not UTF-8 text; save it as UTF-8")
-    if _is_table(path, text, options):
+    if not text.strip():
+        inventory = Inventory(name, "csv")
+    elif _is_table(path, text, options):
         from metalfleet.components.bare_metal.inventory.tables import read_table
 
         inventory = read_table(name, text, options, base)

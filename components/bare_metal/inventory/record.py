@@ -36,8 +36,8 @@ class Record:
     """What the file calls a host's field: `column "MAC"` for `bootMACAddress`."""
     needs: dict[str, str] = field(default_factory=dict)
     """Why the file gives no value for a field. It is a mistake unless the stack's settings give one."""
-    hidden: tuple[str, ...] = ()
-    """Values that no message may show."""
+    ragged: bool = False
+    """Whether its row has another width than the header, so that a password may be in any column."""
 
     def set_address(self, address: str, scheme: str | None, port: str | None = None) -> None:
         """Set the BMC's address from text that may lack a scheme."""

@@ -11,6 +11,7 @@ from metalfleet.components.bare_metal.inventory.record import InventoryError
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
+_MAX_ROWS = 400_000  # NetBox lists many interfaces for each host.
 _INVISIBLE = "\ufeff\u200b"
 
 
@@ -29,21 +30,29 @@ class Sheet:
 
     def rows(self, mistakes: list[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row of data, with the number that a spreadsheet shows for it. A row may end early."""
-        number, width = 0, len(self.header)
+        rows = list(islice(self._filled(mistakes), _MAX_ROWS + 1))
+        if len(rows) > _MAX_ROWS:
+            raise InventoryError(f"{self.file} has more than {_MAX_ROWS:,} rows, the limit")
+        width = len(self.header)
+        # A separator at the end of every row is a habit. On one row, it may have pushed the cells along.
+        usual = max(width, min((len(cells) for _, cells in rows), default=0))
+        for number, cells in rows:
+            if any(cells[width:]) or (len(cells) > usual and cells[width - 1]):
+                mistakes.append(
+                    f"{self.file}, row {number}: has {len(cells)} cells, but the header has {width}; "
+                    f"put quotes around a value that holds {self.separator!r}"
+                )
+            else:
+                yield number, cells
+
+    def _filled(self, mistakes: list[str]) -> Iterator[tuple[int, list[str]]]:
+        number = 0
         try:
             for number, raw in enumerate(_reader(self.text, self.separator, strict=True), start=1):
-                if number <= self.header_row:
-                    continue
-                cells = [cell.strip() for cell in raw]
-                if not any(cells) or cells == self.header or self._is_comment(cells):
-                    continue
-                if any(cells[width:]):
-                    mistakes.append(
-                        f"{self.file}, row {number}: has {len(cells)} cells, but the header has {width}; "
-                        f"put quotes around a value that holds {self.separator!r}"
-                    )
-                else:
-                    yield number, cells[:width]
+                if number > self.header_row and raw:
+                    cells = [cell.strip() for cell in raw]
+                    if any(cells) and cells != self.header and not self._is_comment(cells):
+                        yield number, cells
         except csv.Error as error:
             mistakes.append(f"{self.file}, row {number + 1}: {error}; check the quotes in this row")
 

@@ -47,7 +47,12 @@ def parse_json(text: str) -> Any:
     try:
         data = json.loads(text, parse_int=Unquoted, parse_float=Unquoted, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno}, column {error.colno}: is not JSON: {error.msg}") from None
+        cause = error.msg
+        if text.startswith(("/", "#"), error.pos):
+            cause = "it has no comments; remove this one"
+        elif text.startswith(("]", "}"), error.pos) and text[: error.pos].rstrip().endswith(","):
+            cause = "remove the comma before this bracket"
+        raise ValueError(f"line {error.lineno}, column {error.colno}: is not JSON: {cause}") from None
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     level = [data]
@@ -83,7 +88,9 @@ def parse_yaml(text: str) -> list[Any]:
             except ValueError as error:
                 raise ValueError(f"{_at(event.start_mark)}: {error}") from None
     except yaml.MarkedYAMLError as error:
-        raise ValueError(f"{_at(error.problem_mark)}: is not YAML: {error.problem}") from None
+        line = "".join(text.splitlines()[error.problem_mark.line :][:1]) if error.problem_mark else ""
+        cause = "indent with spaces, not tabs" if re.match(" *\t", line) else error.problem
+        raise ValueError(f"{_at(error.problem_mark)}: is not YAML: {cause}") from None
     except yaml.YAMLError:
         raise ValueError("holds a control character, which YAML does not allow") from None
     return [document for document in builder.documents if document is not None]
@@ -99,6 +106,7 @@ class _Node:
     anchor: str | None
     size: int = 1
     height: int = 0
+    braces: bool = False
     key: Any = _NO_KEY
 
 
@@ -111,6 +119,8 @@ class _Builder:
 
     def take(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):
+            if not event.value and not event.style and self.unfinished[-1].braces:
+                raise ValueError("a key has no value; put quotes around text that holds a comma")
             self._finish(_Node(_scalar(event), event.anchor))
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(self.unfinished) > MAX_DEPTH:
@@ -119,7 +129,7 @@ class _Builder:
             if isinstance(event, yaml.MappingStartEvent):
                 value = Located()
                 value.line = event.start_mark.line + 1  # type: ignore[union-attr]
-            self.unfinished.append(_Node(value, event.anchor, height=1))
+            self.unfinished.append(_Node(value, event.anchor, height=1, braces=bool(event.flow_style)))
         elif isinstance(event, yaml.CollectionEndEvent):
             node = self.unfinished.pop()
             if isinstance(node.value, dict) and "<<" in node.value:

@@ -39,8 +39,7 @@ def read_table(file: str, text: str, options: InventoryOptions, base: Path) -> I
     ]
     for number, cells in sheet.rows(inventory.mistakes):
         record = Record(f"row {number}", {"bmc": {}}, keys)
-        if len(cells) < len(sheet.header) and "bmc.password" in keys:
-            record.hidden = tuple(cells)  # A missing cell can shift the password into any column.
+        record.ragged = len(cells) != len(sheet.header)
         for index, path, where, reader in plan:
             if index < len(cells) and (cell := cells[index]):
                 try:
@@ -108,6 +107,12 @@ def _columns(
                 f'{place}, column "{header}": is unknown; did you mean {meant}? '
                 f"Rename it, or map it to a field or to `ignore` in {way_out}"
             )
+    absent = mapped.keys() - set(map(squeezed, sheet.header))
+    mistakes += [
+        f"{place}: no column is called {header!r}, which {way_out} maps to {mapped[header]}"
+        for header in sorted(absent)
+        if mapped[header] != IGNORE
+    ]
     for path in ("name", "bmc.address"):
         if path not in columns.values():
             netbox = inventory.format == "netbox" and path == "bmc.address"

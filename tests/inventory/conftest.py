@@ -1,0 +1,53 @@
+import argparse
+from pathlib import Path
+
+import pytest
+from pydantic import ValidationError
+
+from metalfleet.cli import inventory
+from metalfleet.components.bare_metal.fleet import Fleet
+from metalfleet.components.common.model import problems_in
+
+DEFAULTS = {"state": "new", "bmc": {"username": "metal", "password": "shared-secret"}}
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return Path(__file__).parents[2] / "examples" / "inventories"
+
+
+@pytest.fixture(scope="session")
+def mistakes():
+    """Calls something that must fail validation, and gives its problems as text."""
+
+    def run(build, *args, **keywords):
+        with pytest.raises(ValidationError) as caught:
+            build(*args, **keywords)
+        return [str(problem) for problem in problems_in(caught.value)]
+
+    return run
+
+
+@pytest.fixture
+def load(tmp_path):
+    """The fleet in a file with this content, under a default state and login."""
+
+    def run(content, name="hosts.csv", **settings):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        written = {"hosts": name, "hostDefaults": DEFAULTS, **settings}
+        return Fleet.model_validate(written, context={"base": tmp_path})
+
+    return run
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `metalfleet inventory`, and gives its exit code, output and notes."""
+
+    def run(*words):
+        parser = argparse.ArgumentParser()
+        inventory.arguments(parser)
+        code = inventory.run(parser.parse_args([str(word) for word in words]))
+        return code, *capsys.readouterr()
+
+    return run
