@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from metalfleet.catalog.failure import Failure
 
 if TYPE_CHECKING:
+    from metalfleet.components.bare_metal.inventory.options import InventoryOptions
     from metalfleet.components.bare_metal.probe import Result
 
 USERNAME, PASSWORD = "METALFLEET_BMC_USERNAME", "METALFLEET_BMC_PASSWORD"
@@ -66,16 +67,11 @@ def _seconds(text: str) -> float:
 
 def run(options: argparse.Namespace) -> int:
     from metalfleet.components.bare_metal.inventory.listing import hosts_in
-    from metalfleet.components.bare_metal.inventory.options import InventoryOptions
     from metalfleet.components.bare_metal.inventory.read import read_inventory
 
     if (options.with_passwords or options.force) and not options.output:
         raise Failure("--with-passwords and --force apply to the file that --output names; add that option")
-    names = ("format", "bmc_scheme", "interfaces", "boot_interface", "name_prefix")
-    reading = InventoryOptions(
-        columns=dict(options.column), **{name: getattr(options, name) for name in names}
-    )
-    inventory = read_inventory(options.file, reading)
+    inventory = read_inventory(options.file, _reading(options))
     hosts = hosts_in(inventory)
     for note in inventory.notes:
         _say(f"note: {note}")
@@ -110,6 +106,22 @@ def run(options: argparse.Namespace) -> int:
     if any(result.verdict == "no-login" for result in results):
         _say(f"To try a login that is not in the file, set {USERNAME} and {PASSWORD}.")
     return int(any(result.failed for result in results))
+
+
+def _reading(options: argparse.Namespace) -> "InventoryOptions":
+    from pydantic import ValidationError
+
+    from metalfleet.components.bare_metal.inventory.options import InventoryOptions
+    from metalfleet.components.common.model import problems_in
+
+    names = ("format", "bmc_scheme", "interfaces", "boot_interface", "name_prefix")
+    try:
+        return InventoryOptions(
+            columns=dict(options.column), **{name: getattr(options, name) for name in names}
+        )
+    except ValidationError as error:
+        lines = [f"--{path.replace('_', '-')}: {message}" for path, message in problems_in(error)]
+        raise Failure("\n".join(lines)) from None
 
 
 def _say(text: str) -> None:

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -12,11 +13,15 @@ from metalfleet.components.common.model import Model, Problem, join_path
 DOCUMENT_KEYS = ("links", "networks", "services")
 SHORT_KEYS = ("address", "gateway", "nameservers", "vlan")
 
+# Parsing addresses is much of the time of a large fleet, and its hosts share gateways.
+_interface = lru_cache(maxsize=256)(ipaddress.ip_interface)
+_ip = lru_cache(maxsize=256)(ipaddress.ip_address)
+
 
 def _with_prefix(value: str) -> str:
     try:
         if "/" in value:
-            return str(ipaddress.ip_interface(value))
+            return str(_interface(value))
     except ValueError:
         pass
     raise ValueError(f"{value!r} is not an address with its prefix; write it like 192.0.2.10/24")
@@ -39,7 +44,7 @@ class NetworkData(Model):
         elif self.address is None:
             yield Problem("address", "is required; for a host that uses DHCP, set networkData to null")
         elif self.gateway:
-            own, gateway = ipaddress.ip_interface(self.address), ipaddress.ip_address(self.gateway)
+            own, gateway = _interface(self.address), _ip(self.gateway)
             if gateway == own.ip:
                 yield Problem("gateway", f"{gateway} is the host's own address")
             elif gateway not in own.network and not (
@@ -72,7 +77,7 @@ class NetworkData(Model):
         """The content of network_data.json, for the host that boots from `mac`."""
         if self.address is None:
             return {"services": [], **self.plain(*DOCUMENT_KEYS)}
-        own = ipaddress.ip_interface(self.address)
+        own = _interface(self.address)
         links: list[dict[str, Any]] = [{"id": "boot", "type": "phy", "ethernet_mac_address": mac}]
         if self.vlan:
             tagged = {"vlan_link": "boot", "vlan_id": self.vlan, "vlan_mac_address": mac}

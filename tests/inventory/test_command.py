@@ -76,3 +76,8 @@ def test_converted_text_is_no_formula(command, tmp_path):
     command(tmp_path / "h.yaml", "-o", tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "name,bmc.address,description\nn1,ipmi://bmc,'=1+1\n"
     assert json.loads(command(tmp_path / "out.csv", "--json")[1])[0]["description"] == "=1+1"
+
+
+def test_a_wrong_option_is_named_as_it_was_typed(command, examples):
+    with pytest.raises(Failure, match=r"^--bmc-scheme: .* did you mean redfish\?"):
+        command(examples / "hardware.csv", "--bmc-scheme", "redfsh")
