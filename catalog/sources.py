@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ class Sources:
     """What `bundle` is relative to."""
     fetch: bool = True
     """False under `check` and `render`, which download nothing and do without what is not at hand."""
+    skipped: list[Manifest] = field(default_factory=list)
+    """The manifests that were done without."""
 
     def chart(self, chart: Chart) -> tuple[str, str | None]:
         """The chart and repository to give to Helm."""
@@ -36,7 +38,10 @@ class Sources:
     def manifest(self, manifest: Manifest) -> list[dict[str, Any]]:
         """The manifest's objects; none if it is not at hand and may not be fetched."""
         file = self._downloaded(manifest.url) if self.bundle is None else self._bundled(manifest)
-        return read_objects(file.read_bytes(), str(file)) if file.is_file() else []
+        if file.is_file():
+            return read_objects(file.read_bytes(), str(file))
+        self.skipped.append(manifest)
+        return []
 
     def _bundled(self, artifact: Chart | Manifest) -> Path:
         file = self.base / str(self.bundle) / artifact.bundle_path

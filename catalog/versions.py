@@ -28,3 +28,17 @@ OCM_BUNDLE = "v1.3.1"
 CLUSTER_API = "v1.13.3"
 # renovate: datasource=github-releases depName=kubernetes-sigs/kind
 KIND = "v0.32.0"
+
+# renovate: datasource=conda depName=conda-forge/pulumi-core
+PULUMI = "3.125.0"
+# renovate: datasource=conda depName=conda-forge/etcd
+ETCD = "3.4.16"
+# renovate: datasource=conda depName=conda-forge/kubernetes-server
+SANDBOX_KUBERNETES = "1.34.3"
+# renovate: datasource=conda depName=conda-forge/kubernetes-helm
+HELM = "4.2.0"
+# renovate: datasource=github-releases depName=pulumi/pulumi-command
+COMMAND_PROVIDER = "v1.2.1"
+# These two and the constraint in pyproject.toml move together: the second is the commit of the first.
+KUBERNETES_PROVIDER = "v4.25.0"
+KUBERNETES_PROVIDER_MODULE = "v4.0.0-20260115033456-f47bc2d6f199"

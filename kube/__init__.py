@@ -1,1 +1,18 @@
-"""How anything reaches a cluster."""
+"""How anything reaches a cluster. The names here are imported on first use, as Pulumi is slow to load."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from metalfleet.kube.cluster import Cluster as Cluster
+    from metalfleet.kube.guard import Guard as Guard
+    from metalfleet.kube.object_set import ObjectSet as ObjectSet
+    from metalfleet.kube.wait import Wait as Wait
+
+_MODULES = {"Cluster": "cluster", "Guard": "guard", "ObjectSet": "object_set", "Step": "step", "Wait": "wait"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -32,7 +32,7 @@ def read(kubeconfig: str) -> tuple[str, Path | None]:
 def select(text: str, context: str | None) -> tuple[Object, Object]:
     """The cluster and user entries of one context.
 
-    A file's `current-context` is never followed: `kubectl config use-context` would redirect the stack.
+    `current-context` counts only if it is alone: `kubectl config use-context` must not redirect a stack.
     """
     try:
         config = yaml.load(text, yaml.CSafeLoader)
@@ -40,10 +40,10 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
             {entry["name"]: entry[part] or {} for entry in config.get(f"{part}s") or []}
             for part in ("context", "cluster", "user")
         )
-        if context is None and len(contexts) == 1:
+        if context is None and list(contexts) == [config.get("current-context")]:
             [context] = contexts
         if context not in contexts:
-            problem = f"has no context {context!r}" if context else f"has {len(contexts)} contexts"
+            problem = f"has no context {context!r}" if context else "leaves the choice of context open"
             raise Failure(f"the kubeconfig {problem}; set `context` to one of: {', '.join(contexts)}")
         cluster = clusters[contexts[context]["cluster"]]
         return {**cluster, "server": cluster["server"]}, users.get(contexts[context].get("user"), {})

@@ -1,0 +1,1 @@
+"""Local control planes, with simulated controllers, to try and test metalfleet against."""

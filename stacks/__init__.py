@@ -1,0 +1,1 @@
+"""An environment: its model, the rules that span components, the wiring, and a run under mocks."""

@@ -3,10 +3,18 @@
 import ipaddress
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from metalfleet.components.common.model import Problem, invalid, join_path
 
@@ -68,6 +76,7 @@ LabelValue = Annotated[
 Labels = dict[LabelKey, LabelValue]
 
 
+@lru_cache(maxsize=1024)
 def _address(value: str) -> str:
     try:
         return str(ipaddress.ip_address(value))
@@ -109,6 +118,18 @@ HttpsUrl = Annotated[str, url("https")]
 ChartRepository = Annotated[str, url("https", "http", "oci")]
 
 
+def _pem(value: Any) -> Any:
+    if isinstance(value, str) and "PRIVATE KEY-----" in value:
+        raise ValueError("holds a private key, which would be shown; give only the certificates")
+    if isinstance(value, str) and "-----BEGIN CERTIFICATE-----" not in value:
+        raise ValueError("is not PEM text; give the file's content, from -----BEGIN CERTIFICATE----- on")
+    return value
+
+
+Pem = Annotated[str, BeforeValidator(_pem)]
+"""One or more certificates."""
+
+
 def leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Any]]:
     """Every scalar in nested maps and lists, with its path."""
     if isinstance(value, Mapping | list | tuple):
@@ -118,7 +139,15 @@ def leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple
         yield path, value
 
 
-def _no_misread_numbers(values: Any) -> Any:
+def _all_secret(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _all_secret(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_all_secret(item) for item in value]
+    return SecretStr(value) if isinstance(value, str) else value
+
+
+def _values(values: Any, info: ValidationInfo) -> Any:
     problems = [
         Problem(join_path(path), f"YAML read this as the number {value}; put it in quotes")
         for path, value in leaves(values)
@@ -127,10 +156,11 @@ def _no_misread_numbers(values: Any) -> Any:
     ]
     if problems:
         raise invalid(problems)
-    return values
+    # Pulumi may say that a key holds a secret and not where. Any free-form text could then be it.
+    return _all_secret(values) if (info.context or {}).get("opaque") else values
 
 
-Values = Annotated[dict[str, Any], BeforeValidator(_no_misread_numbers)]
+Values = Annotated[dict[str, Any], BeforeValidator(_values)]
 """Extra chart values or object fields, laid over the component's own. Secrets in it stay secret."""
 
 

@@ -55,6 +55,14 @@ class Model(BaseModel):
         """The fields that are set (all, or those named) under upstream's keys. Secrets stay `SecretStr`."""
         return self.model_dump(by_alias=True, exclude_none=True, include=set(names) or None)
 
+    def changed_keys(self) -> list[str]:
+        """The keys whose values are not the defaults."""
+        return [
+            field.alias or name
+            for name, field in type(self).model_fields.items()
+            if getattr(self, name) != field.get_default(call_default_factory=True)
+        ]
+
     @model_validator(mode="wrap")
     @classmethod
     def _explained(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
@@ -144,9 +152,8 @@ def _explain(details: ErrorDetails, data: Any, keys: Sequence[str]) -> Problem:
 def _as_written(location: Sequence[str | int], data: Any, keep_last: bool) -> Iterator[str | int]:
     """The location without the names that pydantic inserts for a union's branches."""
     for index, part in enumerate(location):
-        if isinstance(data, Mapping) and part in data:
-            data = data[part]
-        elif isinstance(data, list | tuple) and isinstance(part, int) and part < len(data):
+        parts = range(len(data)) if isinstance(data, list | tuple) else data
+        if isinstance(parts, Mapping | range) and part in parts:
             data = data[part]
         elif not (keep_last and index == len(location) - 1):
             continue

@@ -1,0 +1,43 @@
+"""The `metalfleet` command."""
+
+import argparse
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from metalfleet.catalog.failure import Failure
+
+COMMANDS = {
+    "check": "report every mistake in a stack file",
+    "render": "print the objects and releases of a stack file, secrets masked",
+    "schema": "print the JSON Schema of a stack file",
+    "inventory": "show, convert or probe the hosts in an inventory file",
+    "sandbox": "start, stop or list local clusters to try metalfleet on",
+    "tools": "install the pinned programs that metalfleet runs",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    parser = argparse.ArgumentParser(prog="metalfleet", description="From bare metal to a fleet of clusters.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    # Little here is garbage, and looking for it would take a quarter of a short command's time.
+    gc.set_threshold(200_000)
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = importlib.import_module(f"metalfleet.cli.{name}")
+            module.arguments(subparser)
+    options = parser.parse_args(words)
+    try:
+        return int(module.run(options))
+    except Failure as failure:
+        print(failure, file=sys.stderr)
+        return int(getattr(module, "FAILED", 1))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

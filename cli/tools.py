@@ -1,0 +1,17 @@
+"""`metalfleet tools`"""
+
+import argparse
+
+from metalfleet.catalog import tools
+from metalfleet.catalog.programs import OPTIONAL
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--with", dest="extra", action="append", choices=OPTIONAL, help="also install this")
+    parser.add_argument("--path", action="store_true", help="print only the folder to put on PATH")
+
+
+def run(options: argparse.Namespace) -> int:
+    tools.install([OPTIONAL[name] for name in options.extra or ()])
+    print(tools.bin_folder() if options.path else f"The tools are in {tools.bin_folder()}")
+    return 0

@@ -1,0 +1,147 @@
+"""The `BareMetalOperator` component."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pulumi
+
+from metalfleet.catalog import versions
+from metalfleet.components.bare_metal import ironic, operators
+from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
+from metalfleet.components.bare_metal.host_objects import consents, host_objects
+from metalfleet.components.bare_metal.host_rules import HostRules
+from metalfleet.components.bare_metal.ironic_rules import IronicRules, ironic_login
+from metalfleet.components.bare_metal.kinds import HOST
+from metalfleet.components.bare_metal.modes import has_host_kind, mode_change
+from metalfleet.components.common.cert_manager import cert_manager
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.guard import Guard
+from metalfleet.kube.objects import NAMESPACE, present
+from metalfleet.kube.upgrades import Versioned
+
+
+class BareMetalOperator(pulumi.ComponentResource):
+    """Metal3 on a cluster, and the hosts that it manages.
+
+    :param after: What must be done before anything is installed.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        args: BareMetalOperatorArgs,
+        *,
+        cluster: Cluster,
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("metalfleet:index:BareMetalOperator", name, None, opts)
+        self.outputs: dict[str, Any] = {"namespace": args.namespace, "hosts": len(args.hosts)}
+        for note in args.notes:
+            pulumi.log.warn(note, self)
+        guard = Guard(
+            name,
+            parent=self,
+            versions=list(_versions(args)),
+            frozen={"namespace": args.namespace},
+            rule=mode_change,
+            settings={"mode": args.mode},
+            after=[*after, cluster.access],
+        )
+        namespace = cluster.objects(
+            f"{name}-namespace", [NAMESPACE.new(args.namespace)], parent=self, after=[guard]
+        )
+        self.hosts = cluster.objects(
+            f"{name}-hosts",
+            {
+                host.name: host_objects(host, args.namespace, movable=args.mode == "pivot")
+                for host in args.hosts
+            },
+            parent=self,
+            after=[guard, namespace, *self._install(name, args, cluster, guard)],
+            rules=HostRules,
+            settings={
+                "consents": {host.name: given for host in args.hosts if (given := consents(host))},
+                "removingHosts": args.removing_hosts,
+            },
+            adopt=[host.name for host in args.hosts if host.adopt],
+            if_exists="set `adopt: true` on the host, or in hostDefaults, to manage it as it is",
+            # In developer mode the operator starts later, from this stack's outputs.
+            wait=args.wait_for_hosts and args.mode != "developer",
+            timeout=args.timeout_seconds,
+            tolerate=args.tolerate_failures,
+        )
+        self.register_outputs(self.outputs)
+
+    def _install(self, name: str, args: BareMetalOperatorArgs, cluster: Cluster, guard: Guard) -> After:
+        if args.mode == "existing":
+            return [
+                cluster.wait(f"{name}-existing", has_host_kind, what="Metal3", parent=self, after=[guard])
+            ]
+        certificates = cert_manager(cluster, args.cert_manager)
+        # Whoever's hosts are on the cluster need all of this, to be managed and even to be removed.
+        install = partial(
+            cluster.objects,
+            parent=self,
+            adopt=args.adopt,
+            if_exists="set `mode: existing` to use this Metal3 as it is, or `adopt: true` to manage it",
+            needed_while=[HOST],
+        )
+        operator = install(
+            f"{name}-operator",
+            operators.bare_metal_operator(args, cluster.sources),
+            rules=operators.OperatorRules,
+            after=[guard, certificates],
+        )
+        self.outputs |= present({"ironicUrl": ironic.endpoint(args.ironic)})
+        if not args.installs_ironic:
+            return [operator]
+        ironic_operator = install(
+            f"{name}-ironic-operator",
+            operators.ironic_operator(args.ironic, cluster.sources),
+            rules=operators.OperatorRules,
+            after=[guard, certificates],
+        )
+        secrets = install(
+            f"{name}-ironic-secrets",
+            ironic.prerequisites(args.ironic),
+            rules=IronicRules,
+            after=[guard, certificates],
+        )
+        server = install(
+            f"{name}-ironic",
+            [ironic.ironic_object(args)],
+            rules=IronicRules,
+            after=[guard, ironic_operator, secrets],
+            timeout=args.timeout_seconds,
+        )
+        if args.mode == "developer":
+            login = cluster.wait(
+                f"{name}-ironic-login",
+                ironic_login,
+                what="Ironic's login",
+                parent=self,
+                after=[server],
+                triggers=[secrets.applied, server.applied],
+                reread=True,
+            )
+            self.outputs |= {
+                "operatorEnvironment": {
+                    "IRONIC_ENDPOINT": self.outputs["ironicUrl"],
+                    **operators.operator_environment(args),
+                },
+                "ironicUsername": login.secret("username"),
+                "ironicPassword": login.secret("password"),
+                "ironicCa": login.value("ca"),
+            }
+        return [operator, server]
+
+
+def _versions(args: BareMetalOperatorArgs) -> Iterator[Versioned]:
+    if args.mode != "existing":
+        yield Versioned("operator.version", args.operator.version, versions.BARE_METAL_OPERATOR)
+    if args.installs_ironic:
+        yield Versioned("ironic.version", args.ironic.version, versions.IRONIC)
+        yield Versioned("ironic.operator.version", args.ironic.operator.version, versions.IRONIC_OPERATOR)

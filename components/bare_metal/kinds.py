@@ -1,0 +1,20 @@
+"""Metal3's kinds, and the names that its manifests fix."""
+
+from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, Kind
+
+HOST = Kind("metal3.io/v1alpha1", "BareMetalHost")
+IRONIC = Kind("ironic.metal3.io/v1alpha1", "Ironic")
+
+OPERATOR = DEPLOYMENT.ref("baremetal-operator-controller-manager", "baremetal-operator-system")
+OPERATOR_CONFIG = CONFIG_MAP.ref("ironic", OPERATOR.namespace)
+IRONIC_OPERATOR = DEPLOYMENT.ref(
+    "ironic-standalone-operator-controller-manager", "ironic-standalone-operator-system"
+)
+IRONIC_OPERATOR_CONFIG = CONFIG_MAP.ref(
+    "ironic-standalone-operator-ironic-standalone-operator-config", IRONIC_OPERATOR.namespace
+)
+OUR_IRONIC = IRONIC.ref("ironic", "ironic")
+
+CLUSTERCTL = "clusterctl.cluster.x-k8s.io"
+MOVE = {f"{CLUSTERCTL}/move": ""}
+"""Labels that make `clusterctl move` take an object that no Cluster owns."""

@@ -1,0 +1,148 @@
+"""The release manifests of the two operators, with our settings worked in."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from metalfleet.catalog import artifacts
+from metalfleet.catalog.artifacts import Manifest
+from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.sources import Sources
+from metalfleet.components.bare_metal.kinds import (
+    CLUSTERCTL,
+    IRONIC_OPERATOR,
+    IRONIC_OPERATOR_CONFIG,
+    MOVE,
+    OPERATOR,
+    OPERATOR_CONFIG,
+    OUR_IRONIC,
+)
+from metalfleet.kube.consequence import Consequence, Level
+from metalfleet.kube.objects import CRD, DEPLOYMENT, SECRET, Object, Ref, dig, merge, present
+from metalfleet.kube.rules import Change, Rules
+
+if TYPE_CHECKING:
+    from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
+    from metalfleet.components.bare_metal.ironic_args import IronicArgs
+
+Members = dict[str, list[Object]]
+
+_CRD_LABELS = {
+    "baremetalhosts.metal3.io": {CLUSTERCTL: "", **MOVE, f"{CLUSTERCTL}/move-hierarchy": ""},
+    "hardwaredata.metal3.io": {CLUSTERCTL: "", **MOVE},
+}
+_LOGIN = SECRET.ref("ironic-credentials", OPERATOR.namespace)
+_CA = SECRET.ref("ironic-cacert", OPERATOR.namespace)
+_MOUNTS = {_LOGIN: "/opt/metal3/auth/ironic", _CA: "/opt/metal3/certs/ca"}
+
+
+def operator_environment(args: "BareMetalOperatorArgs") -> dict[str, str]:
+    """The operator's settings, apart from how it finds Ironic."""
+    operator = args.operator
+    urls = {
+        "DEPLOY_KERNEL_URL": operator.deploy_kernel_url,
+        "DEPLOY_RAMDISK_URL": operator.deploy_ramdisk_url,
+    }
+    return present(urls) | operator.env
+
+
+def bare_metal_operator(args: "BareMetalOperatorArgs", sources: Sources) -> Members:
+    operator, ironic = args.operator, args.ironic
+    manifest = artifacts.BARE_METAL_OPERATOR.at(operator.version, operator.manifest)
+    objects = sources.manifest(manifest)
+    if args.mode == "developer":
+        # With no pod behind it, the operator's webhook would refuse every host.
+        return {str(Ref.of(obj)): [obj] for obj in objects if obj["kind"] == CRD.kind}
+    for obj in objects if args.mode == "pivot" else ():
+        if labels := _CRD_LABELS.get(obj["metadata"]["name"]):
+            obj["metadata"] = merge(obj["metadata"], {"labels": labels})
+    finding = {"IRONIC_NAME": OUR_IRONIC.name, "IRONIC_NAMESPACE": OUR_IRONIC.namespace}
+    mounted = {}
+    if args.mode == "external":
+        finding = {"IRONIC_ENDPOINT": ironic.url}
+        mounted = {_LOGIN: ironic.plain("username", "password"), _CA: present({"tls.crt": ironic.ca})}
+    return _configured(
+        manifest,
+        objects,
+        (OPERATOR, OPERATOR_CONFIG),
+        finding | operator_environment(args),
+        present({"image": operator.image, "imagePullPolicy": operator.image_pull_policy}),
+        operator.pod_spec,
+        {ref: data for ref, data in mounted.items() if data},
+    )
+
+
+def ironic_operator(ironic: "IronicArgs", sources: Sources) -> Members:
+    operator = ironic.operator
+    manifest = artifacts.IRONIC_OPERATOR.at(operator.version, operator.manifest)
+    environment = present({"IPA_BASEURI": operator.agent_base_url}) | operator.env
+    gates = [
+        *["HighAvailability=true"] * ironic.high_availability,
+        *["Overrides=true"] * bool(ironic.agent_images or "overrides" in ironic.spec),
+        *filter(None, [environment.get("FEATURE_GATES")]),
+    ]
+    return _configured(
+        manifest,
+        sources.manifest(manifest),
+        (IRONIC_OPERATOR, IRONIC_OPERATOR_CONFIG),
+        environment | ({"FEATURE_GATES": ",".join(gates)} if gates else {}),
+        present({"image": operator.image}),
+        operator.pod_spec,
+        {},
+    )
+
+
+def _configured(
+    manifest: Manifest,
+    objects: Sequence[Object],
+    refs: tuple[Ref, Ref],
+    environment: Mapping[str, Any],
+    container_fields: Object,
+    pod_fields: Object,
+    secrets: Mapping[Ref, Object],
+) -> Members:
+    """The manifest's objects. The Deployment and what it reads are one member, so they change together."""
+    by_ref = {Ref.of(obj): obj for obj in objects}
+    deployment, config = refs
+    # Upstream's ConfigMap holds a lab's addresses, so none of it is kept.
+    read = [config.type.new(config.name, config.namespace, data=environment or None)]
+    read += [SECRET.new(ref.name, ref.namespace, stringData=data) for ref, data in secrets.items()]
+    if not objects:
+        return {str(deployment): read}
+    if missing := [str(ref) for ref in refs if ref not in by_ref]:
+        raise Failure(f"{manifest.name} {manifest.version} has no {missing[0]}; use a release manifest")
+    del by_ref[config]
+    template = by_ref[deployment]["spec"]["template"]
+    container = template["spec"]["containers"][0]
+    container |= container_fields
+    for ref in secrets:
+        mount = {"name": ref.name, "mountPath": _MOUNTS[ref], "readOnly": True}
+        container.setdefault("volumeMounts", []).append(mount)
+        template["spec"].setdefault("volumes", []).append(
+            {"name": ref.name, "secret": {"secretName": ref.name}}
+        )
+    # The environment is read only at start.
+    digest = hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()[:16]
+    template |= merge(
+        template, {"metadata": {"annotations": {"metalfleet.io/settings": digest}}, "spec": pod_fields}
+    )
+    return {str(ref): [*read, obj] if ref == deployment else [obj] for ref, obj in by_ref.items()}
+
+
+class OperatorRules(Rules):
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        """Restart the operator for a new login or CA. A digest on the pod would help to guess the password."""
+        if Ref.of(obj) != OPERATOR:
+            return obj
+        volumes = {volume["name"] for volume in dig(obj, "spec", "template", "spec", "volumes", default=[])}
+        mounted = [self.api.get(ref) for ref in _MOUNTS if ref.name in volumes]
+        revisions = ",".join(secret["metadata"]["resourceVersion"] for secret in mounted if secret)
+        metadata = {"annotations": {"metalfleet.io/secrets": revisions}} if revisions else {}
+        return merge(obj, {"spec": {"template": {"metadata": metadata}}})
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            edited = change.old and change.new and (change.old != change.new or change.secret_changed)
+            if edited and change.key.startswith(DEPLOYMENT.kind):
+                yield Consequence(Level.DISRUPTIVE, "restarts; running machines are not affected", change.key)

@@ -1,0 +1,88 @@
+"""cert-manager, installed once for each cluster however many components need it."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+
+from metalfleet.catalog import artifacts
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import ChartRepository, Values, Version, reserved
+from metalfleet.components.common.model import Model, Problem
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.consequence import Consequence, refusal
+from metalfleet.kube.guard import Guard, Settings
+from metalfleet.kube.objects import DEPLOYMENT, Kind, Ref, annotation, merge
+from metalfleet.kube.upgrades import Versioned
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+CERTIFICATE = Kind("cert-manager.io/v1", "Certificate")
+ISSUER = Kind("cert-manager.io/v1", "Issuer")
+_NAME = "cert-manager"
+_REUSE = "set `certManager.existing: true` to use it as it is"
+
+
+class CertManagerArgs(Model):
+    """Components on one cluster share one cert-manager, so they must say the same here."""
+
+    existing: bool = False
+    """Use the one that the cluster has, and leave it alone."""
+    adopt: bool = False
+    """Manage the Helm release `cert-manager/cert-manager` that the cluster has."""
+    version: Version | None = None
+    repository: ChartRepository | None = None
+    values: Values = {}  # noqa: RUF012
+    """Extra chart values."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.existing and (self.adopt or self.version or self.repository or self.values):
+            yield Problem("existing", "leaves cert-manager alone, so its other settings would do nothing")
+        why = "the CRDs are always installed, and kept on removal"
+        yield from reserved("values", self.values, {"crds": why, "installCRDs": why})
+
+
+def chart_values(args: CertManagerArgs) -> dict[str, Any]:
+    return merge({"crds": {"enabled": True, "keep": True}}, args.values)
+
+
+def cert_manager(cluster: Cluster, args: CertManagerArgs) -> pulumi.Resource:
+    """What to come after for cert-manager to be working."""
+    return cluster.once("certManager", args, lambda: _declare(cluster, args))
+
+
+def _declare(cluster: Cluster, args: CertManagerArgs) -> pulumi.Resource:
+    name = f"{cluster.name}-{_NAME}"
+    if args.existing:
+        return cluster.wait(name, is_installed, what=_NAME, parent=cluster)
+    return cluster.release(
+        _NAME,
+        artifacts.CERT_MANAGER.at(source=args.repository),
+        chart_values(args),
+        namespace=_NAME,
+        version=Versioned(
+            "certManager.version", args.version, artifacts.CERT_MANAGER.version, one_minor=True
+        ),
+        parent=cluster,
+        after=[Guard(name, parent=cluster, rule=is_the_only_one, cluster=cluster)],
+        adopt=args.adopt,
+        if_exists=f"{_REUSE}, or `certManager.adopt: true` to manage it",
+        needed_while=[CERTIFICATE],
+    )
+
+
+def is_installed(api: "Api", params: Mapping[str, Any]) -> None:
+    if not api.serves(CERTIFICATE):
+        raise Failure(
+            "certManager.existing: the cluster has no cert-manager; remove the setting to install it"
+        )
+
+
+def is_the_only_one(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    """Two cert-managers would fight over every Certificate."""
+    if api is None or old is not None:
+        return
+    for found in api.list(DEPLOYMENT, labels=f"app.kubernetes.io/name={_NAME}", metadata_only=True):
+        if {annotation(found, f"meta.helm.sh/release-{part}") for part in ("name", "namespace")} != {_NAME}:
+            yield refusal(str(Ref.of(found)), f"is a cert-manager that was installed another way; {_REUSE}")

@@ -1,0 +1,47 @@
+"""The first resource of every cluster: it proves that the cluster answers, and is the same as last time."""
+
+from typing import TYPE_CHECKING
+
+import pulumi
+from pulumi import dynamic
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.dynamic import Inputs, Provider, client
+from metalfleet.kube.ledger import Ledger
+from metalfleet.kube.object_set import remove_set
+from metalfleet.kube.objects import NAMESPACE, dig, present
+from metalfleet.kube.set_state import SetState
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+
+class Access(dynamic.Resource, module="metalfleet", name="Access"):
+    """Its random id is the token that marks what the stack owns on this cluster."""
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(AccessProvider(), name, inputs, opts)
+
+
+class AccessProvider(Provider):
+    def check(self, _olds: Inputs, news: Inputs) -> dynamic.CheckResult:
+        result = super().check(_olds, news)
+        for failure in result.failures:
+            failure.reason = f"cluster {news['cluster']}: {failure.reason}"
+        return result
+
+    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
+        expected = news.get("uid") or olds.get("uid")
+        found = dig(api.get(NAMESPACE.ref("kube-system")), "metadata", "uid") if api else expected
+        if expected and found != expected:
+            raise Failure(
+                "refused: the kubeconfig now leads to a different cluster than before. Point it back or, "
+                f'if the cluster was rebuilt, set `uid: "{found}"` on it and run `pulumi up`'
+            )
+        return present({**news, "uid": found})
+
+    def delete(self, _id: str, _props: Inputs) -> None:
+        # Every set in Pulumi's state has gone by now. A ledger that is left belongs to a failed create.
+        api = client(_props)
+        for ledger in Ledger.of_stack(api, _id):
+            remove_set(api, SetState.from_ledger(ledger, _id))

@@ -1,0 +1,258 @@
+"""A cluster, and everything that a component declares on it."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pulumi
+from pydantic import SecretStr
+
+from metalfleet.catalog.artifacts import Chart
+from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.sources import Sources
+from metalfleet.kube.access import Access
+from metalfleet.kube.dynamic import After, Inputs, options
+from metalfleet.kube.guard import consulted
+from metalfleet.kube.kubeconfig import is_inline
+from metalfleet.kube.object_set import ObjectSet, set_is_ready
+from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, present
+from metalfleet.kube.packing import as_inputs
+from metalfleet.kube.release import Claim, Receipt
+from metalfleet.kube.rules import Rules
+from metalfleet.kube.upgrades import Versioned
+from metalfleet.kube.wait import Probe, Wait
+
+if TYPE_CHECKING:
+    import pulumi_kubernetes
+
+T = TypeVar("T")
+Members = Mapping[str, Sequence[Object]] | Iterable[Object]
+"""Objects grouped by a name such as the host's, or single objects that go by their own address."""
+
+_TIMEOUT = 600
+
+
+class Cluster(pulumi.ComponentResource):
+    """A Kubernetes cluster that exists, or that an earlier resource makes.
+
+    :param kubeconfig: A path from the project's folder, or the text itself, which is kept secret.
+    :param context: Needed when the kubeconfig has several.
+    :param sources: Where charts and manifests for this cluster come from; by default, upstream.
+    :param uid: The UID of `kube-system`. Set it to accept that the cluster was rebuilt.
+    :param after: What must be done before the cluster can be used.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        kubeconfig: pulumi.Input[str] | SecretStr | Path,
+        context: str | None = None,
+        sources: Sources | None = None,
+        uid: str | None = None,
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("metalfleet:kube:Cluster", name, None, opts)
+        self.name = name
+        self.sources = sources or Sources()
+        self.context = context
+        self.kubeconfig: pulumi.Input[str]
+        if isinstance(kubeconfig, Path) or (isinstance(kubeconfig, str) and not is_inline(kubeconfig)):
+            self.kubeconfig = str(kubeconfig)
+        else:
+            self.kubeconfig = pulumi.Output.secret(as_inputs(kubeconfig))
+        self.connection: Inputs = {"cluster": name, "kubeconfig": self.kubeconfig, "context": context}
+        self.access = Access(name, {**self.connection, "uid": uid}, options(self, after))
+        self._declared: dict[str, tuple[str, type[Rules]]] = {}
+        self._shared: dict[str, tuple[Any, Any]] = {}
+        self.register_outputs({})
+
+    @cached_property
+    def provider(self) -> "pulumi_kubernetes.Provider":
+        """For resources of your own. It is declared on first use, as starting it takes a second."""
+        import pulumi_kubernetes
+
+        return pulumi_kubernetes.Provider(
+            self.name,
+            kubeconfig=self.kubeconfig,
+            context=self.context,
+            # So that no new address or credential replaces anything; `Access` tells clusters apart.
+            cluster_identifier="metalfleet",
+            enable_config_map_mutable=True,
+            enable_secret_mutable=True,
+            opts=options(self, [self.access]),
+        )
+
+    def once(self, what: str, settings: Any, declare: Callable[[], T]) -> T:
+        """Something that components share, declared by the first that asks. All must agree on `settings`."""
+        if what not in self._shared:
+            self._shared[what] = settings, declare()
+        agreed, declared = self._shared[what]
+        if agreed != settings:
+            raise Failure(f"components on cluster {self.name} disagree about {what}; give them the same")
+        shared: T = declared
+        return shared
+
+    def objects(
+        self,
+        name: str,
+        members: Members,
+        *,
+        parent: pulumi.Resource,
+        after: After = (),
+        rules: type[Rules] = Rules,
+        settings: Mapping[str, Any] | None = None,
+        patch: bool = False,
+        adopt: bool | Collection[str] = False,
+        if_exists: str | None = None,
+        needed_while: Sequence[Kind] = (),
+        wait: bool = True,
+        timeout: int = _TIMEOUT,
+        tolerate: int = 0,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> ObjectSet:
+        """Declare objects. Any value in them may be a `SecretStr` or an `Output`.
+
+        A member's objects are applied in order and deleted in reverse; members are handled concurrently.
+
+        :param settings: Plain data for `rules`, saved in clear.
+        :param patch: The objects are somebody else's and must exist. Only the given fields are set, and
+            removal takes those fields out again.
+        :param adopt: Take over objects that exist: of every member, or of those named.
+        :param if_exists: The way out to offer when an object exists and is not adopted.
+        :param needed_while: Deleting the set leaves it in place while an object of such a kind exists.
+        :param wait: False to go on without waiting for the members to be ready.
+        :param timeout: Seconds to wait for the members to be ready, or to be gone.
+        :param tolerate: How many members may fail to become ready.
+        """
+        grouped = members if isinstance(members, Mapping) else {str(Ref.of(obj)): [obj] for obj in members}
+        if not patch:
+            self._register(name, grouped, rules)
+        policy = {
+            "patch": patch,
+            "adopt": adopt if isinstance(adopt, bool) else sorted(adopt),
+            "ifExists": if_exists,
+            "neededWhile": needed_while,
+            "noWait": not wait,
+            "timeout": timeout,
+            "tolerate": tolerate,
+        }
+
+        async def elsewhere() -> list[str]:
+            # This runs once the program has declared everything.
+            return [key for key, (by, sort) in self._declared.items() if by != name and sort is rules]
+
+        result = ObjectSet(
+            name,
+            grouped,
+            rules,
+            {**(settings or {}), **{key: value for key, value in policy.items() if value}},
+            {**self.connection, "owner": self.access.id, "elsewhere": pulumi.Output.from_input(elsewhere())},
+            options(parent, after, opts),
+        )
+        if wait and any(obj["kind"] in rules.awaited for objects in grouped.values() for obj in objects):
+            params = {"owner": self.access.id, "set": name}
+            ready = self.wait(f"{name}-ready", set_is_ready, params, what=name, parent=parent, after=[result])
+            result.gates = [ready]
+        return result
+
+    def _register(self, name: str, members: Mapping[str, Sequence[Object]], rules: type[Rules]) -> None:
+        for ref in (Ref.of(obj) for objects in members.values() for obj in objects):
+            if not all(isinstance(part, str | None) for part in ref):
+                continue
+            other, _ = self._declared.setdefault(ref.identity, (name, rules))
+            if other != name and ref.kind != NAMESPACE.kind:
+                raise Failure(f"{other} and {name} both declare {ref} on cluster {self.name}; keep one")
+
+    def wait(
+        self,
+        name: str,
+        probe: Probe,
+        params: Mapping[str, Any] | None = None,
+        *,
+        what: str,
+        parent: pulumi.Resource,
+        after: After = (),
+        triggers: Sequence[pulumi.Input[Any]] = (),
+        on_delete: Probe | None = None,
+        reread: bool = False,
+        timeout: int = _TIMEOUT,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> Wait:
+        """Wait until `probe` is satisfied, and again whenever `params` or `triggers` change.
+
+        Findings are unknown in such a preview, so wait for credentials apart from readiness.
+
+        :param what: Completes "waiting for ...".
+        :param on_delete: A probe to satisfy before whatever the Wait comes after is deleted.
+        :param reread: Let `pulumi refresh` update the findings.
+        """
+        inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None, "reread": reread or None}
+        opts = options(parent, [*after, self.access], opts)
+        return Wait(name, probe, params or {}, on_delete, {**self.connection, **inputs}, opts)
+
+    def release(
+        self,
+        name: str,
+        chart: Chart,
+        values: Mapping[str, Any],
+        *,
+        namespace: str,
+        version: Versioned,
+        parent: pulumi.Resource,
+        after: After = (),
+        adopt: bool = False,
+        if_exists: str = "set `adopt: true` to manage it",
+        needed_while: Sequence[Kind] = (),
+        timeout: int = _TIMEOUT,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> Receipt:
+        """Install a chart as Helm release `name`, and wait for it. Its namespace is made and never deleted.
+
+        The resources are named after the cluster, so that renaming a component reinstalls nothing. The
+        result's `revision` is a trigger for a Wait. The other parameters are those of `objects`.
+        """
+        from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
+
+        title = f"{self.name}/{namespace}/{name}"
+        self.once(f"Helm release {namespace}/{name}", object(), lambda: None)
+        location, repository = self.sources.chart(chart.at(version.value))
+        target = {**self.connection, "release": name, "namespace": namespace}
+        wanted = json.dumps(version._asdict(), sort_keys=True)
+        claim = Claim(
+            title,
+            {**target, "version": wanted, "adopt": adopt, "ifExists": if_exists},
+            options(parent, [*after, self.access], opts),
+        )
+        retained = adopt or bool(opts and opts.retain_on_delete)
+        own = pulumi.ResourceOptions(
+            provider=self.provider,
+            retain_on_delete=retained,
+            depends_on=[consulted(claim, title, claim.version, wanted)],
+        )
+        release = Release(
+            title,
+            name=name,
+            namespace=namespace,
+            create_namespace=True,
+            chart=location,
+            version=version.value,
+            repository_opts=RepositoryOptsArgs(repo=repository) if repository else None,
+            values=as_inputs(values),
+            description=claim.description,
+            replace=True,
+            max_history=10,
+            timeout=timeout,
+            opts=pulumi.ResourceOptions.merge(options(parent, [*after, claim], opts), own),
+        )
+        outcome = {
+            "owner": self.access.id,
+            "revision": release.status.apply(lambda status: status and status.revision),
+            "adopted": claim.adopted,
+            "retained": retained,
+            "neededWhile": [list(kind) for kind in needed_while],
+        }
+        return Receipt(title, present({**target, **outcome}), options(parent, [release], opts))

@@ -1,0 +1,58 @@
+"""Finds hand edits to the fields that a set owns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from metalfleet.kube.api import Api, ApiError
+from metalfleet.kube.consequence import some
+from metalfleet.kube.objects import Object, Ref
+from metalfleet.kube.polling import fetch
+from metalfleet.kube.set_state import SetState, refs
+from metalfleet.kube.set_writer import Writer
+
+_BOOKKEEPING = ("metadata.managedFields", "metadata.resourceVersion", "metadata.generation", "status")
+
+
+def drift(api: Api, state: SetState) -> dict[str, str]:
+    """For each member that differs from what was applied, where. It names fields, never values."""
+    writer = Writer(api, state, state)
+    members = {key: state.objects(key) for key in state.members}
+    live = fetch(api, (ref for objects in members.values() for ref in refs(objects)))
+    found = {}
+    for key, objects in members.items():
+        notes = [note for obj in objects if (note := _compare(writer, obj, live.get(Ref.of(obj))))]
+        if notes:
+            found[key] = "; ".join(notes)
+    return found
+
+
+def _compare(writer: Writer, obj: Object, live: Object | None) -> str | None:
+    if live is None:
+        return f"{Ref.of(obj)} is missing"
+    suspects = _differences(writer.outgoing(obj, live), live)
+    if not suspects:
+        return None
+    try:
+        # The server normalises quantities and merges lists, so it has the last word.
+        repaired = writer.apply(obj, live, dry_run=True)
+        suspects = _differences(repaired, live) or _differences(live, repaired)
+    except ApiError:
+        pass  # The edit cannot be undone in place, which is drift all the more.
+    return f"{Ref.of(obj)} differs at {some(suspects, 5)}" if suspects else None
+
+
+def _differences(wanted: Object, live: Object) -> list[str]:
+    return [path for path in _paths(wanted, live, "") if not path.startswith(_BOOKKEEPING)]
+
+
+def _paths(wanted: Any, live: Any, path: str) -> Iterator[str]:
+    if wanted == live:
+        return
+    if isinstance(wanted, dict) and isinstance(live or {}, dict):
+        for key, value in wanted.items():
+            yield from _paths(value, (live or {}).get(key), f"{path}.{key}" if path else key)
+    elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
+        for index, (ours, theirs) in enumerate(zip(wanted, live, strict=True)):
+            yield from _paths(ours, theirs, f"{path}[{index}]")
+    elif wanted is not None:
+        yield path

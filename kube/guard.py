@@ -1,0 +1,98 @@
+"""Compares settings with those last applied, and fails the preview on a change that is not safe."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+from pulumi import dynamic
+
+from metalfleet.kube.consequence import Consequence, refusal
+from metalfleet.kube.dynamic import After, Inputs, Provider, client, load, options, path_of, refuse
+from metalfleet.kube.upgrades import Versioned
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+    from metalfleet.kube.cluster import Cluster
+
+Settings = Mapping[str, Any]
+Rule = Callable[[Settings | None, Settings | None, "Api | None"], Iterable[Consequence]]
+"""The consequences, refusals included, of going from the old settings to the new. It changes nothing.
+
+The old are None at creation and the new at deletion. There is no client while the cluster does not exist,
+nor under review. It must be a function at the top level of its module.
+"""
+
+
+class Guard(dynamic.Resource, module="metalfleet", name="Guard"):
+    """Whatever is declared `after` a Guard does not change while the Guard refuses.
+
+    Resources are deleted in reverse order, so one that is to refuse a removal goes after what it protects.
+    """
+
+    record: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        parent: pulumi.Resource,
+        versions: Sequence[Versioned] = (),
+        frozen: Settings | None = None,
+        rule: Rule | None = None,
+        settings: Settings | None = None,
+        cluster: "Cluster | None" = None,
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        """
+        :param frozen: By the setting's name, values that cannot change once applied.
+        :param settings: Plain data for `rule`. Like `frozen` it is saved in clear, so it holds no secret.
+        :param cluster: Gives `rule` a client.
+        """
+        record = json.dumps(
+            {
+                "versions": {each.setting: each._asdict() for each in versions},
+                "frozen": frozen or {},
+                "settings": settings or {},
+            },
+            sort_keys=True,
+        )
+        inputs = {"record": record, "rule": rule and path_of(rule), **(cluster.connection if cluster else {})}
+        after = [*after, cluster and cluster.access]
+        super().__init__(GuardProvider(), name, inputs, options(parent, after, opts))
+        self.gates = [consulted(self, name, self.record, record)]
+
+
+def consulted(
+    guard: pulumi.Resource, name: str, saved: pulumi.Output[str], declared: str
+) -> pulumi.Output[pulumi.Resource]:
+    """A dependency that fails when `--target` left the guard out although its settings changed."""
+
+    def verify(record: str) -> pulumi.Resource:
+        if record != declared:
+            raise pulumi.RunError(f"refused: {name} has not checked this change; run without --target")
+        return guard
+
+    return saved.apply(verify)
+
+
+class GuardProvider(Provider):
+    def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterator[Consequence]:
+        old, new = (json.loads(each["record"]) if each else None for each in (olds, news))
+        if old and new:
+            for setting, fields in new["versions"].items():
+                if setting in old["versions"]:
+                    yield from Versioned(**fields).refusals(Versioned(**old["versions"][setting]).value)
+            for setting, value in new["frozen"].items():
+                if (was := old["frozen"].get(setting, value)) != value:
+                    yield refusal(
+                        setting,
+                        f"cannot change from {json.dumps(was)} to {json.dumps(value)} in place; "
+                        "put it back, or remove the component on purpose and declare it anew",
+                    )
+        if rule := (news or olds).get("rule"):
+            yield from load(rule)(old and old["settings"], new and new["settings"], api)
+
+    def delete(self, _id: str, _props: Inputs) -> None:
+        refuse(self.consequences(_props, {}, client(_props) if self.reads_cluster(_props) else None))

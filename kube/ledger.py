@@ -1,0 +1,56 @@
+"""A record on the cluster of what a set was last asked to hold, written before anything else.
+
+Pulumi saves nothing of a create or update that fails or is killed. The ledger is how the next run knows
+that one happened, and which objects it may have made.
+"""
+
+import base64
+import json
+import zlib
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from metalfleet.kube.objects import SECRET, Object, Ref
+from metalfleet.kube.ownership import Owner
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+_NAMESPACE = "kube-system"
+_LABEL = "metalfleet.io/ledger"
+
+
+class Ledger(NamedTuple):
+    """Kept in a Secret, because the digest covers secret values."""
+
+    name: str
+    digest: str
+    rules: str
+    settings: str
+    members: dict[str, list[Ref]]
+
+    @classmethod
+    def read(cls, api: "Api", owner: Owner) -> Self | None:
+        secret = api.get(_ref(owner))
+        return cls._decode(secret) if secret else None
+
+    @classmethod
+    def of_stack(cls, api: "Api", token: str) -> list[Self]:
+        return [cls._decode(secret) for secret in api.list(SECRET, _NAMESPACE, labels=f"{_LABEL}={token}")]
+
+    @classmethod
+    def _decode(cls, secret: Object) -> Self:
+        fields = json.loads(zlib.decompress(base64.b64decode(secret["data"]["ledger"])))
+        members = {key: [Ref(*ref) for ref in refs] for key, refs in fields.pop("members").items()}
+        return cls(**fields, members=members)
+
+    def write(self, api: "Api", owner: Owner) -> None:
+        data = {"ledger": base64.b64encode(zlib.compress(json.dumps(self._asdict()).encode())).decode()}
+        api.apply(SECRET.new(_ref(owner).name, _NAMESPACE, labels={_LABEL: owner.token}, data=data))
+
+
+def forget(api: "Api", owner: Owner) -> None:
+    api.delete(_ref(owner))
+
+
+def _ref(owner: Owner) -> Ref:
+    return SECRET.ref(f"metalfleet.{owner.mark}", _NAMESPACE)

@@ -1,0 +1,73 @@
+"""Plain data with secrets in it, as two Pulumi inputs.
+
+The public half is JSON text, which the engine handles far faster than nested maps and still shows field by
+field in a diff. Each `SecretStr` or `Output` in it becomes `{"$secret": n}`, and its value travels in the
+other half: one Pulumi secret for the whole resource.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pulumi
+from pydantic import SecretStr
+
+MASK = "[secret]"
+_SLOT = "$secret"
+
+
+def pack(data: Any) -> tuple[str, list[Any]]:
+    """The public half, and the values taken out of it."""
+    hidden: list[Any] = []
+
+    def hide(value: Any) -> dict[str, int]:
+        if not isinstance(value, SecretStr | pulumi.Output):
+            raise TypeError(f"a {type(value).__name__} cannot be sent to a cluster")
+        hidden.append(value.get_secret_value() if isinstance(value, SecretStr) else value)
+        return {_SLOT: len(hidden) - 1}
+
+    return json.dumps(data, default=hide, separators=(",", ":"), sort_keys=True), hidden
+
+
+def seal(hidden: Mapping[str, list[Any]]) -> pulumi.Output[str]:
+    """The secret half, for several packed values by name."""
+    known = {key: values for key, values in hidden.items() if values}
+    late = {
+        key: values
+        for key, values in known.items()
+        if any(isinstance(value, pulumi.Output) for value in values)
+    }
+    text = pulumi.Output.from_input(late).apply(lambda ready: json.dumps({**known, **ready}, sort_keys=True))
+    return pulumi.Output.secret(text)
+
+
+def unseal(secrets: Any) -> dict[str, list[Any]] | None:
+    """The values in a secret half; None if it is unknown, or was masked by Pulumi."""
+    return json.loads(secrets) if isinstance(secrets, str) and secrets.startswith("{") else None
+
+
+def unpack(public: str, hidden: Sequence[Any] | None = None) -> Any:
+    """The data again. Without the hidden values, each reads as `MASK`."""
+
+    def restore(value: dict[str, Any]) -> Any:
+        if _SLOT not in value:
+            return value
+        return hidden[value[_SLOT]] if hidden else MASK
+
+    return json.loads(public, object_hook=restore if _SLOT in public else None)
+
+
+def scrub(message: str, hidden: Iterable[Any]) -> str:
+    """A message from elsewhere, without any hidden value that it quotes."""
+    for value in sorted({each for each in hidden if isinstance(each, str) and each}, key=len, reverse=True):
+        message = message.replace(value, MASK).replace(json.dumps(value)[1:-1], MASK)
+    return message
+
+
+def as_inputs(data: Any) -> Any:
+    """Nested data for another provider: each `SecretStr` becomes a Pulumi secret, and None is left out."""
+    if isinstance(data, Mapping):
+        return {key: as_inputs(value) for key, value in data.items() if value is not None}
+    if isinstance(data, list | tuple):
+        return [as_inputs(value) for value in data]
+    return pulumi.Output.secret(data.get_secret_value()) if isinstance(data, SecretStr) else data

@@ -1,0 +1,70 @@
+"""Waits for the members of a set, and reports on all of them."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.dynamic import say
+from metalfleet.kube.objects import Object, Ref
+from metalfleet.kube.polling import Pending, fetch, until
+from metalfleet.kube.rules import READY, Rules, State
+
+_RETRY_GRACE = 60.0
+"""Seconds for a controller to look again at what had failed before the edit."""
+_QUIET, _LONGEST_AFTERMATH = 5.0, 120.0
+"""Once the run has failed, it goes on while others still change, so that one failure does not hide them."""
+
+
+def member_state(rules: Rules, refs: Sequence[Ref], live: Mapping[Ref, Object]) -> State:
+    """The state of the member's first awaited object that is not done, else of its last."""
+    state = READY
+    for ref in refs:
+        if ref.kind in rules.awaited:
+            state = rules.state(live[ref]) if ref in live else State("missing", failed=True)
+            if not state.done:
+                break
+    return state
+
+
+def settle(
+    rules: Rules, name: str, members: Mapping[str, Sequence[Ref]], before: Mapping[str, State] | None = None
+) -> None:
+    """Wait until each member is done or has failed. `before` holds their states from before an edit."""
+    states = dict.fromkeys(members, State("waiting"))
+    started = changed = time.monotonic()
+    doomed: float | None = None
+
+    def probe() -> None:
+        nonlocal changed, doomed
+        waiting = [key for key, state in states.items() if not state.done]
+        live = fetch(rules.api, (ref for key in waiting for ref in members[key] if ref.kind in rules.awaited))
+        now = time.monotonic()
+        for key in waiting:
+            state = member_state(rules, members[key], live)
+            if state.failed and before and state == before.get(key) and now - started < _RETRY_GRACE:
+                state = state._replace(failed=False)
+            if state != states[key]:
+                states[key], changed = state, now
+        failures = sum(state.failed for state in states.values())
+        finished = all(state.done or state.failed for state in states.values())
+        if failures > rules.settings.get("tolerate", 0):
+            doomed = doomed or now
+            if finished or now - changed > _QUIET or now - doomed > _LONGEST_AFTERMATH:
+                raise Failure(f"{failures} of {len(states)} failed in {name}: {_report(states, False)}")
+        if not finished:
+            raise Pending(_report(states, True))
+        if failures:
+            say(f"{failures} of {len(states)} failed in {name}, which is tolerated: {_report(states, False)}")
+
+    until(name, rules.settings["timeout"], probe)
+
+
+def _report(states: Mapping[str, State], with_pending: bool) -> str:
+    counts = Counter(state.phase for state in states.values())
+    details = [
+        f"  {key}: {state.phase}{f': {state.message}' if state.message else ''}"
+        for key, state in states.items()
+        if state.failed or (with_pending and not state.done)
+    ]
+    return "\n".join([", ".join(f"{count} {phase}" for phase, count in counts.most_common()), *details])

@@ -1,0 +1,96 @@
+"""Waits for a signal from a cluster, and returns what a controller wrote."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+from pulumi import dynamic
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.dynamic import Inputs, Provider, client, load, path_of
+from metalfleet.kube.packing import pack, scrub, seal, unpack, unseal
+from metalfleet.kube.polling import Pending, until
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+Probe = Callable[["Api", Mapping[str, Any]], Mapping[str, Any] | None]
+"""Raises `Pending` to be asked again and `Failure` to end early; else returns its findings, if any.
+
+It must be a function at the top level of its module. A finding that is a `SecretStr` stays secret.
+"""
+
+
+class Wait(dynamic.Resource, module="metalfleet", name="Wait"):
+    """Declare one with `Cluster.wait`."""
+
+    found: pulumi.Output[str]
+    confided: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        probe: Probe,
+        params: Mapping[str, Any],
+        on_delete: Probe | None,
+        inputs: Inputs,
+        opts: pulumi.ResourceOptions,
+    ) -> None:
+        public, hidden = pack(params)
+        inputs = {
+            **inputs,
+            "probe": path_of(probe),
+            "onDelete": on_delete and path_of(on_delete),
+            "params": public,
+            "secrets": seal({"params": hidden}),
+            "found": None,
+            "confided": None,
+        }
+        secret = pulumi.ResourceOptions(additional_secret_outputs=["confided"])
+        super().__init__(WaitProvider(), name, inputs, pulumi.ResourceOptions.merge(opts, secret))
+
+    def value(self, key: str) -> pulumi.Output[Any]:
+        return self.found.apply(lambda text: json.loads(text)[key])
+
+    def secret(self, key: str) -> pulumi.Output[str]:
+        return pulumi.Output.secret(self.confided.apply(lambda text: str(json.loads(text)[key])))
+
+
+class WaitProvider(Provider):
+    def reads_cluster(self, news: Inputs) -> bool:
+        return False
+
+    def apply(self, olds: Inputs, news: Inputs) -> Inputs:
+        return _findings(_run(news["probe"], news, news["timeout"]))
+
+    def delete(self, _id: str, _props: Inputs) -> None:
+        if _props.get("onDelete"):
+            _run(_props["onDelete"], _props, _props["timeout"])
+
+    def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+        if props.get("reread"):
+            with suppress(Failure):
+                props = {**props, **_findings(_run(props["probe"], props, 0))}
+        return dynamic.ReadResult(id_, props)
+
+
+def _run(path: str, inputs: Inputs, timeout: float) -> Mapping[str, Any]:
+    hidden = (unseal(inputs["secrets"]) or {}).get("params", [])
+    probe, params, api = load(path), unpack(inputs["params"], hidden), client(inputs)
+
+    def scrubbed() -> Any:
+        try:
+            return probe(api, params)
+        except (Pending, Failure) as error:
+            raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), hidden)) from None
+
+    return until(inputs["what"], timeout, scrubbed) or {}
+
+
+def _findings(values: Mapping[str, Any]) -> Inputs:
+    secrets = {key: value.get_secret_value() for key, value in values.items() if isinstance(value, SecretStr)}
+    public = {key: value for key, value in values.items() if key not in secrets}
+    return {"found": json.dumps(public, sort_keys=True), "confided": json.dumps(secrets, sort_keys=True)}

@@ -1,0 +1,1 @@
+"""A module for each upstream system, with its stand-ins and simulated controllers."""

@@ -1,0 +1,65 @@
+"""`metalfleet:bareMetal`"""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import pulumi
+
+from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
+from metalfleet.components.bare_metal.component import BareMetalOperator
+from metalfleet.components.bare_metal.host import Host
+from metalfleet.components.bare_metal.networking import shared_network
+from metalfleet.components.common.fields import Name
+from metalfleet.components.common.model import Problem
+from metalfleet.kube.consequence import some
+from metalfleet.stacks.entry import Entry
+
+if TYPE_CHECKING:
+    from metalfleet.stacks.environment import Environment
+    from metalfleet.stacks.site import Site
+
+
+class BareMetalEntry(BareMetalOperatorArgs, Entry):
+    """Metal3 on a cluster, and the hosts that it manages."""
+
+    key = "bareMetal"
+
+    name: Name = "bare-metal"
+    cluster: Name | None = None
+    """Where it runs. It may be left out when the stack has one cluster."""
+
+    def uses(self) -> Mapping[str, str | None]:
+        return {"cluster": self.cluster}
+
+    def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+        for other in environment.of_type(BareMetalEntry):
+            if other is self:
+                return
+            both_install = "existing" not in (self.mode, other.mode)
+            if both_install and self._cluster(environment) == other._cluster(environment):
+                yield Problem("mode", f"{other.name} installs Metal3 on this cluster already; use `existing`")
+            if network := shared_network(self.dhcp_networks, other.dhcp_networks):
+                yield Problem(
+                    "ironic.networking.dhcp", f"{other.name} serves DHCP on {network} too; keep one"
+                )
+            theirs = {identity for host in other.hosts for identity in _identities(host)}
+            if twice := [host.name for host in self.hosts if theirs & _identities(host)]:
+                yield Problem("hosts", f"{some(twice)}: {other.name} has the same boot MAC or BMC; keep one")
+
+    def _cluster(self, environment: "Environment") -> str:
+        return environment.cluster_name(self.cluster)
+
+    def build(self, site: "Site", opts: pulumi.ResourceOptions) -> BareMetalOperator:
+        installers = [
+            site.component(other).hosts
+            for other in site.environment.of_type(BareMetalEntry)
+            if self.mode == "existing" != other.mode
+            and self._cluster(site.environment) == other._cluster(site.environment)
+        ]
+        return BareMetalOperator(
+            self.name, self, cluster=site.cluster(self.cluster), after=installers, opts=opts
+        )
+
+
+def _identities(host: Host) -> set[object]:
+    return {each for each in (host.boot_mac_address, host.bmc.endpoint[1:]) if each}

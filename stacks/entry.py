@@ -1,0 +1,43 @@
+"""A component as a stack file holds it: its settings, its name, and how it is wired to the rest."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from metalfleet.components.common.fields import Name
+from metalfleet.components.common.model import Model, Problem
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from metalfleet.stacks.environment import Environment
+    from metalfleet.stacks.site import Site
+
+ENTRIES = {
+    "bareMetal": "metalfleet.stacks.bare_metal:BareMetalEntry",
+}
+"""By configuration key. A class is imported only when a stack has its key."""
+
+
+class Entry(Model):
+    """Subclass this and the component's `...Args`, and give `name` a default."""
+
+    key: ClassVar[str]
+
+    name: Name
+    """Tells instances apart, and prefixes the names of their resources and outputs."""
+
+    def uses(self) -> Mapping[str, str | None]:
+        """The clusters that it names, by the setting that names each. None is the stack's only cluster."""
+        return {}
+
+    def provides(self) -> Iterable[str]:
+        """The names of the clusters that it makes."""
+        return ()
+
+    def conflicts(self, environment: "Environment") -> Iterable[Problem]:
+        """What is wrong between this and the rest of the environment. Every name in `uses` is known."""
+        return ()
+
+    def build(self, site: "Site", opts: "pulumi.ResourceOptions") -> Any:
+        """Declare the component. It has `outputs`, a map, and `clusters` by name if it provides any."""
+        raise NotImplementedError

@@ -1,0 +1,63 @@
+"""The Pulumi program: load the environment from the stack's configuration, and build it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi.runtime import config as runtime_config
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import Sealed, leaves
+from metalfleet.stacks import stack_file
+from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.site import Site
+
+
+def main(project: Path = Path()) -> None:
+    try:
+        Site(configured(project)).build()
+    except Failure as failure:
+        raise pulumi.RunError(str(failure)) from None
+
+
+def configured(project: Path) -> Environment:
+    """The running stack's environment.
+
+    Pulumi hands over nested secrets as plain text and says only which top-level keys hold one, so their
+    places are taken from the stack file.
+    """
+    given = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
+    secret_keys = [key for key in given if runtime_config.is_config_secret(key)]
+    file = project / f"Pulumi.{pulumi.get_stack()}.yaml"
+    try:
+        document = stack_file.read(file) if secret_keys else {}
+    except Failure:
+        document = {}  # The configuration came from elsewhere.
+    config = {key: _decode(value) for key, value in given.items()}
+    opaque = []
+    for key in secret_keys:
+        written = document.get("config", {}).get(key)
+        if "environment" in document or not _has_secret_leaves(written):
+            opaque.append(key)
+        config[key] = _with_secrets(config[key], written)
+    return Environment.from_config(config, project, opaque)
+
+
+def _decode(value: str) -> Any:
+    return json.loads(value) if value.startswith(("{", "[")) else value
+
+
+def _has_secret_leaves(written: Any) -> bool:
+    return any(path and isinstance(value, Sealed) for path, value in leaves(written))
+
+
+def _with_secrets(value: Any, written: Any) -> Any:
+    if isinstance(written, Sealed) and isinstance(value, str):
+        return SecretStr(value)
+    if isinstance(value, dict) and isinstance(written, dict):
+        return {key: _with_secrets(item, written.get(key)) for key, item in value.items()}
+    if isinstance(value, list) and isinstance(written, list) and len(value) == len(written):
+        return list(map(_with_secrets, value, written))
+    return value

@@ -1,0 +1,66 @@
+"""What an environment would put on its clusters, as YAML with the secrets masked."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import yaml
+from pydantic import SecretStr
+
+from metalfleet.kube.dynamic import known
+from metalfleet.kube.objects import Kind, Object, dig, present
+from metalfleet.kube.packing import MASK, unpack
+from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.rehearsal import Declared, rehearse
+from metalfleet.stacks.site import Site
+
+OBJECT_SET = "pulumi-python:dynamic/metalfleet:ObjectSet"
+RELEASE = "kubernetes:helm.sh/v3:Release"
+HELM_RELEASE = Kind("metalfleet.io/v1", "HelmRelease")
+MANIFEST = Kind("metalfleet.io/v1", "Manifest")
+"""Neither kind exists on a cluster. They stand for a release, and for a manifest that is not at hand."""
+
+
+def declared_by(environment: Environment) -> list[Declared]:
+    """The resources of the program that `pulumi up` runs, with no cluster and no download."""
+    return rehearse(Site(environment, fetch=False).build)
+
+
+def objects_of(resource: Declared) -> list[Object]:
+    inputs = resource.inputs
+    if resource.type == OBJECT_SET:
+        return [obj for key in sorted(inputs["members"]) for obj in unpack(inputs["members"][key])]
+    if resource.type != RELEASE:
+        return []
+    spec = {
+        "chart": inputs["chart"],
+        "repository": dig(inputs, "repositoryOpts", "repo"),
+        "version": inputs["version"],
+        "values": _masked(inputs.get("values", {})),
+    }
+    return [HELM_RELEASE.new(inputs["name"], inputs["namespace"], spec=present(spec))]
+
+
+def render(environment: Environment) -> Iterator[str]:
+    site = Site(environment, fetch=False)
+    for resource in _in_stable_order(rehearse(site.build)):
+        where = f" on cluster {resource.inputs['cluster']}" if "cluster" in resource.inputs else ""
+        for obj in objects_of(resource):
+            yield f"---\n# {resource.name}{where}\n{yaml.dump(obj, Dumper=yaml.CSafeDumper)}"
+    for manifest in site.sources.skipped:
+        stand_in = MANIFEST.new(manifest.name, spec={"version": manifest.version, "url": manifest.url})
+        yield f"---\n# Not downloaded yet, so its objects are not shown.\n{yaml.safe_dump(stand_in)}"
+
+
+def _in_stable_order(resources: Sequence[Declared]) -> list[Declared]:
+    depth: dict[str, int] = {}
+    for resource in resources:
+        depth[resource.urn] = 1 + max((depth.get(urn, 0) for urn in resource.dependencies), default=0)
+    return sorted(resources, key=lambda resource: (depth[resource.urn], resource.urn))
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    return MASK if isinstance(value, SecretStr) else value if known(value) else "[computed]"

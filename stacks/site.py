@@ -1,0 +1,73 @@
+"""Builds an environment: each cluster and component once, in the order in which they need each other."""
+
+from functools import partial
+from typing import Any
+
+import pulumi
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.sources import Sources
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.objects import dig
+from metalfleet.stacks.entry import Entry
+from metalfleet.stacks.environment import ClusterArgs, Environment
+
+
+class Site:
+    def __init__(self, environment: Environment, *, fetch: bool = True) -> None:
+        self.environment = environment
+        self.sources = Sources(environment.bundle, environment.base, fetch)
+        self._clusters: dict[str, Cluster] = {}
+        self._components: dict[str, Any] = {}
+        self._building: list[str] = []
+
+    def build(self) -> None:
+        """Declare everything, and export each component's outputs under its name."""
+        for entry in self.environment.components:
+            pulumi.export(entry.name, self.component(entry).outputs)
+
+    def cluster(self, name: str | None) -> Cluster:
+        """A cluster that exists or that a component makes. One that nothing uses is never contacted."""
+        name = self.environment.cluster_name(name)
+        if name not in self._clusters:
+            if maker := self.environment.maker(name):
+                self._clusters[name] = self.component(maker).clusters[name]
+            else:
+                self._clusters[name] = self._existing(name, self.environment.clusters[name])
+        return self._clusters[name]
+
+    def component(self, entry: Entry) -> Any:
+        if entry.name in self._building:
+            circle = " needs ".join([*self._building[self._building.index(entry.name) :], entry.name])
+            raise Failure(f"{circle}; point one of them at a cluster that exists")
+        if entry.name not in self._components:
+            self._building.append(entry.name)
+            self._components[entry.name] = entry.build(
+                self, pulumi.ResourceOptions(aliases=self._aliases(entry))
+            )
+            self._building.pop()
+        return self._components[entry.name]
+
+    def _aliases(self, entry: Entry) -> list[pulumi.Alias]:
+        """The first of a list is what the single instance was, whatever name it has been given since."""
+        default = type(entry).model_fields["name"].default
+        taken = any(each.name == default for each in self.environment.components)
+        first = self.environment.of_key(entry.key)[0] is entry
+        return [pulumi.Alias(name=default)] if first and not taken else []
+
+    def _existing(self, name: str, args: ClusterArgs) -> Cluster:
+        kubeconfig: Any = args.kubeconfig
+        if args.stack:
+            outputs = pulumi.StackReference(f"{name}-stack", stack_name=args.stack).outputs
+            kubeconfig = outputs.apply(partial(_kubeconfig_in, name, args))
+        return Cluster(name, kubeconfig=kubeconfig, context=args.context, uid=args.uid, sources=self.sources)
+
+
+def _kubeconfig_in(name: str, args: ClusterArgs, outputs: dict[str, Any]) -> str:
+    found = dig(outputs, *args.output.split("."))
+    if not isinstance(found, str):
+        raise pulumi.RunError(
+            f"clusters.{name}.output: stack {args.stack} has no output {args.output}; "
+            "run `pulumi stack output` there to see what it has"
+        )
+    return found

@@ -1,0 +1,51 @@
+import itertools
+import re
+
+import pytest
+
+from metalfleet.sandbox.sandbox import Sandbox
+from support.direct import DirectStack
+from support.project import Project
+
+_numbers = itertools.count(1)
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"))
+    sandbox.prepare()
+    yield sandbox
+    sandbox.down()
+
+
+@pytest.fixture(scope="module")
+def start_cluster(sandbox):
+    """Starts clusters. They, and any that their simulators start, last until the module's last test."""
+    before = {cluster.name for cluster in sandbox.clusters()}
+    yield lambda flavour="mgmt", **options: sandbox.start(f"{flavour}-{next(_numbers)}", **options)
+    for cluster in sandbox.clusters():
+        if cluster.name not in before:
+            sandbox.remove(cluster.name)
+
+
+@pytest.fixture(scope="module")
+def cluster(start_cluster):
+    return start_cluster()
+
+
+@pytest.fixture
+def unique(request):
+    """A name for this test's own namespace or objects."""
+    return f"{re.sub('[^a-z]+', '-', request.node.originalname[5:25]).strip('-')}-{next(_numbers)}"
+
+
+@pytest.fixture
+def direct(sandbox):
+    """A stack that is applied without the Pulumi CLI."""
+    return DirectStack(sandbox)
+
+
+@pytest.fixture(scope="module")
+def new_project(sandbox, tmp_path_factory):
+    """Makes a Pulumi project with an empty stack, for the real CLI."""
+    return lambda **options: Project(sandbox, tmp_path_factory.mktemp("project"), **options)
