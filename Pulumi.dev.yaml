@@ -1,23 +1,25 @@
 # The stack that `make up` brings up on the sandbox. Its passphrase, `sandbox`, is public: keep real secrets out.
+encryptionsalt: v1:qsVVJUGGJ/s=:v1:ns/qsM+J3wBTeLkz:cjzNkkecVyhjd5ud6v89z4s2WGkODA==
 config:
-  metalfleet:bundle: .sandbox/bundle
-  metalfleet:clusters:
-    mgmt:
-      kubeconfig: .sandbox/mgmt.kubeconfig
   metalfleet:bareMetal:
     cluster: mgmt
-    hosts: examples/inventories/rack1.csv
     hostDefaults:
       bmc:
+        password:
+          secure: v1:T+ESqWUufEYNVTVu:kC9dbXgrXU77KbIYdHgAMmWkOWlyTwa4pLty9OIfgv4BlsCJ
         username: metal
-        password: x
+    hosts: examples/inventories/rack1.csv
     ironic:
-      nodeSelector:
-        node-role.kubernetes.io/control-plane: "true"
       networking:
-        interface: eno2
-        ipAddress: 172.22.0.2
         dhcp:
           networkCIDR: 172.22.0.0/24
           rangeBegin: 172.22.0.100
           rangeEnd: 172.22.0.200
+        interface: eno2
+        ipAddress: 172.22.0.2
+      nodeSelector:
+        node-role.kubernetes.io/control-plane: "true"
+  metalfleet:bundle: .sandbox/bundle
+  metalfleet:clusters:
+    mgmt:
+      kubeconfig: .sandbox/mgmt.kubeconfig

@@ -80,7 +80,7 @@ def changes(old: SetState, new: SetState, api: "Api | None", ledger: Ledger | No
     strays = ledger.members if ledger and everything else {}
     moved = set(new.inputs.get("handedOver", ()))
     found = []
-    for key in {**new.members, **old.members, **strays}:
+    for key in sorted({*new.members, *old.members, *strays}):
         if everything or old.members.get(key) != new.members.get(key) or key in secrets or key in drifted:
             before, now = old.objects(key), new.objects(key)
             listed = {*refs(before), *refs(now)}

@@ -12,7 +12,7 @@ from metalfleet.components.bare_metal.networking import shared_network
 from metalfleet.components.common.fields import Name
 from metalfleet.components.common.model import Problem
 from metalfleet.kube.consequence import some
-from metalfleet.stacks.entry import Entry
+from metalfleet.stacks.entry import Entry, Link
 
 if TYPE_CHECKING:
     from metalfleet.stacks.environment import Environment
@@ -31,12 +31,18 @@ class BareMetalEntry(BareMetalOperatorArgs, Entry):
     def uses(self) -> Mapping[str, str | None]:
         return {"cluster": self.cluster}
 
+    def links(self, environment: "Environment") -> Iterator[Link]:
+        if self.hosts:
+            yield Link("manages", f"{len(self.hosts)} host{'s' * (len(self.hosts) > 1)}")
+        if self.mode == "external":
+            yield Link("uses", "an Ironic elsewhere")
+
     def conflicts(self, environment: "Environment") -> Iterator[Problem]:
         for other in environment.of_type(BareMetalEntry):
             if other is self:
                 return
             both_install = "existing" not in (self.mode, other.mode)
-            if both_install and self._cluster(environment) == other._cluster(environment):
+            if both_install and self.runs_on(environment) == other.runs_on(environment):
                 yield Problem("mode", f"{other.name} installs Metal3 on this cluster already; use `existing`")
             if network := shared_network(self.dhcp_networks, other.dhcp_networks):
                 yield Problem(
@@ -46,15 +52,12 @@ class BareMetalEntry(BareMetalOperatorArgs, Entry):
             if twice := [host.name for host in self.hosts if theirs & _identities(host)]:
                 yield Problem("hosts", f"{some(twice)}: {other.name} has the same boot MAC or BMC; keep one")
 
-    def _cluster(self, environment: "Environment") -> str:
-        return environment.cluster_name(self.cluster)
-
     def build(self, site: "Site", opts: pulumi.ResourceOptions) -> BareMetalOperator:
         installers = [
             site.component(other).hosts
             for other in site.environment.of_type(BareMetalEntry)
             if self.mode == "existing" != other.mode
-            and self._cluster(site.environment) == other._cluster(site.environment)
+            and self.runs_on(site.environment) == other.runs_on(site.environment)
         ]
         return BareMetalOperator(
             self.name, self, cluster=site.cluster(self.cluster), after=installers, opts=opts

@@ -1,7 +1,7 @@
 """A component as a stack file holds it: its settings, its name, and how it is wired to the rest."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from metalfleet.components.common.fields import Name
 from metalfleet.components.common.model import Model, Problem
@@ -18,6 +18,15 @@ ENTRIES = {
 """By configuration key. A class is imported only when a stack has its key."""
 
 
+class Link(NamedTuple):
+    """An arrow in the graph of an environment, from a component to a cluster or to something outside."""
+
+    verb: str
+    """Such as `imports`, `manages` or `pivots from`."""
+    target: str
+    """A cluster's name, or a few words such as `12 hosts`."""
+
+
 class Entry(Model):
     """Subclass this and the component's `...Args`, and give `name` a default."""
 
@@ -32,6 +41,13 @@ class Entry(Model):
 
     def provides(self) -> Iterable[str]:
         """The names of the clusters that it makes."""
+        return ()
+
+    def runs_on(self, environment: "Environment") -> str:
+        """The cluster in which the graph draws it."""
+        return environment.cluster_name(self.uses()["cluster"])
+
+    def links(self, environment: "Environment") -> Iterable[Link]:
         return ()
 
     def conflicts(self, environment: "Environment") -> Iterable[Problem]:

@@ -81,7 +81,7 @@ class _Monitor(mocks.MockMonitor):
         return response
 
     def ReadResource(self, request: resource_pb2.ReadResourceRequest) -> Any:  # noqa: N802
-        return resource_pb2.ReadResourceResponse(urn=self.make_urn("", request.type, request.name))  # type: ignore[no-untyped-call]
+        return resource_pb2.ReadResourceResponse(urn=self.make_urn("", request.type, request.name))
 
 
 def _plain(value: struct_pb2.Value) -> Any:
