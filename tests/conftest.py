@@ -4,6 +4,7 @@ import re
 import pytest
 
 from metalfleet.sandbox.sandbox import Sandbox
+from support import installing
 from support.direct import DirectStack
 from support.project import Project
 
@@ -49,3 +50,10 @@ def direct(sandbox):
 def new_project(sandbox, tmp_path_factory):
     """Makes a Pulumi project with an empty stack, for the real CLI."""
     return lambda **options: Project(sandbox, tmp_path_factory.mktemp("project"), **options)
+
+
+@pytest.fixture(scope="session")
+def installed_wheel(tmp_path_factory):
+    """An environment that has metalfleet from a wheel built here."""
+    folder = tmp_path_factory.mktemp("wheel")
+    return installing.install(installing.build_wheel(folder), folder)
