@@ -41,6 +41,8 @@ def rehearse(
     monitor = _Monitor(engine or (lambda declared: ("", {})))
 
     async def run() -> None:
+        # One failure reaches every output that depends on it, and asyncio would log each of them.
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
         mocks.set_mocks(monitor.mocks, "metalfleet", "rehearsal", preview, monitor=monitor)
         await stack.run_pulumi_func(program)
 
