@@ -18,6 +18,16 @@ IRONIC = "35.0"
 RANCHER = "2.15.0"
 # renovate: datasource=github-releases depName=loft-sh/vcluster extractVersion=^v(?<version>.+)$
 VCLUSTER = "0.36.1"
+# Inside the virtual cluster. It follows the chart's own default, and what Rancher supports.
+VCLUSTER_KUBERNETES = "v1.36.0"
+# By Harvester's minor version: the vcluster chart, Kubernetes and Rancher. From harvester/experimental-addons,
+# which has no manifest for 1.9; that row has the oldest Rancher that can manage it.
+VCLUSTER_ADDON = {
+    "1.7": ("v0.30.0", "v1.34.2", "2.13.1"),
+    "1.8": ("v0.30.0", "v1.35.4", "2.14.0"),
+    "1.9": ("v0.30.0", "v1.35.4", "2.15.0"),
+}
+VCLUSTER_ADDON_HARVESTER = "1.8"
 
 # renovate: datasource=helm depName=fleetconfig-controller registryUrl=https://open-cluster-management.io/helm-charts
 FLEETCONFIG_CONTROLLER = "0.3.5"

@@ -167,6 +167,15 @@ class Api:
                 break
         return items
 
+    def log(self, pod: Ref, *, lines: int, previous: bool = False) -> str:
+        """The end of the log of a pod's only container; empty if it cannot be had."""
+        params = {"tailLines": lines, "previous": previous}
+        try:
+            response = self._http.get(f"{self._path(pod)}/log", params=params, extensions=self._extensions)
+        except httpx2.TransportError:
+            return ""
+        return str(response.text) if response.is_success else ""
+
     def watch(self, kind: Kind) -> Iterator[tuple[str, Object]]:
         """`ADDED` for each existing object, then every change, until the server closes the stream."""
         if path := self._collection(kind, None):

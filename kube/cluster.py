@@ -13,7 +13,7 @@ from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.access import Access
-from metalfleet.kube.dynamic import After, Inputs, options
+from metalfleet.kube.dynamic import After, Inputs, options, path_of
 from metalfleet.kube.guard import consulted
 from metalfleet.kube.kubeconfig import is_inline
 from metalfleet.kube.object_set import ObjectSet, set_is_ready
@@ -179,6 +179,7 @@ class Cluster(pulumi.ComponentResource):
         triggers: Sequence[pulumi.Input[Any]] = (),
         on_delete: Probe | None = None,
         reread: bool = False,
+        recheck: Probe | None = None,
         timeout: int = _TIMEOUT,
         opts: pulumi.ResourceOptions | None = None,
     ) -> Wait:
@@ -189,8 +190,11 @@ class Cluster(pulumi.ComponentResource):
         :param what: Completes "waiting for ...".
         :param on_delete: A probe to satisfy before whatever the Wait comes after is deleted.
         :param reread: Let `pulumi refresh` update the findings.
+        :param recheck: A probe that changes nothing, asked once in every run. The Wait is repeated if it is
+            not satisfied, or finds something new. A digest of its findings is saved in clear.
         """
-        inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None, "reread": reread or None}
+        inputs: Inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None}
+        inputs |= {"reread": reread or None, "recheck": recheck and path_of(recheck)}
         opts = options(parent, [*after, self.access], opts)
         return Wait(name, probe, params or {}, on_delete, {**self.connection, **inputs}, opts)
 

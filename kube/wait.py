@@ -1,5 +1,6 @@
 """Waits for a signal from a cluster, and returns what a controller wrote."""
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,7 +11,8 @@ from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import Inputs, Provider, client, load, path_of
+from metalfleet.kube.dynamic import Inputs, Provider, client, known, load, path_of, resumed
+from metalfleet.kube.objects import present
 from metalfleet.kube.packing import pack, scrub, seal, unpack, unseal
 from metalfleet.kube.polling import Pending, until
 
@@ -62,6 +64,18 @@ class Wait(dynamic.Resource, module="metalfleet", name="Wait"):
 class WaitProvider(Provider):
     def reads_cluster(self, news: Inputs) -> bool:
         return False
+
+    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
+        if not news.get("recheck"):
+            return news
+        seen, failed = olds.get("seen"), False
+        if all(map(known, news.values())):
+            try:
+                found = _run(news["recheck"], news, 0)
+                seen = hashlib.sha256(json.dumps(_findings(found)).encode()).hexdigest() if found else None
+            except Failure:
+                failed = True
+        return resumed(olds, {**news, **present({"seen": seen})}, bool(olds) and failed)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         return _findings(_run(news["probe"], news, news["timeout"]))
