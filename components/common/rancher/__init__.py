@@ -1,0 +1,1 @@
+"""Rancher and what is inside it, managed through the Kubernetes API alone."""

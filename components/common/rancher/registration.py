@@ -1,0 +1,192 @@
+"""Puts Rancher's agent on a cluster and takes it off again.
+
+The registration URL holds a token that Rancher rotates. So each of these probes reads it afresh from
+Rancher's cluster, and it is never an input, an output or part of a message.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common import harvester
+from metalfleet.components.common.certificates import blocks
+from metalfleet.components.common.rancher import agent, kinds, web
+from metalfleet.kube.dynamic import client, refuse
+from metalfleet.kube.objects import (
+    CLUSTER_ROLE_BINDING,
+    NAMESPACE,
+    SECRET,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    secret_text,
+)
+from metalfleet.kube.packing import scrub
+from metalfleet.kube.polling import Pending
+from metalfleet.kube.rules import rollout
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+Params = Mapping[str, Any]
+
+_PLACEHOLDER = "{token}"
+_ADDED_CA = "metalfleet.io/added-ca"
+"""Annotation: what was added to `additional-ca`, and so may be taken out again."""
+_NAMESPACE_FINALIZER = "controller.cattle.io/namespace-auth"
+_CLUSTER_ID = "metalfleet.io/rancher-cluster"
+"""Annotation on the agent's namespace: the id under which the cluster was registered."""
+
+
+def may_register(api: "Api", params: Params) -> None:
+    rancher = client(params["rancher"])
+    uids = {dig(each.get(NAMESPACE.ref("kube-system")), "metadata", "uid") for each in (api, rancher)}
+    if len(uids) == 1:
+        raise Failure("refused: Rancher runs on this very cluster and knows it as `local`; do not import it")
+    server = harvester.imported_into(api)
+    if server and server.rstrip("/") != _url(rancher):
+        raise Failure(f"refused: the cluster is imported into {server}; remove it there first")
+
+
+def _url(rancher: "Api") -> str:
+    return kinds.setting(rancher, "server-url").rstrip("/")
+
+
+def register(api: "Api", params: Params) -> None:
+    rancher = client(params["rancher"])
+    record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
+    unmet = [name for name in ("Connected", "Ready") if condition(record, name).get("status") != "True"]
+    if not unmet and agent.server(api):
+        return
+    may_register(api, params)
+    url, token = _manifest_url(rancher, params["id"])
+    ca = kinds.setting(rancher, "cacerts")
+    try:
+        if params["harvester"]:
+            _tell_harvester(api, url, ca)
+        elif not (agent.server(api) and _registered_as(api) == params["id"]):
+            _apply_manifest(api, url, ca, params.get("address"))
+    except (Pending, Failure) as error:
+        raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), [url, token])) from None
+    if _registered_as(api) != params["id"]:
+        _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, params["id"])
+    said = "; ".join(filter(None, (condition(record, name).get("message") for name in unmet)))
+    raise Pending(
+        f"Rancher does not report it connected{f' ({said})' if said else ''}; its pods must resolve and reach "
+        f"{_url(rancher)}, so see the log of {agent.AGENT}"
+    )
+
+
+def _registered_as(api: "Api") -> Any:
+    return annotation(api.get(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)), _CLUSTER_ID)
+
+
+def _annotate(api: "Api", ref: Ref, key: str, value: str | None) -> None:
+    api.patch(ref, {"metadata": {"annotations": {key: value}}})
+
+
+def _manifest_url(rancher: "Api", id_: str) -> tuple[str, str]:
+    """The URL, and the token in it."""
+    status = dig(rancher.get(kinds.REGISTRATION_TOKEN.ref("default-token", id_)), "status", default={})
+    url, token = status.get("manifestUrl"), status.get("token")
+    if name := status.get("tokenSecretName"):
+        # The URL then holds a placeholder: https://github.com/rancher/rancher/issues/55924
+        token = secret_text(rancher.get(SECRET.ref(name, id_)), "token")
+    if not (url and token):
+        raise Pending("Rancher has not issued a registration token yet")
+    return url.replace(_PLACEHOLDER, token), token
+
+
+def _apply_manifest(api: "Api", url: str, ca: str, address: str | None) -> None:
+    if not (address or web.resolves(url)):
+        raise Failure(
+            "this machine must download the agent from Rancher, but cannot resolve Rancher's hostname"
+        )
+    try:
+        objects = [each for each in yaml.safe_load_all(web.download(url, ca, address)) if each]
+    except yaml.YAMLError:
+        objects = []
+    if not objects or not all(dig(each, "metadata", "name") for each in objects):
+        raise Failure("Rancher's URL does not serve the agent's manifest; check what stands in front of it")
+    for obj in objects:
+        # Rancher applies these itself from now on, so they belong to no set.
+        api.apply(obj, manager="metalfleet-import")
+
+
+def _tell_harvester(api: "Api", url: str, ca: str) -> None:
+    """Harvester downloads the manifest itself."""
+    if harvester.registration_url(api) != url:
+        refuse(harvester.upgrade_refusals(api))
+        _trust(api, ca)
+        # Where the setting is JSON, a bare URL is fetched with no TLS check. Before 1.7.2 it always is.
+        takes_json = dig(api.get(harvester.REGISTRATION), "default", default="").startswith("{")
+        value = json.dumps({"url": url, "insecureSkipTLSVerify": False}) if takes_json else url
+        api.patch(harvester.REGISTRATION, {"value": value})
+    _configured(api, harvester.REGISTRATION)
+
+
+def _configured(api: "Api", ref: Ref) -> None:
+    state = harvester.setting_state(api.get(ref) or {})
+    if not state.done:
+        raise Pending(f"Harvester's {ref} is {state.phase}{f': {state.message}' if state.message else ''}")
+
+
+def _trust(api: "Api", ca: str) -> None:
+    """Add Rancher's CA to the bundle that Harvester has, and wait until its server has restarted with it."""
+    if not ca:
+        return
+    setting = api.get(harvester.ADDITIONAL_CA) or {}
+    bundle = setting.get("value", "")
+    if missing := [text for key, text in blocks(ca).items() if key not in blocks(bundle)]:
+        added = "\n".join(missing)
+        _write_bundle(api, setting, f"{bundle.rstrip()}\n{added}\n".lstrip(), added)
+    _configured(api, harvester.ADDITIONAL_CA)
+    if (server := api.get(harvester.SERVER)) and not rollout(server).done:
+        raise Pending(f"{harvester.SERVER} is restarting to trust Rancher's CA")
+
+
+def _write_bundle(api: "Api", setting: Object, bundle: str, added: str | None) -> None:
+    api.patch(Ref.of(setting), {"value": bundle, "metadata": {"annotations": {_ADDED_CA: added}}})
+
+
+def deregister(api: "Api", params: Params) -> None:
+    """Remove what Rancher's own clean-up left. The manifest's namespace stays: Harvester needs it."""
+    rancher = client(params["rancher"])
+    if record := rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"])):
+        if dig(record, "metadata", "deletionTimestamp"):
+            raise Pending("Rancher is still removing the cluster")
+        return  # The import was adopted, and stays.
+    server = harvester.imported_into(api)
+    if server and (server.rstrip("/") != _url(rancher) or _registered_as(api) not in (None, params["id"])):
+        return  # It has been imported again since.
+    if params["harvester"]:
+        _untell_harvester(api)
+    api.delete(agent.AGENT)
+    api.delete(CLUSTER_ROLE_BINDING.ref("cattle-admin-binding"))
+    for secret in map(Ref.of, api.list(SECRET, kinds.SYSTEM_NAMESPACE, metadata_only=True)):
+        if secret.name.startswith(agent.CREDENTIALS_PREFIX):
+            api.delete(secret)
+    for namespace in api.list(NAMESPACE, metadata_only=True):
+        # Nothing is left to lift it: https://github.com/harvester/harvester/issues/8321
+        metadata = namespace["metadata"]
+        if _NAMESPACE_FINALIZER in metadata.get("finalizers", ()):
+            rest = [each for each in metadata["finalizers"] if each != _NAMESPACE_FINALIZER]
+            api.patch(Ref.of(namespace), {"metadata": {"finalizers": rest}})
+    _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, None)
+
+
+def _untell_harvester(api: "Api") -> None:
+    if harvester.registration_url(api):
+        refuse(harvester.upgrade_refusals(api))
+        api.patch(harvester.REGISTRATION, {"value": ""})
+    setting = api.get(harvester.ADDITIONAL_CA) or {}
+    if added := annotation(setting, _ADDED_CA):
+        bundle = setting.get("value", "")
+        for key in blocks(added).keys() & blocks(bundle).keys():
+            bundle = bundle.replace(blocks(bundle)[key], "")
+        _write_bundle(api, setting, f"{bundle.strip()}\n".lstrip(), None)

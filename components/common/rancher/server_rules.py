@@ -1,0 +1,172 @@
+"""Which changes to a Rancher server are safe."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import pulumi
+
+from metalfleet.components.common import harvester
+from metalfleet.components.common.certificates import blocks
+from metalfleet.components.common.rancher import releases
+from metalfleet.components.common.rancher.kinds import (
+    SERVER,
+    SYSTEM_NAMESPACE,
+    WEBHOOK,
+    registered_clusters,
+    setting,
+)
+from metalfleet.components.common.rancher.server_args import RancherServerArgs
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.guard import Guard, Settings
+from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, secret_text
+from metalfleet.kube.rules import Apply, Change, Rules
+from metalfleet.kube.upgrades import Versioned, numbers
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+_WEBHOOK_CONFIGURATIONS = [
+    Kind("admissionregistration.k8s.io/v1", f"{sort}WebhookConfiguration").ref("rancher.cattle.io")
+    for sort in ("Mutating", "Validating")
+]
+_RANCHERS_CLUSTER_API = ("cattle-capi-system", "cattle-provisioning-capi-system")
+_PUBLIC, _OWN = "a public CA", "Rancher's own CA"
+
+
+def guard_server(
+    name: str, args: RancherServerArgs, *, cluster: Cluster, parent: pulumi.Resource, after: After = ()
+) -> Guard:
+    """What a Rancher's installation must come after, by whichever route. `cluster` is where it runs."""
+    shape = args.plain(
+        "replicas", "features", "agent_tls_mode", "additional_ca", "proxy", "registry", "values"
+    )
+    settings = {
+        "url": args.url,
+        "version": args.chart_version,
+        "ca": _OWN if args.tls.source == "rancher" else _fingerprints(args.tls.ca or ""),
+        "turtles": args.features.get("turtles", True),
+        "adopt": args.adopt,
+        # A secret reads as asterisks here, so the digest says nothing of it.
+        "shape": hashlib.sha256(json.dumps(shape, default=str, sort_keys=True).encode()).hexdigest()[:12],
+    }
+    return Guard(
+        name,
+        parent=parent,
+        versions=[args.versioned()],
+        rule=server_changes,
+        settings=settings,
+        cluster=cluster,
+        after=after,
+    )
+
+
+def _fingerprints(bundle: str) -> str:
+    return (
+        " ".join(sorted(hashlib.sha256(key.encode()).hexdigest()[:12] for key in blocks(bundle))) or _PUBLIC
+    )
+
+
+def server_changes(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    if new is None:
+        if old and not old["adopt"]:
+            effect = "stops, with Fleet: nobody can log in or reach a cluster through it; its data stays"
+            yield Consequence(Level.DISRUPTIVE, effect, "Rancher")
+        return
+    if api and old is None:
+        yield from _unfit_cluster(new, api)
+    if api and (old is None or old["version"] != new["version"]):
+        yield from _kubernetes(new["version"], api)
+    yield from _stranded_agents(old, new, api)
+    if old and old["shape"] != new["shape"]:
+        yield Consequence(Level.DISRUPTIVE, "restarts; workloads on its clusters keep running", "Rancher")
+
+
+def _unfit_cluster(new: Settings, api: "Api") -> Iterator[Consequence]:
+    if harvester.is_harvester(api):
+        yield refusal(
+            str(SERVER), "is part of Harvester, which upgrades it; use rancherVcluster for a second one"
+        )
+        return
+    if dig(api.get(NAMESPACE.ref(SYSTEM_NAMESPACE)), "metadata", "deletionTimestamp"):
+        yield refusal(f"Namespace {SYSTEM_NAMESPACE}", "is being deleted; run again once it has gone")
+    for ref in () if api.get(WEBHOOK) else filter(api.get, _WEBHOOK_CONFIGURATIONS):
+        # https://github.com/rancher/rancher/issues/33988
+        yield refusal(str(ref), "is left from an earlier Rancher and would block this one; delete it")
+    if running := setting(api, "server-version").removeprefix("v"):
+        # Its data outlives an uninstall, so the rules of an upgrade hold for a new installation too.
+        yield from Versioned("version", new["version"], new["version"], one_minor=True).refusals(running)
+    controllers = api.list(DEPLOYMENT, labels="cluster.x-k8s.io/provider=cluster-api", metadata_only=True)
+    for found in map(Ref.of, controllers if new["turtles"] else ()):
+        if found.namespace not in _RANCHERS_CLUSTER_API:
+            # https://github.com/rancher/turtles/issues/1848
+            yield refusal(
+                str(found), "is a Cluster API that Rancher's own would fight; set `features.turtles: false`"
+            )
+
+
+def _kubernetes(version: str, api: "Api") -> Iterator[Consequence]:
+    supported, minor = (
+        releases.kubernetes_minors(version),
+        numbers(api.request("GET", "/version")["gitVersion"])[1],
+    )
+    if supported and minor not in supported:
+        fact = f"Rancher {version} supports Kubernetes 1.{supported[0]} to 1.{supported[-1]}, not 1.{minor}"
+        if minor > supported[-1]:
+            yield refusal("version", f"{fact}; use a later Rancher")
+        else:
+            yield Consequence(Level.NOTICE, f"{fact}; upgrade Kubernetes next", "version")
+
+
+def _stranded_agents(old: Settings | None, new: Settings, api: "Api | None") -> Iterator[Consequence]:
+    """An agent keeps the URL and CA that it was given: https://github.com/rancher/rancher/issues/50912"""
+    if old is None and api and (url := setting(api, "server-url")):
+        published = setting(api, "cacerts")
+        own = secret_text(api.get(SECRET.ref("tls-rancher", SYSTEM_NAMESPACE)), "tls.crt") or ""
+        ca = _fingerprints(published)
+        old = {"url": url.rstrip("/"), "ca": _OWN if published and ca == _fingerprints(own) else ca}
+    if old is None:
+        return
+    changed = {"hostname": f"agents dial {old['url']}"} if old["url"] != new["url"] else {}
+    if old["ca"] != new["ca"]:
+        changed["tls"] = "agents trust only the present CA"
+    clusters = registered_clusters(api) if api and changed else []
+    for subject, reason in changed.items():
+        if clusters:
+            yield refusal(
+                subject,
+                f"{reason}, so this would cut off {some(clusters)}; put it back, or remove them from Rancher first",
+            )
+        else:
+            effect = "changes for every browser and kubeconfig; it is refused once a cluster is registered"
+            yield Consequence(Level.DISRUPTIVE, effect, subject)
+
+
+class ServerSecretRules(Rules):
+    """For `server_secrets`. The setting `retained` keeps them for a Rancher that outlives the stack."""
+
+    def keeps(self, live: Object) -> bool:
+        return bool(self.settings.get("retained")) or super().keeps(live)
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            if change.secret_changed and "CATTLE_BOOTSTRAP_PASSWORD" in dig(
+                change.new[0], "stringData", default={}
+            ):
+                effect = (
+                    "a new proxy restarts Rancher; a new bootstrapPassword does not change admin's password"
+                )
+                yield Consequence(Level.NOTICE, effect, change.key)
+
+    def write(self, change: Change, apply: Apply) -> None:
+        live = change.of(SECRET).live
+        was, now = secret_text(live, "HTTP_PROXY"), dig(change.new[0], "stringData", "HTTP_PROXY")
+        super().write(change, apply)
+        if was and now and was != now:
+            # The environment is read only at start, and a digest on the pod would help to guess a login.
+            stamp = {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).isoformat()}
+            self.api.patch(SERVER, {"spec": {"template": {"metadata": {"annotations": stamp}}}})

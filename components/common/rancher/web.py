@@ -1,0 +1,47 @@
+"""The two requests that go to Rancher itself, with no login: `/ping` and an import manifest."""
+
+import socket
+import ssl
+from urllib.parse import urlsplit
+
+from metalfleet.kube.polling import Pending
+
+
+def _is_loopback(hostname: str) -> bool:
+    # RFC 6761 reserves `.localhost` and `.invalid`, but many resolvers pass them on to DNS.
+    return f".{hostname}".endswith(".localhost")
+
+
+def resolves(url: str) -> bool:
+    hostname = str(urlsplit(url).hostname)
+    try:
+        return _is_loopback(hostname) or (
+            not hostname.endswith(".invalid") and bool(socket.getaddrinfo(hostname, None))
+        )
+    except socket.gaierror:
+        return False
+
+
+def download(url: str, ca: str, address: str | None = None) -> str:
+    """The body, over TLS verified for the URL's hostname. Raises `Pending`, naming no more than the host."""
+    import httpx2
+
+    target = httpx2.URL(url)
+    host = target.netloc.decode()
+    address = address or ("127.0.0.1" if _is_loopback(target.host) else None)
+    try:
+        with httpx2.Client(
+            verify=ssl.create_default_context(cadata=ca or None), trust_env=not address
+        ) as client:
+            response = client.get(
+                target.copy_with(host=address or target.host),
+                headers={"Host": host},
+                extensions={"sni_hostname": target.host},
+                timeout=20,
+            )
+    except httpx2.TransportError as error:
+        hint = "check `tls.ca`" if "CERTIFICATE" in str(error) else "check its DNS record and the ingress"
+        raise Pending(f"https://{host} does not answer ({error or type(error).__name__}); {hint}") from None
+    if not response.is_success:
+        raise Pending(f"https://{host} answers {response.status_code} {response.reason_phrase}")
+    return response.text
