@@ -46,6 +46,11 @@ def github_release(repository: str, file: str) -> str:
 
 CERT_MANAGER = Chart("cert-manager", versions.CERT_MANAGER, "https://charts.jetstack.io")
 RANCHER = Chart("rancher", versions.RANCHER, "https://releases.rancher.com/server-charts/latest")
+CLUSTER_API_OPERATOR = Chart(
+    "cluster-api-operator",
+    versions.CLUSTER_API_OPERATOR,
+    "https://kubernetes-sigs.github.io/cluster-api-operator",
+)
 VCLUSTER = Chart("vcluster", versions.VCLUSTER, "https://charts.loft.sh")
 FLEETCONFIG_CONTROLLER = Chart(
     "fleetconfig-controller",

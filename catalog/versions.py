@@ -38,6 +38,28 @@ OCM_BUNDLE = "v1.3.1"
 CLUSTER_API = "v1.13.3"
 # renovate: datasource=github-releases depName=kubernetes-sigs/kind
 KIND = "v0.32.0"
+# renovate: datasource=docker depName=kindest/node
+KIND_NODE = "v1.35.5@sha256:ce977ae6d65918d0b58a5f8b5e940429c2ce42fa3a5619ec2bbc60b949c0ac95"
+# renovate: datasource=github-releases depName=kubernetes-sigs/cluster-api-operator extractVersion=^v(?<version>.+)$
+CLUSTER_API_OPERATOR = "0.28.0"
+# renovate: datasource=github-releases depName=rancher/rke2
+RKE2 = "v1.35.5+rke2r1"
+# renovate: datasource=github-releases depName=rancher/cluster-api-provider-rke2
+RKE2_PROVIDER = "v0.25.0"
+# renovate: datasource=github-releases depName=kubernetes-sigs/cluster-api-provider-aws
+AWS_PROVIDER = "v2.11.1"
+# renovate: datasource=github-releases depName=kubernetes-sigs/cluster-api-provider-vsphere
+VSPHERE_PROVIDER = "v1.16.1"
+# renovate: datasource=github-releases depName=rancher-sandbox/cluster-api-provider-harvester
+HARVESTER_PROVIDER = "v0.10.1"
+# renovate: datasource=github-releases depName=metal3-io/cluster-api-provider-metal3
+METAL3_PROVIDER = "v1.13.2"
+# renovate: datasource=github-releases depName=metal3-io/ip-address-manager
+METAL3_IPAM = "v1.13.2"
+# renovate: datasource=github-releases depName=kube-vip/kube-vip
+KUBE_VIP = "v0.9.2"
+# renovate: datasource=helm depName=aws-cloud-controller-manager registryUrl=https://kubernetes.github.io/cloud-provider-aws
+AWS_CLOUD_CONTROLLER_CHART = "0.0.8"
 
 # renovate: datasource=conda depName=conda-forge/pulumi-core
 PULUMI = "3.125.0"

@@ -15,6 +15,7 @@ COMMANDS = {
     "schema": "print the JSON Schema of a stack file",
     "inventory": "show, convert or probe the hosts in an inventory file",
     "sandbox": "start, stop or list local clusters to try metalfleet on",
+    "step": "run one step of `pulumi up`; only Pulumi calls this",
     "tools": "install the pinned programs that metalfleet runs",
 }
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from metalfleet.kube.cluster import Cluster as Cluster
     from metalfleet.kube.guard import Guard as Guard
     from metalfleet.kube.object_set import ObjectSet as ObjectSet
+    from metalfleet.kube.step import Step as Step
     from metalfleet.kube.wait import Wait as Wait
 
 _MODULES = {"Cluster": "cluster", "Guard": "guard", "ObjectSet": "object_set", "Step": "step", "Wait": "wait"}

@@ -12,7 +12,7 @@ from filelock import FileLock
 from metalfleet.catalog import tools
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.objects import NODE
-from metalfleet.sandbox import bundle, processes
+from metalfleet.sandbox import bundle, processes, programs
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import all_systems
@@ -37,9 +37,7 @@ class Sandbox:
         (self.folder / ".gitignore").write_text("*\n")
         for name in ("state", "pulumi"):
             (self.folder / name).mkdir(exist_ok=True)
-        plugins = self.folder / "pulumi" / "plugins"
-        if not plugins.is_symlink():
-            plugins.symlink_to(tools.plugin_folder())
+        programs.install(self.folder)
         bundle.write_all(self.bundle)
         exports = [f"export {key}={shlex.quote(value)}" for key, value in self._variables().items()]
         path = f'export PATH={shlex.quote(self._path())}:"$PATH"'
@@ -50,7 +48,9 @@ class Sandbox:
             raise Failure(f"{self.folder} holds files that are not a sandbox's; choose another folder")
 
     def _path(self) -> str:
-        return os.pathsep.join(map(str, (Path(sys.executable).parent, tools.bin_folder())))
+        return os.pathsep.join(
+            map(str, (self.folder / "bin", Path(sys.executable).parent, tools.bin_folder()))
+        )
 
     def _variables(self) -> dict[str, str]:
         return {

@@ -16,6 +16,7 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.dynamic import known
+from metalfleet.sandbox import command_plugin
 from metalfleet.stacks.rehearsal import Declared, rehearse
 from metalfleet.stacks.rendering import RELEASE
 from metalfleet.stacks.site import Site
@@ -121,6 +122,8 @@ class DirectStack:
             id_, outputs = created.id, created.outs
         elif declared.type == RELEASE:
             outputs = self._install(declared, inputs, upgrade=bool(old))
+        elif declared.type == command_plugin.TYPE:
+            outputs = self._command("update" if old else "create", inputs, old.outputs if old else {})
         self.state[declared.urn] = Saved(declared, id_, inputs, outputs)
         return id_, outputs
 
@@ -141,7 +144,12 @@ class DirectStack:
                 provider.delete(saved.id, dict(saved.outputs))
             elif saved.declared.type == RELEASE:
                 self._helm(saved.declared, "uninstall", saved.inputs["name"])
+            elif saved.declared.type == command_plugin.TYPE:
+                self._command("delete", saved.outputs, saved.outputs)
             del self.state[urn]
+
+    def _command(self, phase, inputs, previous):
+        return command_plugin.run(phase, inputs, previous, self.sandbox.environment())
 
     def _install(self, declared, inputs, *, upgrade):
         verb = ["upgrade"] if upgrade else ["install", "--replace", "--create-namespace"]

@@ -1,0 +1,122 @@
+"""Work that needs an outside program, as a pulumi-command resource.
+
+The command is `metalfleet step MODULE:FUNCTION`. The function's plan arrives on standard input, and the
+secrets in that plan through the environment. Users' state holds the function's path and the plan's keys.
+"""
+
+import base64
+import json
+import os
+import signal
+import textwrap
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pulumi
+from pulumi_command import local
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.dynamic import After, load, options, path_of
+from metalfleet.kube.packing import pack, scrub, seal, unpack
+from metalfleet.kube.workbench import Workbench
+
+Plan = Mapping[str, Any]
+Action = Callable[[Plan, Workbench], Mapping[str, str] | None]
+"""A function at the top level of its module. It must be safe to run twice, and to kill at any point."""
+
+# Pulumi activates the project's virtual environment for the program but not for plugins, and a full path
+# would tie the state to one checkout. `env -S` extends the path without a shell.
+INTERPRETER = ("env", "-S", "PATH=.venv/bin:${PATH} metalfleet step")
+_OWNER, _SECRETS = "METALFLEET_STEP_OWNER", "METALFLEET_STEP_SECRETS_"
+_CHUNK = 100_000
+"""Linux refuses a variable of 128 KiB."""
+_SHORTEST_SCRUBBED = 6
+"""Masking a user name such as `metal` would garble every message."""
+
+
+class Step(local.Command):
+    """Runs `create` once, and `delete` when the resource is deleted. No change ever runs either.
+
+    A Step with a `delete` saves each new plan for it. One without keeps its first plan, and so its result.
+
+    :param plan: Plain data. Any value in it may be a `SecretStr` or an `Output`.
+    :param owner: Steps of one owner share a `Workbench`, and never run at the same time on one machine.
+    :param timeout: Seconds after which the action is stopped.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        plan: Plan,
+        *,
+        owner: pulumi.Input[str],
+        timeout: int,
+        parent: pulumi.Resource,
+        create: Action | None = None,
+        delete: Action | None = None,
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        public, hidden = pack({"plan": plan, "timeout": timeout, "name": name})
+        variables = pulumi.Output.all(owner, seal({"plan": hidden})).apply(lambda both: _variables(*both))
+        own = pulumi.ResourceOptions(
+            additional_secret_outputs=["stdout"], ignore_changes=None if delete else ["stdin", "environment"]
+        )
+        super().__init__(
+            name,
+            interpreter=list(INTERPRETER),
+            create=create and path_of(create),
+            # Without an `update`, a changed plan would run `create` again.
+            update=create and path_of(nothing),
+            delete=delete and path_of(delete),
+            stdin=public,
+            environment=pulumi.Output.secret(variables),
+            logging=local.Logging.STDERR,
+            add_previous_output_in_env=False,
+            opts=pulumi.ResourceOptions.merge(options(parent, after, opts), own),
+        )
+
+    def secret(self, key: str) -> pulumi.Output[str]:
+        """A value that `create` returned."""
+        return pulumi.Output.secret(self.stdout.apply(lambda text: str(json.loads(text)[key])))
+
+
+def nothing(plan: Plan, bench: Workbench) -> None:
+    """The action of an update."""
+
+
+def _variables(owner: str, secrets: str) -> dict[str, str]:
+    packed = base64.b64encode(zlib.compress(secrets.encode())).decode()
+    return {_OWNER: owner} | {
+        f"{_SECRETS}{n:03}": part for n, part in enumerate(textwrap.wrap(packed, _CHUNK))
+    }
+
+
+def perform(action: str, stdin: str) -> str:
+    """Run an action in this process, and return its result as JSON."""
+    parts = [os.environ.pop(key) for key in sorted(os.environ) if key.startswith(_SECRETS)]
+    if not parts:
+        raise Failure("this command is for Pulumi to run; use `pulumi up`")
+    hidden = json.loads(zlib.decompress(base64.b64decode("".join(parts)))).get("plan", [])
+    given = unpack(stdin, hidden)
+
+    def time_is_up(*_: object) -> None:
+        raise TimeLimit
+
+    signal.signal(signal.SIGALRM, time_is_up)
+    signal.alarm(given["timeout"])
+    try:
+        with Workbench(os.environ[_OWNER]) as bench:
+            return json.dumps(load(action)(given["plan"], bench) or {})
+    except TimeLimit:
+        raise Failure(f"{given['name']} was stopped after {given['timeout']} s; run again to go on") from None
+    except Failure as failure:
+        telling = [each for each in hidden if len(str(each)) >= _SHORTEST_SCRUBBED]
+        raise Failure(scrub(str(failure), telling)) from None
+    finally:
+        signal.alarm(0)
+
+
+class TimeLimit(BaseException):
+    """Not an `Exception`, so that no retry swallows it."""

@@ -1,0 +1,111 @@
+"""A stand-in for the pulumi-command plugin, for machines that cannot download it. It has only `local.Command`."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from uuid import uuid4
+
+import grpc
+from google.protobuf import empty_pb2, json_format, struct_pb2
+from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
+
+from metalfleet.catalog import versions
+from metalfleet.catalog.failure import Failure
+
+TYPE = "command:local:Command"
+Properties = Mapping[str, Any]
+
+
+def run(
+    phase: str, inputs: Properties, previous: Properties, environment: Mapping[str, str]
+) -> dict[str, Any]:
+    """The outputs of `create`, `update` or `delete`, with upstream's awkward parts."""
+    command = inputs.get(phase) or (inputs.get("create") if phase == "update" else None)
+    if not command:
+        return {**inputs, "stdout": previous.get("stdout", ""), "stderr": previous.get("stderr", "")}
+    variables = {**environment, **inputs.get("environment", {})}
+    if inputs.get("addPreviousOutputInEnv", True):
+        streams = (stream for stream in ("stdout", "stderr") if previous.get(stream))
+        variables |= {f"PULUMI_COMMAND_{stream.upper()}": previous[stream] for stream in streams}
+    result = subprocess.run(
+        [*inputs.get("interpreter", ["/bin/sh", "-c"]), command],
+        input=inputs.get("stdin", ""),
+        env=variables,
+        cwd=inputs.get("dir"),
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        # Both streams are quoted, whatever `logging` says.
+        raise Failure(
+            f'exit status {result.returncode}: running "{command}":\n{result.stdout}{result.stderr}'
+        )
+    outputs = {"stdout": result.stdout.removesuffix("\n"), "stderr": result.stderr.removesuffix("\n")}
+    for stream, text in outputs.items():
+        if text and stream in inputs.get("logging", "stdoutAndStderr").lower():
+            print(text, file=sys.stderr, flush=True)
+    return {**inputs, **outputs}
+
+
+def _serve(
+    phase: str, inputs: struct_pb2.Struct, previous: struct_pb2.Struct, context: Any
+) -> struct_pb2.Struct:
+    outputs = struct_pb2.Struct()
+    try:
+        outputs.update(run(phase, *map(json_format.MessageToDict, (inputs, previous)), os.environ))  # type: ignore[call-arg]
+    except (Failure, OSError) as error:
+        context.abort(grpc.StatusCode.UNKNOWN, str(error))
+    return outputs
+
+
+def _configure(request: Any, context: Any) -> Any:
+    print(
+        "pulumi-command is not installed, so the sandbox's stand-in runs the steps",
+        file=sys.stderr,
+        flush=True,
+    )
+    return provider_pb2.ConfigureResponse()
+
+
+def _delete(request: Any, context: Any) -> Any:
+    _serve("delete", request.properties, request.properties, context)
+    return empty_pb2.Empty()
+
+
+_METHODS: dict[str, Callable[[Any, Any], Any]] = {
+    "GetPluginInfo": lambda request, _: plugin_pb2.PluginInfo(version=versions.COMMAND_PROVIDER[1:]),
+    "CheckConfig": lambda request, _: provider_pb2.CheckResponse(inputs=request.news),
+    "DiffConfig": lambda request, _: provider_pb2.DiffResponse(),
+    "Configure": _configure,
+    "Check": lambda request, _: provider_pb2.CheckResponse(inputs=request.news),
+    "Diff": lambda request, _: provider_pb2.DiffResponse(),
+    "Create": lambda request, context: provider_pb2.CreateResponse(
+        id=uuid4().hex, properties=_serve("create", request.properties, struct_pb2.Struct(), context)
+    ),
+    "Read": lambda request, _: provider_pb2.ReadResponse(
+        id=request.id, properties=request.properties, inputs=request.inputs
+    ),
+    "Update": lambda request, context: provider_pb2.UpdateResponse(
+        properties=_serve("update", request.news, request.olds, context)
+    ),
+    "Delete": _delete,
+    "Cancel": lambda request, _: empty_pb2.Empty(),
+}
+
+
+def main() -> None:
+    provider = provider_pb2_grpc.ResourceProviderServicer()
+    vars(provider).update(_METHODS)
+    server = grpc.server(ThreadPoolExecutor(8), options=[("grpc.max_receive_message_length", -1)])
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(provider, server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    print(port, flush=True)
+    server.wait_for_termination()
+
+
+if __name__ == "__main__":
+    main()
