@@ -13,6 +13,7 @@ import pulumi
 from pulumi import dynamic
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Consequence, Level, lines
 
 if TYPE_CHECKING:
@@ -95,7 +96,9 @@ class Provider(dynamic.ResourceProvider):
             api = client(news) if self.reads_cluster(news) else None
             news = self.prepare(_olds, news, api)
             found = list(self.consequences(_olds, news, api))
-            refuse(found)
+            if oversight.report(found, news.get("cluster")):
+                return dynamic.CheckResult(news, [])
+            refuse(oversight.limited(found))
         except Failure as failure:
             # Naming a property here would make the engine print its value, secret or not.
             return dynamic.CheckResult(news, [dynamic.CheckFailure("", str(failure))])
@@ -104,9 +107,11 @@ class Provider(dynamic.ResourceProvider):
         return dynamic.CheckResult(news, [])
 
     def create(self, props: Inputs) -> dynamic.CreateResult:
+        oversight.require_enforcement()
         return dynamic.CreateResult(uuid4().hex[:16], {**props, **self.apply({}, props)})
 
     def update(self, _id: str, _olds: Inputs, _news: Inputs) -> dynamic.UpdateResult:
+        oversight.require_enforcement()
         return dynamic.UpdateResult({**_news, **self.apply(_olds, _news)})
 
 

@@ -1,0 +1,54 @@
+"""How a caller outside Pulumi hears of consequences, and sets a limit to them.
+
+Providers run in processes of their own, so both travel in environment variables.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.consequence import Consequence, Level, refusal
+
+REPORT_TO = "METALFLEET_REPORT_TO"
+"""For previews: a file that takes every consequence. A refusal then fails nothing, so that all are found."""
+STOP_AT = "METALFLEET_STOP_AT"
+"""The name of a level from which consequences are refused."""
+
+Located = tuple[Consequence, str | None]
+"""With the name of the cluster, where the resource has one."""
+
+_writing = threading.Lock()
+
+
+def report(consequences: Iterable[Consequence], cluster: str | None) -> bool:
+    """Hand them to whoever asked; False if nobody did."""
+    if not (file := os.environ.get(REPORT_TO)):
+        return False
+    with _writing, Path(file).open("a", encoding="utf-8") as stream:
+        stream.writelines(json.dumps([*each, cluster]) + "\n" for each in consequences)
+    return True
+
+
+def reported(file: Path) -> list[Located]:
+    rows = map(json.loads, file.read_text(encoding="utf-8").splitlines() if file.exists() else ())
+    return [(Consequence(Level(level), effect, subject), cluster) for level, effect, subject, cluster in rows]
+
+
+def limited(consequences: Iterable[Consequence]) -> Iterator[Consequence]:
+    """The same, with a refusal in place of each that is past the limit."""
+    limit = Level[os.environ.get(STOP_AT) or Level.REFUSED.name]
+    for each in consequences:
+        past = limit <= each.level < Level.REFUSED
+        yield (
+            refusal(each.subject, f"{each.effect}, but this run stops at {limit.name.lower()}")
+            if past
+            else each
+        )
+
+
+def require_enforcement() -> None:
+    if os.environ.get(REPORT_TO):
+        raise Failure(f"{REPORT_TO} is for previews, since it turns refusals off; unset it")
