@@ -52,6 +52,10 @@ CLUSTER_API_OPERATOR = Chart(
     "https://kubernetes-sigs.github.io/cluster-api-operator",
 )
 VCLUSTER = Chart("vcluster", versions.VCLUSTER, "https://charts.loft.sh")
+HARVESTER_UI_EXTENSION = Chart(
+    "harvester", versions.HARVESTER_UI_EXTENSION, "https://harvester.github.io/harvester-ui-extension"
+)
+HARVESTER_ISO = "https://releases.rancher.com/harvester/{version}/harvester-{version}-amd64.iso"
 FLEETCONFIG_CONTROLLER = Chart(
     "fleetconfig-controller",
     versions.FLEETCONFIG_CONTROLLER,

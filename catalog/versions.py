@@ -29,6 +29,11 @@ VCLUSTER_ADDON = {
 }
 VCLUSTER_ADDON_HARVESTER = "1.8"
 
+# renovate: datasource=github-releases depName=harvester/harvester
+HARVESTER = "v1.8.2"
+# renovate: datasource=helm depName=harvester registryUrl=https://harvester.github.io/harvester-ui-extension
+HARVESTER_UI_EXTENSION = "1.8.2"
+
 # renovate: datasource=helm depName=fleetconfig-controller registryUrl=https://open-cluster-management.io/helm-charts
 FLEETCONFIG_CONTROLLER = "0.3.5"
 # renovate: datasource=github-releases depName=open-cluster-management-io/ocm
