@@ -40,6 +40,10 @@ class AccessProvider(Provider):
             )
         return present({**news, "uid": found})
 
+    def create(self, props: Inputs) -> dynamic.CreateResult:
+        created = super().create(props)
+        return dynamic.CreateResult(props.get("token") or created.id, created.outs)
+
     def delete(self, _id: str, _props: Inputs) -> None:
         # Every set in Pulumi's state has gone by now. A ledger that is left belongs to a failed create.
         api = client(_props)

@@ -41,6 +41,8 @@ class Cluster(pulumi.ComponentResource):
     :param context: Needed when the kubeconfig has several.
     :param sources: Where charts and manifests for this cluster come from; by default, upstream.
     :param uid: The UID of `kube-system`. Set it to accept that the cluster was rebuilt.
+    :param owner: A fixed token to mark what the stack owns there, in place of a random one. It is for a
+        cluster whose content outlives the stack's state, and is taken up again when it is declared anew.
     :param after: What must be done before the cluster can be used.
     """
 
@@ -52,6 +54,7 @@ class Cluster(pulumi.ComponentResource):
         context: str | None = None,
         sources: Sources | None = None,
         uid: str | None = None,
+        owner: str | None = None,
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
@@ -65,7 +68,8 @@ class Cluster(pulumi.ComponentResource):
         else:
             self.kubeconfig = pulumi.Output.secret(as_inputs(kubeconfig))
         self.connection: Inputs = {"cluster": name, "kubeconfig": self.kubeconfig, "context": context}
-        self.access = Access(name, {**self.connection, "uid": uid}, options(self, after))
+        self.access = Access(name, {**self.connection, "uid": uid, "token": owner}, options(self, after))
+        self._owner = self.access.urn.apply(lambda _: owner) if owner else self.access.id
         self._declared: dict[str, tuple[str, type[Rules]]] = {}
         self._shared: dict[str, tuple[Any, Any]] = {}
         self.register_outputs({})
@@ -150,7 +154,7 @@ class Cluster(pulumi.ComponentResource):
             grouped,
             rules,
             {**(settings or {}), **{key: value for key, value in policy.items() if value}},
-            {**self.connection, "owner": self.access.id, "elsewhere": pulumi.Output.from_input(elsewhere())},
+            {**self.connection, "owner": self._owner, "elsewhere": pulumi.Output.from_input(elsewhere())},
             options(parent, after, opts),
         )
         if wait and any(obj["kind"] in rules.awaited for objects in grouped.values() for obj in objects):
@@ -225,6 +229,7 @@ class Cluster(pulumi.ComponentResource):
         self.once(f"Helm release {namespace}/{name}", object(), lambda: None)
         location, repository = self.sources.chart(chart.at(version.value))
         target = {**self.connection, "release": name, "namespace": namespace}
+        target["owner"] = self._owner
         wanted = json.dumps(version._asdict(), sort_keys=True)
         claim = Claim(
             title,
@@ -253,7 +258,6 @@ class Cluster(pulumi.ComponentResource):
             opts=pulumi.ResourceOptions.merge(options(parent, [*after, claim], opts), own),
         )
         outcome = {
-            "owner": self.access.id,
             "revision": release.status.apply(lambda status: status and status.revision),
             "adopted": claim.adopted,
             "retained": retained,

@@ -55,6 +55,10 @@ def _is_unfinished(records: Sequence[Record]) -> bool:
     return bool(records) and not (_is_finished(records[-1]) and records[-1].status == "deployed")
 
 
+def _is_ours(records: Sequence[Record], inputs: Inputs) -> bool:
+    return any(label(record.secret, OWNER) == inputs["owner"] for record in records)
+
+
 def _version(inputs: Inputs) -> Versioned:
     return Versioned(**json.loads(inputs["version"]))
 
@@ -68,7 +72,7 @@ class ClaimProvider(Provider):
             return
         subject, version = f"Helm release {news['namespace']}/{news['release']}", _version(news)
         records = _history(api, news)
-        if records and not olds:
+        if records and not olds and not _is_ours(records, news):
             if any(label(record.secret, OWNER) for record in records):
                 yield refusal(
                     subject,
@@ -98,7 +102,7 @@ class ClaimProvider(Provider):
             records[-1].rewrite(api, {"info": {"status": "failed"}})
         count = int(news.get("resumed", 0))
         return {
-            "adopted": olds.get("adopted", bool(records)),
+            "adopted": olds.get("adopted", bool(records) and not _is_ours(records, news)),
             "description": f"Applied by metalfleet{f' (resumed {count})' if count else ''}",
         }
 

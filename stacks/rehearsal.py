@@ -28,6 +28,8 @@ class Declared:
     protect: bool
     retain_on_delete: bool
     ignore_changes: tuple[str, ...]
+    deleted_with: str = ""
+    """The URN of a resource whose deletion makes Pulumi drop this one from state and do nothing else."""
 
 
 Engine = Callable[[Declared], tuple[str, Inputs]]
@@ -44,7 +46,14 @@ def rehearse(
         # One failure reaches every output that depends on it, and asyncio would log each of them.
         asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
         mocks.set_mocks(monitor.mocks, "metalfleet", "rehearsal", preview, monitor=monitor)
-        await stack.run_pulumi_func(program)
+        try:
+            await stack.run_pulumi_func(program)
+        finally:
+            # Cancelled outputs start more tasks, which would otherwise be finalised during a later run.
+            while left := asyncio.all_tasks() - {asyncio.current_task()}:
+                for task in left:
+                    task.cancel()
+                await asyncio.gather(*left, return_exceptions=True)
 
     try:
         # Pulumi keeps its runtime in context variables, so an empty context is a fresh runtime.
@@ -75,6 +84,7 @@ class _Monitor(mocks.MockMonitor):
             request.protect,
             request.retainOnDelete,
             tuple(request.ignoreChanges),
+            request.deletedWith,
         )
         id_, outputs = self.engine(declared) if request.custom else ("", {})
         self.declared.append(declared)

@@ -138,7 +138,7 @@ class DirectStack:
             changed[saved.declared.name] = "delete"
             if preview:
                 continue
-            if saved.declared.retain_on_delete:
+            if saved.declared.retain_on_delete or saved.declared.deleted_with in urns:
                 pass
             elif provider := _provider(saved.inputs):
                 provider.delete(saved.id, dict(saved.outputs))
