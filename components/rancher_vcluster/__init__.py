@@ -1,0 +1,1 @@
+"""Rancher in a virtual cluster, on Harvester or on any other cluster."""

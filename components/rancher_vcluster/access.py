@@ -1,0 +1,107 @@
+"""Reaches the virtual cluster's API from outside: by a port of the host, never through Rancher."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.rancher_vcluster.host import vip
+from metalfleet.components.rancher_vcluster.kinds import RELEASE, VOLUME_CLAIM
+from metalfleet.components.rancher_vcluster.volume import RAN
+from metalfleet.kube import kubeconfig
+from metalfleet.kube.objects import (
+    DEPLOYMENT,
+    NAMESPACE,
+    NODE,
+    POD,
+    SECRET,
+    SERVICE,
+    STATEFUL_SET,
+    Object,
+    condition,
+    dig,
+    secret_text,
+)
+from metalfleet.kube.polling import Pending
+from metalfleet.kube.rules import rollout
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+_CERTIFIED_NAME = "localhost"
+"""vcluster's serving certificate always covers this name, and no address of the host but its own node's."""
+_NODES_TRIED = 3
+
+
+def credentials(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
+    """A kubeconfig that has been seen to work from here."""
+    from metalfleet.kube.api import Api
+
+    namespace = params["namespace"]
+    _is_running(api, namespace)
+    exported = secret_text(api.get(SECRET.ref(f"vc-{RELEASE}", namespace)), "config")
+    service = api.get(SERVICE.ref(RELEASE, namespace))
+    if not (exported and service):
+        raise Pending("the control plane has not exported its kubeconfig")
+    cluster, user = kubeconfig.select(exported, None)
+    trust = {
+        "certificate-authority-data": cluster["certificate-authority-data"],
+        "tls-server-name": _CERTIFIED_NAME,
+    }
+    failures = []
+    for host, port in dict.fromkeys(_endpoints(api, service, params.get("address"))):
+        entry = {"server": f"https://{f'[{host}]' if ':' in host else host}:{port}", **trust}
+        inner = Api(entry, user)
+        inner.patience = 0
+        try:
+            inner.get(NAMESPACE.ref("kube-system"))
+        except Failure as failure:
+            failures.append(str(failure).partition(";")[0])
+        else:
+            return {"kubeconfig": SecretStr(yaml.safe_dump(kubeconfig.single(entry, user, name=RELEASE)))}
+    raise Pending(f"{'; '.join(failures)}; open that port, or set vcluster.apiAddress and vcluster.nodePort")
+
+
+def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
+    """Once it answers, note on the volume what wrote to it: that outlives this stack's state."""
+    credentials(api, params)
+    note = {"metadata": {"annotations": {RAN: json.dumps(params["runs"], sort_keys=True)}}}
+    api.patch(VOLUME_CLAIM.ref(params["volume"], params["namespace"]), note)
+
+
+def _endpoints(api: "Api", service: Object, address: str | None) -> Iterator[tuple[str, int]]:
+    """Those that outlast a node come first."""
+    port = next(each for each in service["spec"]["ports"] if each["name"] == "https")
+    if address := address or vip(api):
+        yield address, port["nodePort"]
+        return
+    yield str(urlsplit(api.server).hostname), port["nodePort"]
+    nodes = [node for node in api.list(NODE) if condition(node, "Ready").get("status") == "True"]
+    for node in nodes[:_NODES_TRIED]:
+        for each in dig(node, "status", "addresses", default=[]):
+            if each["type"] in ("ExternalIP", "InternalIP"):
+                yield each["address"], port["nodePort"]
+
+
+def _is_running(api: "Api", namespace: str) -> None:
+    # With its data in etcd, the control plane is a Deployment.
+    workload = api.get(STATEFUL_SET.ref(RELEASE, namespace)) or api.get(DEPLOYMENT.ref(RELEASE, namespace))
+    if workload is None:
+        raise Pending(f"there is no control plane in namespace {namespace}")
+    if not rollout(workload).done:
+        pods = api.list(POD, namespace, labels=f"app=vcluster,release={RELEASE}")
+        raise Pending("; ".join(["the control plane is starting", *filter(None, map(_trouble, pods))]))
+
+
+def _trouble(pod: Object) -> str:
+    """Why a pod does not run, in the scheduler's or the kubelet's words."""
+    reasons = [condition(pod, "PodScheduled").get("message")]
+    for part in ("initContainerStatuses", "containerStatuses"):
+        for each in dig(pod, "status", part, default=[]):
+            waiting = dig(each, "state", "waiting", default={})
+            reasons += [waiting.get("message"), dig(each, "lastState", "terminated", "reason")]
+    return ", ".join(filter(None, reasons))

@@ -1,0 +1,152 @@
+"""Harvester's `rancher-vcluster` Addon: writing it, following it, and getting it out of a failure."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from metalfleet.catalog.artifacts import Chart
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.rancher_vcluster.kinds import ADDON, HELM_CHART, JOB_PODS, RELEASE
+from metalfleet.components.rancher_vcluster.volume import inner_losses
+from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.dynamic import refuse, say
+from metalfleet.kube.objects import POD, Object, Ref, condition, dig, is_true
+from metalfleet.kube.polling import Pending, until
+from metalfleet.kube.rules import Apply, Change, Rules
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+_ADDON, _HELM_CHART = ADDON.ref(RELEASE, RELEASE), HELM_CHART.ref(RELEASE, RELEASE)
+_BUSY = "an existing operation is in progress"
+"""The words with which Harvester's webhook refuses any edit until the last one is done."""
+
+
+def addon_object(chart: Chart, values: Mapping[str, Any], *, enabled: bool) -> Object:
+    spec = {
+        "enabled": enabled,
+        "repo": chart.source,
+        "chart": chart.name,
+        "version": chart.version,
+        # Harvester compares the text, and restarts the control plane if it differs; so keys are sorted.
+        "valuesContent": yaml.safe_dump(dict(values)),
+    }
+    # Without the label, Harvester refuses to delete it.
+    return ADDON.new(RELEASE, RELEASE, labels={"addon.harvesterhci.io/experimental": "true"}, spec=spec)
+
+
+class AddonRules(Rules):
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        if not self.online or not any(change.new and not change.live for change in changes):
+            return
+        for other in self.api.list(ADDON):
+            if other["spec"]["chart"] == changes[0].new[0]["spec"]["chart"]:
+                yield refusal(
+                    str(Ref.of(other)), "has the same chart, and Harvester allows one; use `route: chart`"
+                )
+        if self.api.get(_HELM_CHART):
+            yield refusal(str(_HELM_CHART), "exists already, and the addon would wait for it; delete it")
+
+    def write(self, change: Change, apply: Apply) -> None:
+        [addon] = change.new
+        _when_idle(self.api, self.settings["timeout"], lambda: apply(addon, self.api.get(_ADDON)))
+
+    def before_delete(self, changes: Sequence[Change]) -> None:
+        """Deleting an enabled Addon leaves the uninstall to run unseen, after it has gone."""
+        if changes:
+            _disable(self.api, {}, self.settings["timeout"])
+
+
+def _when_idle(api: "Api", timeout: float, edit: Callable[[], Any]) -> None:
+    from metalfleet.kube.api import ApiError
+
+    def attempt() -> None:
+        if is_true(addon := api.get(_ADDON), "InProgress"):
+            raise Pending(f"it is at {dig(addon, 'status', 'status')}")
+        try:
+            edit()
+        except ApiError as error:
+            if _BUSY in str(error):
+                raise Pending(_BUSY) from None
+            raise
+
+    until("the addon to accept an edit", timeout, attempt)
+
+
+def _disable(api: "Api", spec: Mapping[str, Any], timeout: float) -> None:
+    _when_idle(api, timeout, lambda: api.patch(_ADDON, {"spec": {**spec, "enabled": False}}))
+    until("the addon to be disabled", timeout, lambda: _is_disabled(api))
+
+
+def _is_disabled(api: "Api") -> None:
+    addon = api.get(_ADDON)
+    status = dig(addon, "status", "status", default="")
+    if api.get(_HELM_CHART) or status not in ("", "AddonDisabled") or is_true(addon, "InProgress"):
+        raise Pending(f"it is at {status}")
+
+
+def _is_stuck(addon: Object | None) -> bool:
+    return is_true(addon, "OperationFailed")
+
+
+def is_as_declared(api: "Api", params: Mapping[str, Any]) -> None:
+    """Harvester's status has no generation and can be that of the last edit, so the HelmChart is read too."""
+    spec, addon = params["spec"], api.get(_ADDON)
+    if addon is None:
+        raise Failure(f"{_ADDON} was deleted by hand; run `pulumi up --refresh` to bring it back")
+    if not spec["enabled"]:
+        _is_disabled(api)
+        return
+    chart, status = api.get(_HELM_CHART), dig(addon, "status", "status")
+    if any(dig(chart, "spec", key) != spec[key] for key in ("repo", "version", "valuesContent")):
+        raise Pending("Harvester has not taken up the settings")
+    if status != "AddonDeploySuccessful" or not is_true(addon, "Completed") or is_true(addon, "InProgress"):
+        raise Pending(f"it is at {status}")
+
+
+def converge(api: "Api", params: Mapping[str, Any]) -> None:
+    """Wait for the Addon. One that has failed ignores edits, so it is disabled and enabled again, once."""
+    spec, timeout = params["spec"], params["timeout"]
+    if not spec["enabled"]:
+        _disable(api, spec, timeout)
+        return
+    addon = api.get(_ADDON)
+    if _is_stuck(addon):
+        refuse(recovery(api, may_delete=params["deleteOnRemoval"]))
+        say("the addon has failed; disabling and enabling it, which keeps Rancher's data")
+        _disable(api, spec, timeout)
+    if addon and (_is_stuck(addon) or addon["spec"] != {**addon["spec"], **spec}):
+        _when_idle(api, timeout, lambda: api.patch(_ADDON, {"spec": spec}))
+    log = ""
+
+    def deployed() -> None:
+        nonlocal log
+        # The pod is deleted with its last attempt, and Harvester reports only the Job's name.
+        log = _job_log(api) or log
+        if _is_stuck(live := api.get(_ADDON)):
+            raise Failure(
+                f"the addon failed: {condition(live, 'OperationFailed').get('message')}\n"
+                f"{log or 'Its log has gone with the pod.'}\n"
+                "Mend the cause and run `pulumi up` again. Until then, Harvester cannot be upgraded"
+            )
+        is_as_declared(api, params)
+
+    until("the addon", timeout, deployed)
+
+
+def _job_log(api: "Api") -> str:
+    for pod in api.list(POD, RELEASE, labels=JOB_PODS):
+        restarted = any(each["restartCount"] for each in dig(pod, "status", "containerStatuses", default=[]))
+        lines = api.log(Ref.of(pod), lines=40, previous=restarted).splitlines()
+        # The script traces its own commands, each after a plus sign.
+        if said := [line for line in lines if line.strip() and not line.startswith("+")]:
+            return "\n".join(said[-10:])
+    return ""
+
+
+def recovery(api: "Api", *, may_delete: bool) -> Iterator[Consequence]:
+    """What `converge` will do to an Addon that has failed."""
+    if _is_stuck(api.get(_ADDON)):
+        yield Consequence(Level.DISRUPTIVE, "has failed, so it is reinstalled with its data", str(_ADDON))
+        yield from inner_losses(api, RELEASE, may_delete=may_delete)

@@ -1,0 +1,228 @@
+"""The `RancherVcluster` component."""
+
+from typing import Any
+
+import pulumi
+
+from metalfleet.catalog import artifacts
+from metalfleet.components.common.rancher.handle import Managed, Rancher
+from metalfleet.components.common.rancher.imports import import_cluster
+from metalfleet.components.common.rancher.kinds import cluster_id
+from metalfleet.components.common.rancher.server import install_rancher
+from metalfleet.components.rancher_vcluster import access, addon, changes, host, volume
+from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
+from metalfleet.components.rancher_vcluster.kinds import RELEASE
+from metalfleet.components.rancher_vcluster.values import vcluster_values
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.guard import Guard
+from metalfleet.kube.objects import NAMESPACE, present
+from metalfleet.kube.wait import Wait
+
+_IF_EXISTS = "it may hold another Rancher; remove it or, if metalfleet made it, set `adopt: true`"
+
+
+class RancherVcluster(pulumi.ComponentResource):
+    """Rancher in a virtual cluster that runs on `cluster`.
+
+    Both routes install only the virtual cluster. Rancher goes in through that cluster's own API.
+
+    :param after: What must be done before anything is installed.
+    """
+
+    rancher: Rancher | None = None
+    """None while it is disabled."""
+    harvester: Managed | None = None
+    """The host, if it is imported."""
+
+    def __init__(
+        self,
+        name: str,
+        args: RancherVclusterArgs,
+        *,
+        cluster: Cluster,
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("metalfleet:index:RancherVcluster", name, None, opts)
+        self._title, self._args, self._host = name, args, cluster
+        self.clusters: dict[str, Cluster] = {}
+        self.outputs: dict[str, Any] = {"enabled": args.enabled}
+        guard = Guard(
+            name,
+            parent=self,
+            frozen={"route": args.route, "vcluster.namespace": args.vcluster.namespace},
+            rule=changes.changes,
+            settings=changes.summary(args),
+            cluster=cluster,
+            after=after,
+        )
+        before = [guard, self._volume(guard)]
+        installed = self._addon(before) if args.route == "addon" else self._chart(before)
+        if installed and args.enabled:
+            self._rancher(guard, *installed)
+        self.register_outputs(self.outputs)
+
+    def _volume(self, guard: Guard) -> pulumi.Resource:
+        vcluster, storage = self._args.vcluster, self._args.storage
+        claim = volume.claim(vcluster.namespace, vcluster.backing_store, storage.size_gib, storage.class_name)
+        return self._host.objects(
+            f"{self._title}-volume",
+            [NAMESPACE.new(vcluster.namespace), claim],
+            parent=self,
+            after=[guard],
+            rules=volume.VolumeRules,
+            settings={"deleteOnRemoval": storage.delete_on_removal},
+            adopt=self._args.adopt,
+            if_exists=_IF_EXISTS,
+        )
+
+    def _chart(self, after: After) -> tuple[pulumi.Resource, pulumi.Output[Any]] | None:
+        """What to come after, and a value that changes with each installation."""
+        args = self._args
+        if not args.enabled:
+            return None
+        release = self._host.release(
+            RELEASE,
+            artifacts.VCLUSTER.at(source=args.vcluster.repository),
+            vcluster_values(args),
+            namespace=args.vcluster.namespace,
+            version=args.vcluster_version,
+            parent=self,
+            after=after,
+            adopt=args.adopt,
+            if_exists=_IF_EXISTS,
+            timeout=args.timeout,
+        )
+        return release, release.revision
+
+    def _addon(self, after: After) -> tuple[pulumi.Resource, pulumi.Output[Any]]:
+        args = self._args
+        chart = artifacts.VCLUSTER.at(args.vcluster_version.value, args.vcluster.repository)
+        declared = addon.addon_object(chart, vcluster_values(args), enabled=args.enabled)
+        written = self._host.objects(
+            f"{self._title}-addon",
+            [declared],
+            parent=self,
+            after=after,
+            rules=addon.AddonRules,
+            adopt=args.adopt,
+            if_exists=_IF_EXISTS,
+            timeout=args.timeout,
+        )
+        deployed = self._host.wait(
+            f"{self._title}-addon-deployed",
+            addon.converge,
+            {
+                "spec": declared["spec"],
+                "timeout": args.timeout,
+                "deleteOnRemoval": args.storage.delete_on_removal,
+            },
+            what="the addon",
+            parent=self,
+            after=[written],
+            triggers=[written.applied],
+            recheck=addon.is_as_declared,
+            timeout=args.timeout,
+        )
+        return deployed, written.applied
+
+    def _virtual_cluster(self, after: After, revision: pulumi.Output[Any]) -> tuple[Cluster, Wait]:
+        name, args = self._title, self._args
+        where = present({"namespace": args.vcluster.namespace, "address": args.vcluster.api_address})
+        what = "the virtual cluster's API"
+        running = self._host.wait(
+            f"{name}-running",
+            access.is_ready,
+            {**where, "runs": changes.runs(args), "volume": volume.CLAIM_NAMES[args.vcluster.backing_store]},
+            what=what,
+            parent=self,
+            after=after,
+            triggers=[revision],
+            timeout=args.timeout,
+        )
+        # Known throughout an upgrade, and unknown while the API is down, so that a preview can mend that.
+        login = self._host.wait(
+            f"{name}-kubeconfig",
+            access.credentials,
+            where,
+            what=what,
+            parent=self,
+            after=[running],
+            recheck=access.credentials,
+            timeout=args.timeout,
+        )
+
+        def kept(child: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult:
+            """What is inside is Rancher's data. It must not be taken apart when the whole is stopped."""
+            opts = pulumi.ResourceOptions.merge(child.opts, pulumi.ResourceOptions(deleted_with=login))
+            return pulumi.ResourceTransformationResult(child.props, opts)
+
+        cluster = Cluster(
+            name,
+            kubeconfig=login.secret("kubeconfig"),
+            sources=self._host.sources,
+            owner="vcluster",
+            after=[login],
+            opts=pulumi.ResourceOptions(parent=self, transformations=[kept]),
+        )
+        return cluster, running
+
+    def _rancher(self, guard: Guard, installed: pulumi.Resource, revision: pulumi.Output[Any]) -> None:
+        name, args = self._title, self._args
+        inner, running = self._virtual_cluster([guard, installed], revision)
+        address: pulumi.Input[str] | None = args.ingress_address if args.split_dns else None
+        if args.split_dns and address is None:
+            address = self._host.wait(
+                f"{name}-vip",
+                host.read_vip,
+                what="the VIP",
+                parent=self,
+                after=[guard],
+                recheck=host.read_vip,
+            ).value("vip")
+        self.rancher = install_rancher(
+            f"{name}-rancher",
+            args.model_copy(update={"adopt": False}),
+            cluster=inner,
+            parent=inner,
+            after=[guard],
+            address=address,
+        )
+        self.clusters[name] = inner
+        self.outputs |= {"url": self.rancher.url, "ca": self.rancher.ca, "kubeconfig": inner.kubeconfig}
+        agent = self._import(self.rancher, [guard, running]) if args.import_harvester else None
+        Guard(
+            f"{name}-removal",
+            parent=self,
+            rule=changes.removal,
+            settings={
+                "namespace": args.vcluster.namespace,
+                "deleteOnRemoval": args.storage.delete_on_removal,
+            },
+            cluster=self._host,
+            after=[running, agent],
+        )
+
+    def _import(self, rancher: Rancher, after: After) -> Wait:
+        agent = self._host.wait(
+            f"{self._title}-withdrawal",
+            host.nothing,
+            {"id": cluster_id(self._host.name)},
+            what="Rancher's agent to leave the host",
+            parent=self,
+            after=after,
+            on_delete=host.withdraw,
+        )
+        self.harvester = import_cluster(
+            f"{self._title}-host",
+            rancher=rancher,
+            cluster=self._host,
+            harvester=True,
+            parent=rancher.cluster,
+            after=[agent],
+            adopt=self._args.adopt,
+            timeout=self._args.timeout,
+        )
+        self.outputs["harvesterId"] = self.harvester.id
+        return agent

@@ -1,0 +1,84 @@
+"""`metalfleet:rancherVcluster`"""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Self
+
+import pulumi
+from pydantic import SecretStr
+
+from metalfleet.catalog import versions
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import Name
+from metalfleet.components.common.model import Problem
+from metalfleet.components.rancher_vcluster import host
+from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
+from metalfleet.components.rancher_vcluster.component import RancherVcluster
+from metalfleet.kube.dynamic import client
+from metalfleet.stacks.entry import Entry, Link
+
+if TYPE_CHECKING:
+    from metalfleet.stacks.environment import Environment
+    from metalfleet.stacks.site import Site
+
+
+class RancherVclusterEntry(RancherVclusterArgs, Entry):
+    """Rancher in a virtual cluster. Other components can name that cluster by this one's name."""
+
+    key = "rancherVcluster"
+
+    name: Name = "rancher-vcluster"
+    cluster: Name | None = None
+    """The host. It may be left out when the stack has one cluster."""
+
+    def uses(self) -> Mapping[str, str | None]:
+        return {"cluster": self.cluster}
+
+    def provides(self) -> list[str]:
+        return [self.name]
+
+    def links(self, environment: "Environment") -> Iterator[Link]:
+        yield Link("runs Rancher in" if self.enabled else "has stopped", self.name)
+        if self.enabled and self.import_harvester:
+            yield Link("imports", self.runs_on(environment))
+
+    def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+        for other in () if self.enabled else environment.components:
+            if self.name in other.uses().values():
+                yield Problem("enabled", f"{other.name} needs the virtual cluster; remove that first")
+        for peer in environment.of_type(RancherVclusterEntry):
+            if peer is self:
+                return
+            if peer.hostname == self.hostname:
+                yield Problem("hostname", f"{peer.name} has it too; give each Rancher its own")
+            if peer.runs_on(environment) != self.runs_on(environment):
+                continue
+            if peer.vcluster.namespace == self.vcluster.namespace:
+                yield Problem("vcluster.namespace", f"{peer.name} has it on this host; choose another")
+            if peer.import_harvester and self.import_harvester:
+                yield Problem("importHarvester", f"{peer.name} imports this host already; keep one")
+
+    def build(self, site: "Site", opts: pulumi.ResourceOptions) -> RancherVcluster:
+        return RancherVcluster(
+            self.name, self._for_its_host(site), cluster=site.cluster(self.cluster), opts=opts
+        )
+
+    def _for_its_host(self, site: "Site") -> Self:
+        """With the host's version, which must be known before anything is declared: it chooses the charts.
+
+        Where the host cannot be asked this early, the component's Guard asks for the setting.
+        """
+        given = site.environment.clusters.get(self.runs_on(site.environment))
+        if self.route != "addon" or self.harvester_version or not (site.sources.fetch and given):
+            return self
+        kubeconfig = given.kubeconfig
+        if isinstance(kubeconfig, SecretStr):
+            kubeconfig = kubeconfig.get_secret_value()
+        found = kubeconfig and host.released_version(
+            client({"kubeconfig": kubeconfig, "context": given.context})
+        )
+        if found not in versions.VCLUSTER_ADDON:
+            return self
+        fitted = self.model_copy(update={"harvester_version": found})
+        if problems := [str(each.under(site.environment.path(self))) for each in fitted.version_problems()]:
+            raise Failure("\n".join(problems))
+        return fitted
