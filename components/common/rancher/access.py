@@ -1,0 +1,186 @@
+"""Roles, and the bindings that give them to people."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from metalfleet.components.common.model import nearest
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.rancher.content_args import RancherContentArgs, RoleArgs
+from metalfleet.components.common.rancher.kinds import (
+    CLUSTER_BINDING,
+    GLOBAL_BINDING,
+    GLOBAL_ROLE,
+    PROJECT_BINDING,
+    ROLE_TEMPLATE,
+)
+from metalfleet.components.common.rancher.project_args import BindingArgs
+from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.objects import Kind, Object, Ref, dig
+from metalfleet.kube.polling import Pending, until
+from metalfleet.kube.rules import READY, Apply, Change, Rules, State
+
+Members = dict[str, list[Object]]
+_SUBJECT_FIELDS = ("userName", "userPrincipalName", "groupPrincipalName")
+_CONTEXTS = {GLOBAL_BINDING.kind: "global", CLUSTER_BINDING.kind: "cluster", PROJECT_BINDING.kind: "project"}
+
+
+def role_members(roles: Sequence[RoleArgs]) -> Members:
+    return {f"role {role.name}": [_role(role)] for role in roles}
+
+
+def _role(role: RoleArgs) -> Object:
+    fields = {"displayName": role.name, **role.plain("description", "rules")}
+    if role.context == "global":
+        return GLOBAL_ROLE.new(role.name, inheritedClusterRoles=role.inherits or None, **fields)
+    return ROLE_TEMPLATE.new(
+        role.name, context=role.context, roleTemplateNames=role.inherits or None, **fields
+    )
+
+
+def binding_members(args: RancherContentArgs, ids: Mapping[str, str]) -> Members:
+    """One member for each subject and role. `ids` holds Rancher's id for each cluster."""
+    users = {user.username: user.object_name for user in args.users}
+    own = (
+        BindingArgs(role=role, subjects=(user.username,)) for user in args.users for role in user.global_roles
+    )
+    members = _bindings(GLOBAL_BINDING, [*own, *args.global_bindings], users, "everywhere", None, {})
+    for binding in args.cluster_bindings:
+        id_ = ids[binding.cluster]
+        members |= _bindings(
+            CLUSTER_BINDING, [binding], users, f"on {binding.cluster}", id_, {"clusterName": id_}
+        )
+    for project in args.projects:
+        id_, place = ids[project.cluster], f"in {project.cluster}/{project.name}"
+        scope = {"projectName": f"{id_}:{project.object_name}"}
+        members |= _bindings(
+            PROJECT_BINDING, project.bindings, users, place, f"{id_}-{project.object_name}", scope
+        )
+    return members
+
+
+def _bindings(
+    kind: Kind,
+    bindings: Iterable[BindingArgs],
+    users: Mapping[str, str],
+    place: str,
+    namespace: str | None,
+    scope: Mapping[str, Any],
+) -> Members:
+    members = {}
+    for binding in bindings:
+        for subject in binding.subjects:
+            field, value = _subject(subject, users)
+            # Every field is immutable, so each goes into the name.
+            name = kinds.derived_name("metalfleet", binding.role, value, length=16)
+            fields = {_role_field(kind.kind): binding.role, field: value, **scope}
+            members[f"{subject} as {binding.role} {place}"] = [kind.new(name, namespace, **fields)]
+    return members
+
+
+def _subject(subject: str, users: Mapping[str, str]) -> tuple[str, str]:
+    scheme, is_principal, rest = subject.partition("://")
+    if not is_principal or scheme == kinds.LOCAL:
+        return "userName", rest or users[subject]
+    return "userPrincipalName" if scheme.endswith("_user") else "groupPrincipalName", subject
+
+
+def _role_field(kind: str) -> str:
+    return "globalRoleName" if kind == GLOBAL_BINDING.kind else "roleTemplateName"
+
+
+def _grants(binding: Object) -> Iterator[tuple[Any, ...]]:
+    """What a binding gives to whom, under each name that it has for its subject."""
+    place = binding["kind"], binding["metadata"].get("namespace"), binding.get(_role_field(binding["kind"]))
+    return ((*place, binding[field]) for field in _SUBJECT_FIELDS if binding.get(field))
+
+
+class RoleRules(Rules):
+    awaited = ()
+
+    def write(self, change: Change, apply: Apply) -> None:
+        """Rancher's webhook refuses a role that inherits from one that is not there yet."""
+        role = change.new[0]
+        parents = [*role.get("roleTemplateNames", ()), *role.get("inheritedClusterRoles", ())]
+
+        def exist() -> None:
+            if missing := [name for name in parents if not self.api.get(ROLE_TEMPLATE.ref(name))]:
+                raise Pending(f"there is no role {missing[0]}")
+
+        until(f"what {change.key} inherits", 30, exist)
+        super().write(change, apply)
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new = (objects[0] if objects else None for objects in (change.old, change.new))
+            if new and any(live.get("builtin") for live in change.live.values()):
+                yield refusal(change.key, "is built in; choose another name")
+            elif old and new and "displayName" in old and old.get("context") != new.get("context"):
+                yield refusal(change.key, "cannot change its context; give the new role another name")
+            elif old and _permissions(old) - _permissions(new or {}):
+                yield Consequence(Level.DISRUPTIVE, "whoever holds it loses permissions", change.key)
+
+
+def _permissions(role: Object) -> set[tuple[Any, ...]]:
+    inherited = [*role.get("roleTemplateNames", ()), *role.get("inheritedClusterRoles", ())]
+    return {(name,) for name in inherited} | {
+        (group, resource, verb, name)
+        for rule in role.get("rules", ())
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+        for name in rule.get("resourceNames") or [None]
+    }
+
+
+class BindingRules(Rules):
+    """The setting `roles` names the roles that are declared, and so may not exist yet."""
+
+    awaited = (GLOBAL_BINDING.kind, CLUSTER_BINDING.kind)
+
+    def state(self, live: Object) -> State:
+        if dig(live, "status", "summary") == "Completed":
+            return READY
+        conditions = [
+            each for side in ("local", "remote") for each in dig(live, "status", f"{side}Conditions") or ()
+        ]
+        failed = [each.get("message", "") for each in conditions if each.get("status") == "False"]
+        return State("not in force", message="; ".join(failed))
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        added = [change for change in changes if change.new and Ref.of(change.new[0]) not in change.live]
+        if self.online and added:
+            yield from self._unknown_roles(added)
+            yield from self._duplicates(added)
+        for change in changes:
+            if not change.new:
+                yield Consequence(Level.DISRUPTIVE, "loses that access", change.key)
+            elif not change.old and change.new[0].get("globalRoleName") == "admin":
+                yield Consequence(
+                    Level.NOTICE, "gains full control of Rancher and of every cluster", change.key
+                )
+
+    def _unknown_roles(self, added: Sequence[Change]) -> Iterator[Consequence]:
+        roles: dict[str, set[str]] = {}
+        for role in [*self.api.list(GLOBAL_ROLE), *self.api.list(ROLE_TEMPLATE)]:
+            if not role.get("locked"):
+                context = "global" if role["kind"] == GLOBAL_ROLE.kind else role.get("context", "")
+                roles.setdefault(context, set()).add(role["metadata"]["name"])
+        wanted = {(_CONTEXTS[new["kind"]], new[_role_field(new["kind"])]) for c in added for new in c.new}
+        for context, name in sorted(wanted):
+            if context in roles and name not in (*roles[context], *self.settings.get("roles", ())):
+                yield refusal(
+                    f"{context} role {name}", f"Rancher has none; {nearest(name, sorted(roles[context]))}"
+                )
+
+    def _duplicates(self, added: Sequence[Change]) -> Iterator[Consequence]:
+        """The webhook refuses a second cluster or project binding for one subject and role."""
+        present = {Ref.of(change.new[0]).type for change in added} - {GLOBAL_BINDING}
+        existing = {
+            grant: Ref.of(live) for kind in present for live in self.api.list(kind) for grant in _grants(live)
+        }
+        for change in added:
+            for grant in _grants(change.new[0]):
+                if grant in existing:
+                    yield refusal(
+                        change.key, f"exists already as {existing[grant]}; delete that, or leave it out here"
+                    )

@@ -1,0 +1,216 @@
+"""Declares what is inside a Rancher."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+import pulumi
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.rancher import access, projects
+from metalfleet.components.common.rancher.content_args import RancherContentArgs
+from metalfleet.components.common.rancher.git_repos import GitRepoRules, git_repo_members
+from metalfleet.components.common.rancher.handle import Managed, Rancher, is_ready
+from metalfleet.components.common.rancher.imports import import_cluster
+from metalfleet.components.common.rancher.kinds import LOCAL
+from metalfleet.components.common.rancher.login import LoginRules, LoginSecretRules, login_objects
+from metalfleet.components.common.rancher.settings import (
+    FeatureRules,
+    SettingRules,
+    feature_members,
+    setting_members,
+)
+from metalfleet.components.common.rancher.users import UserRules, user_members
+from metalfleet.kube.cluster import Cluster, Members
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.object_set import ObjectSet
+from metalfleet.kube.objects import NAMESPACE
+
+__all__ = ["Content", "Managed", "configure_rancher"]
+
+
+@dataclass(frozen=True)
+class Content:
+    managed: Mapping[str, Managed]
+    """Every cluster that projects and bindings can name, `local` included."""
+    done: After
+    """What to come after for all of it to be in place."""
+
+
+def configure_rancher(
+    name: str,
+    args: RancherContentArgs,
+    *,
+    rancher: Rancher,
+    clusters: Mapping[str, Cluster],
+    managed: Mapping[str, Managed] = MappingProxyType({}),
+    parent: pulumi.Resource,
+    after: After = (),
+    opts: pulumi.ResourceOptions | None = None,
+) -> Content:
+    """A set for each sort of object, however many objects there are. A sort that has none gets no set.
+
+    :param clusters: Those that `args.uses()` names.
+    :param managed: The clusters that the caller has imported or created, by the names that `args` uses.
+    """
+    if problems := [*args.unmanaged([*managed])]:
+        raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
+    builder = _Builder(name, args, rancher, parent, [*after, rancher.ready], opts)
+    builder.server()
+    builder.managed |= managed
+    builder.imports(clusters)
+    builder.login()
+    builder.access()
+    builder.git_repos()
+    return Content(builder.managed, [*builder.base, *builder.done])
+
+
+class _Builder:
+    def __init__(
+        self,
+        name: str,
+        args: RancherContentArgs,
+        rancher: Rancher,
+        parent: pulumi.Resource,
+        base: After,
+        opts: pulumi.ResourceOptions | None,
+    ) -> None:
+        self.name, self.args, self.rancher, self.parent, self.opts = name, args, rancher, parent, opts
+        self.base = [*base]
+        self.done: list[pulumi.Resource] = []
+        self.managed = {LOCAL: Managed(LOCAL, rancher.cluster, rancher.ready)}
+
+    def objects(
+        self,
+        what: str,
+        members: Members,
+        *after: pulumi.Resource | None,
+        on: Cluster | None = None,
+        **options: Any,
+    ) -> ObjectSet | None:
+        if not members:
+            return None
+        cluster, title = on or self.rancher.cluster, f"{self.name}-{what}"
+        declared = cluster.objects(
+            title, members, parent=self.parent, after=[*self.base, *after], opts=self.opts, **options
+        )
+        self.done.append(declared)
+        return declared
+
+    def server(self) -> None:
+        """Everything else comes after these: a flag can restart Rancher, and a setting can shape an import."""
+        args = self.args
+        settings = setting_members(args.settings)
+        self.base.append(self.objects("settings", settings, rules=SettingRules, patch=True, adopt=args.adopt))
+        if features := self.objects(
+            "features", feature_members(args.features), rules=FeatureRules, patch=True
+        ):
+            restarted = self.rancher.cluster.wait(
+                f"{self.name}-restarted",
+                is_ready,
+                what="Rancher",
+                parent=self.parent,
+                after=[features],
+                triggers=[features.applied],
+            )
+            self.base.append(restarted)
+
+    def imports(self, clusters: Mapping[str, Cluster]) -> None:
+        for each in self.args.imports:
+            self.managed[each.cluster] = imported = import_cluster(
+                f"{self.name}-import-{each.cluster}",
+                rancher=self.rancher,
+                cluster=clusters[each.cluster],
+                harvester=each.harvester,
+                parent=self.parent,
+                after=self.base,
+                known_as=each.cluster,
+                cluster_id=each.id,
+                labels=each.labels,
+                adopt=each.id is not None,
+                opts=self.opts,
+            )
+            self.done.append(imported.ready)
+
+    def login(self) -> None:
+        if login := self.args.login:
+            secret, config = login_objects(login, self.rancher.url)
+            key = f"login provider {login.provider}"
+            stored = self.objects("login-secret", {key: [secret]}, rules=LoginSecretRules)
+            self.objects(
+                "login", {key: [config]}, stored, rules=LoginRules, patch=True, adopt=self.args.adopt
+            )
+
+    def access(self) -> None:
+        args = self.args
+        existing = [f"user {user.username}" for user in args.users if user.id]
+        users = self.objects(
+            "users",
+            user_members(args.users),
+            rules=UserRules,
+            adopt=existing,
+            settings={"existing": existing},
+        )
+        roles = self.objects(
+            "roles", access.role_members(args.roles), rules=access.RoleRules, adopt=args.adopt
+        )
+        ids = {name: each.id for name, each in self.managed.items()}
+        named = sorted({each.cluster for each in (*args.projects, *args.cluster_bindings)})
+        ready = [self.managed[name].ready for name in named]
+        made = self.projects(ids)
+        self.objects(
+            "bindings",
+            access.binding_members(args, ids),
+            *(users, roles, *made, *ready),
+            rules=access.BindingRules,
+            settings={"roles": [role.name for role in args.roles]},
+        )
+
+    def projects(self, ids: Mapping[str, str]) -> list[ObjectSet | None]:
+        """A set for each cluster, so that its guards are deleted on either side of it."""
+        sets: list[ObjectSet | None] = []
+        for name in sorted({project.cluster for project in self.args.projects}):
+            managed = self.managed[name]
+            here = [project for project in self.args.projects if project.cluster == name]
+            guard = partial(projects.guard_namespaces, projects=here, managed=managed, parent=self.parent)
+            existing = [projects.project_key(project) for project in here if project.id]
+            made = self.objects(
+                f"projects-{name}",
+                projects.project_members(here, ids),
+                managed.ready,
+                guard(f"{self.name}-project-edits-{name}", after=managed.ready),
+                rules=projects.ProjectRules,
+                adopt=existing,
+                settings={"existing": existing},
+            )
+            assert made
+            sets.append(made)
+            members = projects.namespace_members(here, managed.id)
+            bare = {key: [NAMESPACE.new(each["metadata"]["name"])] for key, (each,) in members.items()}
+            there: dict[str, Any] = {"on": managed.cluster, "adopt": self.args.adopt}
+            namespaces = self.objects(
+                f"namespaces-{name}", bare, made, rules=projects.NamespaceRules, **there
+            )
+            self.objects(
+                f"memberships-{name}",
+                members,
+                namespaces,
+                rules=projects.MembershipRules,
+                patch=True,
+                **there,
+            )
+            self.done.append(guard(f"{self.name}-project-removal-{name}", after=made))
+        return sets
+
+    def git_repos(self) -> None:
+        repos = self.args.git_repos
+        self.objects(
+            "git-repos",
+            git_repo_members(repos),
+            *(each.ready for each in self.managed.values()),
+            rules=GitRepoRules,
+            adopt=self.args.adopt,
+            settings={"awaitedRepos": [repo.name for repo in repos if repo.wait]},
+        )

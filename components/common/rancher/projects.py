@@ -1,0 +1,161 @@
+"""Projects, and the namespaces in them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import pulumi
+
+from metalfleet.components.common.rancher.handle import Managed
+from metalfleet.components.common.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID
+from metalfleet.components.common.rancher.project_args import ProjectArgs, amount
+from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.kube.guard import Guard, Settings
+from metalfleet.kube.objects import NAMESPACE, Object, Ref, annotation, condition, dig, label, present
+from metalfleet.kube.ownership import OWNER
+from metalfleet.kube.rules import READY, Change, Rules, State
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+_QUOTAS = ("resourceQuota", "namespaceDefaultResourceQuota")
+
+
+def project_key(project: ProjectArgs) -> str:
+    return f"project {project.cluster}/{project.name}"
+
+
+def project_members(projects: Sequence[ProjectArgs], ids: Mapping[str, str]) -> dict[str, list[Object]]:
+    return {project_key(project): [_project(project, ids[project.cluster])] for project in projects}
+
+
+def _project(project: ProjectArgs, cluster_id: str) -> Object:
+    spec = {
+        "clusterName": cluster_id,
+        "displayName": project.name,
+        "description": project.description,
+        "containerDefaultResourceLimit": project.container_defaults or None,
+    }
+    limits = zip(_QUOTAS, (project.quota, project.namespace_quota), strict=True)
+    quotas = {key: {"limit": limit} for key, limit in limits if limit}
+    annotations = None if project.id else {NO_CREATOR: "true"}
+    return PROJECT.new(project.object_name, cluster_id, annotations=annotations, spec=present(spec) | quotas)
+
+
+class ProjectRules(Rules):
+    """The setting `existing` names the members that the user gave an id."""
+
+    awaited = (PROJECT.kind,)
+
+    def state(self, live: Object) -> State:
+        backed = condition(live, "BackingNamespaceCreated")
+        return (
+            READY if backed.get("status") == "True" else State("starting", message=backed.get("message", ""))
+        )
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        added = [change for change in changes if change.new and Ref.of(change.new[0]) not in change.live]
+        if self.online and added and self.api.serves(PROJECT):
+            yield from self._clashes(added)
+        for change in changes:
+            old, new, live = change.of(PROJECT)
+            if new is None:
+                effect = (
+                    "is deleted with its project secrets; its members lose access, and its namespaces stay"
+                )
+                yield Consequence(Level.IRREVERSIBLE, effect, change.key)
+            elif (was := live or old) and _tightens(was, new):
+                yield Consequence(
+                    Level.DISRUPTIVE, "has a tighter quota; new pods beyond it are refused", change.key
+                )
+
+    def _clashes(self, added: Sequence[Change]) -> Iterator[Consequence]:
+        ids = {_title(each): each["metadata"]["name"] for each in self.api.list(PROJECT)}
+        for change in added:
+            if found := ids.get(_title(change.new[0])):
+                yield refusal(change.key, f"exists already; set `id: {found}` to adopt it")
+            elif change.key in self.settings.get("existing", ()):
+                yield refusal(change.key, "Rancher has no project with that id; check it, or leave it out")
+
+
+def _title(project: Object) -> tuple[str, str]:
+    return project["metadata"]["namespace"], dig(project, "spec", "displayName")
+
+
+def _tightens(old: Object, new: Object) -> bool:
+    for quota in _QUOTAS:
+        was, now = (dig(each, "spec", quota, "limit", default={}) for each in (old, new))
+        if any(key not in was or amount(value) < amount(was[key]) for key, value in now.items()):
+            return True
+    return False
+
+
+def guard_namespaces(
+    name: str,
+    projects: Sequence[ProjectArgs],
+    managed: Managed,
+    *,
+    parent: pulumi.Resource,
+    after: pulumi.Resource,
+) -> Guard:
+    """Refuses the removal of a project that would take namespaces with it."""
+    ours = {f"{managed.id}:{each.object_name}": project_key(each) for each in projects if not each.id}
+    return Guard(
+        name, parent=parent, rule=spares_namespaces, settings=ours, cluster=managed.cluster, after=[after]
+    )
+
+
+def spares_namespaces(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    """Deleting a project deletes each of its namespaces that was made through Rancher, workloads and all.
+
+    See `pLifecycle.Remove` in Rancher's pkg/controllers/managementuser/rbac/project_handler.go.
+    """
+    removed = {id_: key for id_, key in (old or {}).items() if id_ not in (new or {})}
+    doomed: dict[str, list[str]] = {}
+    for namespace in api.list(NAMESPACE, metadata_only=True) if api and removed else ():
+        key = removed.get(annotation(namespace, PROJECT_ID))
+        if key and annotation(namespace, "field.cattle.io/creatorId") is not None:
+            doomed.setdefault(key, []).append(namespace["metadata"]["name"])
+    for key, names in doomed.items():
+        yield refusal(
+            key,
+            f"Rancher would delete its namespaces {some(names)} with all that is in them; "
+            "move them out of the project or delete them first",
+        )
+
+
+def namespace_members(projects: Sequence[ProjectArgs], cluster_id: str) -> dict[str, list[Object]]:
+    return {
+        f"namespace {project.cluster}/{namespace}": [
+            NAMESPACE.new(namespace, annotations={PROJECT_ID: f"{cluster_id}:{project.object_name}"})
+        ]
+        for project in projects
+        for namespace in project.namespaces
+    }
+
+
+class MembershipRules(Rules):
+    """For the patch that puts a namespace in a project. Removal takes it out, and deletes nothing."""
+
+    awaited = ()
+    kept = ()
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new, live = (annotation(each, PROJECT_ID) for each in change.of(NAMESPACE))
+            if live and new and live != new and not (change.old or self.settings.get("adopt")):
+                yield refusal(change.key, f"is in project {live}; set `adopt: true` to move it")
+            elif (live or old) not in (None, new):
+                effect = "leaves its project, whose members lose access to it; what is in it stays"
+                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+
+
+class NamespaceRules(Rules):
+    """For making a project's namespaces. One that exists would be handed to the project's members."""
+
+    awaited = ()
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new, live = change.of(NAMESPACE)
+            if new and live and not (old or label(live, OWNER) or self.settings.get("adopt")):
+                yield refusal(change.key, "exists already; set `adopt: true` to put it in the project")
