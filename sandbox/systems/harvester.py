@@ -1,0 +1,115 @@
+"""A cluster whose name starts with `harvester`: its kinds, settings, VIP and embedded Rancher.
+
+Its VIP is the API server's own address. Patch the `value` of the Setting `server-version` to be another
+release. Registration takes the manifest straight from the simulated Rancher, after comparing that Rancher's
+CA with `additional-ca` as TLS would, and notes `verified` or `unverified` under the subject `registration`.
+"""
+
+import json
+from urllib.parse import urlsplit
+
+from metalfleet.components.common import harvester
+from metalfleet.components.common.certificates import blocks
+from metalfleet.components.common.harvester import SETTING, SYSTEM_NAMESPACE
+from metalfleet.components.common.rancher import agent, kinds
+from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, Kind, Object, annotation, dig
+from metalfleet.kube.polling import Pending
+from metalfleet.kube.rules import rollout
+from metalfleet.sandbox.simulator import Simulator
+from metalfleet.sandbox.system import Served, System, deployment
+from metalfleet.sandbox.systems import rancher, rancher_imports
+
+VERSION, EMBEDDED_RANCHER = "v1.8.2", "2.14.2"
+_CORE, _NETWORK = "harvesterhci.io/v1beta1", "network.harvesterhci.io/v1beta1"
+_KINDS = (
+    Served(SETTING, "settings", namespaced=False, status=False),
+    Served(harvester.UPGRADE, "upgrades", status=False),
+    Served(Kind(_CORE, "Addon"), "addons"),
+    Served(Kind(_CORE, "KeyPair"), "keypairs", status=False),
+    Served(Kind(_CORE, "VirtualMachineImage"), "virtualmachineimages", status=False),
+    Served(Kind(_NETWORK, "ClusterNetwork"), "clusternetworks", namespaced=False, status=False),
+    Served(Kind(_NETWORK, "VlanConfig"), "vlanconfigs", namespaced=False, status=False),
+    Served(Kind(_NETWORK, "VlanStatus"), "vlanstatuses", namespaced=False, status=False),
+    Served(Kind("loadbalancer.harvesterhci.io/v1beta1", "IPPool"), "ippools", namespaced=False, status=False),
+    Served(
+        Kind("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition"),
+        "network-attachment-definitions",
+        status=False,
+    ),
+)
+_HANDLED = {
+    "additional-ca": "",
+    "cluster-registration-url": '{"url":"","insecureSkipTLSVerify":false}',
+    "http-proxy": "{}",
+}
+_RESTARTED = "harvesterhci.io/timestamp"
+
+
+def furnish(sim: Simulator) -> None:
+    sim.serve(_KINDS)
+    for name in (SYSTEM_NAMESPACE, "harvester-public", "longhorn-system", kinds.SYSTEM_NAMESPACE):
+        sim.apply(NAMESPACE.new(name))
+    sim.apply(SETTING.new("server-version", default="dev", value=VERSION))
+    for name, default in _HANDLED.items():
+        sim.apply(SETTING.new(name, default=default))
+    vip = {"ip": urlsplit(sim.api.server).hostname, "mode": "static"}
+    sim.apply(CONFIG_MAP.new(harvester.VIP.name, SYSTEM_NAMESPACE, data=vip))
+    sim.apply(deployment(harvester.SERVER.name, SYSTEM_NAMESPACE, f"rancher/harvester:{VERSION}"))
+    embedded = rancher.server(
+        EMBEDDED_RANCHER, f"{kinds.MULTI_CLUSTER}=false,multi-cluster-management-agent=false"
+    )
+    # Started here, so that it is whole by the time that the cluster is handed over.
+    rancher.start(sim, embedded)
+    sim.apply(embedded)
+
+
+def handle_setting(sim: Simulator, setting: Object) -> None:
+    name, digest = setting["metadata"]["name"], harvester.setting_hash(setting)
+    if name not in _HANDLED or annotation(setting, harvester.HASH) == digest:
+        return
+    failure = sim.fault(setting)
+    if (
+        name == harvester.ADDITIONAL_CA.name
+        and not failure
+        and (setting.get("value") or setting.get("status"))
+    ):
+        sim.api.patch(
+            harvester.SERVER, {"spec": {"template": {"metadata": {"annotations": {_RESTARTED: digest}}}}}
+        )
+    elif name == harvester.REGISTRATION.name and not failure:
+        failure = _register(sim, setting.get("value", ""))
+    configured = {"type": "configured", "status": str(bool(setting.get("value")) and not failure)}
+    status = {"conditions": [{**configured, "message": failure or ""}]}
+    if not failure:
+        sim.patch(setting, {"metadata": {"annotations": {harvester.HASH: digest}}, "status": status})
+        return
+    if setting.get("status") != status:
+        sim.patch(setting, {"status": status})
+    raise Pending(failure)
+
+
+def _register(sim: Simulator, value: str) -> str | None:
+    """Why it failed, if it did."""
+    form = json.loads(value) if value.startswith("{") else {"url": value, "insecureSkipTLSVerify": True}
+    url, verified = form["url"], not form.get("insecureSkipTLSVerify")
+    if not url:
+        sim.api.delete(agent.AGENT)
+        return None
+    server = sim.api.get(harvester.SERVER)
+    trusted = (
+        dig(sim.api.get(harvester.ADDITIONAL_CA), "value", default="")
+        if server and rollout(server).done
+        else ""
+    )
+    for manager in rancher_imports.ranchers_at(sim, url):
+        if verified and blocks(kinds.setting(manager.api, "cacerts")).keys() - blocks(trusted).keys():
+            return f'Get "{url}": tls: failed to verify certificate: x509: certificate signed by unknown authority'
+        if objects := rancher_imports.manifest(manager, urlsplit(url).path):
+            for obj in objects:
+                sim.apply(obj)
+            sim.cluster.record("registration", "verified" if verified else "unverified")
+            return None
+    return f'Get "{url}": no such host, or no such token'
+
+
+SYSTEM = System(controllers={SETTING: handle_setting}, flavours={"harvester": furnish})
