@@ -1,6 +1,8 @@
 """Reading and writing kubeconfigs."""
 
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -29,13 +31,19 @@ def read(kubeconfig: str) -> tuple[str, Path | None]:
         ) from None
 
 
+@lru_cache(maxsize=8)
+def parsed(text: str) -> Any:
+    """Shared between callers, so that choosing each of a thousand contexts parses the file once."""
+    return yaml.load(text, yaml.CSafeLoader)
+
+
 def select(text: str, context: str | None) -> tuple[Object, Object]:
     """The cluster and user entries of one context.
 
     `current-context` counts only if it is alone: `kubectl config use-context` must not redirect a stack.
     """
     try:
-        config = yaml.load(text, yaml.CSafeLoader)
+        config = parsed(text)
         contexts, clusters, users = (
             {entry["name"]: entry[part] or {} for entry in config.get(f"{part}s") or []}
             for part in ("context", "cluster", "user")

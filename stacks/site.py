@@ -18,6 +18,7 @@ class Site:
         self.environment = environment
         self.sources = Sources(environment.bundle, environment.base, fetch)
         self._clusters: dict[str, Cluster] = {}
+        self._referenced: dict[str, pulumi.Output[str]] = {}
         self._components: dict[str, Any] = {}
         self._building: list[str] = []
 
@@ -55,11 +56,16 @@ class Site:
         first = self.environment.of_key(entry.key)[0] is entry
         return [pulumi.Alias(name=default)] if first and not taken else []
 
-    def _existing(self, name: str, args: ClusterArgs) -> Cluster:
-        kubeconfig: Any = args.kubeconfig
-        if args.stack:
+    def kubeconfig(self, name: str) -> Any:
+        """That of a cluster that exists, without contacting it: a path, a secret or another stack's output."""
+        args = self.environment.clusters[name]
+        if args.stack and name not in self._referenced:
             outputs = pulumi.StackReference(f"{name}-stack", stack_name=args.stack).outputs
-            kubeconfig = outputs.apply(partial(_kubeconfig_in, name, args))
+            self._referenced[name] = outputs.apply(partial(_kubeconfig_in, name, args))
+        return self._referenced.get(name, args.kubeconfig)
+
+    def _existing(self, name: str, args: ClusterArgs) -> Cluster:
+        kubeconfig = self.kubeconfig(name)
         return Cluster(name, kubeconfig=kubeconfig, context=args.context, uid=args.uid, sources=self.sources)
 
 
