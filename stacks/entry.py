@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 ENTRIES = {
     "bareMetal": "metalfleet.stacks.bare_metal:BareMetalEntry",
     "rancherVcluster": "metalfleet.stacks.rancher_vcluster:RancherVclusterEntry",
+    "ocmFleet": "metalfleet.stacks.ocm_fleet:OcmFleetEntry",
 }
 """By configuration key. A class is imported only when a stack has its key."""
 

@@ -1,0 +1,1 @@
+"""An Open Cluster Management hub and its spokes, through fleetconfig-controller."""

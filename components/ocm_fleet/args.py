@@ -1,0 +1,198 @@
+"""The settings of `OcmFleet`."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from pydantic import PositiveInt, field_validator
+
+from metalfleet.catalog import versions
+from metalfleet.components.common.cert_manager import CertManagerArgs
+from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, reserved
+from metalfleet.components.common.model import Model, Problem, nearest, repeats
+from metalfleet.components.ocm_fleet.discovery import SpokesFrom
+from metalfleet.components.ocm_fleet.fields import Provider
+from metalfleet.components.ocm_fleet.hub_args import HubArgs
+from metalfleet.components.ocm_fleet.kinds import BUILT_IN_SETS
+from metalfleet.components.ocm_fleet.placements import ClusterSetArgs, PlacementArgs
+from metalfleet.components.ocm_fleet.roster import Roster, Spoke
+from metalfleet.components.ocm_fleet.spoke_args import SpokeArgs, SpokeSettings
+from metalfleet.kube.upgrades import Versioned, numbers
+
+_OLDEST_CHART = "0.3.5"
+_BUNDLES = ("v1.1.0", "v1.1.1", "v1.1.3", "v1.2.0", "v1.2.1", "v1.3.0", "v1.3.1")
+"""Those compiled into that chart's image: pkg/version/version.go of clusteradm v1.3.1."""
+_PROVIDERS = {"generic": "Generic", "eks": "EKS", "gke": "GKE", "gke-ingress": "GKE"}
+_BATCH_SECONDS, _JOINS_PER_WORKER = 1800, 20
+
+
+class ControllerArgs(Model):
+    """The fleetconfig-controller chart."""
+
+    namespace: Name = "fleetconfig-system"
+    version: Version | None = None
+    repository: ChartRepository | None = None
+    spoke_concurrent_reconciles: PositiveInt = 5
+    """How many spokes join at once."""
+    values: Values = {}  # noqa: RUF012
+    """Extra chart values."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.version and numbers(self.version) < numbers(_OLDEST_CHART):
+            yield Problem("version", f"{self.version} loses changes of feature gates; use {_OLDEST_CHART}")
+        instead = {
+            "fleetConfig": "set `hub`, `hubAsSpoke` and `spokes`",
+            "addonMode": "set `addonMode`",
+            "kubernetesProvider": "set `kubernetesProvider`",
+            "global.kubernetesProvider": "set `kubernetesProvider`",
+            "spokeConcurrentReconciles": "set `controller.spokeConcurrentReconciles`",
+            "fullnameOverride": "the controller relies on the chart's own names",
+        }
+        yield from reserved("values", self.values, instead)
+
+
+class OcmFleetArgs(Model):
+    """An Open Cluster Management hub and its spokes."""
+
+    kubernetes_provider: Provider = "Generic"
+    """What the hub runs on."""
+    addon_mode: bool | None = None
+    """Whether an agent on each spoke does its upgrades and its unjoin. True by default, except on EKS."""
+    bundle_version: Version | None = None
+    """OCM's version, for the hub and every klusterlet."""
+    registry: str | None = None
+    """Where OCM's images are, in place of upstream's."""
+    hub: HubArgs = HubArgs()
+    hub_as_spoke: bool = False
+    """Join the hub to itself, as spoke `hub-as-spoke`."""
+    spokes: list[SpokeArgs] = []  # noqa: RUF012
+    spokes_from: SpokesFrom = None
+    """A folder with a kubeconfig for each spoke, or one kubeconfig with a context for each."""
+    spoke_defaults: SpokeSettings = SpokeSettings()
+    force_remove: list[Name] = []  # noqa: RUF012
+    """Dead spokes whose removal skips the unjoin and drops their ManifestWorks."""
+    cluster_sets: list[ClusterSetArgs] = []  # noqa: RUF012
+    placements: list[PlacementArgs] = []  # noqa: RUF012
+    controller: ControllerArgs = ControllerArgs()
+    cert_manager: CertManagerArgs = CertManagerArgs()
+    adopt: bool = False
+    """Manage the release, hub, sets and Placements that the cluster has. They stay on removal."""
+    timeout_seconds: PositiveInt | None = None
+    """For the hub, and for all spokes, to be ready or gone. By default it grows with the fleet."""
+
+    @field_validator("kubernetes_provider", mode="before")
+    @classmethod
+    def _provider(cls, value: Any) -> Any:
+        if str(value).lower() in ("aks", "azure"):
+            raise ValueError(
+                "fleetconfig-controller does not support AKS yet; run the hub on Generic, EKS or GKE"
+            )
+        return _PROVIDERS.get(str(value).lower(), value)
+
+    @property
+    def has_agents(self) -> bool:
+        return self.kubernetes_provider != "EKS" if self.addon_mode is None else self.addon_mode
+
+    @property
+    def uses_iam(self) -> bool:
+        return self.hub.registration_auth.driver == "awsirsa"
+
+    @property
+    def bundle(self) -> Versioned:
+        return Versioned("bundleVersion", self.bundle_version, versions.OCM_BUNDLE, forward_only=True)
+
+    @property
+    def chart(self) -> Versioned:
+        default = versions.FLEETCONFIG_CONTROLLER
+        return Versioned("controller.version", self.controller.version, default, forward_only=True)
+
+    @cached_property
+    def roster(self) -> Roster:
+        return Roster(self)
+
+    @property
+    def timeout(self) -> int:
+        batch = _JOINS_PER_WORKER * self.controller.spoke_concurrent_reconciles
+        return self.timeout_seconds or _BATCH_SECONDS * (1 + len(self.roster.spokes) // batch)
+
+    def problems(self) -> Iterator[Problem]:
+        yield from self.roster.problems
+        yield from self._hub_problems()
+        yield from self._placement_problems()
+        spokes = self.roster.spokes
+        for spoke in spokes:
+            yield from self._spoke_problems(spoke)
+        for index, first in repeats(spoke.arn for spoke in spokes):
+            yield Problem(spokes[index].path, f"has the same clusterARN as {spokes[first].name}; keep one")
+
+    def _hub_problems(self) -> Iterator[Problem]:
+        bundle, hub = numbers(self.bundle.value), self.hub
+        beyond_us = bundle > numbers(_BUNDLES[-1]) and numbers(self.chart.value) > numbers(_OLDEST_CHART)
+        if f"v{self.bundle.value.removeprefix('v')}" not in _BUNDLES and not beyond_us:
+            yield Problem(
+                "bundleVersion",
+                f"the controller cannot install {self.bundle.value}; use one of {', '.join(_BUNDLES)}, "
+                "or for a later one raise controller.version",
+            )
+        on_eks = self.kubernetes_provider == "EKS"
+        if on_eks and self.addon_mode:
+            yield Problem("addonMode", "upstream has no addon mode on EKS; remove it")
+        if on_eks and not self.uses_iam:
+            yield Problem(
+                "hub.registrationAuth.driver",
+                "EKS issues no certificates to spokes; use `awsirsa`, with `hubClusterARN`",
+            )
+        if self.uses_iam and not on_eks:
+            yield Problem("kubernetesProvider", "must be EKS for `driver: awsirsa`")
+        remote = any(not spoke.is_hub for spoke in self.roster.spokes)
+        if not hub.api_server and (remote or self.kubernetes_provider != "Generic"):
+            yield Problem("hub.apiServer", "is required: the https:// address at which spokes reach the hub")
+        if hub.namespace == self.controller.namespace and not self.adopt:
+            yield Problem("hub.namespace", "would let every spoke read the controller's Secrets; use another")
+        if self.has_agents and hub.feature_gates.get("AddonManagement") is False:
+            yield Problem("hub.featureGates.AddonManagement", "is needed unless `addonMode` is false")
+
+    def _spoke_problems(self, spoke: Spoke) -> Iterator[Problem]:
+        settings, offered = spoke.settings, self.hub.offered
+
+        def at(field: str, key: str) -> str:
+            """A mistake in the defaults is reported once, not for every spoke."""
+            inherited = getattr(settings, field) == getattr(self.spoke_defaults, field)
+            return f"{'spokeDefaults' if inherited else spoke.path}.{key}"
+
+        for name in (each.config_name for each in settings.add_ons if each.config_name not in offered):
+            yield Problem(
+                at("add_ons", "addOns"),
+                f"{name} is not in hub.hubAddOns, addOnConfigs or otherAddOns; {nearest(name, offered)}",
+            )
+        joinable = ["default", *(each.name for each in self.cluster_sets if each.match_labels is None)]
+        if settings.cluster_set and settings.cluster_set not in joinable:
+            yield Problem(
+                at("cluster_set", "clusterSet"),
+                f"{settings.cluster_set} is no set that a spoke joins by name; "
+                + nearest(settings.cluster_set, joinable),
+            )
+        if settings.namespace and not settings.adopt:
+            yield Problem(
+                at("namespace", "namespace"),
+                "is only for `adopt: true`; in a shared namespace, spokes can read each other's kubeconfigs",
+            )
+        if self.has_agents and settings.klusterlet.feature_gates.get("AddonManagement") is False:
+            path = at("klusterlet", "klusterlet.featureGates.AddonManagement")
+            yield Problem(path, "is needed unless `addonMode` is false")
+        if self.uses_iam and not spoke.arn:
+            yield Problem(f"{spoke.path}.clusterARN", "is required: every spoke of an EKS hub is on EKS")
+        if spoke.arn and not self.uses_iam:
+            yield Problem(f"{spoke.path}.clusterARN", "is only for a hub with `driver: awsirsa`; remove it")
+
+    def _placement_problems(self) -> Iterator[Problem]:
+        for index, _ in repeats(each.name for each in self.cluster_sets):
+            yield Problem(f"clusterSets[{index}].name", "is taken; keep one")
+        for index, _ in repeats((each.namespace, each.name) for each in self.placements):
+            yield Problem(f"placements[{index}].name", "is taken in that namespace; keep one")
+        known = [*(each.name for each in self.cluster_sets), *BUILT_IN_SETS]
+        for index, placement in enumerate(self.placements):
+            for name in (name for name in placement.cluster_sets if name not in known):
+                yield Problem(
+                    f"placements[{index}].clusterSets", f"there is no {name}; {nearest(name, known)}"
+                )

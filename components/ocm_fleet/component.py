@@ -1,0 +1,224 @@
+"""The `OcmFleet` component."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import pulumi
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import Sealed
+from metalfleet.components.ocm_fleet import controller, eks
+from metalfleet.components.ocm_fleet.addresses import Servers
+from metalfleet.components.ocm_fleet.args import OcmFleetArgs
+from metalfleet.components.ocm_fleet.hub_rules import HubRules, is_the_only_hub
+from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
+from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
+from metalfleet.components.ocm_fleet.objects import hub_objects, spoke_objects
+from metalfleet.components.ocm_fleet.placements import (
+    LabelRules,
+    PlacementRules,
+    cluster_labels,
+    placement_objects,
+)
+from metalfleet.components.ocm_fleet.removal import fleet_removal
+from metalfleet.components.ocm_fleet.roster import Spoke
+from metalfleet.components.ocm_fleet.spoke_rules import SpokeRules, managed_clusters
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.guard import Guard
+from metalfleet.kube.object_set import ObjectSet, set_is_ready
+from metalfleet.kube.packing import as_inputs
+
+_ENCRYPTED = Sealed(""), Sealed("")
+
+
+class Credentials(NamedTuple):
+    """A cluster that only the hub contacts. Unlike a `Cluster`, it costs no resource."""
+
+    kubeconfig: pulumi.Input[str] | SecretStr
+    """A path, or the text itself."""
+    context: str | None = None
+
+
+class OcmFleet(pulumi.ComponentResource):
+    """An Open Cluster Management hub on `cluster`, and its spokes.
+
+    :param spoke_clusters: By name, each cluster that a spoke's `cluster` names.
+    :param after: What must be done before anything is installed.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        args: OcmFleetArgs,
+        *,
+        cluster: Cluster,
+        spoke_clusters: Mapping[str, Cluster | Credentials] | None = None,
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("metalfleet:index:OcmFleet", name, None, opts)
+        self._prefix, self._args, self._cluster = name, args, cluster
+        for note in _notes(args):
+            pulumi.log.warn(note, self)
+        address = args.hub.plain("name", "namespace")
+        guard = Guard(
+            name,
+            parent=self,
+            versions=[args.bundle],
+            frozen={
+                "hub.name": args.hub.name,
+                "hub.namespace": args.hub.namespace,
+                "controller.namespace": args.controller.namespace,
+                "addonMode": args.has_agents,
+            },
+            rule=is_the_only_hub,
+            settings={**address, "adopt": args.adopt},
+            cluster=cluster,
+            after=after,
+        )
+        self.hub = self._hub([guard, controller.install(name, args, cluster, self, guard)])
+        self.spokes = self._spokes(spoke_clusters or {}, [guard, self.hub])
+        names, labels = self._labels()
+        placements = cluster.objects(
+            f"{name}-placements",
+            placement_objects(args.cluster_sets, args.placements),
+            parent=self,
+            # A Placement that came before the labels would choose clusters, and then leave them.
+            after=[self.hub, self.spokes, labels],
+            rules=PlacementRules,
+            adopt=args.adopt,
+        )
+        klusterlets = cluster.wait(
+            f"{name}-klusterlets",
+            set_is_ready,
+            {"owner": cluster.access.id, "set": f"{name}-spokes"},
+            what="the klusterlets",
+            parent=self,
+            after=[self.spokes],
+            triggers=[args.bundle.value],
+        )
+        Guard(
+            f"{name}-removal",
+            parent=self,
+            rule=fleet_removal,
+            settings={**address, "protect": args.hub.protect, "forceRemove": args.force_remove},
+            cluster=cluster,
+            after=[placements, klusterlets],
+            # The rule runs only on deletion; this makes the preview of one fail too.
+            opts=pulumi.ResourceOptions(protect=args.hub.protect),
+        )
+        self.outputs: dict[str, Any] = {"hub": address, "managedClusters": names, **_iam_roles(args)}
+        self.register_outputs(self.outputs)
+
+    def _hub(self, after: After) -> ObjectSet:
+        args = self._args
+        enabled = {each.config_name for spoke in args.roster.spokes for each in spoke.settings.add_ons}
+        return self._cluster.objects(
+            f"{self._prefix}-hub",
+            {args.hub.name: hub_objects(args)},
+            parent=self,
+            after=after,
+            rules=HubRules,
+            settings={
+                **args.hub.plain("protect", "moved_from"),
+                "addonMode": args.has_agents,
+                "bundle": args.bundle,
+                "enabledAddOns": sorted(enabled),
+            },
+            adopt=args.adopt,
+            timeout=args.timeout_seconds or 1800,
+        )
+
+    def _spokes(self, clusters: Mapping[str, Cluster | Credentials], after: After) -> ObjectSet:
+        args, servers = self._args, self._args.roster.servers()
+        members = {}
+        for spoke in args.roster.spokes:
+            access: tuple[Any, ...] = () if spoke.is_hub else spoke.upload or _ENCRYPTED
+            if spoke.cluster:
+                if spoke.cluster not in clusters:
+                    raise Failure(f"{spoke.path}.cluster: pass {spoke.cluster} in `spoke_clusters`")
+                access = _upload(args, spoke, clusters[spoke.cluster], servers)
+            members[spoke.name] = spoke_objects(args, spoke, *access)
+        return self._cluster.objects(
+            f"{self._prefix}-spokes",
+            members,
+            parent=self,
+            # A spoke whose cluster was destroyed first could never unjoin.
+            after=[*after, *(each.access for each in clusters.values() if isinstance(each, Cluster))],
+            rules=SpokeRules,
+            settings={
+                **args.hub.plain("protect", "other_add_ons"),
+                "addonMode": args.has_agents,
+                "forceRemove": args.force_remove,
+            },
+            adopt=[spoke.name for spoke in args.roster.spokes if spoke.settings.adopt],
+            if_exists="set `adopt: true` on the spoke to manage it as it is",
+            timeout=args.timeout,
+        )
+
+    def _labels(self) -> tuple[pulumi.Output[dict[str, str]], ObjectSet]:
+        """OCM cannot label a cluster as it joins, and only then is its ManagedCluster's name known."""
+        spokes = self._args.roster.spokes
+        listed = sorted(spoke.name for spoke in spokes)
+        joined = self._cluster.wait(
+            f"{self._prefix}-names",
+            managed_clusters,
+            {"hub": self._args.hub.plain("name", "namespace")},
+            what="the names of the ManagedClusters",
+            parent=self,
+            after=[self.spokes],
+            triggers=[hashlib.sha256(" ".join(listed).encode()).hexdigest()[:16]],
+        )
+        # A preview that follows a failed update may hold the names of other spokes than these.
+        names = joined.value("names").apply(lambda found: {name: found.get(name, "") for name in listed})
+        patches = {
+            spoke.name: [MANAGED_CLUSTER.new(names.apply(itemgetter(spoke.name)), labels=labels)]
+            for spoke in spokes
+            if (labels := cluster_labels(spoke.settings))
+        }
+        return names, self._cluster.objects(
+            f"{self._prefix}-labels", patches, parent=self, after=[joined], rules=LabelRules, patch=True
+        )
+
+
+def _upload(
+    args: OcmFleetArgs, spoke: Spoke, source: Cluster | Credentials, servers: Servers
+) -> tuple[Any, Any]:
+    """The parts of an `Upload`, for a kubeconfig that may not exist until its cluster does."""
+    if isinstance(source.kubeconfig, Sealed):
+        return _ENCRYPTED
+
+    def prepare(kubeconfig: str) -> list[str]:
+        try:
+            context = spoke.context or source.context
+            upload = Kubeconfig.load(kubeconfig).upload(context, spoke.server, args.kubernetes_provider)
+        except Failure as failure:
+            raise pulumi.RunError(f"spoke {spoke.name}: {failure}") from None
+        if clash := servers.clash(spoke.name, upload.server):
+            raise pulumi.RunError(f"spoke {spoke.name}: {clash}")
+        return [upload.text.get_secret_value(), upload.server]
+
+    parts = pulumi.Output.secret(as_inputs(source.kubeconfig)).apply(prepare)
+    return parts[0], parts[1]
+
+
+def _iam_roles(args: OcmFleetArgs) -> dict[str, Any]:
+    if not (hub := args.hub.registration_auth.hub_cluster_arn):
+        return {}
+    spokes = {spoke.name: eks.spoke_role(hub, spoke.arn) for spoke in args.roster.spokes if spoke.arn}
+    return {"iamRoles": {"hub": eks.hub_role(hub), "spokes": spokes}}
+
+
+def _notes(args: OcmFleetArgs) -> Iterator[str]:
+    settings = [spoke.settings for spoke in args.roster.spokes]
+    if args.uses_iam and any(
+        each.add_ons and each.klusterlet.addon_kube_client_registration_auth != "token" for each in settings
+    ):
+        yield (
+            "add-ons that register by certificate cannot do so with an EKS hub; "
+            "set `klusterlet.addonKubeClientRegistrationAuth: token` before a spoke joins"
+        )

@@ -1,0 +1,71 @@
+"""The fleetconfig-controller chart, and the two CRDs that have to follow it."""
+
+import base64
+from typing import Any
+
+import pulumi
+
+from metalfleet.catalog import artifacts
+from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.sources import read_objects
+from metalfleet.components.common.cert_manager import cert_manager
+from metalfleet.components.ocm_fleet.args import OcmFleetArgs
+from metalfleet.components.ocm_fleet.kinds import FLEETCONFIG, HUB, RELEASE, SPOKE
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.helm_records import history
+from metalfleet.kube.objects import CRD, Object, merge
+from metalfleet.kube.rules import Rules
+
+
+def chart_values(args: OcmFleetArgs) -> dict[str, Any]:
+    provider = args.kubernetes_provider
+    ours = {
+        # The chart's own Hub and Spoke would outlive an uninstall.
+        "fleetConfig": {"enabled": False},
+        "addonMode": args.has_agents,
+        "kubernetesProvider": "GKE-Ingress" if provider == "GKE" else provider,
+        "spokeConcurrentReconciles": args.controller.spoke_concurrent_reconciles,
+    }
+    return merge(ours, args.controller.values)
+
+
+def install(
+    name: str, args: OcmFleetArgs, cluster: Cluster, parent: pulumi.Resource, guard: pulumi.Resource
+) -> pulumi.Resource:
+    """What to come after for the controller to be working."""
+    namespace = args.controller.namespace
+    release = cluster.release(
+        RELEASE,
+        artifacts.FLEETCONFIG_CONTROLLER.at(source=args.controller.repository),
+        chart_values(args),
+        namespace=namespace,
+        version=args.chart,
+        parent=parent,
+        after=[guard, cert_manager(cluster, args.cert_manager)],
+        adopt=args.adopt,
+        needed_while=[HUB, SPOKE],
+    )
+    version = {"metalfleet.io/chart-version": args.chart.value}
+    return cluster.objects(
+        f"{name}-crds",
+        [CRD.new(f"{plural}.{FLEETCONFIG}", annotations=version) for plural in ("hubs", "spokes")],
+        parent=parent,
+        after=[release],
+        rules=ChartCrdRules,
+        settings={"namespace": namespace},
+        patch=True,
+    )
+
+
+class ChartCrdRules(Rules):
+    """Helm installs a chart's `crds/` and never upgrades them. Its record of the release holds the files."""
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        name = obj["metadata"]["name"]
+        for record in history(self.api, self.settings["namespace"], RELEASE)[-1:]:
+            for file in record.content()["chart"].get("files") or ():
+                if file["name"].startswith("crds/") and name.partition(".")[0] in file["name"]:
+                    for crd in read_objects(base64.b64decode(file["data"]), file["name"]):
+                        if crd["metadata"]["name"] == name:
+                            return obj | {"spec": crd["spec"]}
+        raise Failure(f"Helm release {RELEASE} has no CRD {name} in crds/; use upstream's chart")

@@ -1,0 +1,96 @@
+"""Finds spokes in a folder of kubeconfigs, or in the contexts of one."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import PlainValidator, SecretStr, ValidationInfo, WithJsonSchema
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import Sealed
+from metalfleet.components.common.model import Problem, base_folder, invalid, repeats
+from metalfleet.components.ocm_fleet.fields import ARN
+from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
+
+_SUFFIXES = r"(\.(kubeconfig|config|conf|yaml|yml|json|txt))+$"
+_NOT_KUBECONFIGS = r"\..*|readme.*|thumbs\.db|desktop\.ini|.*(~|\.(md|crt|key|pem|token|bak|orig|lock))"
+_LONGEST_NAME = 63
+
+
+class Found(NamedTuple):
+    name: str
+    origin: str
+    """The file or context, for messages."""
+    kubeconfig: Kubeconfig
+    context: str | None = None
+
+
+def spoke_name(text: str) -> str:
+    """A file's or context's name as a DNS label. Of an EKS ARN only the cluster's name counts."""
+    arn = re.fullmatch(ARN, text)
+    return re.sub(r"[^a-z0-9]+", "-", (arn[2] if arn else text).lower()).strip("-")
+
+
+def _in_folder(folder: Path) -> Iterator[Found | Problem]:
+    for file in sorted(folder.iterdir()):
+        if not (file.is_dir() or re.fullmatch(_NOT_KUBECONFIGS, file.name.lower())):
+            try:
+                name = spoke_name(re.sub(_SUFFIXES, "", file.name.lower()))
+                yield Found(name, file.name, Kubeconfig.load(str(file)))
+            except Failure as failure:
+                yield Problem("", f"{file.name}: {failure}")
+
+
+def discover(path: Path) -> tuple[Found, ...]:
+    if path.is_dir():
+        results = list(_in_folder(path))
+    else:
+        config = Kubeconfig.load(str(path))
+        results = [Found(spoke_name(each), each, config, each) for each in config.names("contexts")]
+    if not results:
+        # As in a fresh clone, where the files are ignored by git. Going on would unjoin every spoke.
+        raise Failure(f"{path} holds no kubeconfig; put them there, or remove this setting")
+    found = [each for each in results if isinstance(each, Found)]
+    problems = [each for each in results if isinstance(each, Problem)]
+    problems += [
+        Problem("", f"{each.origin}: a spoke's name needs 1 to {_LONGEST_NAME} letters or digits; rename it")
+        for each in found
+        if not 0 < len(each.name) <= _LONGEST_NAME
+    ]
+    problems += [
+        Problem("", f"{found[first].origin} and {found[i].origin} are both {found[i].name}; rename one")
+        for i, first in repeats(each.name for each in found)
+    ]
+    if problems:
+        raise invalid(problems)
+    return tuple(found)
+
+
+def _spokes_from(value: Any, info: ValidationInfo) -> tuple[Found, ...]:
+    if not isinstance(value, str | Path) or not value:
+        raise ValueError("must be the path of a kubeconfig, or of a folder of them")
+    try:
+        return discover(base_folder(info) / Path(value).expanduser())
+    except (Failure, OSError) as failure:
+        raise ValueError(str(failure)) from None
+
+
+def _kubeconfig(value: Any, info: ValidationInfo) -> Kubeconfig | Sealed:
+    if isinstance(value, Sealed):
+        return value
+    if not isinstance(value, str | Path | SecretStr):
+        raise ValueError("must be a path, or the file's text set with `pulumi config set --secret --path`")
+    try:
+        source = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+        return Kubeconfig.load(source, base_folder(info))
+    except Failure as failure:
+        raise ValueError(str(failure)) from None
+
+
+_TEXT = {"type": "string"}
+_SECURE = {"type": "object", "properties": {"secure": _TEXT}, "required": ["secure"]}
+SpokesFrom = Annotated[Any, PlainValidator(_spokes_from), WithJsonSchema(_TEXT)]
+"""Given as a path, and held as a tuple of `Found`."""
+KubeconfigSetting = Annotated[Any, PlainValidator(_kubeconfig), WithJsonSchema({"anyOf": [_TEXT, _SECURE]})]
+"""Given as a path or a secret, and held as a `Kubeconfig`, or as `Sealed` while it is encrypted."""

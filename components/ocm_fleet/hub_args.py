@@ -1,0 +1,139 @@
+"""The hub's settings, with the rules of upstream's Hub webhook."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo
+
+from metalfleet.components.common.fields import DnsName, HttpUrl, Name, Pem, Values, reserved
+from metalfleet.components.common.model import Model, Problem, base_folder, repeats
+from metalfleet.components.ocm_fleet.addresses import ServerUrl
+from metalfleet.components.ocm_fleet.fields import ClusterArn, HubGates, Resources
+from metalfleet.components.ocm_fleet.kinds import AGENT
+
+_OFFERS = {
+    "argocd": ("argocd",),
+    "governance-policy-framework": ("governance-policy-framework", "config-policy-controller"),
+}
+"""What each hub add-on lets a spoke enable."""
+_MAX_MANIFESTS = 500 << 10
+"""OCM's limit for one ManifestWork."""
+VERSIONED_BY_BUNDLE = {"images.tag": "set `bundleVersion`", "images.registry": "set `registry`"}
+
+
+class Grpc(Model):
+    endpoint_type: Literal["hostname", "loadBalancer"] = "hostname"
+    server: str | None = None
+    auto_approved_identities: list[str] | None = None
+
+    def problems(self) -> Iterator[Problem]:
+        if self.endpoint_type == "hostname" and not self.server:
+            yield Problem("server", "is required, unless `endpointType` is loadBalancer")
+
+
+class RegistrationAuth(Model):
+    """How spokes prove who they are. It cannot change once the hub exists."""
+
+    driver: Literal["csr", "awsirsa", "grpc"] = "csr"
+    hub_cluster_arn: ClusterArn | None = Field(None, alias="hubClusterARN")
+    auto_approved_arn_patterns: list[str] | None = Field(None, alias="autoApprovedARNPatterns")
+    grpc: Grpc | None = None
+
+    def problems(self) -> Iterator[Problem]:
+        if (self.driver == "grpc") != bool(self.grpc):
+            yield Problem("grpc", "goes with `driver: grpc`; give both or neither")
+        if (self.driver == "awsirsa") != bool(self.hub_cluster_arn):
+            yield Problem("hubClusterARN", "goes with `driver: awsirsa`; give both or neither")
+        if self.auto_approved_arn_patterns and self.driver != "awsirsa":
+            yield Problem("autoApprovedARNPatterns", "needs `driver: awsirsa`")
+
+
+class HubAddOn(Model):
+    name: Literal["argocd", "governance-policy-framework"]
+    install_namespace: Name | None = None
+    create_namespace: bool = False
+
+    def problems(self) -> Iterator[Problem]:
+        if self.name == "argocd" and self.install_namespace not in (None, "argocd"):
+            yield Problem("installNamespace", "is ignored, as argocd always goes to `argocd`; remove it")
+
+
+def _manifests(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, str) and "\n" not in value:
+        try:
+            with (base_folder(info) / value).open(encoding="utf-8-sig") as file:
+                value = file.read(_MAX_MANIFESTS + 1)
+        except (OSError, UnicodeError) as error:
+            reason = getattr(error, "strerror", "it is not UTF-8")
+            raise ValueError(f"cannot read {value} ({reason}); give a path, or the YAML itself") from None
+    if isinstance(value, str) and not 0 < len(value.strip()) < _MAX_MANIFESTS:
+        raise ValueError(f"must hold YAML, and less than {_MAX_MANIFESTS >> 10} KiB of it")
+    return value
+
+
+class AddOnConfig(Model):
+    """One version of an add-on of your own. Of several versions, spokes run the last."""
+
+    name: Name
+    version: DnsName = "v0.0.1"
+    manifests: Annotated[str, BeforeValidator(_manifests)] | None = None
+    """A file's path, or the YAML itself."""
+    manifests_url: HttpUrl | None = Field(None, alias="manifestsURL")
+    cluster_role_binding: str | None = None
+    hub_registration: bool = False
+
+    def problems(self) -> Iterator[Problem]:
+        if bool(self.manifests) == bool(self.manifests_url):
+            yield Problem("", "give either `manifests` or `manifestsURL`")
+
+
+class HubArgs(Model):
+    name: Name = "hub"
+    namespace: Name = "ocm-hub"
+    """Every spoke's agent can read the Secrets here, so keep none in it."""
+    api_server: ServerUrl | None = None
+    """The address that spokes dial. Required once there is a remote spoke."""
+    moved_from: str | None = None
+    """The former `apiServer`, to confirm a change that joined spokes will not follow."""
+    ca: Pem | None = None
+    """Of `apiServer`. Without it, each join reads it over an unverified connection. It cannot change."""
+    protect: bool = True
+    """Refuse to delete the hub, which would unjoin every spoke."""
+    feature_gates: HubGates = {}  # noqa: RUF012
+    resources: Resources = Resources()
+    use_bootstrap_token: bool = False
+    registration_auth: RegistrationAuth = RegistrationAuth()
+    hub_add_ons: list[HubAddOn] = []  # noqa: RUF012
+    add_on_configs: list[AddOnConfig] = []  # noqa: RUF012
+    other_add_ons: list[DnsName] = []  # noqa: RUF012
+    """ClusterManagementAddOns that were installed another way, and that spokes may enable."""
+    timeout: PositiveInt | None = None
+    """Seconds for each of clusteradm's own waits."""
+    log_verbosity: Annotated[int, Field(ge=0, le=10)] | None = None
+    values: Values = {}  # noqa: RUF012
+    """Values of the cluster-manager chart."""
+
+    @property
+    def offered(self) -> list[str]:
+        """The add-ons that a spoke may enable."""
+        built_in = [name for each in self.hub_add_ons for name in _OFFERS[each.name]]
+        return [*built_in, *(each.name for each in self.add_on_configs), *self.other_add_ons]
+
+    def problems(self) -> Iterator[Problem]:
+        for index, _ in repeats(each.name for each in self.hub_add_ons):
+            yield Problem(f"hubAddOns[{index}]", "is listed twice; keep one")
+        for index, _ in repeats(f"{each.name}-{each.version}" for each in self.add_on_configs):
+            yield Problem(f"addOnConfigs[{index}]", "repeats a name and version; give it a new `version`")
+        taken = {AGENT, *(name for each in self.hub_add_ons for name in _OFFERS[each.name])}
+        for index, config in enumerate(self.add_on_configs):
+            if config.name in taken:
+                yield Problem(f"addOnConfigs[{index}].name", f"{config.name} is a built-in add-on; rename it")
+        auth = self.registration_auth
+        approves = auth.auto_approved_arn_patterns or (auth.grpc and auth.grpc.auto_approved_identities)
+        if approves and not self.feature_gates.get("ManagedClusterAutoApproval"):
+            yield Problem("featureGates", "automatic approval needs `ManagedClusterAutoApproval: true`")
+        gates = {
+            f"clusterManager.{part}Configuration.featureGates": "set `hub.featureGates`, which would win"
+            for part in ("registration", "work", "addOnManager")
+        }
+        yield from reserved("values", self.values, VERSIONED_BY_BUNDLE | gates)

@@ -1,0 +1,188 @@
+"""How the Hub behaves on a cluster: when it is ready, and which changes it cannot take."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from metalfleet.components.ocm_fleet.kinds import CLUSTER_ADD_ON, CLUSTER_MANAGER, HUB, HUB_AS_SPOKE
+from metalfleet.components.ocm_fleet.removal import bystanders, cluster_name, spokes_of
+from metalfleet.components.ocm_fleet.rules import (
+    PROTECTED,
+    FleetRules,
+    as_adopted,
+    dropped_by_adoption,
+    names_in,
+    progress,
+)
+from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.kube.guard import Settings
+from metalfleet.kube.objects import CONFIG_MAP, Object, Ref, dig, label
+from metalfleet.kube.ownership import OWNER
+from metalfleet.kube.rules import Change, State, Versions
+from metalfleet.kube.upgrades import Versioned, numbers
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+_HUB = "the OCM hub"
+_BUNDLE = ("spec", "clusterManager", "source", "bundleVersion")
+
+
+def is_the_only_hub(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    """Every Hub on a cluster drives the one ClusterManager, and deleting any of them removes it."""
+    if api is None or old is not None or new is None:
+        return
+    hubs = api.list(HUB, metadata_only=True)
+    for hub in hubs:
+        ref = Ref.of(hub)
+        if (ref.name, ref.namespace) != (new["name"], new["namespace"]) or not (
+            new["adopt"] or label(hub, OWNER)
+        ):
+            yield refusal(
+                str(ref),
+                "exists already, and a cluster can have one hub; to manage it set `adopt: true`, "
+                f"`hub.name: {ref.name}` and `hub.namespace: {ref.namespace}`",
+            )
+    if not hubs and not new["adopt"] and api.get(CLUSTER_MANAGER):
+        yield refusal(
+            str(CLUSTER_MANAGER), "exists already, so this is a hub; set `adopt: true` to manage it"
+        )
+
+
+class HubRules(FleetRules):
+    awaited = (HUB.kind,)
+    # The webhook lets `registrationAuth` change too, but only the first start and each join read it.
+    mutable = (
+        *("kubeconfig", "apiServer", "timeout", "logVerbosity", "hubAddOns", "addOnConfigs"),
+        *("clusterManager.featureGates", "clusterManager.source", "clusterManager.values"),
+    )
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        takes_over = obj["kind"] == HUB.kind and live is None and self.settings.get("adopt")
+        return as_adopted(obj) if takes_over and self.api.get(CLUSTER_MANAGER) else obj
+
+    def state(self, live: Object) -> State:
+        state = progress(live)
+        # The status has no `observedGeneration`, so just after an edit `Running` is the old news.
+        running = self._running_bundle() if state.done else None
+        overridden = dig(live, "spec", "clusterManager", "values", "images", "overrides")
+        if running and not overridden and numbers(running) != numbers(dig(live, *_BUNDLE)):
+            return State("Upgrading", message=f"the ClusterManager is still at {running}")
+        return state
+
+    def _running_bundle(self) -> str | None:
+        image = dig(self.api.get(CLUSTER_MANAGER), "spec", "registrationImagePullSpec", default="")
+        tag = str(image).rpartition(":")[2]
+        return tag if any(numbers(tag)) and "/" not in tag else None
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            versions = change.of(HUB)
+            if versions.new is None:
+                yield from self._removal(versions)
+                continue
+            for path, was in self.frozen_changes(versions):
+                yield refusal(f"hub {path}", f"cannot change once the hub exists; put it back to {was}")
+            current = versions.live if self.online else versions.old
+            yield from self._upgrade(current, versions.new)
+            if current:
+                yield from self._move(current, versions.new)
+                yield from self._add_ons(current, versions.new, adopting=not change.old)
+                yield from _edited_manifests(change)
+                yield from _restart(change)
+
+    def _removal(self, versions: Versions) -> Iterator[Consequence]:
+        if self.settings["protect"]:
+            yield PROTECTED
+        if versions.live:
+            yield from bystanders(spokes_of(self.api, Ref.of(versions.live)))
+        effect = "is uninstalled, with OCM's CRDs and every Placement, policy and ManifestWork"
+        yield Consequence(Level.DESTRUCTIVE, effect, _HUB)
+
+    def _upgrade(self, current: Object | None, new: Object) -> Iterator[Consequence]:
+        bundle, was = Versioned(*self.settings["bundle"]), dig(current, *_BUNDLE, default="")
+        if not any(numbers(was)):
+            was = self._running_bundle() if self.online else None
+        if not was or numbers(was) == numbers(bundle.value):
+            return
+        yield from bundle.refusals(was)
+        effect = f"goes from {was} to {bundle.value}, and every klusterlet follows at once"
+        yield Consequence(Level.IRREVERSIBLE, effect, _HUB)
+        for name in names_in(current, "hubAddOns", "name") & names_in(new, "hubAddOns", "name"):
+            yield Consequence(Level.DISRUPTIVE, "is uninstalled and installed again for the new bundle", name)
+        if not self.settings["addonMode"]:
+            effect = "with addonMode false, upstream may leave remote klusterlets as they are; check them"
+            yield Consequence(Level.NOTICE, effect, _HUB)
+
+    def _move(self, current: Object, new: Object) -> Iterator[Consequence]:
+        was, now = (dig(each, "spec", "apiServer") for each in (current, new))
+        if was and was != now:
+            if self.settings.get("movedFrom") != was and self._has_remote_spokes(new):
+                yield refusal(
+                    "hub.apiServer",
+                    f"joined spokes would go on dialling {was}; put it back, or set `hub.movedFrom` to that",
+                )
+            effect = f"moves; spokes that have joined go on dialling {was}, and go offline when it stops"
+            yield Consequence(Level.DISRUPTIVE, effect, _HUB)
+
+    def _has_remote_spokes(self, hub: Object) -> bool:
+        return not self.online or any(
+            cluster_name(spoke) and spoke["metadata"]["name"] != HUB_AS_SPOKE
+            for spoke in spokes_of(self.api, Ref.of(hub))
+        )
+
+    def _add_ons(self, current: Object, new: Object, *, adopting: bool) -> Iterator[Consequence]:
+        gone = names_in(current, "hubAddOns", "name") - names_in(new, "hubAddOns", "name")
+        before, now = _templates(current), _templates(new)
+        dropped = before.keys() - now.keys()
+        if adopting:
+            yield from dropped_by_adoption(_HUB, gone | dropped)
+            return
+        for name in sorted(gone):
+            yield Consequence(Level.DESTRUCTIVE, "is uninstalled from the hub, with what it manages", name)
+        latest_before, latest = ({name: each for each, name in side.items()} for side in (before, now))
+        for name in (name for name in latest if latest_before.get(name, latest[name]) != latest[name]):
+            yield Consequence(Level.DISRUPTIVE, f"rolls to {latest[name]} on every spoke that has it", name)
+            if latest[name] in before:
+                yield refusal(
+                    name, "upstream acts only on a new version; add one to go back to older manifests"
+                )
+        for template in sorted(dropped):
+            name = before[template]
+            assumed = template == latest_before[name] and name in self.settings["enabledAddOns"]
+            if users := self._users(template) if self.online else ["spokes"] * assumed:
+                yield refusal(
+                    template,
+                    f"still runs on {some(users)}; keep it listed until an `up` has moved them to a later "
+                    "version or taken the add-on off them",
+                )
+
+    def _users(self, template: str) -> list[str]:
+        return [
+            add_on["metadata"]["namespace"]
+            for add_on in self.api.list(CLUSTER_ADD_ON)
+            for each in dig(add_on, "status", "configReferences", default=[])
+            if template in (each.get("name"), dig(each, "lastAppliedConfig", "name"))
+        ]
+
+
+def _templates(hub: Object) -> dict[str, str]:
+    """By the name of each AddOnTemplate, that of its add-on; in the Hub's order."""
+    configs = dig(hub, "spec", "addOnConfigs", default=[])
+    return {f"{each['name']}-{each['version']}": each["name"] for each in configs}
+
+
+def _edited_manifests(change: Change) -> Iterator[Consequence]:
+    applied = {Ref.of(obj): obj.get("data") for obj in change.old}
+    for obj in change.new:
+        if obj["kind"] == CONFIG_MAP.kind and applied.get(Ref.of(obj)) not in (None, obj["data"]):
+            yield refusal(
+                obj["metadata"]["name"].removeprefix("fleet-addon-"),
+                "upstream ignores edited manifests; put them back, and list the edit as a new `version`",
+            )
+
+
+def _restart(change: Change) -> Iterator[Consequence]:
+    old, new, _ = (dig(each, "spec", "clusterManager", default={}) for each in change.of(HUB))
+    paths = (("featureGates",), ("values",), ("source", "registry"))
+    if old and (change.secret_changed or any(dig(old, *path) != dig(new, *path) for path in paths)):
+        yield Consequence(Level.DISRUPTIVE, "restarts its controllers; workloads are not affected", _HUB)

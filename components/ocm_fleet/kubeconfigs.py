@@ -1,0 +1,156 @@
+"""Turns a user's kubeconfig into one that works inside the controller's pod."""
+
+import base64
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple, Self
+
+import yaml
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.model import repeats
+from metalfleet.components.ocm_fleet.addresses import is_loopback, server_id
+from metalfleet.components.ocm_fleet.fields import Provider
+from metalfleet.kube import kubeconfig as kubeconfigs
+from metalfleet.kube.objects import Object
+
+_MAX_FILE, _MAX_UPLOAD, _MAX_DEPTH = 32 << 20, 256 << 10, 20
+_MALFORMED = "the kubeconfig is malformed; check it with `kubectl config view`"
+_PLUGINS = {"EKS": "aws-iam-authenticator", "GKE": "gke-gcloud-auth-plugin"}
+"""The one exec plugin that each variant of the controller's image holds."""
+_USE_A_TOKEN = "use a service account's token or a client certificate"
+
+
+class Upload(NamedTuple):
+    """What the hub gets of a spoke's kubeconfig."""
+
+    text: SecretStr
+    server: str
+    """Its `server_id`."""
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    """A kubeconfig as the user has it."""
+
+    text: str = field(repr=False)
+    file: Path | None = None
+
+    @classmethod
+    def load(cls, source: str, base: Path = Path()) -> Self:
+        """From its text, or from a path."""
+        if not kubeconfigs.is_inline(source):
+            file = base / Path(source).expanduser()
+            if len(source) < 4096 and _size(file) > _MAX_FILE:
+                raise Failure(f"{file} is over {_MAX_FILE >> 20} MiB, so it is no kubeconfig; move it away")
+            source = str(file)
+        loaded = cls(*kubeconfigs.read(source))
+        try:
+            _refuse_tangles(loaded.text)
+            for part in ("contexts", "clusters", "users"):
+                names = loaded.names(part)
+                for index, _ in repeats(names):
+                    raise Failure(f"the kubeconfig has two {part} named {names[index]}; rename one")
+        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+            # The parser's own message would quote the text, credentials included.
+            raise Failure(_MALFORMED) from None
+        if not loaded.names("contexts"):
+            raise Failure("the kubeconfig has no context; add one with `kubectl config set-context`")
+        return loaded
+
+    def names(self, part: str) -> list[str]:
+        names = [entry["name"] for entry in kubeconfigs.parsed(self.text).get(part) or ()]
+        if not all(isinstance(name, str) for name in names):
+            raise Failure(f"YAML read a name in the kubeconfig's {part} as no text; put it in quotes")
+        return names
+
+    def upload(self, context: str | None, server: str | None, provider: Provider) -> Upload:
+        """That one context, with its files inlined. `server` replaces its address."""
+        if context is None and len(contexts := self.names("contexts")) == 1:
+            [context] = contexts
+        cluster, user = kubeconfigs.select(self.text, context)
+        try:
+            cluster = self._inlined(cluster | ({"server": server} if server else {}), "certificate-authority")
+            user = _login(self._inlined(user, "client-certificate", "client-key", "tokenFile"), provider)
+            _refuse_unreachable(cluster)
+            text = json.dumps(kubeconfigs.single(cluster, user), sort_keys=True)
+            address = server_id(cluster["server"])
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise Failure(_MALFORMED) from None
+        if len(text) > _MAX_UPLOAD:
+            raise Failure(f"the context is over {_MAX_UPLOAD >> 10} KiB; check its certificates")
+        return Upload(SecretStr(text), address)
+
+    def _inlined(self, entry: Mapping[str, Any], *keys: str) -> Object:
+        result = {key: value for key, value in entry.items() if value and key != "extensions"}
+        for key in keys:
+            path = result.pop(key, None)
+            if path and key == "tokenFile":
+                result["token"] = self._beside(key, path).decode().strip()
+            elif path and f"{key}-data" not in result:
+                result[f"{key}-data"] = base64.b64encode(self._beside(key, path)).decode()
+        return result
+
+    def _beside(self, key: str, path: str) -> bytes:
+        way_out = "embed it with `kubectl config view --flatten --minify`"
+        if self.file is None:
+            # Text may come from another stack, and must not make this machine upload its own files.
+            raise Failure(f"its {key} is a file, which the controller's pod does not have; {way_out}")
+        file = self.file.parent / path
+        try:
+            with file.open("rb") as stream:
+                return stream.read(_MAX_UPLOAD)
+        except OSError as error:
+            raise Failure(f"cannot read its {key} {file} ({error.strerror}); {way_out}") from None
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:
+        return 0  # Reading it gives the message.
+
+
+def _refuse_tangles(text: str) -> None:
+    if len(re.findall(r"^contexts:", text, re.MULTILINE)) > 1:
+        raise Failure("it is several kubeconfigs end to end; merge them with `kubectl config view --flatten`")
+    anchored: list[bool] = []
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            anchored.append(event.anchor is not None)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchored.pop()
+        if len(anchored) > _MAX_DEPTH or (isinstance(event, yaml.AliasEvent) and any(anchored)):
+            raise Failure(f"the kubeconfig nests aliases, or is over {_MAX_DEPTH} deep; write it out plainly")
+
+
+def _refuse_unreachable(cluster: Object) -> None:
+    way_out = "set the spoke's `server` to the https:// address at which the hub's pods reach it"
+    if not re.match(r"https://[^/:]", cluster["server"], re.IGNORECASE):
+        raise Failure(f"its server is no https:// address, so no credentials would be sent; {way_out}")
+    if is_loopback(cluster["server"]):
+        raise Failure(f"its server is a loopback address, which in a pod is that pod; {way_out}")
+    if is_loopback(cluster.get("proxy-url", "")):
+        raise Failure("its proxy-url is a loopback address, which in a pod is that pod; take it out")
+
+
+def _login(user: Object, provider: Provider) -> Object:
+    if any(value in ("REDACTED", "DATA+OMITTED") for value in user.values()):
+        raise Failure("its credentials are redacted; save it with `kubectl config view --raw`")
+    if "auth-provider" in user:
+        raise Failure(f"it logs in by an auth-provider, which the controller's pod cannot; {_USE_A_TOKEN}")
+    if "exec" in user:
+        command, plugin = PureWindowsPath(user["exec"]["command"]).stem, _PLUGINS.get(provider)
+        if command != plugin:
+            instead = f"use {plugin}, or " if plugin else ""
+            raise Failure(
+                f"it runs {command}, which the controller's {provider} image lacks; {instead}{_USE_A_TOKEN}"
+            )
+        return user | {"exec": user["exec"] | {"command": plugin}}
+    if not ("token" in user or {"client-certificate-data", "client-key-data"} <= user.keys()):
+        raise Failure(f"its context has no credentials; {_USE_A_TOKEN}")
+    return user

@@ -1,0 +1,91 @@
+"""The Hub and the Spokes, with what each needs beside it."""
+
+from typing import Any
+
+from metalfleet.components.ocm_fleet import eks
+from metalfleet.components.ocm_fleet.args import OcmFleetArgs
+from metalfleet.components.ocm_fleet.fields import gate_text, given
+from metalfleet.components.ocm_fleet.hub_args import AddOnConfig, HubArgs
+from metalfleet.components.ocm_fleet.kinds import AGENT, HUB, SERVER, SPOKE
+from metalfleet.components.ocm_fleet.roster import Spoke
+from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, SECRET, Object, present
+
+
+def hub_objects(args: OcmFleetArgs) -> list[Object]:
+    """In the order of creation: the webhook wants each add-on's ConfigMap for as long as the Hub lists it."""
+    hub = args.hub
+    manager = {
+        "source": present({"bundleVersion": f"v{args.bundle.value.lstrip('v')}", "registry": args.registry}),
+        "featureGates": gate_text(hub.feature_gates),
+        "resources": hub.resources.spec(),
+        **hub.plain("use_bootstrap_token", "values"),
+    }
+    spec = {
+        "kubeconfig": {"inCluster": True},
+        "clusterManager": given(manager),
+        "addOnConfigs": _add_on_configs(hub),
+        **hub.plain("api_server", "ca", "registration_auth", "hub_add_ons", "timeout", "log_verbosity"),
+    }
+    return [
+        NAMESPACE.new(hub.namespace),
+        *(_manifests(config, hub.namespace) for config in hub.add_on_configs),
+        HUB.new(hub.name, hub.namespace, spec=given(spec)),
+    ]
+
+
+def _add_on_configs(hub: HubArgs) -> list[Object]:
+    """A later version has to overwrite the ClusterManagementAddOn, or no spoke moves to it."""
+    names = [config.name for config in hub.add_on_configs]
+    return [
+        config.plain("name", "version", "cluster_role_binding", "hub_registration")
+        | {"overwrite": config.name in names[:index]}
+        for index, config in enumerate(hub.add_on_configs)
+    ]
+
+
+def _manifests(config: AddOnConfig, namespace: str) -> Object:
+    data = present({"manifestsRaw": config.manifests, "manifestsURL": config.manifests_url})
+    return CONFIG_MAP.new(f"fleet-addon-{config.name}-{config.version}", namespace, data=data)
+
+
+def spoke_objects(
+    args: OcmFleetArgs, spoke: Spoke, kubeconfig: Any = None, server: Any = None
+) -> list[Object]:
+    """`kubeconfig` and `server` are the parts of an `Upload`, or Outputs of them. hub-as-spoke has neither."""
+    settings, secret = spoke.settings, f"{spoke.name}-kubeconfig"
+    agent = [{"configName": AGENT}] if args.has_agents and not spoke.is_hub else []
+    # With `purgeKubeconfigSecret`, the controller would delete our Secret on every pass.
+    cleanup = settings.cleanup_config.plain() | {"purgeKubeconfigSecret": False}
+    if spoke.is_hub:
+        # Purging deletes namespace `open-cluster-management`, where the hub's operator runs too.
+        cleanup["purgeKlusterletOperator"] = False
+    # `timeout` and `logVerbosity` are left out, as the controller copies them from the Hub.
+    spec = {
+        "hubRef": args.hub.plain("name", "namespace"),
+        "kubeconfig": {"inCluster": True} if spoke.is_hub else {"secretReference": {"name": secret}},
+        "cleanupConfig": cleanup,
+        "clusterARN": spoke.arn,
+        "klusterlet": _klusterlet(args, spoke),
+        "addOns": [*agent, *(given(each.plain()) for each in settings.add_ons)],
+        **settings.plain("proxy_url", "proxy_ca", "sync_labels"),
+    }
+    login = SECRET.new(secret, spoke.namespace, stringData={"kubeconfig": kubeconfig})
+    return [
+        NAMESPACE.new(spoke.namespace),
+        *([] if spoke.is_hub else [login]),
+        SPOKE.new(spoke.name, spoke.namespace, annotations=present({SERVER: server}), spec=given(spec)),
+    ]
+
+
+def _klusterlet(args: OcmFleetArgs, spoke: Spoke) -> Object:
+    klusterlet, hub_arn = spoke.settings.klusterlet, args.hub.registration_auth.hub_cluster_arn
+    identity = eks.identity_annotations(hub_arn, spoke.arn) if hub_arn and spoke.arn else {}
+    return given(
+        {
+            "forceInternalEndpointLookup": spoke.is_hub,
+            **klusterlet.plain(),
+            "featureGates": gate_text(klusterlet.feature_gates),
+            "resources": klusterlet.resources.spec(),
+            "annotations": klusterlet.annotations | identity,
+        }
+    )

@@ -1,0 +1,113 @@
+"""Cluster sets, their bindings, Placements, and the labels that these select by."""
+
+from collections.abc import Iterator, Sequence
+
+from pydantic import Field, NonNegativeInt
+
+from metalfleet.components.common.fields import DnsName, Labels, Name, Values, reserved
+from metalfleet.components.common.model import Model, Problem
+from metalfleet.components.ocm_fleet.fields import given
+from metalfleet.components.ocm_fleet.kinds import (
+    BINDING,
+    BUILT_IN_SETS,
+    CLUSTER_SET,
+    MANAGED_CLUSTER,
+    PLACEMENT,
+    SET_LABEL,
+    WORK_REPLICA_SET,
+)
+from metalfleet.components.ocm_fleet.spoke_args import SpokeSettings
+from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.kube.objects import NAMESPACE, Object, Ref, dig, present
+from metalfleet.kube.rules import Change, Rules
+
+_CONTROLLERS_OWN = [f"managed-cluster-set-{name}" for name in BUILT_IN_SETS]
+_RESET = "is reset whenever the controller starts; choose another"
+_MOVES = "Placements may choose other clusters, and remove their workloads from those that they leave"
+
+
+class ClusterSetArgs(Model):
+    name: Name
+    match_labels: Labels | None = None
+    """Take every cluster with these labels. Otherwise a spoke joins by its `clusterSet`."""
+    namespaces: list[Name] = []  # noqa: RUF012
+    """Where to bind it, besides the namespaces of the Placements that use it."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.name in BUILT_IN_SETS:
+            yield Problem("name", f"{self.name} is built in; use it without declaring it")
+        for name in set(self.namespaces) & set(_CONTROLLERS_OWN):
+            yield Problem("namespaces", f"{name} {_RESET}")
+
+
+class PlacementArgs(Model):
+    name: DnsName
+    namespace: Name
+    cluster_sets: list[Name] = Field(min_length=1)
+    """Each is bound to the namespace, since without that a Placement selects nothing."""
+    match_labels: Labels = {}  # noqa: RUF012
+    number_of_clusters: NonNegativeInt | None = None
+    spec: Values = {}  # noqa: RUF012
+    """Other fields of the Placement."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.namespace in _CONTROLLERS_OWN:
+            yield Problem("namespace", f"{self.namespace} {_RESET}")
+        instead = {key: f"set `{key}` beside `spec`" for key in ("clusterSets", "numberOfClusters")}
+        if self.match_labels:
+            instead["predicates"] = "give it or `matchLabels`"
+        yield from reserved("spec", self.spec, instead)
+
+
+def cluster_labels(settings: SpokeSettings) -> dict[str, str]:
+    return settings.labels | present({SET_LABEL: settings.cluster_set})
+
+
+def placement_objects(sets: Sequence[ClusterSetArgs], placements: Sequence[PlacementArgs]) -> list[Object]:
+    bound = {(namespace, each.name) for each in sets for namespace in each.namespaces}
+    bound |= {(each.namespace, name) for each in placements for name in each.cluster_sets}
+    return [
+        *(NAMESPACE.new(name) for name in sorted({namespace for namespace, _ in bound})),
+        *map(_cluster_set, sets),
+        *(BINDING.new(name, namespace, spec={"clusterSet": name}) for namespace, name in sorted(bound)),
+        *map(_placement, placements),
+    ]
+
+
+def _cluster_set(args: ClusterSetArgs) -> Object:
+    selector: Object = {"selectorType": "ExclusiveClusterSetLabel"}
+    if args.match_labels is not None:
+        selector = {"selectorType": "LabelSelector", "labelSelector": {"matchLabels": args.match_labels}}
+    return CLUSTER_SET.new(args.name, spec={"clusterSelector": selector})
+
+
+def _placement(args: PlacementArgs) -> Object:
+    predicates = [{"requiredClusterSelector": {"labelSelector": {"matchLabels": args.match_labels}}}]
+    spec = args.plain("cluster_sets", "number_of_clusters")
+    spec |= given({"predicates": args.match_labels and predicates})
+    return PLACEMENT.new(args.name, args.namespace, spec=spec | args.spec)
+
+
+class PlacementRules(Rules):
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            if change.old and change.old != change.new and change.old[0]["kind"] != NAMESPACE.kind:
+                yield Consequence(Level.DISRUPTIVE, _MOVES, change.key)
+            if not change.new and (live := change.of(PLACEMENT).live) and (users := self._users(live)):
+                yield refusal(change.key, f"still places the workloads of {some(users)}; delete those first")
+
+    def _users(self, placement: Object) -> list[str]:
+        ref = Ref.of(placement)
+        return [
+            str(Ref.of(each))
+            for each in self.api.list(WORK_REPLICA_SET, ref.namespace)
+            if any(used["name"] == ref.name for used in dig(each, "spec", "placementRefs", default=[]))
+        ]
+
+
+class LabelRules(Rules):
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new, _ = (dig(each, "metadata", "labels") for each in change.of(MANAGED_CLUSTER))
+            if old and new and old != new:
+                yield Consequence(Level.DISRUPTIVE, f"is relabelled; {_MOVES}", change.key)

@@ -1,0 +1,93 @@
+"""What stands in the way of removing a spoke or the hub."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from metalfleet.components.ocm_fleet.kinds import (
+    AVAILABLE,
+    CLUSTER_ADD_ON,
+    HUB,
+    MANAGED_CLUSTER,
+    MANIFEST_WORK,
+    SPOKE,
+)
+from metalfleet.components.ocm_fleet.rules import PROTECTED
+from metalfleet.kube.consequence import Consequence, refusal, some
+from metalfleet.kube.guard import Settings
+from metalfleet.kube.objects import Object, Ref, condition, dig, label
+from metalfleet.kube.ownership import OWNER, Owner, is_adopted
+from metalfleet.kube.polling import concurrently
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+
+def cluster_name(spoke: Object | None) -> str:
+    """That of its ManagedCluster, and of that one's namespace. Empty before the join."""
+    return str(dig(spoke, "status", "managedClusterName", default=""))
+
+
+def drains(spoke: Object | None) -> bool:
+    return bool(dig(spoke, "spec", "cleanupConfig", "forceClusterDrain"))
+
+
+def workloads(api: "Api", spoke: Object) -> list[str]:
+    """The controller waits without limit for every ManifestWork that no add-on owns."""
+    name = cluster_name(spoke)
+    return [
+        str(Ref.of(work))
+        for work in (api.list(MANIFEST_WORK, name, metadata_only=True) if name else ())
+        if all(each["kind"] != CLUSTER_ADD_ON.kind for each in work["metadata"].get("ownerReferences", ()))
+    ]
+
+
+def blockers(api: "Api", spokes: Sequence[Object], forced: Collection[str]) -> list[Consequence]:
+    """Refusals for the spokes whose deletion would hang. Once begun, it cannot be called off."""
+
+    def blocker(spoke: Object) -> Consequence | None:
+        name = spoke["metadata"]["name"]
+        if name in forced or not cluster_name(spoke):
+            return None
+        available = condition(api.get(MANAGED_CLUSTER.ref(cluster_name(spoke))), AVAILABLE)
+        if available.get("status", "True") != "True":
+            return refusal(
+                name, "is offline, so it cannot unjoin; bring it back, or name it in `forceRemove`"
+            )
+        if not drains(spoke) and (works := workloads(api, spoke)):
+            return refusal(
+                name,
+                f"still runs {some(works, 50)}; delete these or, for those that Placements made, "
+                "apply `cleanupConfig.forceClusterDrain: true` first",
+            )
+        return None
+
+    return [each for each in concurrently(blocker, spokes) if each]
+
+
+def spokes_of(api: "Api", hub: Ref) -> list[Object]:
+    reference = {"name": hub.name, "namespace": hub.namespace}
+    return [spoke for spoke in api.list(SPOKE) if spoke["spec"]["hubRef"] == reference]
+
+
+def bystanders(spokes: Sequence[Object]) -> Iterator[Consequence]:
+    for spoke in spokes:
+        yield refusal(
+            str(Ref.of(spoke)),
+            "would be deleted with the Hub, but this stack did not make it; delete it first",
+        )
+
+
+def fleet_removal(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    """The rule of the Guard that is deleted first, so that a removal that cannot finish does not begin."""
+    if new is not None or old is None:
+        return
+    if old["protect"]:
+        yield PROTECTED
+    elif api and (hub := api.get(HUB.ref(old["name"], old["namespace"]))):
+        stack = Owner(str(label(hub, OWNER)).partition(".")[0], "")
+        ours: list[Object] = []
+        others: list[Object] = []
+        for spoke in spokes_of(api, Ref.of(hub)):
+            (ours if stack.same_stack(spoke) and not is_adopted(spoke) else others).append(spoke)
+        yield from blockers(api, ours, old["forceRemove"])
+        yield from bystanders([] if is_adopted(hub) else others)
