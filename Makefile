@@ -2,7 +2,7 @@ BIN := .venv/bin
 SOURCE := automation catalog cli components kube review sandbox stacks
 PYTHON ?= python3
 
-.PHONY: up down test lint install
+.PHONY: up down test bench lint install
 
 up: install ## Start the sandbox and run `pulumi up` on the dev stack
 	$(BIN)/metalfleet sandbox up --stack dev
@@ -11,8 +11,11 @@ down: install ## Stop the sandbox and delete its files
 	$(BIN)/metalfleet sandbox down
 
 test: install ## Run every test; pass options to pytest with ARGS=...
-	$(BIN)/metalfleet tools
+	$(BIN)/metalfleet tools --with clusterctl
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+bench: install ## Compare with the peers; for instance ARGS="--hosts 1000 --tools metalfleet helm"
+	$(BIN)/python -m benchmarks.fleet $(ARGS)
 
 # mypy and import-linter find modules by folder, so they get a folder named like the package.
 lint: install
@@ -20,7 +23,7 @@ lint: install
 	@for folder in $(SOURCE); do ln -sfn ../../../$$folder build/src/metalfleet/$$folder; done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p metalfleet
+	$(BIN)/mypy -p metalfleet -p benchmarks
 	PYTHONPATH=build/src $(BIN)/lint-imports
 
 install: .venv/installed

@@ -22,13 +22,13 @@ def _folder() -> Path:
     return cache_folder() / "tools"
 
 
-def _pinned() -> Path:
-    return _folder() / hashlib.sha256(repr(CONDA_PACKAGES).encode()).hexdigest()[:12]
+def _home_of(specs: Sequence[str]) -> Path:
+    return _folder() / hashlib.sha256(" ".join(specs).encode()).hexdigest()[:12]
 
 
 def bin_folder() -> Path:
     """Links to the programs and nothing else: the conda prefix has a Python, which must stay off the path."""
-    return _pinned() / "bin"
+    return _home_of([*CONDA_PACKAGES]) / "bin"
 
 
 def plugin_folder() -> Path:
@@ -43,10 +43,10 @@ def location(program: Program) -> Path:
 
 def install(extra: Sequence[Program] = ()) -> None:
     """Install what is missing, saying so on standard error. An interrupted install starts again."""
-    _folder().mkdir(parents=True, exist_ok=True)
+    prefix = conda_prefix(*CONDA_PACKAGES)
     with FileLock(_folder() / ".lock"):
-        if not (_pinned() / "complete").exists():
-            _install_conda_packages()
+        for name in (name for names in CONDA_PACKAGES.values() for name in names):
+            _link(prefix / "bin" / name)
         for program in (KUBERNETES_PROVIDER, *extra):
             if not location(program).exists():
                 _install_program(program)
@@ -63,24 +63,26 @@ def _link(program: Path) -> None:
         link.symlink_to(program)
 
 
-def _install_conda_packages() -> None:
+def conda_prefix(*specs: str) -> Path:
+    """A folder with these conda-forge packages, which are installed on first use."""
+    folder = _home_of(specs)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if not (folder / "complete").exists():
+            _progress(f"Installing from conda-forge: {', '.join(specs).replace('==', '')}")
+            try:
+                asyncio.run(_install_packages(specs, folder / "conda"))
+            except Exception as error:  # rattler's errors have no common base
+                raise Failure(f"cannot install from conda-forge: {error}; check the network") from None
+            (folder / "complete").touch()
+    return folder / "conda"
+
+
+async def _install_packages(specs: Sequence[str], prefix: Path) -> None:
     import rattler
 
-    _progress(f"Installing from conda-forge: {', '.join(CONDA_PACKAGES).replace('==', '')}")
-    prefix = _pinned() / "conda"
-
-    async def fetch() -> None:
-        virtual = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], list(CONDA_PACKAGES), virtual_packages=virtual)
-        await rattler.install(records, prefix, cache_dir=_folder() / "packages", show_progress=True)
-
-    try:
-        asyncio.run(fetch())
-    except Exception as error:  # rattler's errors have no common base
-        raise Failure(f"cannot install from conda-forge: {error}; check the network and the proxy") from None
-    for name in (name for names in CONDA_PACKAGES.values() for name in names):
-        _link(prefix / "bin" / name)
-    (_pinned() / "complete").touch()
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, cache_dir=_folder() / "packages", show_progress=True)
 
 
 def _install_program(program: Program) -> None:

@@ -91,7 +91,7 @@ class Writer:
     def _manager(self, ref: Ref) -> str:
         # Several sets may write to one namespace or one patched object, and must not undo each other.
         shared = self.patches or ref.kind == NAMESPACE.kind
-        return f"{MANAGER}-{self.mark.partition('.')[2]}" if shared else MANAGER
+        return f"{MANAGER}-{self.mark}" if shared else MANAGER
 
     def outgoing(self, obj: Object, live: Object | None) -> Object:
         """The object as it is sent: marked as ours, and with creation-only fields as others left them."""

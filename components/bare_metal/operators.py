@@ -19,7 +19,7 @@ from metalfleet.components.bare_metal.kinds import (
     OUR_IRONIC,
 )
 from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.objects import CRD, DEPLOYMENT, SECRET, Object, Ref, dig, merge, present
+from metalfleet.kube.objects import CRD, DEPLOYMENT, NAMESPACE, SECRET, Object, Ref, dig, merge, present
 from metalfleet.kube.rules import Change, Rules
 
 if TYPE_CHECKING:
@@ -113,6 +113,8 @@ def _configured(
     if missing := [str(ref) for ref in refs if ref not in by_ref]:
         raise Failure(f"{manifest.name} {manifest.version} has no {missing[0]}; use a release manifest")
     del by_ref[config]
+    # Upstream's `config/default` lacks the namespace that its release adds.
+    by_ref.setdefault(NAMESPACE.ref(str(deployment.namespace)), NAMESPACE.new(deployment.namespace))
     template = by_ref[deployment]["spec"]["template"]
     container = template["spec"]["containers"][0]
     container |= container_fields

@@ -138,7 +138,7 @@ def _explain(details: ErrorDetails, data: Any, keys: Sequence[str]) -> Problem:
         message = str(details["ctx"]["error"])
     elif isinstance(value, SecretStr):
         message = "cannot be a secret, because previews and the cluster show it; write it without `secure:`"
-    elif kind == "string_type" and isinstance(value, bool | int | float):
+    elif isinstance(value, bool | int | float) and (kind == "string_type" or "be '" in details["msg"]):
         message = f"YAML read this as {str(value).lower()}, which may not be what was typed; put it in quotes"
     elif kind in ("model_type", "model_attributes_type", "dict_type"):
         message = "must be a map of keys to values"

@@ -1,0 +1,147 @@
+"""Five ways to put the same hosts and Secrets on a cluster, each with its default settings."""
+
+import json
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from metalfleet.catalog import tools
+from metalfleet.components.bare_metal.fleet import Fleet
+from metalfleet.components.bare_metal.host_objects import host_objects
+from metalfleet.kube.objects import Object
+from metalfleet.kube.packing import pack, unpack
+
+Command = Sequence[str] | None
+NAMESPACE = "metal3"
+_ROOT = Path(__file__).parents[1]
+_YES = ("--yes", "--skip-preview")
+
+
+def write_inventory(file: Path, size: int, edited: bool) -> None:
+    """Hosts with a password each. The edit moves one to another rack."""
+    rows = ["name,state,bootMACAddress,bmc.address,bmc.username,bmc.password,labels"]
+    for number in range(size):
+        address = f"redfish-virtualmedia://10.1.{number // 250}.{number % 250 + 1}/redfish/v1/Systems/1"
+        rack = "moved" if edited and number == size // 2 else f"r{number // 40}"
+        mac = f"52:54:00:{number.to_bytes(3).hex(':')}"
+        rows.append(f"host-{number:05},new,{mac},{address},metal,pw-{number * 2654435761:x},rack={rack}")
+    file.write_text("\n".join(rows))
+
+
+class Contender:
+    """A command is None where the tool has no such operation."""
+
+    name: str
+    prepare: Sequence[Sequence[str]] = ()
+    create: Command
+    preview: Command
+    update: Command
+    refresh: Command = None
+    remove: Command
+
+    def __init__(self, folder: Path, kubeconfig: Path) -> None:
+        self.folder, self.kubeconfig = folder, kubeconfig
+
+    def describe(self, inventory: Path) -> None:
+        """Write the tool's input. It is not timed."""
+        hosts = Fleet.model_validate({"hosts": str(inventory)}).hosts
+        objects = [obj for host in hosts for obj in host_objects(host, NAMESPACE, movable=False)]
+        self.write(unpack(*pack(objects)))
+
+    def write(self, objects: list[Object]) -> None:
+        raise NotImplementedError
+
+    def state_files(self) -> list[Path]:
+        return []
+
+
+class _Pulumi(Contender):
+    prepare = (("pulumi", "stack", "init", "bench"),)
+    create = update = ("pulumi", "up", *_YES)
+    preview = ("pulumi", "preview")
+    refresh = ("pulumi", "refresh", *_YES)
+    remove = ("pulumi", "destroy", *_YES)
+
+    def project(self, program: str) -> None:
+        runtime = {"name": "python", "options": {"virtualenv": sys.prefix}}
+        (self.folder / "Pulumi.yaml").write_text(yaml.safe_dump({"name": "bench", "runtime": runtime}))
+        (self.folder / "__main__.py").write_text(program)
+
+    def state_files(self) -> list[Path]:
+        return list(self.folder.glob(".pulumi/stacks/*/bench.json"))
+
+
+class Metalfleet(_Pulumi):
+    name = "metalfleet"
+
+    def describe(self, inventory: Path) -> None:
+        self.project((_ROOT / "__main__.py").read_text())
+        shutil.copy(inventory, self.folder / "hosts.csv")
+        config = {
+            "metalfleet:clusters": {"bench": {"kubeconfig": str(self.kubeconfig)}},
+            "metalfleet:bareMetal": {"mode": "existing", "hosts": "hosts.csv", "waitForHosts": False},
+        }
+        if not (file := self.folder / "Pulumi.bench.yaml").exists():
+            file.write_text(yaml.safe_dump({"config": config}))
+
+
+class PlainPulumi(_Pulumi):
+    name = "pulumi"
+
+    def write(self, objects: list[Object]) -> None:
+        (self.folder / "objects.json").write_text(json.dumps(objects))
+        self.project(Path(__file__).with_name("plain_pulumi.py").read_text())
+
+
+class OpenTofu(Contender):
+    name = "opentofu"
+
+    def __init__(self, folder: Path, kubeconfig: Path) -> None:
+        super().__init__(folder, kubeconfig)
+        prefix = tools.conda_prefix("opentofu", "terraform-provider-kubernetes")
+        tofu = str(prefix / "bin/tofu")
+        self.prepare = ((tofu, "init", f"-plugin-dir={prefix / 'plugins'}"),)
+        self.create = self.update = (tofu, "apply", "-auto-approve")
+        self.preview = (tofu, "plan")
+        self.refresh = (tofu, "apply", "-refresh-only", "-auto-approve")
+        self.remove = (tofu, "destroy", "-auto-approve")
+
+    def write(self, objects: list[Object]) -> None:
+        for kind in ("Secret", "BareMetalHost"):
+            named = {obj["metadata"]["name"]: obj for obj in objects if obj["kind"] == kind}
+            (self.folder / f"{kind}.json").write_text(json.dumps(named))
+        shutil.copy(Path(__file__).with_name("main.tf"), self.folder)
+
+    def state_files(self) -> list[Path]:
+        return [self.folder / "terraform.tfstate"]
+
+
+class Helm(Contender):
+    name = "helm"
+    create = ("helm", "install", "bench", "chart")
+    update = ("helm", "upgrade", "bench", "chart")
+    preview = (*update, "--dry-run=server")
+    remove = ("helm", "uninstall", "bench")
+
+    def write(self, objects: list[Object]) -> None:
+        (self.folder / "chart/templates").mkdir(parents=True, exist_ok=True)
+        (self.folder / "chart/Chart.yaml").write_text("{apiVersion: v2, name: bench, version: 1.0.0}")
+        (self.folder / "chart/templates/objects.yaml").write_text(
+            yaml.dump_all(objects, Dumper=yaml.CSafeDumper)
+        )
+
+
+class Kubectl(Contender):
+    name = "kubectl"
+    create = update = ("kubectl", "apply", "--server-side", "-f", "objects.yaml")
+    preview = ("kubectl", "diff", "--server-side", "-f", "objects.yaml")
+    remove = ("kubectl", "delete", "-f", "objects.yaml")
+
+    def write(self, objects: list[Object]) -> None:
+        (self.folder / "objects.yaml").write_text(yaml.dump_all(objects, Dumper=yaml.CSafeDumper))
+
+
+CONTENDERS = {each.name: each for each in (Metalfleet, PlainPulumi, OpenTofu, Helm, Kubectl)}

@@ -1,0 +1,99 @@
+"""`make bench`: metalfleet and its peers on the same hosts, each on a fresh API server, in one run."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.contenders import CONTENDERS, NAMESPACE, write_inventory
+from benchmarks.measuring import measure
+from metalfleet.kube import objects
+from metalfleet.sandbox.sandbox import Sandbox
+from metalfleet.sandbox.simulator import Simulator
+from metalfleet.sandbox.system import upstream
+from metalfleet.sandbox.systems.metal3_hosts import HOST
+
+STEPS = {
+    "create": "First apply",
+    "preview": "Preview",
+    "update": "One edit",
+    "refresh": "Refresh",
+    "remove": "Removal",
+}
+
+
+def run(name: str, size: int, folder: Path) -> dict[str, Any]:
+    sandbox, project = Sandbox(folder / "sandbox"), folder / "project"
+    project.mkdir()
+    sandbox.prepare()
+    try:
+        cluster = sandbox.start("mgmt", simulate=False)
+        Simulator(cluster).serve([HOST])
+        cluster.api.apply(objects.NAMESPACE.new(NAMESPACE))
+        contender, inventory = CONTENDERS[name](project, cluster.kubeconfig), folder / "hosts.csv"
+        own = {"PULUMI_BACKEND_URL": f"file://{project}", "KUBE_CONFIG_PATH": str(cluster.kubeconfig)}
+        environment = sandbox.environment() | own
+        result: dict[str, Any] = {"tool": name, "hosts": size, "megabytes": 0}
+        for step in STEPS:
+            write_inventory(inventory, size, edited=step != "create")
+            contender.describe(inventory)
+            for setup in contender.prepare if step == "create" else ():
+                measure(setup, project, environment)
+            if command := getattr(contender, step):
+                taken = measure(command, project, environment, [1] if "diff" in command else [0])
+                result |= {
+                    step: round(taken.seconds, 2),
+                    "megabytes": max(result["megabytes"], round(taken.megabytes)),
+                }
+            if step == "update":
+                result["state"] = sum(file.stat().st_size for file in contender.state_files())
+            found = [
+                len(cluster.api.list(HOST.kind, labels=each, metadata_only=True))
+                for each in ("", "rack=moved")
+            ]
+            expected = [0, 0] if step == "remove" else [size, step in ("update", "refresh")]
+            if found != expected:
+                raise SystemExit(f"{name} left {found[0]} hosts, {found[1]} of them edited, after {step}")
+        return result
+    finally:
+        sandbox.down()
+
+
+def table(results: list[dict[str, Any]]) -> str:
+    """Seconds and, for a peer, how many times metalfleet's they are."""
+    ours = {result["hosts"]: result for result in results if result["tool"] == "metalfleet"}
+    rows = [["Hosts", "Tool", *STEPS.values(), "Peak memory", "State"], ["---"] * (len(STEPS) + 4)]
+    for result in results:
+        base = ours.get(result["hosts"], result)
+        cells = [
+            f"{result[step]:.1f} s" + (f" ({result[step] / base[step]:.1f}x)" if base is not result else "")
+            if step in result
+            else ""
+            for step in STEPS
+        ]
+        state = f"{result['state'] / 1e6:.1f} MB" if result["state"] else ""
+        rows.append([f"{result['hosts']:,}", result["tool"], *cells, f"{result['megabytes']:,} MB", state])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hosts", type=int, nargs="+", default=[40])
+    parser.add_argument("--tools", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--json", type=Path, help="also save the figures here")
+    options = parser.parse_args()
+    print(f"With {'the real' if upstream() else 'a schemaless'} BareMetalHost CRD.", flush=True)
+    results = []
+    for size in options.hosts:
+        for name in options.tools:
+            with tempfile.TemporaryDirectory() as folder:
+                results.append(run(name, size, Path(folder)))
+            print(json.dumps(results[-1]), flush=True)
+    print(table(results))
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
