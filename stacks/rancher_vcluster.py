@@ -31,7 +31,9 @@ class RancherVclusterEntry(RancherVclusterArgs, Entry):
     """The host. It may be left out when the stack has one cluster."""
 
     def uses(self) -> Mapping[str, str | None]:
-        return {"cluster": self.cluster}
+        return {"cluster": self.cluster} | {
+            f"content.{key}": name for key, name in self.content.uses().items()
+        }
 
     def provides(self) -> list[str]:
         return [self.name]
@@ -40,8 +42,18 @@ class RancherVclusterEntry(RancherVclusterArgs, Entry):
         yield Link("runs Rancher in" if self.enabled else "has stopped", self.name)
         if self.enabled and self.import_harvester:
             yield Link("imports", self.runs_on(environment))
+        for each in self.content.imports if self.enabled else ():
+            yield Link("imports", each.cluster)
 
     def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+        host_name = self.runs_on(environment)
+        for problem in self.content.unmanaged([host_name] if self.import_harvester else []):
+            yield problem.under("content")
+        for index, each in enumerate(self.content.imports):
+            if each.cluster == self.name:
+                yield Problem(f"content.imports[{index}]", "Rancher runs there, and knows it as `local`")
+            elif each.cluster == host_name and (each.harvester or self.import_harvester):
+                yield Problem(f"content.imports[{index}]", "is the host; use `importHarvester: true` alone")
         for other in () if self.enabled else environment.components:
             if self.name in other.uses().values():
                 yield Problem("enabled", f"{other.name} needs the virtual cluster; remove that first")
@@ -50,7 +62,7 @@ class RancherVclusterEntry(RancherVclusterArgs, Entry):
                 return
             if peer.hostname == self.hostname:
                 yield Problem("hostname", f"{peer.name} has it too; give each Rancher its own")
-            if peer.runs_on(environment) != self.runs_on(environment):
+            if peer.runs_on(environment) != host_name:
                 continue
             if peer.vcluster.namespace == self.vcluster.namespace:
                 yield Problem("vcluster.namespace", f"{peer.name} has it on this host; choose another")
@@ -58,8 +70,13 @@ class RancherVclusterEntry(RancherVclusterArgs, Entry):
                 yield Problem("importHarvester", f"{peer.name} imports this host already; keep one")
 
     def build(self, site: "Site", opts: pulumi.ResourceOptions) -> RancherVcluster:
+        imports = {each.cluster: site.cluster(each.cluster) for each in self.content.imports}
         return RancherVcluster(
-            self.name, self._for_its_host(site), cluster=site.cluster(self.cluster), opts=opts
+            self.name,
+            self._for_its_host(site),
+            cluster=site.cluster(self.cluster),
+            imports=imports,
+            opts=opts,
         )
 
     def _for_its_host(self, site: "Site") -> Self:

@@ -19,6 +19,7 @@ from metalfleet.components.common.fields import (
 )
 from metalfleet.components.common.model import Model, Problem, join_path
 from metalfleet.components.common.rancher import releases
+from metalfleet.components.common.rancher.content_args import RancherContentArgs
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube.objects import dig
@@ -133,6 +134,8 @@ class RancherVclusterArgs(RancherServerArgs):
     replicas: Annotated[int, Field(ge=1)] = 1
     vcluster: VclusterArgs = Field(default_factory=VclusterArgs)
     storage: StorageArgs = Field(default_factory=StorageArgs)
+    content: RancherContentArgs = Field(default_factory=RancherContentArgs)
+    """What is inside Rancher: settings, users, login, roles, projects, Git repositories and other clusters."""
     adopt: bool = False
     """Take over a virtual cluster that metalfleet made for a stack whose state is lost."""
 

@@ -42,6 +42,11 @@ def summary(args: RancherVclusterArgs) -> dict[str, Any]:
         "rancher": args.chart_version,
         "harvester": args.harvester_minor,
         "imports": args.import_harvester,
+        "content": [
+            *(f"content.{key}" for key in args.content.changed_keys() if key != "adopt"),
+            *(f"the import of {each.cluster}" for each in args.content.imports),
+            *sorted({f"the projects of {each.cluster}" for each in args.content.projects}),
+        ],
         "ingressClass": args.ingress_class,
         "deleteOnRemoval": args.storage.delete_on_removal,
         "dns": {
@@ -55,6 +60,11 @@ def summary(args: RancherVclusterArgs) -> dict[str, Any]:
 
 def changes(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
     running = old if old and old["enabled"] else None
+    if old and new and not (running and new["enabled"]):
+        for part in sorted({*old["content"]} - {*new["content"]}):
+            yield refusal(
+                part, "cannot be taken out of a Rancher that is stopped; do that while it is enabled"
+            )
     if new is None or not new["enabled"]:
         yield from _stopping(running, api) if running else ()
         return

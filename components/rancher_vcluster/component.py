@@ -1,10 +1,12 @@
 """The `RancherVcluster` component."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pulumi
 
 from metalfleet.catalog import artifacts
+from metalfleet.components.common.rancher.content import configure_rancher
 from metalfleet.components.common.rancher.handle import Managed, Rancher
 from metalfleet.components.common.rancher.imports import import_cluster
 from metalfleet.components.common.rancher.kinds import cluster_id
@@ -27,6 +29,7 @@ class RancherVcluster(pulumi.ComponentResource):
 
     Both routes install only the virtual cluster. Rancher goes in through that cluster's own API.
 
+    :param imports: The clusters that `args.content.imports` names.
     :param after: What must be done before anything is installed.
     """
 
@@ -41,6 +44,7 @@ class RancherVcluster(pulumi.ComponentResource):
         args: RancherVclusterArgs,
         *,
         cluster: Cluster,
+        imports: Mapping[str, Cluster] | None = None,
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
@@ -60,7 +64,15 @@ class RancherVcluster(pulumi.ComponentResource):
         before = [guard, self._volume(guard)]
         installed = self._addon(before) if args.route == "addon" else self._chart(before)
         if installed and args.enabled:
-            self._rancher(guard, *installed)
+            rancher = self._rancher(guard, *installed)
+            configure_rancher(
+                f"{name}-rancher",
+                args.content,
+                rancher=rancher,
+                clusters=imports or {},
+                managed={cluster.name: self.harvester} if self.harvester else {},
+                parent=rancher.cluster,
+            )
         self.register_outputs(self.outputs)
 
     def _volume(self, guard: Guard) -> pulumi.Resource:
@@ -168,7 +180,7 @@ class RancherVcluster(pulumi.ComponentResource):
         )
         return cluster, running
 
-    def _rancher(self, guard: Guard, installed: pulumi.Resource, revision: pulumi.Output[Any]) -> None:
+    def _rancher(self, guard: Guard, installed: pulumi.Resource, revision: pulumi.Output[Any]) -> Rancher:
         name, args = self._title, self._args
         inner, running = self._virtual_cluster([guard, installed], revision)
         address: pulumi.Input[str] | None = args.ingress_address if args.split_dns else None
@@ -203,6 +215,7 @@ class RancherVcluster(pulumi.ComponentResource):
             cluster=self._host,
             after=[running, agent],
         )
+        return self.rancher
 
     def _import(self, rancher: Rancher, after: After) -> Wait:
         agent = self._host.wait(

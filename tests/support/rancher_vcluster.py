@@ -1,0 +1,47 @@
+"""Small RancherVcluster configurations, and every disruptive edit to one."""
+
+from pydantic import SecretStr
+
+from metalfleet.components.rancher_vcluster.kinds import RELEASE, VOLUME_CLAIM
+from metalfleet.kube.consequence import Level
+from metalfleet.kube.objects import merge
+from metalfleet.sandbox.systems.vcluster import inner_name
+
+PASSWORD = "004815162342108"
+"""All digits, which YAML would read as a number."""
+CLAIM = VOLUME_CLAIM.ref(f"data-{RELEASE}-0", RELEASE)
+
+
+def settings(*edits, **keys):
+    """The value of `rancherVcluster`."""
+    result = {"hostname": "rancher.localhost", "bootstrapPassword": SecretStr(PASSWORD)}
+    for edit in (*edits, keys):
+        result = merge(result, edit)
+    return result
+
+
+def virtual_cluster(sandbox, host, claim=CLAIM):
+    """The API server that stands for the virtual cluster, reached without the product's help."""
+    return sandbox.cluster(inner_name(host.api.get(claim)))
+
+
+def _edits():
+    older = {"version": "2.14.0", "vcluster": {"kubernetesVersion": "v1.34.2"}}
+    base = settings(older, cluster="mgmt", verifyUrl=False, storage={"deleteOnRemoval": True})
+
+    def edit(**keys):
+        return {"rancherVcluster": merge(base, keys)}
+
+    rows = [
+        ("upgrade Rancher", edit(version="2.15.0"), Level.IRREVERSIBLE, "from 2.14.0 to 2.15.0"),
+        ("upgrade Kubernetes", edit(vcluster={"kubernetesVersion": "v1.35.4"}), Level.IRREVERSIBLE, "to v1.35.4"),
+        ("more memory", edit(vcluster={"memoryGib": 12}), Level.DISRUPTIVE, "restarts its control plane"),
+        ("a larger volume", edit(storage={"sizeGib": 40}), Level.IRREVERSIBLE, "grows from 20Gi to 40Gi"),
+        ("a new hostname", edit(hostname="other.localhost"), Level.DISRUPTIVE, "changes for every browser"),
+        ("disable", edit(enabled=False), Level.DISRUPTIVE, "nobody can log in"),
+        ("remove with its data", {}, Level.DESTRUCTIVE, "all of Rancher's data"),
+    ]  # fmt: skip
+    return [(title, edit(), after, level, phrase) for title, after, level, phrase in rows]
+
+
+EDITS = _edits()
