@@ -1,0 +1,52 @@
+"""Preview, bring up, watch and destroy environments from Python."""
+
+from metalfleet.automation.errors import (
+    CancelledError,
+    HaltedError,
+    LockedError,
+    NoSuchStackError,
+    NotReviewedError,
+    RefusedError,
+    RunFailedError,
+    StoppedError,
+)
+from metalfleet.automation.health import Row, Status
+from metalfleet.automation.many import Outcome, run_all
+from metalfleet.automation.models import component
+from metalfleet.automation.runner import Event
+from metalfleet.automation.stack import Result, Stack
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.consequence import Consequence, Level
+from metalfleet.review.markdown import markdown
+from metalfleet.review.model import Change, Review
+from metalfleet.review.revisions import compare
+from metalfleet.stacks.environment import ClusterArgs, Environment, InvalidEnvironmentError
+
+__all__ = [
+    "CancelledError",
+    "Change",
+    "ClusterArgs",
+    "Consequence",
+    "Environment",
+    "Event",
+    "Failure",
+    "HaltedError",
+    "InvalidEnvironmentError",
+    "Level",
+    "LockedError",
+    "NoSuchStackError",
+    "NotReviewedError",
+    "Outcome",
+    "RefusedError",
+    "Result",
+    "Review",
+    "Row",
+    "RunFailedError",
+    "Stack",
+    "Status",
+    "StoppedError",
+    "compare",
+    "component",
+    "markdown",
+    "run_all",
+]

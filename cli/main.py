@@ -12,6 +12,12 @@ from metalfleet.catalog.failure import Failure
 COMMANDS = {
     "check": "report every mistake in a stack file",
     "render": "print the objects and releases of a stack file, secrets masked",
+    "review": "say what a change would do, as Markdown for a pull request or as JSON",
+    "up": "apply a stack unattended, halting at consequences that nobody accepted",
+    "graph": "draw a stack's clusters and components in Mermaid",
+    "status": "show a stack's live health and drift",
+    "recover": "clear up after a run that was killed",
+    "init": "start your own project from an example",
     "schema": "print the JSON Schema of a stack file",
     "inventory": "show, convert or probe the hosts in an inventory file",
     "sandbox": "start, stop or list local clusters to try metalfleet on",

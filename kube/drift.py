@@ -29,19 +29,19 @@ def drift(api: Api, state: SetState) -> dict[str, str]:
 def _compare(writer: Writer, obj: Object, live: Object | None) -> str | None:
     if live is None:
         return f"{Ref.of(obj)} is missing"
-    suspects = _differences(writer.outgoing(obj, live), live)
+    suspects = differences(writer.outgoing(obj, live), live)
     if not suspects:
         return None
     try:
         # The server normalises quantities and merges lists, so it has the last word.
         repaired = writer.apply(obj, live, dry_run=True)
-        suspects = _differences(repaired, live) or _differences(live, repaired)
+        suspects = differences(repaired, live) or differences(live, repaired)
     except ApiError:
         pass  # The edit cannot be undone in place, which is drift all the more.
     return f"{Ref.of(obj)} differs at {some(suspects, 5)}" if suspects else None
 
 
-def _differences(wanted: Object, live: Object) -> list[str]:
+def differences(wanted: Object, live: Object) -> list[str]:
     return [path for path in _paths(wanted, live, "") if not path.startswith(_BOOKKEEPING)]
 
 

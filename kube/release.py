@@ -65,7 +65,18 @@ def _version(inputs: Inputs) -> Versioned:
 
 class ClaimProvider(Provider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
-        return resumed(olds, news, bool(olds) and _is_unfinished(_history(api, news)))
+        again = bool(olds) and ("drift" in olds or _is_unfinished(_history(api, news)))
+        return resumed(olds, news, again)
+
+    def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+        from metalfleet.kube.release_drift import release_drift
+
+        api, props = client(props), {key: value for key, value in props.items() if key != "drift"}
+        for record in _history(api, props)[-1:]:
+            if record.status == "deployed" and (found := release_drift(api, record)):
+                props["drift"] = found
+        inputs = {key: value for key, value in props.items() if key not in ("description", "adopted")}
+        return dynamic.ReadResult(id_, props, inputs)
 
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterator[Consequence]:
         if not news:

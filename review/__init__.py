@@ -1,0 +1,1 @@
+"""A preview, or two revisions, turned into consequences, changes and a graph."""

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Sealed, leaves
-from metalfleet.stacks import stack_file
+from metalfleet.stacks import stack_file, stored
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.site import Site
 
@@ -29,6 +29,11 @@ def configured(project: Path) -> Environment:
     places are taken from the stack file.
     """
     given = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
+    if stored.KEY in given:
+        settings = stored.read(stored.location(project, pulumi.get_stack()), given.pop(stored.KEY))
+        if not any(key.startswith(stack_file.PREFIX) for key in given):
+            return Environment.from_config(settings, project)
+        raise Failure(f"this stack is built from models; remove {stored.KEY} or the settings beside it")
     secret_keys = [key for key in given if runtime_config.is_config_secret(key)]
     file = project / f"Pulumi.{pulumi.get_stack()}.yaml"
     try:

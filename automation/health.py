@@ -1,0 +1,166 @@
+"""Live health and drift, from a stack's state. Each component's own rules and probes do the judging."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from metalfleet.automation.runner import Runner
+from metalfleet.automation.state import SavedStack
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.dynamic import Inputs, load
+from metalfleet.kube.helm_records import history
+from metalfleet.kube.ledger import Ledger
+from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, STATEFUL_SET, Ref, dig
+from metalfleet.kube.packing import scrub, unpack, unseal
+from metalfleet.kube.polling import Pending, concurrently, fetch
+from metalfleet.kube.readiness import member_state
+from metalfleet.kube.rules import READY, State, rollout
+from metalfleet.kube.set_state import SetState, refs, unfinished
+from metalfleet.review.changes import component_of
+from metalfleet.review.steps import OURS
+from metalfleet.stacks.rehearsal import Declared
+from metalfleet.stacks.rendering import OBJECT_SET
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+
+@dataclass(frozen=True)
+class Row:
+    """A set of hosts, spokes or other objects; a Helm release; or a cluster."""
+
+    name: str
+    component: str = ""
+    cluster: str = ""
+    states: Mapping[str, int] = field(default_factory=dict)
+    """How many of its members are in each state."""
+    problems: Mapping[str, str] = field(default_factory=dict)
+    """Each member that is not ready, and why."""
+    drift: Mapping[str, str] = field(default_factory=dict)
+    """Each member that was edited by hand, and where."""
+
+
+@dataclass(frozen=True)
+class Status:
+    stack: str
+    rows: tuple[Row, ...]
+
+    @property
+    def healthy(self) -> bool:
+        """Whether something was applied, and all of it is ready. Drift is no ill health."""
+        return bool(self.rows) and not any(row.problems for row in self.rows)
+
+    @property
+    def drifted(self) -> bool:
+        return any(row.drift for row in self.rows)
+
+    def as_json(self) -> str:
+        return json.dumps({"healthy": self.healthy, "drifted": self.drifted, **asdict(self)}, indent=2)
+
+
+Look = Callable[["Api", Inputs, SavedStack], Row]
+
+
+def status(runner: Runner) -> Status:
+    state, finished = SavedStack(runner), _last_up_finished(runner)
+    by_urn = {each.urn: each for each in state.resources}
+
+    def row(resource: Declared, look: Look) -> Row:
+        try:
+            found = look(state.connect(resource.inputs), resource.inputs, state)
+        except Failure as failure:
+            found = _judged(resource.name, {resource.name: State("unknown", message=str(failure))})
+        return replace(found, component=component_of(resource, by_urn), cluster=resource.inputs["cluster"])
+
+    clusters = concurrently(lambda each: row(each, _cluster), state.of_type(f"{OURS}Access"))
+    # One line says that a cluster is down. Asking it again for each row would only take time.
+    down = {each.cluster for each in clusters if each.problems}
+    looks = {OBJECT_SET: _set, f"{OURS}ReleaseClaim": _release, f"{OURS}Wait": _wait}
+    wanted = [
+        each
+        for each in state.resources
+        if each.type in looks and each.inputs["cluster"] not in down
+        if looks[each.type] is not _wait or each.inputs.get("recheck")
+    ]
+    rows = [*clusters, *concurrently(lambda each: row(each, looks[each.type]), wanted)]
+    if not finished:
+        # What a failed run did not get to is not in the state, and must not pass for healthy.
+        rows.append(
+            _judged("last up", {"last up": State("unfinished", message="it failed, or is under way")})
+        )
+    shown = (each for each in rows if each.states or each.problems)
+    return Status(
+        runner.stack, tuple(sorted(shown, key=lambda each: (each.component, each.cluster, each.name)))
+    )
+
+
+def _last_up_finished(runner: Runner) -> bool:
+    runs = json.loads(runner.command("stack", "history", "--json", "--page-size=20"))
+    return next((run["result"] == "succeeded" for run in runs if run["kind"] == "update"), True)
+
+
+def _judged(name: str, states: Mapping[str, State], drift: Mapping[str, str] | None = None) -> Row:
+    problems = {
+        key: f"{state.phase}: {state.message}" if state.message else state.phase
+        for key, state in states.items()
+        if not state.done
+    }
+    counts = dict(Counter(state.phase for state in states.values()).most_common())
+    return Row(name, states=counts, problems=problems, drift=drift or {})
+
+
+def _cluster(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
+    uid = dig(api.get(NAMESPACE.ref("kube-system")), "metadata", "uid")
+    if uid != inputs.get("uid", uid):
+        raise Failure("the kubeconfig now leads to a different cluster than the one that was applied to")
+    return _judged("API server", {"API server": READY})
+
+
+def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
+    from metalfleet.kube.drift import drift
+
+    state = SetState(inputs)
+    rules = state.rules(api)
+    members = {key: refs(state.objects(key)) for key in state.members}
+    live = fetch(api, (ref for each in members.values() for ref in each))
+    states = {
+        key: member_state(rules, each, live) if live.keys() >= {*each} else State("missing", failed=True)
+        for key, each in members.items()
+    }
+    states = {
+        key: each._replace(message=scrub(each.message, state.secrets(key))) for key, each in states.items()
+    }
+    row = _judged(state.owner.set_name, states, drift(api, state))
+    if unfinished(state, Ledger.read(api, state.owner)):
+        return replace(row, problems={**row.problems, row.name: "the last `up` has not finished"})
+    return row
+
+
+def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
+    from metalfleet.kube.release_drift import objects_in, release_drift
+
+    name = f"Helm release {inputs['namespace']}/{inputs['release']}"
+    if not (records := history(api, inputs["namespace"], inputs["release"])):
+        return _judged(name, {name: State("missing")})
+    last = records[-1]
+    if last.status != "deployed":
+        return _judged(name, {name: State(last.status)})
+    workloads = [
+        Ref.of(obj) for obj in objects_in(last) if obj["kind"] in (DEPLOYMENT.kind, STATEFUL_SET.kind)
+    ]
+    live = fetch(api, workloads)
+    states = {str(ref): rollout(live[ref]) if ref in live else State("missing") for ref in workloads}
+    version = last.content()["chart"]["metadata"]["version"]
+    return _judged(f"{name} {version}", states or {name: READY}, release_drift(api, last))
+
+
+def _wait(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
+    """Only `recheck` promises to change nothing. A Wait's own probe may do work."""
+    hidden, state = (unseal(inputs["secrets"]) or {}).get("params", []), READY
+    try:
+        load(inputs["recheck"])(api, saved.located(unpack(inputs["params"], hidden)))
+    except (Pending, Failure) as reason:
+        state = State("not ready", message=scrub(str(reason), hidden))
+    return _judged(inputs["what"], {inputs["what"]: state})

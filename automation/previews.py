@@ -1,0 +1,78 @@
+"""A real preview, turned into a review."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from metalfleet.automation.errors import RunFailedError
+from metalfleet.automation.runner import Runner, Watch
+from metalfleet.automation.state import SavedStack
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube import oversight
+from metalfleet.kube.consequence import Level, refusal
+from metalfleet.kube.dynamic import known
+from metalfleet.kube.oversight import Located
+from metalfleet.review.changes import changes_in, counted
+from metalfleet.review.engine import name_in, steps_in
+from metalfleet.review.model import Review, in_order
+from metalfleet.review.steps import OURS, Step, protected, unchecked
+
+_PROTECTED = re.compile(r"because it is protected|marked for protection")
+_REFUSED = re.compile(r"(?:^|has a problem: )(?:(cluster \S+): )?refused: (.*)", re.DOTALL)
+
+
+def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
+    with tempfile.TemporaryDirectory(prefix="metalfleet-") as scratch:
+        report = Path(scratch, "consequences")
+        run = runner.operation(
+            "preview", *["--refresh"] * refresh, watch=watch, variables={oversight.REPORT_TO: str(report)}
+        )
+        found = oversight.reported(report)
+    steps, complete, others = steps_in(run.events), True, []
+    for urn, message in run.errors:
+        if _PROTECTED.search(message):
+            # The engine names only the first protected deletion. `unchecked` finds them all.
+            if "replace" in message:
+                found.append((protected(name_in(urn)), None))
+                complete = False
+        elif refused := _REFUSED.search(message):
+            found.append((refusal(refused[1] or name_in(urn) or runner.stack, refused[2]), None))
+            complete = False
+        else:
+            others.append((urn, message))
+    if others and not any(each.level is Level.REFUSED for each, _ in found):
+        run._replace(errors=others).checked()
+    unknown = [f"The preview ended early: {message}" for _, message in others]
+    if not complete:
+        unknown.append("Whatever comes after the refusal, since it ended the preview.")
+    ops = {event.get("resourcePreEvent", {}).get("metadata", {}).get("op") for event in run.events}
+    deletes = complete and not others and bool(run.errors or ops & {"delete", "discard"})
+    return _review(runner, steps, found, unknown, SavedStack(runner) if deletes else None)
+
+
+def preview_destroy(runner: Runner) -> Review:
+    """The engine consults nobody in a preview of `destroy`, so the state is all that it takes."""
+    return _review(runner, [], [], [], SavedStack(runner))
+
+
+def _review(
+    runner: Runner, steps: list[Step], found: list[Located], unknown: list[str], state: SavedStack | None
+) -> Review:
+    if state:
+        kept = {each.urn for step in steps for each in (step.old, step.new) if each}
+        gone = [each for each in state.resources if each.urn not in kept]
+        # The engine's own providers come and go without an event.
+        steps += [Step(each, None) for each in gone if not each.type.startswith("pulumi:providers:")]
+    try:
+        found += unchecked(steps, state.connect if state else lambda inputs: None)
+    except Failure as failure:
+        raise RunFailedError(str(failure)) from None
+    if later := _not_there_yet(steps):
+        unknown.append(f"What {', '.join(later)} will hold: the way to reach it is known only during `up`.")
+    return Review(runner.stack, in_order(found), changes_in(steps), counted(steps), tuple(unknown))
+
+
+def _not_there_yet(steps: Sequence[Step]) -> list[str]:
+    resources = [step.new for step in steps if step.new and step.new.type == f"{OURS}Access"]
+    return sorted(f"cluster {each.name}" for each in resources if not known(each.inputs.get("kubeconfig")))

@@ -1,0 +1,132 @@
+"""A user's own Pulumi project."""
+
+import base64
+import hashlib
+import importlib
+import re
+import shlex
+import shutil
+import threading
+import zipfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+import yaml
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import Sealed, leaves
+from metalfleet.components.common.model import join_path, nearest
+from metalfleet.stacks import stack_file
+
+_PACKAGES = ("automation", "catalog", "cli", "components", "examples", "kube", "review", "sandbox", "stacks")
+_SHIPPED = (".py", ".typed", ".yaml", ".yml", ".tpl", ".csv", ".json")
+_PROGRAM = '''"""The Pulumi program. Each stack's file says what its environment holds."""
+
+from metalfleet.stacks.program import main
+
+main()
+'''
+_IGNORED = "*.kubeconfig\n.sandbox/\n.venv/\n__pycache__/\n"
+_writing = threading.Lock()
+
+
+def _folder(package: str) -> Path:
+    return Path(next(iter(importlib.import_module(f"metalfleet.{package}").__path__)))
+
+
+def examples() -> dict[str, Path]:
+    """The example stack files, by name."""
+    return {file.stem: file for file in sorted(_folder("examples").glob("*.yaml"))}
+
+
+def _project_file(**more: object) -> str:
+    # The name is part of every resource's identity, so it does not follow the folder's.
+    guard = {"pulumi:disable-default-providers": {"value": ["kubernetes"]}}
+    return yaml.safe_dump(
+        {"name": "metalfleet", "runtime": "python", **more, "config": guard}, sort_keys=False
+    )
+
+
+def ensure_project(folder: Path) -> None:
+    """Make a folder a project that runs under the caller's own Python, unless it is one."""
+    with _writing:
+        if (folder / "Pulumi.yaml").exists() or (folder / "Pulumi.yml").exists():
+            return
+        folder.mkdir(parents=True, exist_ok=True)
+        # The folder may have a `__main__.py` of the caller's.
+        (folder / "metalfleet_program.py").write_text(_PROGRAM)
+        (folder / "Pulumi.yaml").write_text(_project_file(main="metalfleet_program.py"))
+
+
+def init(folder: Path, example: str, stack: str) -> list[str]:
+    """Start a project from an example. Returns the commands that set its secrets."""
+    if (source := examples().get(example.removesuffix(".yaml"))) is None:
+        raise Failure(f"there is no example {example}; {nearest(example, examples())}")
+    if not re.fullmatch(r"\w[\w.-]*", stack, re.ASCII):
+        raise Failure(f"{stack!r} is not a stack's name; use letters, digits, '-', '_' and '.'")
+    config = stack_file.read(source)["config"]
+    wheel = f"vendor/metalfleet-{metadata.version('metalfleet')}-py3-none-any.whl"
+    texts = {
+        "Pulumi.yaml": _project_file(runtime={"name": "python", "options": {"virtualenv": ".venv"}}),
+        "__main__.py": _PROGRAM,
+        "requirements.txt": f"# metalfleet is not on PyPI. To upgrade, put a newer wheel here.\n./{wheel}\n",
+    }
+    copies = {
+        f"Pulumi.{stack}.yaml": source,
+        ".github/workflows/metalfleet.yml": source.with_name("github-workflow.yml"),
+        **{str(file.relative_to(source.parent)): file for file in _referred_to(config, source.parent)},
+    }
+    if taken := [name for name in (*texts, *copies, wheel) if (folder / name).exists()]:
+        raise Failure(f"{folder} has {', '.join(taken)} already; choose another folder")
+    try:
+        for name in (*texts, *copies, wheel):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            (folder / name).write_text(text)
+        for name, file in copies.items():
+            shutil.copyfile(file, folder / name)
+        with (folder / ".gitignore").open("a") as ignored:
+            ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)
+        _write_wheel(folder / wheel)
+    except OSError as error:
+        raise Failure(f"cannot write {error.filename}: {error.strerror}") from None
+    return [
+        f"pulumi config set --secret --path {shlex.quote(_config_path(path))}"
+        for path, value in leaves(config)
+        if isinstance(value, Sealed)
+    ]
+
+
+def _config_path(path: tuple[str | int, ...]) -> str:
+    return join_path(f'["{part}"]' if isinstance(part, str) and "." in part else part for part in path)
+
+
+def _referred_to(config: object, base: Path) -> Iterator[Path]:
+    shipped = {file.relative_to(base): file for file in base.rglob("*") if file.is_file()}
+    for _, value in leaves(config):
+        if isinstance(value, str) and Path(value) in shipped:
+            yield shipped[Path(value)]
+
+
+def _write_wheel(target: Path) -> None:
+    """The installed metalfleet as a wheel again. Naming it for an index would install a stranger's package."""
+    distribution = metadata.distribution("metalfleet")
+    info = f"metalfleet-{distribution.version}.dist-info"
+    files = {
+        f"metalfleet/{package}/{file.relative_to(_folder(package))}": file.read_bytes()
+        for package in _PACKAGES
+        for file in sorted(_folder(package).rglob("*"))
+        if file.is_file() and "__pycache__" not in file.parts and file.suffix in _SHIPPED
+    }
+    for name in ("METADATA", "WHEEL", "entry_points.txt", "licenses/LICENSE"):
+        files[f"{info}/{name}"] = (distribution.read_text(name) or "").encode()
+    record = [f"{name},sha256={_digest(content)},{len(content)}" for name, content in files.items()]
+    files[f"{info}/RECORD"] = "\n".join([*record, f"{info}/RECORD,,", ""]).encode()
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+
+
+def _digest(content: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")

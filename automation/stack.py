@@ -1,0 +1,257 @@
+"""One environment, to preview, bring up, refresh and destroy."""
+
+import hashlib
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+from pydantic import SecretStr
+
+from metalfleet.automation import health, previews, recovery
+from metalfleet.automation.errors import (
+    LockedError,
+    NoSuchStackError,
+    NotReviewedError,
+    RefusedError,
+    StoppedError,
+)
+from metalfleet.automation.models import as_config
+from metalfleet.automation.project import ensure_project
+from metalfleet.automation.runner import Event, Finished, Runner, Watch
+from metalfleet.automation.state import SavedStack
+from metalfleet.catalog.cache import cache_folder
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import leaves
+from metalfleet.kube import oversight
+from metalfleet.kube.consequence import Level
+from metalfleet.review.graph import mermaid
+from metalfleet.review.model import Review
+from metalfleet.review.revisions import stack_name
+from metalfleet.review.steps import OURS
+from metalfleet.stacks import stack_file, stored
+from metalfleet.stacks.environment import Environment
+
+OnEvent = Callable[[Event], object]
+_NAME = re.compile(r"(?:\w[\w.-]*/){0,2}\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Result:
+    stack: str
+    steps: Mapping[str, int]
+    """How many resources had each of Pulumi's operations, such as `update`. Empty if nothing changed."""
+    review: Review | None = None
+    """What `up` or `destroy` was expected to do."""
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    """After `up`: by component. Secrets are `SecretStr`."""
+    drift: Mapping[str, str] = field(default_factory=dict)
+    """After `refresh`: each host, spoke or object that was edited by hand, and where."""
+
+
+class Stack:
+    """A stack of the Pulumi project in the folder `project`. Any number can run at once, one per thread.
+
+    Every operation takes `on_event`, which is called in the caller's thread, and `cancel`, which any thread
+    may set.
+
+    :param env: Environment variables for this stack alone, such as `PULUMI_BACKEND_URL` and the passphrase.
+    """
+
+    def __init__(self, name: str, project: Path | str = ".", *, env: Mapping[str, str] | None = None) -> None:
+        if not _NAME.fullmatch(name):
+            raise Failure(f"{name!r} is not a stack's name; use letters, digits, '-', '_' and '.'")
+        self.name, self.project = name, Path(project).resolve()
+        self.file = self.project / f"Pulumi.{name.rpartition('/')[2]}.yaml"
+        self._runner = Runner(self.project, name, dict(env or {}))
+        self._environment: Environment | None = None
+        self._config: dict[str, Any] | None = None
+        self._stored = b""
+
+    def __repr__(self) -> str:
+        return f"Stack({self.name!r}, {str(self.project)!r})"
+
+    @classmethod
+    def from_file(cls, file: Path | str, *, env: Mapping[str, str] | None = None) -> Self:
+        """The stack of a file `Pulumi.NAME.yaml`. Its folder is made a project if it is none."""
+        file = Path(file)
+        stack = cls(stack_name(file), file.parent, env=env)
+        if file.name != stack.file.name:
+            raise Failure(f"Pulumi finds a stack's file by its name; rename {file} to {stack.file.name}")
+        stack_file.read(file)
+        ensure_project(stack.project)
+        return stack
+
+    @classmethod
+    def from_environment(
+        cls, name: str, environment: Environment, *, env: Mapping[str, str] | None = None
+    ) -> Self:
+        """A stack built from models. The folder `environment.base` is made a project if it is none."""
+        stack = cls(name, environment.base, env=env)
+        stack._environment, stack._config = environment, as_config(environment)
+        secrets = {
+            value.get_secret_value() for _, value in leaves(stack._config) if isinstance(value, SecretStr)
+        }
+        stack._runner.secrets = sorted(secrets)
+        ensure_project(stack.project)
+        return stack
+
+    def environment(self) -> Environment:
+        """Its settings. Those of a stack file are read without the passphrase."""
+        return self._environment or Environment.from_file(self.file)
+
+    def preview(
+        self,
+        *,
+        refresh: bool = False,
+        destroy: bool = False,
+        on_event: OnEvent | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Review:
+        """What `up`, or else `destroy`, would do. A refusal is among the consequences, and raises nothing."""
+        if destroy:
+            return previews.preview_destroy(self._runner)
+        watch = Watch(on_event, cancel)
+        with self._configured(watch):
+            review = self._preview(watch, refresh)
+        with suppress(Failure):  # The settings may come from somewhere that only Pulumi can read.
+            return replace(review, graph=mermaid(self.environment(), review.changes))
+        return review
+
+    def up(
+        self,
+        *,
+        stop_at: Level | None = None,
+        reviewed: Review | str | None = None,
+        refresh: bool = False,
+        on_event: OnEvent | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Result:
+        """Preview, and apply unless that shows a reason to halt.
+
+        :param stop_at: Change nothing if a consequence is of this level or worse.
+        :param reviewed: Change nothing unless the consequences are those of this review or fingerprint.
+        :param refresh: Find hand edits first, and repair them.
+        """
+        watch = Watch(on_event, cancel)
+        with self._configured(watch):
+            review = _approved(self._preview(watch, refresh), stop_at, reviewed)
+            # The cluster can change after the preview, so the providers hold the line too.
+            limit = stop_at or Level.REFUSED
+            if reviewed is not None:
+                limit = min(limit, Level((review.worst or Level.NOTICE) + 1))
+            run = self._apply(
+                "up", watch, *["--refresh"] * refresh, variables={oversight.STOP_AT: limit.name}
+            )
+        return Result(self.name, _steps(run), review, SavedStack(self._runner).outputs())
+
+    def refresh(self, *, on_event: OnEvent | None = None, cancel: threading.Event | None = None) -> Result:
+        """Note hand edits in the state, so that the next `up` repairs them. It changes no cluster."""
+        run = self._apply("refresh", Watch(on_event, cancel))
+        ours = [each for each in SavedStack(self._runner).resources if each.type.startswith(OURS)]
+        drift = {key: where for each in ours for key, where in each.inputs.get("drift", {}).items()}
+        return Result(self.name, _steps(run), drift=drift)
+
+    def destroy(
+        self,
+        *,
+        stop_at: Level | None = None,
+        reviewed: Review | str | None = None,
+        on_event: OnEvent | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Result:
+        """Remove everything, or nothing if any part refuses. The parameters are those of `up`."""
+        review = _approved(self.preview(destroy=True), stop_at, reviewed)
+        return Result(self.name, _steps(self._apply("destroy", Watch(on_event, cancel))), review)
+
+    def status(self) -> health.Status:
+        """Live health and drift. It changes nothing."""
+        return health.status(self._runner)
+
+    def recover(self, *, force: bool = False) -> list[str]:
+        """Clear up after a killed run, and say what that took.
+
+        :param force: Also clear a lock that was taken on another machine.
+        """
+        return recovery.recover(self._runner, force=force)
+
+    def _preview(self, watch: Watch, refresh: bool) -> Review:
+        try:
+            return previews.preview(self._runner, watch, refresh=refresh)
+        except NoSuchStackError:
+            self._runner.command("stack", "init", "--no-select")
+            return previews.preview(self._runner, watch, refresh=refresh)
+
+    def _apply(
+        self, verb: str, watch: Watch, *flags: str, variables: Mapping[str, str] | None = None
+    ) -> Finished:
+        arguments = (verb, "--yes", "--skip-preview", *flags)
+        return self._runner.operation(*arguments, watch=watch, variables=variables).checked()
+
+    @contextmanager
+    def _configured(self, watch: Watch) -> Iterator[None]:
+        """For as long as it lasts, the project holds this object's settings."""
+        if self._config is None:
+            if not self.file.is_file():
+                raise NoSuchStackError(f"there is no {self.file}; check the stack's name and the folder")
+            yield
+            return
+        lock = FileLock(
+            cache_folder() / "locks" / hashlib.sha256(bytes(self.file)).hexdigest(), blocking=False
+        )
+        try:
+            lock.acquire()
+        except Timeout:
+            raise LockedError(f"{self.name}: another run on this machine is using the stack") from None
+        try:
+            if not (watch.cancel and watch.cancel.is_set()):
+                self._store(self._config)
+            yield
+        finally:
+            lock.release()
+
+    def _store(self, config: Mapping[str, Any]) -> None:
+        file = stored.location(self.project, stack_name(self.file))
+        if self.file.exists() and file.exists() and file.read_bytes() == self._stored:
+            return
+        if self.file.exists() and _holds_settings(self.file):
+            raise Failure(f"{self.file} has settings of its own; use from_file, or another name or folder")
+        key = stored.new_key()
+        try:
+            self._runner.command("config", "set", "--secret", stored.KEY, stdin=key)
+        except NoSuchStackError:
+            self._runner.command("stack", "init", "--no-select")
+            self._runner.command("config", "set", "--secret", stored.KEY, stdin=key)
+        stored.write(file, key, config)
+        self._stored = file.read_bytes()
+
+
+def _holds_settings(file: Path) -> bool:
+    if not re.search(rb"(?m)^config:", file.read_bytes()):
+        return False
+    return any(
+        key.startswith(stack_file.PREFIX) and key != stored.KEY for key in stack_file.read(file)["config"]
+    )
+
+
+def _approved(review: Review, stop_at: Level | None, reviewed: Review | str | None) -> Review:
+    if refusals := review.at_least(Level.REFUSED):
+        raise RefusedError("the change is refused", review, refusals)
+    if stop_at and (found := review.at_least(stop_at)):
+        raise StoppedError(f"the run stops at {stop_at.name.lower()}", review, found)
+    expected = reviewed.fingerprint if isinstance(reviewed, Review) else reviewed
+    if expected is not None and expected != review.fingerprint:
+        reason = f"the consequences ({review.fingerprint}) are not those that were reviewed ({expected})"
+        raise NotReviewedError(reason, review, review.consequences)
+    return review
+
+
+def _steps(run: Finished) -> dict[str, int]:
+    summaries = [event["summaryEvent"] for event in run.events if "summaryEvent" in event]
+    counts = Counter(summaries[-1].get("resourceChanges") or {}) if summaries else Counter()
+    return {op: count for op, count in counts.items() if op != "same"}

@@ -1,0 +1,59 @@
+"""A stack's saved resources, and the clusters that they are on."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import SecretStr
+
+from metalfleet.automation.runner import Runner
+from metalfleet.kube.dynamic import Inputs
+from metalfleet.kube.kubeconfig import is_inline
+from metalfleet.review.engine import decoded, saved
+from metalfleet.stacks.rehearsal import Declared
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+
+class SavedStack:
+    """It holds secrets in clear, so none of it is handed to a caller but `outputs`."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._project = runner.project
+        self._raw = runner.state()["deployment"].get("resources") or []
+        self.resources: list[Declared] = [saved(each) for each in self._raw]
+
+    def of_type(self, type_: str) -> list[Declared]:
+        return [each for each in self.resources if each.type == type_]
+
+    def outputs(self) -> dict[str, Any]:
+        root = next((each for each in self._raw if each["type"] == "pulumi:pulumi:Stack"), {})
+        outputs: dict[str, Any] = decoded(root.get("outputs", {}), _concealed)
+        return outputs
+
+    def connect(self, inputs: Inputs) -> "Api":
+        from metalfleet.kube.api import connect
+
+        return connect(self._path(inputs["kubeconfig"]), inputs.get("context"))
+
+    def located(self, value: Any) -> Any:
+        """The same, with each kubeconfig's path absolute. Providers run in the project's folder; we may not."""
+        if isinstance(value, list):
+            return [self.located(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        return {
+            key: self._path(item) if key == "kubeconfig" and isinstance(item, str) else self.located(item)
+            for key, item in value.items()
+        }
+
+    def _path(self, kubeconfig: str) -> str:
+        return kubeconfig if is_inline(kubeconfig) else str(self._project / Path(kubeconfig).expanduser())
+
+
+def _concealed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _concealed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_concealed(item) for item in value]
+    return value if isinstance(value, SecretStr) else SecretStr(str(value))

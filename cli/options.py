@@ -1,0 +1,39 @@
+"""Arguments that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube.consequence import Level
+
+LEVELS = {level.name.lower(): level for level in Level}
+
+
+def add_stack(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "stack", nargs="?", metavar="STACK", help="a stack's name or its file; by default, the only one here"
+    )
+
+
+def stack_file(given: str | None) -> Path:
+    """The file of the stack. Pulumi's selected stack is never used, as it differs from shell to shell."""
+    if given is None:
+        files = sorted(Path().glob("Pulumi.*.yaml"))
+        if len(files) != 1:
+            names = ", ".join(file.stem.removeprefix("Pulumi.") for file in files)
+            raise Failure(
+                f"name a stack: {names}" if files else "there is no Pulumi.STACK.yaml here; name its path"
+            )
+        return files[0]
+    return (
+        Path(given) if given.endswith((".yaml", ".yml")) else Path(f"Pulumi.{given.rpartition('/')[2]}.yaml")
+    )
+
+
+def located(given: str | None) -> tuple[str, Path]:
+    """The stack's name, and its project's folder."""
+    file = stack_file(given)
+    if not file.name.startswith("Pulumi."):
+        raise Failure(f"{file} is no stack of a Pulumi project; `metalfleet init` starts one from an example")
+    is_name = given is not None and not given.endswith((".yaml", ".yml"))
+    return given if given and is_name else file.stem.removeprefix("Pulumi."), file.parent

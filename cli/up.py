@@ -1,0 +1,51 @@
+"""`metalfleet up`"""
+
+import argparse
+import signal
+import sys
+
+from metalfleet.automation import Event, HaltedError, Stack
+from metalfleet.cli.options import LEVELS, add_stack, located
+from metalfleet.cli.review import GATED
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It asks nothing. Exit status: 0 done, 4 halted with nothing changed, 1 failure."
+    add_stack(parser)
+    parser.add_argument(
+        "--reviewed", metavar="FINGERPRINT", help="halt unless the consequences are a review's"
+    )
+    parser.add_argument(
+        "--stop-at",
+        type=str.lower,
+        choices=LEVELS,
+        help="halt at a consequence of this level or worse; default: disruptive, unless --reviewed is given",
+    )
+    parser.add_argument("--refresh", action="store_true", help="also repair hand edits")
+
+
+def run(options: argparse.Namespace) -> int:
+    # A CI runner ends a job with SIGTERM. Pulumi must get to save its state and give up its lock.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_at = LEVELS[options.stop_at or ("disruptive" if options.reviewed is None else "refused")]
+    try:
+        result = Stack(*located(options.stack)).up(
+            stop_at=stop_at, reviewed=options.reviewed, refresh=options.refresh, on_event=_show
+        )
+    except HaltedError as halt:
+        print(halt, file=sys.stderr)
+        if not halt.review.at_least(LEVELS["refused"]):
+            print(
+                f"To accept these consequences, pass only --reviewed {halt.review.fingerprint}",
+                file=sys.stderr,
+            )
+        return GATED
+    print(
+        f"{result.stack}: {', '.join(f'{count} {op}' for op, count in result.steps.items()) or 'no changes'}"
+    )
+    return 0
+
+
+def _show(event: Event) -> None:
+    if event.operation == "up":
+        print(event, file=sys.stderr, flush=True)

@@ -1,0 +1,161 @@
+"""Steps as changes by component and by host, spoke or object, with old and new values."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import SecretStr
+
+from metalfleet.components.common.fields import leaves
+from metalfleet.components.common.model import join_path
+from metalfleet.kube.dynamic import Inputs, known
+from metalfleet.kube.objects import Object, Ref
+from metalfleet.kube.packing import MASK, unpack
+from metalfleet.review.model import Action, Change, Field
+from metalfleet.review.steps import OURS, Step
+from metalfleet.stacks.rehearsal import Declared
+from metalfleet.stacks.rendering import OBJECT_SET, RELEASE
+
+COMPUTED = "[computed]"
+_CLUSTER = "metalfleet:kube:Cluster"
+_SETTINGS = {
+    f"{OURS}Guard": ("record",),
+    f"{OURS}Access": ("kubeconfig", "context", "uid"),
+    f"{OURS}ReleaseClaim": ("drift",),
+}
+"""The inputs worth showing. Our other dynamic resources wait and keep books, which nobody reviews."""
+_NEW_SECRET = "[a new secret]"
+
+
+def counted(steps: Sequence[Step]) -> dict[Action, int]:
+    return dict(Counter(step.action for step in steps if step.action))
+
+
+def changes_in(steps: Sequence[Step]) -> tuple[Change, ...]:
+    by_urn = {each.urn: each for step in steps for each in (step.old, step.new) if each}
+    found: list[Change] = []
+    for step in steps:
+        if step.action:
+            component = component_of(step.resource, by_urn)
+            describe = _of_set if step.resource.type == OBJECT_SET else _of_resource
+            found += describe(step, component)
+    return tuple(sorted(found, key=lambda change: change[:4]))
+
+
+def component_of(resource: Declared, by_urn: Mapping[str, Declared]) -> str:
+    """The name of its outermost component."""
+    while (parent := by_urn.get(resource.parent)) and parent.parent:
+        resource = parent
+    return f"cluster {resource.name}" if resource.type == _CLUSTER else resource.name
+
+
+def _of_resource(step: Step, component: str) -> Iterator[Change]:
+    resource, action = step.resource, step.action
+    assert action is not None
+    if not resource.inputs or resource.type.startswith("pulumi:providers:"):
+        return
+    kind = "Helm release" if resource.type == RELEASE else resource.type.rpartition(":")[2]
+    if not (step.old and step.new):
+        if not resource.type.startswith(OURS):
+            yield Change(component, kind, resource.name, action)
+        return
+    keys = (
+        step.differs & {*_SETTINGS.get(resource.type, ())} if resource.type.startswith(OURS) else step.differs
+    )
+    fields: list[Field] = []
+    for key in sorted(key for key in keys if not key.startswith("__")):
+        old, new = (each.inputs.get(key) for each in (step.old, step.new))
+        if key == "record":
+            kind = "Settings"
+            fields += differences(_guarded(old), _guarded(new))
+        else:
+            fields += differences({key: old}, {key: new}) or [Field(key, MASK, _NEW_SECRET)]
+    if fields or step.replaces:
+        yield Change(component, kind, resource.name, action, tuple(fields))
+
+
+def _guarded(record: Any) -> Any:
+    """A Guard's record under the names that the user knows."""
+    if not isinstance(parts := _decoded(record), dict):
+        return {"record": record}
+    versions = {
+        name: each.get("named") or each.get("default") for name, each in parts.pop("versions", {}).items()
+    }
+    return versions | {key: value for part in parts.values() for key, value in part.items()}
+
+
+def _of_set(step: Step, component: str) -> Iterator[Change]:
+    old, new = (each.inputs if each else {} for each in (step.old, step.new))
+    before, after = old.get("members", {}), new.get("members", {})
+    for key in sorted({*before, *after}):
+        rotated = _secret_changes(new, key) > _secret_changes(old, key)
+        drift = old.get("drift", {}).get(key)
+        if before.get(key) == after.get(key) and not (rotated or drift):
+            continue
+        objects = _objects(after.get(key) or before[key])
+        kind = objects[-1]["kind"] if objects else "Object"
+        name = key.removeprefix(f"{kind} ")
+        if key not in before or key not in after:
+            yield Change(component, kind, name, "add" if key in after else "remove")
+            continue
+        fields = differences(_member(before[key], key), _member(after[key], key))
+        if rotated:
+            fields.append(Field("its secrets", MASK, _NEW_SECRET))
+        if drift:
+            fields.append(Field("drift", drift, None))
+        yield Change(component, kind, name, "change", tuple(fields))
+    if old and new:
+        settings = [_decoded(each["settings"]) for each in (old, new)]
+        if fields := differences(*settings):
+            yield Change(component, "Settings", step.resource.name, "change", tuple(fields))
+
+
+def _secret_changes(inputs: Inputs, key: str) -> int:
+    return int(inputs.get("secretChanges", {}).get(key, 0))
+
+
+def _decoded(text: Any) -> Any:
+    # Pulumi blanks a secret wherever its text occurs, which can leave something that is not JSON.
+    with suppress(json.JSONDecodeError, TypeError):
+        return unpack(text)
+    return text
+
+
+def _objects(text: str) -> list[Object]:
+    objects = _decoded(text)
+    with suppress(KeyError, TypeError):
+        if all(map(Ref.of, objects)):
+            return list(objects)
+    return []
+
+
+def _member(text: str, key: str) -> Any:
+    """The member's last object is the thing itself. The others go under labels that read alike for all."""
+    if not (objects := _objects(text)):
+        return {"content": text}
+    *others, main = objects
+    return main | {f"{obj['kind']} {obj['metadata']['name'].replace(key, '*')}": obj for obj in others}
+
+
+def differences(old: Any, new: Any) -> list[Field]:
+    """The values that differ, with secrets masked."""
+    before, after = ({join_path(path): value for path, value in leaves(each)} for each in (old, new))
+    found = []
+    for path in dict.fromkeys([*before, *after]):
+        was, now = before.get(path), after.get(path)
+        if was != now:
+            both_secret = isinstance(was, SecretStr) and isinstance(now, SecretStr)
+            # A value that has just become secret, or stopped being so, may be the same value.
+            hidden = any(isinstance(each, SecretStr) or each == MASK for each in (was, now))
+            found.append(
+                Field(path, _shown(was, hidden), _NEW_SECRET if both_secret else _shown(now, hidden))
+            )
+    return found
+
+
+def _shown(value: Any, hidden: bool) -> Any:
+    if value is None:
+        return None
+    return MASK if hidden else value if known(value) else COMPUTED

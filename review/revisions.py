@@ -1,0 +1,187 @@
+"""Compares two revisions of a stack with no cluster, state or passphrase.
+
+Both are data for the code that is running now. Nothing of theirs is run.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import Sealed, leaves
+from metalfleet.kube.dynamic import Inputs
+from metalfleet.kube.oversight import Located
+from metalfleet.review.changes import changes_in, counted, differences
+from metalfleet.review.checkout import confined, export, repository_of
+from metalfleet.review.graph import mermaid
+from metalfleet.review.model import Change, Review, in_order
+from metalfleet.review.steps import Step, provider_of, unchecked
+from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.rehearsal import Declared, rehearse
+from metalfleet.stacks.site import Site
+
+_ALWAYS_UNKNOWN = (
+    "Whether the base is what was last applied: this review takes it to be, with no drift or unfinished run.",
+    "What only a cluster can tell, such as which hosts are in use and what exists already. A real preview "
+    "may refuse more.",
+    "What a change to the program, or to the version of metalfleet, does: only settings and the files that "
+    "they name were compared.",
+)
+
+
+@dataclass
+class _Side:
+    environment: Environment
+    resources: dict[str, Declared] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+    """The manifests that were not at hand."""
+
+
+def compare(file: Path, base: str, head: str | None = None) -> Review:
+    """Review the stack file as of `head`, by default the working tree, against the revision `base`."""
+    repository = repository_of(next(folder for folder in file.absolute().parents if folder.is_dir()))
+    relative = file.parent.resolve().relative_to(repository) / file.name
+    with tempfile.TemporaryDirectory(prefix="metalfleet-") as scratch:
+        old, new = (Path(scratch, name).resolve() for name in ("base", "head"))
+        export(repository, base, old)
+        export(repository, head, new)
+        if not any(os.path.lexists(root / relative) for root in (old, new)):
+            raise Failure(f"neither revision has {relative}; check the name, and that git does not ignore it")
+        after = _load(new, relative, None)
+        notes = []
+        try:
+            before = _load(old, relative, after.environment)
+        except Failure as failure:
+            raise Failure(
+                f"{base} cannot be compared with, as it has mistakes of its own:\n{failure}"
+            ) from None
+        if not os.path.lexists(new / relative):
+            notes.append(
+                "The stack file is gone. That alone removes nothing: this shows what `destroy` would do."
+            )
+    review = _compared(before, after, stack_name(file))
+    return replace(review, base=base, unknown=(*notes, *review.unknown))
+
+
+def compare_environments(old: Environment, new: Environment, stack: str) -> Review:
+    """The same for two environments that are at hand."""
+    return _compared(_declare(_aliased(old, new)), _declare(new), stack)
+
+
+def stack_name(file: Path) -> str:
+    return file.stem.removeprefix("Pulumi.")
+
+
+def _load(root: Path, relative: Path, successor: Environment | None) -> _Side:
+    if not os.path.lexists(root / relative):
+        return _declare(Environment())
+    try:
+        with confined(root):
+            environment = Environment.from_file(root / relative)
+            bundle = environment.bundle and Path(os.path.realpath(environment.base / environment.bundle))
+            if bundle and not bundle.is_relative_to(root):
+                environment = replace(environment, bundle="a bundle outside the repository")
+            return _declare(_aliased(environment, successor) if successor else environment)
+    except (Failure, PermissionError) as failure:
+        raise Failure(str(failure).replace(f"{root}{os.sep}", "")) from None
+
+
+def _aliased(old: Environment, new: Environment) -> Environment:
+    """`old` with the names that the engine would follow by alias, so that naming a component removes nothing."""
+    entries = []
+    for entry in old.components:
+        heir = next(iter(new.of_key(entry.key)), entry)
+        unnamed = entry.name == type(entry).model_fields["name"].default
+        freed = all(each.name != entry.name for each in new.components)
+        follows = unnamed and freed and all(each.name != heir.name for each in old.components)
+        entries.append(entry.model_copy(update={"name": heir.name}) if follows else entry)
+    with suppress(Failure):
+        return replace(old, components=entries)
+    return old
+
+
+def _declare(environment: Environment) -> _Side:
+    site = Site(environment, fetch=False)
+    resources = {each.urn: replace(each, inputs=_given(each)) for each in rehearse(site.build)}
+    return _Side(environment, resources, [f"{each.name} {each.version}" for each in site.sources.skipped])
+
+
+def _given(resource: Declared) -> Inputs:
+    """As a provider gets them. Only the secret half is revealed: it is compared, and never shown."""
+    inputs = {key: value for key, value in resource.inputs.items() if value is not None}
+    if provider_of(resource) and isinstance(secrets := inputs.get("secrets"), SecretStr):
+        inputs["secrets"] = secrets.get_secret_value()
+    return inputs
+
+
+def _compared(before: _Side, after: _Side, stack: str) -> Review:
+    steps: list[Step] = []
+    found: list[Located] = []
+    for urn in {**before.resources, **after.resources}:
+        old, new = before.resources.get(urn), after.resources.get(urn)
+        olds, news = (dict(each.inputs) if each else {} for each in (old, new))
+        if old and new:
+            news = {key: value for key, value in news.items() if key not in new.ignore_changes}
+            news |= {key: olds[key] for key in new.ignore_changes if key in olds}
+        if provider := provider_of(new or before.resources[urn]):
+            olds = olds and provider.prepare({}, olds, None)
+            news = news and provider.prepare(olds, news, None)
+            if news:
+                found += [(each, news.get("cluster")) for each in provider.consequences(olds, news)]
+        differs = frozenset(key for key in {*olds, *news} if olds.get(key) != news.get(key))
+        steps.append(Step(old and replace(old, inputs=olds), new and replace(new, inputs=news), differs))
+    found += unchecked(steps, lambda inputs: None)
+    changes = [*changes_in(steps), *_settings(before, after)]
+    changes.sort(key=lambda change: change[:4])
+    return Review(
+        stack,
+        in_order(found),
+        tuple(changes),
+        counted(steps),
+        tuple(_unknown(before, after, steps)),
+        graph=mermaid(after.environment, changes),
+    )
+
+
+def _settings(before: _Side, after: _Side) -> Iterator[Change]:
+    """An edit to a manifest that is not at hand changes no resource here, so the settings have to show it."""
+    olds = {entry.name: entry for entry in before.environment.components}
+    for entry in after.environment.components if after.missing else ():
+        if entry.name in olds and (
+            fields := differences(*(_single(each.plain()) for each in (olds[entry.name], entry)))
+        ):
+            yield Change(entry.name, "Stack file", entry.key, "change", tuple(fields))
+
+
+def _single(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without the lists of hosts or spokes, whose members have changes of their own."""
+    return {key: value for key, value in settings.items() if not isinstance(value, list | tuple)}
+
+
+def _unknown(before: _Side, after: _Side, steps: Sequence[Step]) -> Iterator[str]:
+    yield from _ALWAYS_UNKNOWN
+    if missing := sorted({*before.missing, *after.missing}):
+        yield f"The objects of {', '.join(missing)}, which were not at hand, and so whether an edit restarts them."
+    old, new = (_encrypted(side.environment) for side in (before, after))
+    if old - new and new - old:
+        yield "Whether an encrypted value has changed or was only encrypted anew. It counts as changed."
+    if any(step.action == "change" and "kubeconfig" in step.differs for step in steps):
+        yield "Whether the new kubeconfig leads to the same cluster. If it does not, `up` refuses."
+    hidden = [
+        step.new.name
+        for step in steps
+        if step.new and not isinstance(step.new.inputs.get("secrets", ""), str)
+    ]
+    if hidden and old != new:
+        yield f"Whether the secrets of {', '.join(hidden)} change, as some of them come from a cluster."
+
+
+def _encrypted(environment: Environment) -> set[str]:
+    settings = [each.plain() for each in (*environment.components, *environment.clusters.values())]
+    return {value.get_secret_value() for _, value in leaves(settings) if isinstance(value, Sealed)}
