@@ -28,7 +28,7 @@ def drift(api: Api, state: SetState) -> dict[str, str]:
 
 def _compare(writer: Writer, obj: Object, live: Object | None) -> str | None:
     if live is None:
-        return f"{Ref.of(obj)} is missing"
+        return None if writer.rules.optional else f"{Ref.of(obj)} is missing"
     suspects = differences(writer.outgoing(obj, live), live)
     if not suspects:
         return None

@@ -67,6 +67,8 @@ class Rules:
     """
     kept: ClassVar[tuple[str, ...]] = (CRD.kind, "Namespace", "PersistentVolumeClaim")
     """The kinds that removal leaves in place, since they hold what is not ours to delete."""
+    optional: ClassVar[bool] = False
+    """Whether `write` may leave a declared object unwritten, so that its absence is not drift."""
 
     def __init__(self, settings: Mapping[str, Any], api: "Api | None") -> None:
         self.settings = settings
