@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from metalfleet.components.bare_metal.args import BareMetalOperatorArgs as BareMetalOperatorArgs
     from metalfleet.components.bare_metal.component import BareMetalOperator as BareMetalOperator
+    from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs as HarvesterMcmArgs
+    from metalfleet.components.harvester_mcm.component import HarvesterMcm as HarvesterMcm
     from metalfleet.components.ocm_fleet.args import OcmFleetArgs as OcmFleetArgs
     from metalfleet.components.ocm_fleet.component import OcmFleet as OcmFleet
     from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs as RancherVclusterArgs

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 ENTRIES = {
     "bareMetal": "metalfleet.stacks.bare_metal:BareMetalEntry",
+    "harvesterMcm": "metalfleet.stacks.harvester_mcm:HarvesterMcmEntry",
     "rancherVcluster": "metalfleet.stacks.rancher_vcluster:RancherVclusterEntry",
     "ocmFleet": "metalfleet.stacks.ocm_fleet:OcmFleetEntry",
 }

@@ -1,0 +1,1 @@
+"""Containers, guest clusters and tenants on a bare-metal Harvester."""

@@ -1,0 +1,204 @@
+"""The settings of `HarvesterMcm`."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from pydantic import Field, PositiveInt
+
+from metalfleet.components.common.fields import Name
+from metalfleet.components.common.model import Problem, nearest, repeats
+from metalfleet.components.common.rancher.content_args import RancherContentArgs
+from metalfleet.components.common.rancher.kinds import LOCAL, MULTI_CLUSTER
+from metalfleet.components.harvester_mcm.embedded import EmbeddedArgs
+from metalfleet.components.harvester_mcm.fields import PUBLIC, is_system_namespace
+from metalfleet.components.harvester_mcm.guest_args import GuestArgs
+from metalfleet.components.harvester_mcm.images import ImageArgs
+from metalfleet.components.harvester_mcm.installer import InstallerArgs
+from metalfleet.components.harvester_mcm.network_args import ClusterNetworkArgs, IpPoolArgs, NetworkArgs
+from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FLAG, UiExtensionArgs
+from metalfleet.components.harvester_mcm.workload_args import WorkloadArgs
+
+_NAMED = ("images", "clusterNetworks", "networks", "ipPools", "guests", "workloads")
+
+
+class HarvesterMcmArgs(RancherContentArgs):
+    """A Harvester under a Rancher. A project or cluster binding that names no cluster is the Harvester's."""
+
+    embedded: EmbeddedArgs | None = None
+    """Makes Harvester's own Rancher the manager."""
+    imported_as: Name | None = None
+    """Its id if the Rancher has imported it already, such as `c-m-x7k2m9qp`. It then stays on removal."""
+    verify_url: bool = True
+    """False if this machine can resolve Rancher's hostname but cannot reach it."""
+    ui_extension: UiExtensionArgs = Field(default_factory=UiExtensionArgs)
+    container_workloads: bool | None = None
+    """Whether Rancher shows the containers on the hosts. By default it does if there are `workloads`."""
+    workloads: tuple[WorkloadArgs, ...] = ()
+    images: tuple[ImageArgs, ...] = ()
+    cluster_networks: tuple[ClusterNetworkArgs, ...] = ()
+    networks: tuple[NetworkArgs, ...] = ()
+    ip_pools: tuple[IpPoolArgs, ...] = ()
+    guests: tuple[GuestArgs, ...] = ()
+    delete_namespaces: bool = False
+    """Delete a namespace that was made for guests, images or networks once none of those is left in it."""
+    installer: InstallerArgs | None = None
+    installed: bool = True
+    """False until the machines are installed: only the installer's files and the registration are made."""
+    timeout: PositiveInt = 3600
+    """Seconds to wait for each stage."""
+
+    @property
+    def image_addresses(self) -> dict[str, str]:
+        return {image.name: image.address for image in self.images}
+
+    @property
+    def network_addresses(self) -> dict[str, str]:
+        return {network.name: network.address for network in self.networks}
+
+    @property
+    def shows_workloads(self) -> bool | None:
+        """None leaves Rancher's flag as it is."""
+        return True if self.workloads else self.container_workloads
+
+    @property
+    def is_as_proposed(self) -> bool:
+        """The releases that support `embedded` have Harvester's pages built in, and one switch for all."""
+        return self.embedded is not None and not self.embedded.force_unsupported
+
+    @property
+    def vm_namespaces(self) -> list[str]:
+        names = {guest.vm_namespace for guest in self.guests}
+        names |= {image.namespace for image in self.images} | {network.namespace for network in self.networks}
+        return sorted(names - {"default", PUBLIC})
+
+    def references(self) -> Iterator[tuple[str, str, str]]:
+        """Each mention of an image or a network: its path, `images` or `networks`, and the name."""
+        for outer, guest in enumerate(self.guests):
+            for index, pool in enumerate(guest.pools):
+                path = f"guests[{outer}].pools[{index}]"
+                yield f"{path}.image", "images", pool.image
+                yield f"{path}.network", "networks", pool.network
+                yield from ((f"{path}.extraNetworks", "networks", name) for name in pool.extra_networks)
+        for index, ip_pool in enumerate(self.ip_pools):
+            yield f"ipPools[{index}].network", "networks", ip_pool.network
+
+    def content(self, harvester: str) -> RancherContentArgs:
+        """What goes inside the Rancher, given the Harvester's name."""
+        fields = {name: getattr(self, name) for name in RancherContentArgs.model_fields}
+        for key in ("projects", "cluster_bindings"):
+            fields[key] = tuple(
+                each
+                if "cluster" in each.model_fields_set and not (self.embedded and each.cluster == LOCAL)
+                else each.model_copy(update={"cluster": harvester})
+                for each in fields[key]
+            )
+        if self.login and self.embedded and not self.embedded.enabled:
+            fields["login"] = self.login.model_copy(update={"enabled": False})
+        return RancherContentArgs.model_construct(**fields)
+
+    def misfits(self, harvester: str) -> Iterator[Problem]:
+        """What is wrong once the Harvester's name is known."""
+        content, guests = self.content(harvester), [guest.name for guest in self.guests]
+        # Two projects of one name may only now turn out to be in the same cluster.
+        yield from content.problems()
+        yield from content.unmanaged([harvester, *guests])
+        for index, each in enumerate(self.imports):
+            if each.cluster in (harvester, *guests):
+                yield Problem(f"imports[{index}]", f"the Rancher manages {each.cluster} already; take it out")
+        hosts = {harvester, *(each.cluster for each in self.imports if each.harvester)}
+        for index, repo in enumerate(self.git_repos):
+            for name in sorted({*repo.clusters} & (hosts | {LOCAL} if self.embedded else hosts)):
+                yield Problem(f"gitRepos[{index}].clusters", fleet_refusal(name))
+        for index, project in enumerate(content.projects):
+            for name in filter(is_system_namespace, project.namespaces if project.cluster in hosts else ()):
+                yield Problem(f"projects[{index}].namespaces", f"{name} is Harvester's; choose another")
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        yield from self._manager_problems()
+        lists = (
+            self.images,
+            self.cluster_networks,
+            self.networks,
+            self.ip_pools,
+            self.guests,
+            self.workloads,
+        )
+        for key, items in zip(_NAMED, lists, strict=True):
+            for index, first in repeats(each.name for each in items):
+                yield Problem(f"{key}[{index}].name", f"is the same as in {key}[{first}]; give each its own")
+        declared = {"images": self.image_addresses, "networks": self.network_addresses}
+        for path, key, name in self.references():
+            if "/" not in name and name not in declared[key]:
+                hint = nearest(name, declared[key])
+                yield Problem(
+                    path, f"{name} is not in `{key}`, nor `namespace/name` of one that exists; {hint}"
+                )
+        yield from self._guest_problems()
+        yield from self._pool_problems()
+
+    def _manager_problems(self) -> Iterator[Problem]:
+        for flag in LOCKED_FLAGS:
+            if self.features.get(flag) is False and flag != MULTI_CLUSTER:
+                yield Problem(f"features.{flag}", "is locked on, as Harvester and its guests need it")
+        if WORKLOAD_FLAG in self.features:
+            yield Problem(f"features.{WORKLOAD_FLAG}", "cannot be set here; use `containerWorkloads`")
+        if self.workloads and self.container_workloads is False:
+            yield Problem("containerWorkloads", "is false, but there are `workloads`; remove those first")
+        if not (self.installed or self.installer):
+            yield Problem("installer", "is required with `installed: false`")
+        if self.imported_as and (self.embedded or not self.installed):
+            yield Problem("importedAs", "is for a Harvester that another Rancher has imported; take it out")
+        if self.embedded and self.is_as_proposed:
+            if self.container_workloads is False and self.embedded.enabled:
+                yield Problem(
+                    "containerWorkloads", "follows `embedded.enabled` in the releases that support it"
+                )
+            if self.ui_extension.changed_keys():
+                yield Problem(
+                    "uiExtension", "is built into the releases that support `embedded`; take it out"
+                )
+
+    def _guest_problems(self) -> Iterator[Problem]:
+        pools = [
+            (index, f"{guest.name}-{pool.name}")
+            for index, guest in enumerate(self.guests)
+            for pool in guest.pools
+        ]
+        for index, first in repeats(name for _, name in pools):
+            if self.guests[pools[index][0]].name != self.guests[pools[first][0]].name:
+                yield Problem(
+                    f"guests[{pools[index][0]}].pools",
+                    f"Rancher would name two guests' pools {pools[index][1]}; rename one",
+                )
+        homes = {guest.vm_namespace: guest.name for guest in self.guests}
+        for index, workload in enumerate(self.workloads):
+            if guest := homes.get(workload.namespace):
+                yield Problem(
+                    f"workloads[{index}].namespace",
+                    f"{workload.namespace} holds the VMs and credentials of guest {guest}; choose another",
+                )
+
+    def _pool_problems(self) -> Iterator[Problem]:
+        guests = [guest.name for guest in self.guests]
+        for index, pool in enumerate(self.ip_pools):
+            for name in (name for name in pool.guests if name not in guests):
+                yield Problem(
+                    f"ipPools[{index}].guests", f"{name} is not in `guests`; {nearest(name, guests)}"
+                )
+        spans = [(index, each) for index, pool in enumerate(self.ip_pools) for each in pool.ranges]
+        for (first, one), (index, other) in combinations(spans, 2):
+            if one.overlaps(other):
+                yield Problem(
+                    f"ipPools[{index}].ranges", f"overlap those of ipPools[{first}]; keep them apart"
+                )
+        for (first, earlier), (index, pool) in combinations(enumerate(self.ip_pools), 2):
+            if pool.priority == earlier.priority and (pool.priority or {*pool.guests} & {*earlier.guests}):
+                yield Problem(
+                    f"ipPools[{index}].priority",
+                    f"Harvester could not choose between this and ipPools[{first}]; give it another",
+                )
+
+
+def fleet_refusal(name: str) -> str:
+    return f"Fleet must not deploy to {name}, a Harvester whose own charts it runs; use `workloads`"

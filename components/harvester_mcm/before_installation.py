@@ -1,0 +1,47 @@
+"""Rancher's side of an import, made before the Harvester exists so that its installer can register it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+from pydantic import SecretStr
+
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.rancher.handle import Rancher
+from metalfleet.components.common.rancher.imports import ImportRules, imported_cluster
+from metalfleet.components.common.rancher.registration import _manifest_url as manifest_url
+from metalfleet.kube.dynamic import After
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+
+def registration(
+    name: str, harvester: str, *, rancher: Rancher, parent: pulumi.Resource, after: After, timeout: int
+) -> pulumi.Output[Mapping[str, str]]:
+    """Rancher's `url` and `ca`. The set is the one that `import_cluster` declares later under this name."""
+    id_ = kinds.cluster_id(harvester)
+    record = rancher.cluster.objects(
+        f"{name}-cluster",
+        {f"cluster {harvester}": [imported_cluster(harvester, id_, harvester=True)]},
+        parent=parent,
+        after=[*after, rancher.ready],
+        rules=ImportRules,
+        if_exists="if that is this Harvester, it is installed; remove `installed: false`",
+        timeout=timeout,
+    )
+    found = rancher.cluster.wait(
+        f"{name}-url",
+        registration_url,
+        {"id": id_},
+        what="Rancher's registration URL",
+        parent=parent,
+        after=[record],
+        # Rancher rotates the token every 30 days.
+        recheck=registration_url,
+    )
+    return pulumi.Output.from_input({"url": found.secret("url"), "ca": rancher.ca})
+
+
+def registration_url(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:
+    return {"url": SecretStr(manifest_url(api, params["id"])[0])}

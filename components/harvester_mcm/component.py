@@ -1,0 +1,257 @@
+"""The `HarvesterMcm` component."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+import pulumi
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.rancher.content import configure_rancher
+from metalfleet.components.common.rancher.handle import Managed, Rancher, await_rancher
+from metalfleet.components.common.rancher.imports import import_cluster
+from metalfleet.components.common.rancher.kinds import LOCAL
+from metalfleet.components.harvester_mcm import before_installation, installer, preflight, shared, workloads
+from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
+from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
+from metalfleet.components.harvester_mcm.guest import Guest
+from metalfleet.components.harvester_mcm.guest_rules import stays_while_protected
+from metalfleet.components.harvester_mcm.prerequisites import declare_prerequisites
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.guard import Guard
+
+
+class HarvesterMcm(pulumi.ComponentResource):
+    """Containers, guest clusters and tenants on a Harvester.
+
+    :param cluster: The Harvester; with `installed=False`, the name that it will have.
+    :param rancher: The manager, or the cluster that it runs on. None with `args.embedded`.
+    :param imported: The Harvester as that Rancher manages it, if something else has imported it.
+    :param clusters: Those that `args.imports` names.
+    :param after: What must be done before anything changes.
+    """
+
+    rancher: Rancher | None = None
+    """None before installation, unless a Rancher elsewhere is to register it."""
+
+    def __init__(
+        self,
+        name: str,
+        args: HarvesterMcmArgs,
+        *,
+        cluster: Cluster | str,
+        rancher: Rancher | Cluster | None = None,
+        imported: Managed | None = None,
+        clusters: Mapping[str, Cluster] = MappingProxyType({}),
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        known_as = cluster if isinstance(cluster, str) else cluster.name
+        if args.installed == isinstance(cluster, str):
+            raise Failure(f"{name}: `cluster` is a Cluster once it is installed, and only a name until then")
+        if (args.embedded and rancher) or (args.installed and not (args.embedded or rancher)):
+            raise Failure(f"{name}: a Harvester has one manager; give either `embedded` or `rancher`")
+        if problems := [f"{name}: {problem}" for problem in args.misfits(known_as)]:
+            raise Failure("\n".join(problems))
+        super().__init__("metalfleet:index:HarvesterMcm", name, None, opts)
+        self._title, self._args = name, args
+        self._guests: dict[str, Guest] = {}
+        self._declared: list[pulumi.Resource | None] = []
+        self.clusters: Mapping[str, Cluster] = _GuestClusters(self._guests)
+        self.outputs: dict[str, Any] = {}
+        manager = rancher.cluster if isinstance(rancher, Rancher) else rancher
+        guard = Guard(
+            name,
+            parent=self,
+            frozen=preflight.frozen(args, known_as, manager.name if manager else EMBEDDED),
+            rule=preflight.may_change,
+            settings=preflight.summary(args, known_as),
+            cluster=None if isinstance(cluster, str) else cluster,
+            after=after,
+        )
+        if isinstance(rancher, Cluster):
+            rancher = await_rancher(
+                f"{name}-rancher",
+                cluster=rancher,
+                parent=self,
+                after=[guard],
+                verify_url=args.verify_url,
+                timeout=args.timeout,
+            )
+        self.rancher = rancher
+        if isinstance(cluster, Cluster):
+            self._manage(cluster, imported, clusters, guard)
+        if args.installer:
+            self.outputs["installer"] = self._installer_files(args.installer, known_as, guard)
+        self.register_outputs(self.outputs)
+
+    def _installer_files(
+        self, settings: installer.InstallerArgs, known_as: str, guard: Guard
+    ) -> pulumi.Output[Any]:
+        if self._args.installed:
+            # A file that creates would now make a second cluster on the same VIP.
+            return pulumi.Output.secret(installer.files(settings, None))
+        if self.rancher is None:
+            return pulumi.Output.secret(installer.files(settings, {}))
+        registration = before_installation.registration(
+            f"{self._title}-import",
+            known_as,
+            rancher=self.rancher,
+            parent=self,
+            after=[guard],
+            timeout=self._args.timeout,
+        )
+        return pulumi.Output.secret(registration.apply(partial(installer.files, settings)))
+
+    def _manage(
+        self, cluster: Cluster, imported: Managed | None, clusters: Mapping[str, Cluster], guard: Guard
+    ) -> None:
+        name, args = self._title, self._args
+        found = cluster.wait(
+            f"{name}-identity",
+            preflight.identity,
+            what="Harvester's version and VIP",
+            parent=self,
+            after=[guard],
+            recheck=preflight.identity,
+        )
+        if args.embedded:
+            self.rancher, setting = embedded_rancher(
+                name,
+                args.embedded,
+                cluster=cluster,
+                parent=self,
+                after=[guard],
+                verify_url=args.verify_url,
+                timeout=args.timeout,
+            )
+            imported = Managed(LOCAL, cluster, setting)
+        rancher = self.rancher
+        assert rancher
+        fit = rancher.cluster.wait(
+            f"{name}-fit",
+            shared.can_manage,
+            {"version": found.value("version")},
+            what="Rancher to be fit for Harvester",
+            parent=self,
+            after=[guard, rancher.ready],
+        )
+        host = imported or import_cluster(
+            f"{name}-import",
+            rancher=rancher,
+            cluster=cluster,
+            harvester=True,
+            parent=self,
+            after=[guard, fit],
+            cluster_id=args.imported_as,
+            # The installer may have registered it.
+            adopt=bool(args.imported_as or args.installer),
+            timeout=args.timeout,
+        )
+        before = [guard, fit, host.ready]
+        if not args.is_as_proposed:
+            self._declared.append(shared.ui_extension(rancher, args.ui_extension, [guard, fit]))
+            if args.shows_workloads is not None:
+                self._declared.append(shared.workload_flag(rancher, args.shows_workloads, [guard, fit]))
+        for workload in args.workloads:
+            title = f"{name}-workload-{workload.name}"
+            self._declared.append(
+                workloads.declare(title, workload, cluster=cluster, parent=self, after=before)
+            )
+        needed = declare_prerequisites(name, args, cluster=cluster, parent=self, after=before)
+        self._declare_guests(rancher, host, [*before, *needed])
+        others = self._configure(rancher, host, clusters, [*before, *needed[:1]])
+        self._guard_removal(rancher, cluster, [*before, *needed, *self._declared])
+        self.outputs |= {
+            "version": found.value("version"),
+            "vip": found.value("vip"),
+            "rancherUrl": rancher.url,
+            **_endpoints(rancher, host.id, harvester=True),
+            "directApi": found.value("vip").apply(lambda vip: f"https://{vip}/v1/harvester"),
+            "guests": {
+                each.name: {**_endpoints(rancher, each.id), "kubeconfig": each.kubeconfig}
+                for each in self._guests.values()
+            },
+            "imports": {
+                each.cluster: _endpoints(rancher, others[each.cluster].id, harvester=each.harvester)
+                for each in args.imports
+            },
+        }
+
+    def _declare_guests(self, rancher: Rancher, host: Managed, after: After) -> None:
+        for each in self._args.guests:
+            self._guests[each.name] = guest = Guest(
+                f"{self._title}-guest-{each.name}",
+                each,
+                rancher=rancher,
+                host=host,
+                images=self._args.image_addresses,
+                networks=self._args.network_addresses,
+                parent=self,
+                after=after,
+                timeout=self._args.timeout,
+            )
+            self._declared.append(guest.login)
+
+    def _configure(
+        self, rancher: Rancher, host: Managed, clusters: Mapping[str, Cluster], after: After
+    ) -> Mapping[str, Managed]:
+        content = self._args.content(host.cluster.name)
+        named = {each.cluster for each in (*content.projects, *content.cluster_bindings)}
+        guests = {
+            name: Managed(guest.id, guest.cluster, guest.ready)
+            for name, guest in self._guests.items()
+            if name in named
+        }
+        configured = configure_rancher(
+            f"{self._title}-content",
+            content,
+            rancher=rancher,
+            clusters=clusters,
+            managed={host.cluster.name: host, **guests},
+            parent=self,
+            after=after,
+        )
+        self._declared += configured.done
+        return configured.managed
+
+    def _guard_removal(self, rancher: Rancher, cluster: Cluster, everything: After) -> None:
+        """Being last they are deleted first, so they refuse a removal before any of it is done."""
+        name = self._title
+        Guard(f"{name}-removal", parent=self, rule=preflight.may_remove, cluster=cluster, after=everything)
+        Guard(
+            f"{name}-protection",
+            parent=self,
+            rule=stays_while_protected,
+            settings={"guests": {guest.name: guest.protect for guest in self._args.guests}},
+            cluster=rancher.cluster,
+            after=everything,
+        )
+
+
+def _endpoints(rancher: Rancher, id_: str, *, harvester: bool = False) -> dict[str, Any]:
+    found = {"id": id_, "kubernetesApi": pulumi.Output.concat(rancher.url, f"/k8s/clusters/{id_}")}
+    if harvester:
+        remote = "" if id_ == LOCAL else f"/v1/management.cattle.io.clusters/{id_}"
+        found["harvesterApi"] = pulumi.Output.concat(rancher.url, remote, "/v1/harvester")
+        # Today's Rancher forwards this form: see its pkg/api/steve/proxy/proxy.go.
+        found["harvesterProxyApi"] = pulumi.Output.concat(found["kubernetesApi"], "/v1/harvester")
+    return found
+
+
+class _GuestClusters(Mapping[str, Cluster]):
+    """Declares a guest's `Cluster` when it is first looked up."""
+
+    def __init__(self, guests: Mapping[str, Guest]) -> None:
+        self._guests = guests
+
+    def __getitem__(self, name: str) -> Cluster:
+        return self._guests[name].cluster
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._guests)
+
+    def __len__(self) -> int:
+        return len(self._guests)

@@ -1,0 +1,128 @@
+"""Declares one guest.
+
+Each guest has resources of its own, because only the engine can order a removal across two clusters: the
+VMs go first, then Rancher's credential, then the accounts on Harvester.
+"""
+
+from functools import cached_property
+from urllib.parse import urlsplit
+
+import pulumi
+import yaml
+
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.rancher.handle import Managed, Rancher
+from metalfleet.components.harvester_mcm import guest_rules
+from metalfleet.components.harvester_mcm.guest_args import GuestArgs
+from metalfleet.components.harvester_mcm.guest_identity import identity_objects, kubeconfigs
+from metalfleet.components.harvester_mcm.guest_objects import Addresses, guest_objects
+from metalfleet.components.harvester_mcm.rules import HarvesterRules
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.kubeconfig import single
+from metalfleet.kube.objects import encode, present
+
+
+class Guest:
+    def __init__(
+        self,
+        name: str,
+        args: GuestArgs,
+        *,
+        rancher: Rancher,
+        host: Managed,
+        images: Addresses,
+        networks: Addresses,
+        parent: pulumi.Resource,
+        after: After,
+        timeout: int,
+    ) -> None:
+        self.name, self.id = args.name, kinds.cluster_id(args.name)
+        self._parent, self._sources = parent, host.cluster.sources
+        subject = f"guest {args.name}"
+        accounts = host.cluster.objects(
+            f"{name}-accounts",
+            {f"accounts of {subject}": identity_objects(args.name, args.vm_namespace)},
+            parent=parent,
+            after=[*after, host.ready],
+            rules=HarvesterRules,
+            if_exists="another guest uses it; choose another `name` or `namespace`",
+        )
+        logins = host.cluster.wait(
+            f"{name}-logins",
+            kubeconfigs,
+            {"guest": args.name, "namespace": args.vm_namespace},
+            what=f"the accounts of {subject}",
+            parent=parent,
+            after=[accounts],
+            recheck=kubeconfigs,
+        )
+        objects = guest_objects(
+            args,
+            harvester_id=host.id,
+            images=images,
+            networks=networks,
+            node_driver=logins.secret("nodeDriver"),
+            cloud_provider=logins.secret("cloudProvider"),
+        )
+        # The wait is apart, so that `protect: false` is saved even for a guest that never comes up.
+        record = rancher.cluster.objects(
+            f"{name}-cluster",
+            {subject: objects},
+            parent=parent,
+            after=[*after, logins, host.ready, rancher.ready],
+            rules=guest_rules.GuestRules,
+            if_exists="choose another `name`; taking over a guest would rebuild its VMs",
+            wait=False,
+            timeout=timeout,
+            opts=pulumi.ResourceOptions(protect=args.protect),
+        )
+        self.ready = rancher.cluster.wait(
+            f"{name}-ready",
+            guest_rules.is_ready,
+            {"guest": args.name},
+            what=subject,
+            parent=parent,
+            after=[record],
+            triggers=[record.applied],
+            timeout=timeout,
+        )
+        self.login = rancher.cluster.wait(
+            f"{name}-token",
+            guest_rules.token,
+            {"guest": args.name},
+            what=f"the kubeconfig of {subject}",
+            parent=parent,
+            after=[self.ready],
+            recheck=guest_rules.token,
+        )
+        url = pulumi.Output.concat(rancher.url, f"/k8s/clusters/{self.id}")
+        parts = pulumi.Output.all(url, rancher.ca, self.login.secret("token"), rancher.address)
+        self.kubeconfig = parts.apply(lambda values: kubeconfig(self.name, *values))
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        """Declared on first use, so that a guest that nothing uses is never contacted."""
+        return Cluster(
+            self.name,
+            kubeconfig=self.kubeconfig,
+            sources=self._sources,
+            after=[self.ready],
+            opts=pulumi.ResourceOptions(parent=self._parent),
+        )
+
+
+def kubeconfig(name: str, url: str, ca: str, token: str, address: str | None) -> str:
+    """Through Rancher's proxy. `address` is where to connect in place of what the hostname resolves to."""
+    parts = urlsplit(url)
+    # RFC 6761 reserves these names for loopback, but many resolvers pass them on to DNS.
+    address = address or ("127.0.0.1" if str(parts.hostname).endswith(".localhost") else None)
+    if address:
+        host = f"[{address}]" if ":" in address else address
+        url = parts._replace(netloc=f"{host}:{parts.port or 443}").geturl()
+    cluster = {
+        "server": url,
+        "certificate-authority-data": encode(ca) if ca else None,
+        "tls-server-name": parts.hostname if address else None,
+    }
+    return yaml.safe_dump(single(present(cluster), {"token": token}, name=name))

@@ -1,0 +1,138 @@
+"""Settings for a guest RKE2 cluster."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from metalfleet.components.common.fields import (
+    LabelKey,
+    Labels,
+    LabelValue,
+    Name,
+    Values,
+    leaves,
+    matching,
+    reserved,
+)
+from metalfleet.components.common.model import Model, Problem, join_path, repeats
+from metalfleet.components.harvester_mcm.fields import OwnNamespace, Reference, is_system_namespace
+
+Role = Literal["etcd", "controlPlane", "worker"]
+ROLES: tuple[Role, ...] = ("etcd", "controlPlane", "worker")
+Rke2Version = Annotated[str, matching(r"v1\.\d+\.\d+\+rke2r\d+", "an RKE2 release, such as v1.35.8+rke2r1")]
+
+_DERIVED = "it follows from the guest's other settings"
+_RESERVED_SPEC = {
+    "kubernetesVersion": "use `kubernetesVersion`",
+    "cloudCredentialSecretName": _DERIVED,
+    "rkeConfig.machinePools": "use `pools`",
+    "rkeConfig.machineSelectorConfig": "use `spec.rkeConfig.machineGlobalConfig`",
+    "rkeConfig.machineGlobalConfig.cni": "use `cni`",
+    "rkeConfig.machineGlobalConfig.cloud-provider-name": _DERIVED,
+    "rkeConfig.machineGlobalConfig.cloud-provider-config": _DERIVED,
+    "rkeConfig.chartValues.harvester-cloud-provider.cloudConfigPath": _DERIVED,
+    "rkeConfig.chartValues.harvester-cloud-provider.global.cattle.clusterName": _DERIVED,
+}
+_RESERVED_CONFIG = {
+    **dict.fromkeys(
+        ["cloudConfig", "clusterName", "clusterId", "clusterType", "kubeconfigContent"], _DERIVED
+    ),
+    "vmNamespace": "use the guest's `namespace`, which all its pools share",
+    "userData": "use `userData`",
+    "diskInfo": "use `image` and `diskGib`",
+    "networkInfo": "use `network` and `extraNetworks`",
+    "sshPassword": "the node driver makes its own key",
+}
+
+
+class TaintArgs(Model):
+    key: LabelKey
+    value: LabelValue | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
+
+
+class PoolArgs(Model):
+    """VMs that are all alike. Changing anything about the VM itself rebuilds them."""
+
+    name: Name
+    roles: tuple[Role, ...] = Field(default=ROLES, min_length=1)
+    quantity: int = Field(default=1, ge=0)
+    image: Reference
+    network: Reference
+    """It must reach Rancher and port 6443 of Harvester's VIP."""
+    extra_networks: tuple[Reference, ...] = ()
+    ssh_user: str = Field(min_length=1)
+    """The image's own user, such as `ubuntu`."""
+    cpu_count: PositiveInt = 2
+    memory_gib: PositiveInt = 4
+    disk_gib: PositiveInt = 40
+    user_data: Values = {}  # noqa: RUF012
+    """cloud-config, as a map."""
+    install_guest_agent: bool = True
+    """False if the image has `qemu-guest-agent` running already."""
+    labels: Labels = {}  # noqa: RUF012
+    taints: tuple[TaintArgs, ...] = ()
+    machine_config: Values = {}  # noqa: RUF012
+    """Extra fields of the HarvesterConfig, such as `enableEfi`."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from reserved("machineConfig", self.machine_config, _RESERVED_CONFIG)
+        if self.machine_config.get("enableSecureBoot") and not self.machine_config.get("enableEfi"):
+            yield Problem("machineConfig.enableSecureBoot", "needs `enableEfi: true`")
+        for key, value in self.machine_config.items():
+            if not isinstance(value, str | bool):
+                yield Problem(
+                    f"machineConfig.{key}", "must be true, false or plain text; put numbers in quotes"
+                )
+        for key in ("packages", "runcmd"):
+            if not isinstance(self.user_data.get(key, []), list):
+                yield Problem(f"userData.{key}", "must be a list")
+        for path, value in leaves(self.user_data):
+            if not isinstance(value, str | int | None):
+                yield Problem(
+                    join_path(["userData", *path]), "cannot be a secret, because Rancher stores it in clear"
+                )
+
+
+class GuestArgs(Model):
+    """An RKE2 cluster in VMs, made by Rancher through the Harvester node driver."""
+
+    name: Name
+    namespace: OwnNamespace | None = None
+    """On Harvester, for its VMs and volumes. By default, the guest's name."""
+    kubernetes_version: Rke2Version
+    pools: tuple[PoolArgs, ...] = Field(min_length=1)
+    cni: Literal["calico", "canal", "cilium", "none"] = "calico"
+    labels: Labels = {}  # noqa: RUF012
+    """For Fleet's selectors."""
+    spec: Values = {}  # noqa: RUF012
+    """Extra fields of the provisioning Cluster's `spec`."""
+    protect: bool = True
+    """Apply `false` before removing the guest, which deletes its VMs and volumes."""
+
+    @property
+    def vm_namespace(self) -> str:
+        return self.namespace or self.name
+
+    def count(self, role: Role) -> int:
+        return sum(pool.quantity for pool in self.pools if role in pool.roles)
+
+    def problems(self) -> Iterator[Problem]:
+        if len(self.name) < 2 or re.fullmatch(r"local|c-.{5}", self.name):
+            yield Problem("name", f"Rancher refuses {self.name}; avoid one letter, `local` and `c-xxxxx`")
+        elif is_system_namespace(self.vm_namespace):
+            yield Problem("namespace", f"is required, since the namespace {self.name} is reserved")
+        for index, _ in repeats(pool.name for pool in self.pools):
+            yield Problem(f"pools[{index}].name", "is taken; give each pool its own")
+        for role in ROLES:
+            if not self.count(role):
+                yield Problem("pools", f"no machine has the role {role}, so the guest would never be ready")
+        if (members := self.count("etcd")) and members % 2 == 0:
+            yield Problem(
+                "pools",
+                f"{members} etcd machines survive no more failures than {members - 1}; "
+                f"use an odd number, such as {members + 1}",
+            )
+        yield from reserved("spec", self.spec, _RESERVED_SPEC)

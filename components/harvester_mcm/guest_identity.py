@@ -1,0 +1,87 @@
+"""A guest's two accounts on Harvester: the node driver's, which makes VMs, and the cloud provider's."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from pydantic import SecretStr
+
+from metalfleet.components.common import harvester
+from metalfleet.kube.kubeconfig import for_token
+from metalfleet.kube.objects import (
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
+    ROLE_BINDING,
+    SECRET,
+    SERVICE_ACCOUNT,
+    Object,
+    secret_text,
+)
+from metalfleet.kube.polling import Pending
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def _accounts(guest: str) -> dict[str, str]:
+    return {"cloudProvider": guest, "nodeDriver": f"{guest}-node-driver"}
+
+
+def identity_objects(guest: str, namespace: str) -> list[Object]:
+    """Named as Harvester's own generator names them. Their tokens never expire, unlike Rancher's."""
+    provider, driver = _accounts(guest).values()
+    # Each image has a storage class of its own, which the driver reads. It reads what it uses wherever that
+    # lives, so that a pool can move to another image while its old VMs are still being replaced.
+    reads = [
+        {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["get"]},
+        {"apiGroups": ["harvesterhci.io"], "resources": ["virtualmachineimages"], "verbs": ["get"]},
+        {"apiGroups": ["k8s.cni.cncf.io"], "resources": ["network-attachment-definitions"], "verbs": ["get"]},
+        {
+            "apiGroups": ["harvesterhci.io"],
+            "resources": ["settings"],
+            "resourceNames": ["server-version"],
+            "verbs": ["get"],
+        },
+    ]
+    return [
+        *_account(provider, namespace),
+        _binding(provider, namespace, "harvesterhci.io:cloudprovider", within=namespace),
+        _binding(provider, namespace, "harvesterhci.io:csi-driver", within=None),
+        *_account(driver, namespace),
+        CLUSTER_ROLE.new(f"{namespace}-{driver}", rules=reads),
+        _binding(driver, namespace, "edit", within=namespace),
+        _binding(driver, namespace, f"{namespace}-{driver}", within=None),
+    ]
+
+
+def _account(name: str, namespace: str) -> list[Object]:
+    token = SECRET.new(
+        f"{name}-token",
+        namespace,
+        annotations={"kubernetes.io/service-account.name": name},
+        type="kubernetes.io/service-account-token",
+    )
+    return [SERVICE_ACCOUNT.new(name, namespace), token]
+
+
+def _binding(account: str, namespace: str, role: str, *, within: str | None) -> Object:
+    return (ROLE_BINDING if within else CLUSTER_ROLE_BINDING).new(
+        f"{namespace}-{account}",
+        within,
+        roleRef={"apiGroup": _RBAC, "kind": CLUSTER_ROLE.kind, "name": role},
+        subjects=[{"kind": SERVICE_ACCOUNT.kind, "name": account, "namespace": namespace}],
+    )
+
+
+def kubeconfigs(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:
+    """One for each account, at the VIP, which is where a guest's VMs and Rancher reach Harvester."""
+    found, namespace = {}, params["namespace"]
+    for purpose, account in _accounts(params["guest"]).items():
+        secret = api.get(SECRET.ref(f"{account}-token", namespace))
+        token, ca = secret_text(secret, "token"), secret_text(secret, "ca.crt")
+        if not (token and ca):
+            raise Pending(f"{namespace}/{account} has no token yet")
+        server = f"https://{harvester.vip(api)}:6443"
+        found[purpose] = SecretStr(for_token(server, ca, token, namespace=namespace))
+    return found

@@ -1,0 +1,159 @@
+"""What an edit does to a guest, and when a guest works."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
+from metalfleet.components.harvester_mcm.guest_args import ROLES
+from metalfleet.components.harvester_mcm.guest_objects import PROTECTED
+from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.guard import Settings
+from metalfleet.kube.objects import SECRET, Object, annotation, condition, dig, is_true, secret_text
+from metalfleet.kube.polling import Pending
+from metalfleet.kube.rules import Change, Rules
+from metalfleet.kube.upgrades import Versioned, numbers
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+IS_PROTECTED = "is protected, as deleting it deletes its VMs and volumes; apply `protect: false` on it first"
+_CONDITIONS = ("Provisioned", "Updated", "Ready")
+_USUAL_CAUSES = (
+    "If this does not move: each VM needs an address from DHCP on its first network, a running "
+    "qemu-guest-agent to report it, and a route to Rancher and to port 6443 of Harvester's VIP"
+)
+
+
+def _is_protected(cluster: Object | None) -> bool:
+    return cluster is not None and annotation(cluster, PROTECTED) != "false"
+
+
+def _pools(cluster: Object | None) -> dict[str, Object]:
+    return {pool["name"]: pool for pool in dig(cluster, "spec", "rkeConfig", "machinePools", default=[])}
+
+
+def _size(pool: Object | None) -> int:
+    return int(pool.get("quantity", 1)) if pool else 0
+
+
+class GuestRules(Rules):
+    awaited = ()
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new, live = change.of(PROVISIONING_CLUSTER)
+            # What runs counts, since somebody may have scaled or upgraded it in Rancher.
+            was = live if self.online else old
+            if was is None:
+                continue
+            if new is None and _is_protected(was):
+                yield refusal(change.key, IS_PROTECTED)
+            elif new is None:
+                yield Consequence(
+                    Level.DESTRUCTIVE, "deletes the guest's VMs and all its volumes", change.key
+                )
+            else:
+                yield from _version_effects(change.key, was, new)
+                yield from _pool_effects(change.key, was, new, declared=_pools(old))
+                if _is_protected(was) and not _is_protected(new):
+                    yield Consequence(Level.NOTICE, "is no longer protected from deletion", change.key)
+                if old and _node_settings(old) not in (None, _node_settings(new)):
+                    yield Consequence(Level.DISRUPTIVE, "restarts RKE2 on each node in turn", change.key)
+
+    def deleting(self, live: Object) -> str:
+        return condition(live, "Removed").get("message") or super().deleting(live)
+
+
+def _node_settings(cluster: Object) -> list[Any] | None:
+    keys = ("machineGlobalConfig", "registries", "machineSelectorFiles", "etcd")
+    return [dig(cluster, "spec", "rkeConfig", key) for key in keys] if "spec" in cluster else None
+
+
+def _version_effects(subject: str, was: Object, new: Object) -> Iterator[Consequence]:
+    current, wanted = (each["spec"]["kubernetesVersion"] for each in (was, new))
+    if current == wanted:
+        return
+    yield from Versioned(f"{subject}: kubernetesVersion", wanted, wanted, one_minor=True).refusals(current)
+    effect = f"restarts each node in turn to go from {current} to {wanted}; there is no way back"
+    yield Consequence(Level.IRREVERSIBLE, effect, subject)
+
+
+def _pool_effects(
+    guest: str, was: Object, new: Object, declared: Mapping[str, Object]
+) -> Iterator[Consequence]:
+    before, after = _pools(was), _pools(new)
+    # A pool that somebody added in Rancher is theirs, and stays.
+    after = {name: pool for name, pool in before.items() if name not in declared} | after
+    for name, pool in before.items():
+        subject, now = f"{guest} pool {name}", after.get(name)
+        if now and any(bool(pool.get(f"{role}Role")) != bool(now.get(f"{role}Role")) for role in ROLES):
+            yield refusal(
+                subject, "cannot change its roles; add a pool with the new roles, then remove this one"
+            )
+        if (fewer := _size(pool) - _size(now)) > 0:
+            effect = f"drains and deletes {fewer} VM{'s' * (fewer > 1)}, with whatever is on their own disks"
+            yield Consequence(Level.DISRUPTIVE, effect, subject)
+        if (
+            now
+            and _size(pool)
+            and _size(now)
+            and now["machineConfigRef"]["name"] != pool["machineConfigRef"]["name"]
+        ):
+            effect = "rebuilds every VM of the pool in turn; what is on their own disks is lost"
+            yield Consequence(Level.DISRUPTIVE, effect, subject)
+    members = [name for name, pool in before.items() if pool.get("etcdRole") and _size(pool)]
+    if (
+        members
+        and dig(was, "status", "ready", default="status" not in was)
+        and not any(_size(after.get(name)) for name in members)
+    ):
+        yield refusal(
+            guest,
+            "would lose every etcd machine at once, and its data with them; add the new pool with one `up`, "
+            "and remove the old with the next",
+        )
+
+
+def stays_while_protected(
+    old: Settings | None, new: Settings | None, api: "Api | None"
+) -> Iterator[Consequence]:
+    """Refuses the component's removal before anything else of it has gone."""
+    for name, protected in old["guests"].items() if old and new is None else ():
+        if _is_protected(api.get(PROVISIONING_CLUSTER.ref(name, kinds.FLEET_DEFAULT))) if api else protected:
+            yield refusal(f"guest {name}", IS_PROTECTED)
+
+
+def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
+    """The conditions stay true for a while after an edit, so the nodes must bear them out."""
+    cluster = api.get(PROVISIONING_CLUSTER.ref(params["guest"], kinds.FLEET_DEFAULT))
+    if cluster is None:
+        raise Failure(f"guest {params['guest']} was deleted in Rancher; run `pulumi refresh`, then `up`")
+    record = api.get(MANAGEMENT_CLUSTER.ref(kinds.cluster_id(params["guest"])))
+    wanted, nodes = cluster["spec"]["kubernetesVersion"], sum(map(_size, _pools(cluster).values()))
+    version = dig(record, "status", "version", "gitVersion", default="")
+    count = dig(record, "status", "nodeCount", default=0)
+    if unmet := [name for name in _CONDITIONS if not is_true(cluster, name)]:
+        said = dict.fromkeys(filter(None, (condition(cluster, name).get("message") for name in unmet)))
+        reason = "; ".join(said) or f"it is not {unmet[0]}"
+    elif dig(cluster, "status", "observedGeneration") != cluster["metadata"]["generation"]:
+        reason = "Rancher has not seen the edit yet"
+    elif condition(record, "Connected").get("status") != "True":
+        reason = "its agent is not connected"
+    elif numbers(version) != numbers(wanted) or count != nodes:
+        reason = f"it has {count} of {nodes} nodes and runs {version or 'no version'}"
+    else:
+        return
+    raise Pending(f"{reason}\n{_USUAL_CAUSES}")
+
+
+def token(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:
+    """From the kubeconfig that Rancher writes, whose own address works only inside Rancher's cluster."""
+    if found := secret_text(
+        api.get(SECRET.ref(f"{params['guest']}-kubeconfig", kinds.FLEET_DEFAULT)), "token"
+    ):
+        return {"token": SecretStr(found)}
+    raise Pending("Rancher has not written its kubeconfig yet")

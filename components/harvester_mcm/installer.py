@@ -1,0 +1,243 @@
+"""The installer's configuration file, for the first node and the joining ones."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from ipaddress import ip_address, ip_network
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import Field, SecretStr
+
+from metalfleet.catalog import artifacts, versions
+from metalfleet.components.common.fields import (
+    DnsName,
+    HttpUrl,
+    Secret,
+    Values,
+    Version,
+    matching,
+    readable,
+    reserved,
+)
+from metalfleet.components.common.model import Model, Problem, nearest, repeats
+from metalfleet.components.harvester_mcm.fields import Ipv4, Ipv4Cidr, Nic
+from metalfleet.components.harvester_mcm.network_args import BondMode, Mtu
+from metalfleet.kube.objects import merge, present
+from metalfleet.kube.upgrades import numbers
+
+# GetSystemSettingsAllowList in harvester-installer's pkg/config/config.go. Any other name stops it.
+_SINCE_1_6 = """
+    additional-ca api-ui-version auto-disk-provision-paths auto-rotate-rke2-certs backup-target
+    containerd-registry csi-driver-config default-storage-class default-vm-termination-grace-period-seconds
+    harvester-csi-ccm-versions http-proxy kubeconfig-default-token-ttl-minutes log-level ntp-servers
+    overcommit-config release-download-url server-version ssl-certificates ssl-parameters storage-network
+    support-bundle-expiration support-bundle-image support-bundle-namespaces
+    support-bundle-node-collection-timeout support-bundle-timeout ui-index ui-path ui-plugin-index ui-source
+    upgradable-versions upgrade-checker-enabled upgrade-checker-url vip-pools vm-force-reset-policy
+    volume-snapshot-class
+"""
+_SINCE_1_8 = """
+    additional-guest-memory-overhead-ratio cluster-pod-security-standard csi-online-expand-validation
+    kubevirt-migration longhorn-v2-data-engine-enabled max-hotplug-ratio rancher-cluster
+    ui-plugin-bundled-version upgrade-config vm-migration-network
+"""
+_EXPLAINED = {
+    "rancher-manager-support": "stops the installer in every release; `manager: embedded` sets it afterwards",
+    "cluster-registration-url": "is written for you; name the Rancher in `manager`",
+}
+_RESERVED = {
+    **dict.fromkeys(
+        ["system_setting", "system_settings", "systemSettings", "systemsettings"], "use `systemSettings`"
+    ),
+    **dict.fromkeys(
+        ["server_url", "serverUrl", "install.mode"], "the first of `nodes` creates, the rest join"
+    ),
+    "token": "use `token`",
+    "os.hostname": "use the node's `hostname`",
+}
+
+Addon = Literal[
+    "harvester_vm_import_controller",
+    "harvester_pcidevices_controller",
+    "harvester_seeder",
+    "rancher_monitoring",
+    "rancher_logging",
+    "nvidia_driver_toolkit",
+    "kubeovn_operator",
+    "descheduler",
+]
+Device = Annotated[str, matching(r"/dev/\S+", "a device, such as /dev/disk/by-id/wwn-0x5000c500a1b2c3d4")]
+Mac = Annotated[str, matching(r"([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}", "a MAC address")]
+
+
+class NodeArgs(Model):
+    hostname: DnsName
+    device: Device
+    """The disk to install on. The installer wipes it."""
+    data_disk: Device | None = None
+    """A disk for VM data. The installer wipes it."""
+    interfaces: tuple[Nic, ...] = Field(min_length=1)
+    ip: Ipv4 | None = None
+    """Without it the node uses DHCP."""
+    role: Literal["default", "management", "worker", "witness"] = "default"
+    config: Values = {}  # noqa: RUF012
+    """Extra keys for this node's file."""
+
+    def problems(self) -> Iterator[Problem]:
+        return reserved("config", self.config, _RESERVED)
+
+
+class InstallerArgs(Model):
+    """The first of `nodes` creates the cluster, and the others join it."""
+
+    version: Version | None = None
+    """The Harvester release to install."""
+    iso_url: HttpUrl | None = None
+    """A mirror of that release's image."""
+    automatic: bool = False
+    """Wipe the disks and install without asking."""
+    token: Secret
+    password: Secret | None = None
+    """For the user `rancher`, as `openssl passwd -6` prints it."""
+    ssh_authorized_keys: tuple[str, ...] = ()
+    vip: Ipv4
+    vip_hw_addr: Mac | None = None
+    """Lease the VIP by DHCP for this MAC address."""
+    subnet: Ipv4Cidr | None = None
+    gateway: Ipv4 | None = None
+    dns_nameservers: tuple[Ipv4, ...] = ()
+    ntp_servers: tuple[str, ...] = ()
+    vlan_id: Annotated[int, Field(ge=1, le=4094)] | None = None
+    mtu: Mtu | None = None
+    bond_mode: BondMode = "active-backup"
+    system_settings: Values = {}  # noqa: RUF012
+    """Harvester's settings by name. A map, number or boolean is written as JSON."""
+    addons: tuple[Addon, ...] = ()
+    nodes: tuple[NodeArgs, ...] = Field(min_length=1)
+    config: Values = {}  # noqa: RUF012
+    """Extra keys for every file."""
+
+    @property
+    def release(self) -> str:
+        return f"v{(self.version or versions.HARVESTER).removeprefix('v')}"
+
+    def problems(self) -> Iterator[Problem]:
+        if not (self.password or self.ssh_authorized_keys):
+            yield Problem("", "give `password` or `sshAuthorizedKeys`; the installer needs one")
+        if (token := readable(self.token)) is not None and not re.fullmatch(r"[ -~]+", token):
+            yield Problem("token", "must be printable ASCII on one line")
+        if self.iso_url and not self.version:
+            yield Problem("version", "is required with `isoUrl`, as each release accepts different settings")
+        if numbers(self.release) < (1, 6):
+            yield Problem("version", f"{self.release} is too old; use v1.6.0 or later")
+        if self.nodes[0].role in ("worker", "witness"):
+            yield Problem("nodes[0].role", "the first node creates the cluster; put a management node first")
+        for key in ("hostname", "ip"):
+            for index, first in repeats(getattr(node, key) for node in self.nodes):
+                yield Problem(f"nodes[{index}].{key}", f"is that of nodes[{first}]; give each its own")
+        yield from self._address_problems()
+        yield from self._setting_problems()
+        yield from reserved("config", self.config, _RESERVED)
+
+    def _address_problems(self) -> Iterator[Problem]:
+        static = {f"nodes[{index}].ip": node.ip for index, node in enumerate(self.nodes) if node.ip}
+        needed = {"subnet": self.subnet, "gateway": self.gateway, "dnsNameservers": self.dns_nameservers}
+        for key in (key for key, value in needed.items() if static and not value):
+            yield Problem(key, "is required when a node has an `ip`")
+        for path, address in present({"vip": self.vip, "gateway": self.gateway, **static}).items():
+            if self.subnet and ip_address(address) not in ip_network(self.subnet):
+                yield Problem(path, f"{address} is outside {self.subnet}")
+            if path in static and address == self.vip:
+                yield Problem(path, f"{address} is the VIP; give the node its own address")
+
+    def _setting_problems(self) -> Iterator[Problem]:
+        allowed = (_SINCE_1_6 + _SINCE_1_8 * (numbers(self.release) >= (1, 8))).split()
+        for name, value in self.system_settings.items():
+            if name not in allowed:
+                unknown = f"would stop the installer of {self.release}; {nearest(name, allowed)}"
+                yield Problem(f"systemSettings.{name}", _EXPLAINED.get(name, unknown))
+            elif name == "containerd-registry" and not _is_json_map(value):
+                yield Problem(f"systemSettings.{name}", "must be a map; anything else stops the installer")
+
+
+def _is_json_map(value: Any) -> bool:
+    text = readable(value) if isinstance(value, SecretStr) else _text(value)
+    try:
+        return text is None or isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
+
+
+def _text(value: Any) -> str:
+    value = value.get_secret_value() if isinstance(value, SecretStr) else value
+    return value if isinstance(value, str) else json.dumps(value, default=SecretStr.get_secret_value)
+
+
+def files(args: InstallerArgs, registration: Mapping[str, str] | None) -> dict[str, str]:
+    """Each node's file by hostname, with secrets in clear.
+
+    :param registration: Rancher's `url` and `ca`, if any. None for a cluster that exists: every node joins.
+    """
+    documents = {node.hostname: _joining(args, node) for node in args.nodes}
+    if registration is not None:
+        documents[args.nodes[0].hostname] = _creating(args, args.nodes[0], registration)
+    plain = json.loads(json.dumps(documents, default=SecretStr.get_secret_value))
+    return {hostname: yaml.safe_dump(document, sort_keys=False) for hostname, document in plain.items()}
+
+
+def _creating(args: InstallerArgs, node: NodeArgs, registration: Mapping[str, str]) -> dict[str, Any]:
+    settings = {name: _text(value) for name, value in args.system_settings.items()}
+    if url := registration.get("url"):
+        # Later releases fetch a bare URL without checking the certificate, and earlier ones know no other form.
+        verified = json.dumps({"url": url, "insecureSkipTLSVerify": False})
+        settings["cluster-registration-url"] = verified if numbers(args.release) >= (1, 7, 2) else url
+    if ca := registration.get("ca"):
+        settings["additional-ca"] = "\n".join(filter(None, [settings.get("additional-ca", "").strip(), ca]))
+    install = {
+        "mode": "create",
+        "vip": args.vip,
+        "vip_mode": "dhcp" if args.vip_hw_addr else "static",
+        "vip_hw_addr": args.vip_hw_addr,
+        "addons": {addon: {"enabled": True} for addon in args.addons} or None,
+    }
+    return merge(
+        _common(args, node), present({"install": present(install), "system_settings": settings or None})
+    )
+
+
+def _joining(args: InstallerArgs, node: NodeArgs) -> dict[str, Any]:
+    return merge(_common(args, node), {"server_url": f"https://{args.vip}:443", "install": {"mode": "join"}})
+
+
+def _common(args: InstallerArgs, node: NodeArgs) -> dict[str, Any]:
+    interface = {
+        "interfaces": [{"name": name} for name in node.interfaces],
+        "method": "static" if node.ip else "dhcp",
+        "bond_options": {"mode": args.bond_mode, "miimon": "100"},
+        "vlan_id": args.vlan_id,
+        "mtu": args.mtu,
+    }
+    if node.ip and args.subnet:
+        interface |= {
+            "ip": node.ip,
+            "subnet_mask": str(ip_network(args.subnet).netmask),
+            "gateway": args.gateway,
+        }
+    system = {
+        "hostname": node.hostname,
+        "password": args.password,
+        "ssh_authorized_keys": args.ssh_authorized_keys or None,
+        "dns_nameservers": args.dns_nameservers or None,
+        "ntp_servers": args.ntp_servers or None,
+    }
+    install = {
+        "automatic": args.automatic,
+        "iso_url": args.iso_url or artifacts.HARVESTER_ISO.format(version=args.release),
+        "role": node.role,
+        "device": node.device,
+        "data_disk": node.data_disk,
+        "management_interface": present(interface),
+    }
+    document = {"scheme_version": 1, "token": args.token, "os": present(system), "install": present(install)}
+    return merge(merge(document, args.config), node.config)

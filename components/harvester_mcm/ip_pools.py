@@ -1,0 +1,79 @@
+"""Load-balancer pools."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from ipaddress import ip_address
+
+from metalfleet.components.harvester_mcm.guest_args import GuestArgs
+from metalfleet.components.harvester_mcm.kinds import IP_POOL
+from metalfleet.components.harvester_mcm.network_args import IpPoolArgs, RangeArgs
+from metalfleet.components.harvester_mcm.rules import HarvesterRules
+from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.kube.objects import Object, condition, dig, is_true
+from metalfleet.kube.rules import READY, Change, State
+
+
+def pool_object(pool: IpPoolArgs, network: str, guests: Sequence[GuestArgs]) -> Object:
+    scope = [
+        {"project": "*", "namespace": guest.vm_namespace, "guestCluster": guest.name}
+        for guest in guests
+        if guest.name in pool.guests
+    ]
+    selector = {"network": network, "priority": pool.priority, "scope": scope}
+    return IP_POOL.new(
+        pool.name, spec={"ranges": [each.plain() for each in pool.ranges], "selector": selector}
+    )
+
+
+def _ranges(pool: Object | None) -> list[RangeArgs]:
+    return [
+        RangeArgs.model_construct(
+            subnet=each["subnet"], range_start=each.get("rangeStart"), range_end=each.get("rangeEnd")
+        )
+        for each in dig(pool, "spec", "ranges", default=[])
+    ]
+
+
+def _allocated(pool: Object | None, kept: Sequence[RangeArgs] = ()) -> list[str]:
+    """The addresses in use outside `kept`, each with its holder."""
+    return [
+        f"{address} ({holder})"
+        for address, holder in dig(pool, "status", "allocated", default={}).items()
+        if not any(int(ip_address(address)) in each.span for each in kept)
+    ]
+
+
+class IpPoolRules(HarvesterRules):
+    awaited = (IP_POOL.kind,)
+
+    @cached_property
+    def pools(self) -> list[Object]:
+        return self.api.list(IP_POOL) if self.online else []
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        yield from super().consequences(changes, before, after)
+        changing = {obj["metadata"]["name"] for change in changes for obj in change.new}
+        for change in changes:
+            ours = _ranges(change.of(IP_POOL).new)
+            for other in (pool for pool in self.pools if pool["metadata"]["name"] not in changing):
+                if any(mine.overlaps(theirs) for mine in ours for theirs in _ranges(other)):
+                    yield refusal(
+                        change.key, f"overlaps pool {other['metadata']['name']}; choose other addresses"
+                    )
+
+    def effects(self, change: Change) -> Iterator[Consequence]:
+        _, new, live = change.of(IP_POOL)
+        if held := _allocated(live, _ranges(new)):
+            yield refusal(
+                change.key,
+                f"still lends {some(held)}; delete those Services or their guest first, with an `up` of its own",
+            )
+        if new is None:
+            yield Consequence(
+                Level.DISRUPTIVE, "deletes the pool, so new Services get no address", change.key
+            )
+
+    def state(self, live: Object) -> State:
+        if is_true(live, "Ready"):
+            return READY
+        return State("not ready", message=condition(live, "Ready").get("message", ""))

@@ -1,0 +1,14 @@
+"""The kinds that Harvester and its node driver add."""
+
+from metalfleet.kube.objects import Kind
+
+IMAGE = Kind("harvesterhci.io/v1beta1", "VirtualMachineImage")
+CLUSTER_NETWORK = Kind("network.harvesterhci.io/v1beta1", "ClusterNetwork")
+VLAN_CONFIG = Kind("network.harvesterhci.io/v1beta1", "VlanConfig")
+VLAN_STATUS = Kind("network.harvesterhci.io/v1beta1", "VlanStatus")
+NETWORK = Kind("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition")
+IP_POOL = Kind("loadbalancer.harvesterhci.io/v1beta1", "IPPool")
+VM = Kind("kubevirt.io/v1", "VirtualMachine")
+VOLUME = Kind("v1", "PersistentVolumeClaim")
+BUDGET = Kind("policy/v1", "PodDisruptionBudget")
+MACHINE_CONFIG = Kind("rke-machine-config.cattle.io/v1", "HarvesterConfig")

@@ -1,0 +1,175 @@
+"""Uplinks and VLAN networks: their objects, and the edits that Harvester's webhook would refuse."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from metalfleet.components.harvester_mcm.kinds import CLUSTER_NETWORK, NETWORK, VLAN_CONFIG, VLAN_STATUS
+from metalfleet.components.harvester_mcm.network_args import DEFAULT_MTU, ClusterNetworkArgs, NetworkArgs
+from metalfleet.components.harvester_mcm.rules import HarvesterRules, address, vms_by_network
+from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.kube.objects import Object, Ref, annotation, condition, dig, is_true, label, merge, present
+from metalfleet.kube.rules import READY, Change, State
+
+ROUTE = "network.harvesterhci.io/route"
+IS_READY = "network.harvesterhci.io/ready"
+UPLINK_MTU = "network.harvesterhci.io/uplink-mtu"
+
+
+def uplink_objects(network: ClusterNetworkArgs) -> list[Object]:
+    objects = [CLUSTER_NETWORK.new(network.name)]
+    for each in network.uplinks:
+        uplink = {
+            "nics": list(each.nics),
+            "bondOptions": present({"mode": each.bond_mode, "miimon": each.miimon}),
+            "linkAttributes": None if network.mtu == DEFAULT_MTU else {"mtu": network.mtu},
+        }
+        spec = {
+            "clusterNetwork": network.name,
+            "nodeSelector": each.node_selector or None,
+            "uplink": present(uplink),
+        }
+        objects.append(VLAN_CONFIG.new(f"{network.name}-{each.name}", spec=present(spec)))
+    return objects
+
+
+def network_object(network: NetworkArgs, mtu: int) -> Object:
+    config = {
+        "cniVersion": "0.3.1",
+        "name": network.name,
+        "type": "bridge",
+        "bridge": f"{network.cluster_network}-br",
+        "promiscMode": True,
+        "vlan": network.vlan,
+        "ipam": {},
+        # The webhook would write it into the string, and then refuse an update without it.
+        "mtu": None if mtu == DEFAULT_MTU else mtu,
+    }
+    route = {"mode": "manual", **network.route.plain()} if network.route else {"mode": "auto"}
+    return NETWORK.new(
+        network.name,
+        network.namespace,
+        annotations={ROUTE: json.dumps(route)},
+        spec={"config": json.dumps(present(config))},
+    )
+
+
+def _config(network: Object | None) -> dict[str, Any]:
+    return dict(json.loads(dig(network, "spec", "config") or "{}"))
+
+
+def _cluster_network(network: Object) -> str:
+    return str(_config(network).get("bridge", "")).removesuffix("-br")
+
+
+def _running(vms: Sequence[Object]) -> list[str]:
+    return [address(vm) for vm in vms if dig(vm, "status", "created")]
+
+
+class _Attached(HarvesterRules):
+    @cached_property
+    def vms(self) -> dict[str, list[Object]]:
+        return vms_by_network(self.api) if self.online else {}
+
+
+class UplinkRules(_Attached):
+    awaited = (CLUSTER_NETWORK.kind, VLAN_CONFIG.kind)
+
+    def effects(self, change: Change) -> Iterator[Consequence]:
+        name = (change.new or change.old)[0]["metadata"]["name"]
+        networks = [
+            address(each)
+            for each in (self.api.list(NETWORK) if self.online else ())
+            if _cluster_network(each) == name
+        ]
+        if not change.new and networks:
+            yield refusal(
+                change.key, f"carries {some(networks)}; remove those first, with an `up` of their own"
+            )
+        wanted = {Ref.of(obj): obj for obj in change.new}
+        for ref, was in ({Ref.of(obj): obj for obj in change.old} | change.live).items():
+            if ref.type != VLAN_CONFIG or (ref in wanted and _wiring(wanted[ref]) == _wiring(was)):
+                continue
+            if vms := _running([vm for network in networks for vm in self.vms.get(network, ())]):
+                yield refusal(str(ref), f"cannot change under {some(vms, 3)}; stop the VMs on {name} first")
+            effect = "takes the uplink down on its hosts" + " and sets it up anew" * (ref in wanted)
+            yield Consequence(Level.DISRUPTIVE, effect, str(ref))
+
+    def state(self, live: Object) -> State:
+        if live["kind"] == CLUSTER_NETWORK.kind:
+            broken = self._broken("clusterNetwork", live)
+            return (
+                READY
+                if is_true(live, "ready")
+                else broken or State("waiting for a node that an uplink selects")
+            )
+        # The cluster network is ready as soon as one node is, which would hide a wrong name on the others.
+        return self._broken("vlanConfig", live) or READY
+
+    def _broken(self, field: str, live: Object) -> State | None:
+        for each in self.api.list(VLAN_STATUS):
+            if dig(each, "status", field) == live["metadata"]["name"] and not is_true(each, "ready"):
+                message = condition(each, "ready").get("message", "")
+                return State(
+                    "setting up", failed=bool(message), message=f"{each['status']['node']}: {message}"
+                )
+        return None
+
+
+def _wiring(config: Object) -> list[Any]:
+    uplink = dig(config, "spec", "uplink")
+    return [
+        dig(config, "spec", "nodeSelector", default={}),
+        dig(uplink, "nics"),
+        dig(uplink, "bondOptions", "mode", default="active-backup"),
+        dig(uplink, "bondOptions", "miimon", default=-1),
+        dig(uplink, "linkAttributes", "mtu") or DEFAULT_MTU,
+    ]
+
+
+class NetworkRules(_Attached):
+    awaited = (NETWORK.kind,)
+    # Controllers rewrite the route: https://github.com/harvester/harvester/issues/2261
+    created_only = {NETWORK.kind: [("metadata", "annotations", ROUTE)]}  # noqa: RUF012
+
+    def effects(self, change: Change) -> Iterator[Consequence]:
+        old, new, live = change.of(NETWORK)
+        was = live or old
+        vms = self.vms.get(address(was), []) if was else []
+        if new is None:
+            if vms:
+                users = some([address(vm) for vm in vms], 3)
+                yield refusal(
+                    change.key, f"is used by {users}; remove or move those first, with an `up` of their own"
+                )
+            yield Consequence(Level.DISRUPTIVE, "deletes the network", change.key)
+        elif was and _cluster_network(was) != _cluster_network(new):
+            yield refusal(change.key, f"cannot leave {_cluster_network(was)}; add a network of another name")
+        elif was and _config(was).get("vlan", 0) != _config(new)["vlan"]:
+            if running := _running(vms):
+                yield refusal(change.key, f"cannot change VLAN under {some(running, 3)}; stop its VMs first")
+            yield Consequence(Level.DISRUPTIVE, "moves the network's VMs to another VLAN", change.key)
+        if old and new and annotation(old, ROUTE) not in (None, annotation(new, ROUTE)):
+            yield Consequence(
+                Level.NOTICE, "`route` counts only at creation; edit it in Harvester", change.key
+            )
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        """The MTU of a cluster network that is not ours, `mgmt` for one, is known only to the cluster."""
+        config = _config(obj)
+        mtu = annotation(self.api.get(CLUSTER_NETWORK.ref(_cluster_network(obj))), UPLINK_MTU)
+        if "mtu" not in config and int(mtu or 0) not in (0, DEFAULT_MTU):
+            config["mtu"] = int(mtu)
+        # Harvester may have written the same map with other spacing.
+        text = dig(live, "spec", "config") if live and _config(live) == config else json.dumps(config)
+        return merge(obj, {"spec": {"config": text}})
+
+    def state(self, live: Object) -> State:
+        if label(live, IS_READY) == "true":
+            return READY
+        if self.api.get(CLUSTER_NETWORK.ref(_cluster_network(live))) is None:
+            return State(
+                "failed", failed=True, message=f"there is no cluster network {_cluster_network(live)}"
+            )
+        return State("waiting for its cluster network")

@@ -1,0 +1,82 @@
+"""Declares what guests need on Harvester: namespaces, uplinks, networks, images and address pools."""
+
+from functools import partial
+
+import pulumi
+
+from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
+from metalfleet.components.harvester_mcm.images import ImageRules, image_object
+from metalfleet.components.harvester_mcm.ip_pools import IpPoolRules, pool_object
+from metalfleet.components.harvester_mcm.network_args import DEFAULT_MTU
+from metalfleet.components.harvester_mcm.networks import (
+    NetworkRules,
+    UplinkRules,
+    network_object,
+    uplink_objects,
+)
+from metalfleet.components.harvester_mcm.rules import NamespaceRules
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.objects import NAMESPACE
+
+
+def declare_prerequisites(
+    name: str, args: HarvesterMcmArgs, *, cluster: Cluster, parent: pulumi.Resource, after: After
+) -> list[pulumi.Resource | None]:
+    """The sets, that of the namespaces first; None for one that would be empty."""
+    objects = partial(cluster.objects, parent=parent, timeout=args.timeout)
+    namespaces = uplinks = networks = pools = None
+    if args.vm_namespaces:
+        namespaces = objects(
+            f"{name}-namespaces",
+            map(NAMESPACE.new, args.vm_namespaces),
+            after=after,
+            rules=NamespaceRules,
+            settings={"delete": args.delete_namespaces},
+        )
+    if args.cluster_networks:
+        bridges = {f"cluster network {each.name}": each for each in args.cluster_networks}
+        uplinks = objects(
+            f"{name}-uplinks",
+            {key: uplink_objects(each) for key, each in bridges.items()},
+            after=after,
+            rules=UplinkRules,
+            adopt=[key for key, each in bridges.items() if each.adopt],
+        )
+    if args.networks:
+        vlans = {f"network {each.address}": each for each in args.networks}
+        mtus = {each.name: each.mtu for each in args.cluster_networks}
+        networks = objects(
+            f"{name}-networks",
+            {
+                key: [network_object(each, mtus.get(each.cluster_network, DEFAULT_MTU))]
+                for key, each in vlans.items()
+            },
+            after=[*after, namespaces, uplinks],
+            rules=NetworkRules,
+            adopt=[key for key, each in vlans.items() if each.adopt],
+        )
+    if args.ip_pools:
+        lenders = {f"pool {each.name}": each for each in args.ip_pools}
+        pools = objects(
+            f"{name}-ip-pools",
+            {
+                key: [pool_object(each, args.network_addresses.get(each.network, each.network), args.guests)]
+                for key, each in lenders.items()
+            },
+            after=[*after, networks],
+            rules=IpPoolRules,
+            adopt=[key for key, each in lenders.items() if each.adopt],
+        )
+    # A set for each source: the engine then makes the new image, moves the guests, and deletes the old last.
+    images = [
+        objects(
+            f"{name}-image-{image.address}",
+            {f"image {image.address}": [image_object(image)]},
+            after=[*after, namespaces],
+            rules=ImageRules,
+            if_exists="use it by writing its `namespace/name` in the pool",
+        )
+        for image in args.images
+    ]
+    return [namespaces, uplinks, networks, pools, *images]

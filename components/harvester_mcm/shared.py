@@ -1,0 +1,134 @@
+"""What every Harvester under one Rancher shares: the container-workload flag and the UI extension."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+
+from metalfleet.catalog import artifacts
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import ChartRepository, Values, Version
+from metalfleet.components.common.model import Model, Problem
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.rancher.handle import Rancher
+from metalfleet.components.common.rancher.settings import FeatureRules, feature_members
+from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
+from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.guard import Guard, Settings
+from metalfleet.kube.objects import dig
+from metalfleet.kube.polling import Pending
+from metalfleet.kube.rules import Change
+from metalfleet.kube.upgrades import Versioned, numbers
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+WORKLOAD_FLAG = "harvester-baremetal-container-workload"
+LOCKED_FLAGS = ("harvester", "rke2", kinds.MULTI_CLUSTER)
+_MINORS_AHEAD = 6
+"""Harvester 1.8 and its UI extension need Rancher 2.14, 1.7 needs 2.13, and so on."""
+
+
+class UiExtensionArgs(Model):
+    """Rancher's Virtualization Management pages. Instances under one Rancher must say the same here."""
+
+    existing: bool = False
+    """Use the one that the Rancher has, and leave it alone."""
+    adopt: bool = False
+    version: Version | None = None
+    """At least the minor version of the newest Harvester under this Rancher."""
+    repository: ChartRepository | None = None
+    values: Values = {}  # noqa: RUF012
+
+    @property
+    def versioned(self) -> Versioned:
+        named = self.version and self.version.removeprefix("v")
+        return Versioned("uiExtension.version", named, artifacts.HARVESTER_UI_EXTENSION.version)
+
+    def problems(self) -> Iterator[Problem]:
+        if self.existing and self.changed_keys() != ["existing"]:
+            yield Problem("existing", "leaves the extension alone, so its other settings would do nothing")
+
+
+def workload_flag(rancher: Rancher, on: bool, after: After) -> pulumi.Resource:
+    cluster = rancher.cluster
+    return cluster.once(
+        "containerWorkloads",
+        on,
+        lambda: cluster.objects(
+            f"{cluster.name}-container-workloads",
+            feature_members({WORKLOAD_FLAG: on}),
+            parent=cluster,
+            after=[*after, rancher.ready],
+            rules=WorkloadFlagRules,
+            patch=True,
+        ),
+    )
+
+
+class WorkloadFlagRules(FeatureRules):
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        yield from super().consequences(changes, before, after)
+        for change in changes:
+            old, new, _ = change.of(kinds.FEATURE)
+            if dig(old, "spec", "value") and not dig(new, "spec", "value"):
+                effect = "hides the containers on every Harvester of this Rancher; they keep running"
+                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+
+
+def ui_extension(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Resource | None:
+    return rancher.cluster.once("uiExtension", args, lambda: _install(rancher, args, [*after, rancher.ready]))
+
+
+def _install(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Resource | None:
+    if args.existing:
+        return None
+    cluster = rancher.cluster
+    guard = Guard(
+        f"{cluster.name}-harvester-ui",
+        parent=cluster,
+        rule=extension_loads,
+        settings={"version": args.versioned.value},
+        cluster=cluster,
+        after=after,
+    )
+    return cluster.release(
+        artifacts.HARVESTER_UI_EXTENSION.name,
+        artifacts.HARVESTER_UI_EXTENSION.at(source=args.repository),
+        args.values,
+        namespace="cattle-ui-plugin-system",
+        version=args.versioned,
+        parent=cluster,
+        after=[guard],
+        adopt=args.adopt,
+        if_exists="set `uiExtension.existing: true` to use it as it is, or `uiExtension.adopt: true` to manage it",
+    )
+
+
+def _too_old(api: "Api", harvester_version: str) -> str | None:
+    """What the Rancher lacks for that Harvester or extension. A development build passes."""
+    running, least = kinds.setting(api, "server-version"), numbers(harvester_version)[1] + _MINORS_AHEAD
+    major, minor, _ = numbers(running)
+    return f"needs Rancher 2.{least}, and this is {running}" if major == 2 and minor < least else None
+
+
+def extension_loads(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    if old and new is None:
+        yield Consequence(
+            Level.DISRUPTIVE, "Rancher loses its Virtualization Management pages", "uiExtension"
+        )
+    if api and new and (lack := _too_old(api, new["version"])):
+        way_out = "upgrade Rancher first, or name the version that matches your Harvester"
+        yield refusal("uiExtension.version", f"{new['version']} {lack}; {way_out}")
+
+
+def can_manage(api: "Api", params: Mapping[str, Any]) -> None:
+    """Whether the Rancher is new enough for the Harvester, and can run the node driver."""
+    if lack := _too_old(api, params["version"]):
+        raise Failure(f"refused: Harvester {params['version']} {lack}; upgrade Rancher first")
+    for flag in LOCKED_FLAGS:
+        if (feature := api.get(kinds.FEATURE.ref(flag))) and not kinds.is_on(feature):
+            raise Failure(f"refused: Rancher's feature {flag} is off, and Harvester needs it; turn it on")
+    if not api.serves(MACHINE_CONFIG):
+        raise Pending("it has not activated the Harvester node driver yet")

@@ -1,0 +1,213 @@
+"""Guest clusters: Rancher's provisioning and the Harvester node driver, and the UI extension's chart.
+
+The driver makes VM and volume objects on the Harvester with the token of the guest's cloud credential, so
+its permissions are really checked. Events go under `guest/<name>` on Rancher's cluster, and the fault is
+`Cluster/<name>`. A guest gets an API server, `guest-<name>-<uid>`, when its kubeconfig is first used.
+"""
+
+import json
+import secrets
+import ssl
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+
+import httpx2
+import yaml
+
+from metalfleet.catalog import artifacts
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
+from metalfleet.components.harvester_mcm.kinds import IMAGE, MACHINE_CONFIG, NETWORK, VM, VOLUME
+from metalfleet.kube import kubeconfig
+from metalfleet.kube.api import Api, ApiError
+from metalfleet.kube.objects import NAMESPACE, SECRET, Kind, Object, Ref, annotation, dig, encode, secret_text
+from metalfleet.kube.polling import Pending
+from metalfleet.sandbox.control_plane import ControlPlane
+from metalfleet.sandbox.sandbox import Sandbox
+from metalfleet.sandbox.simulator import Simulator
+from metalfleet.sandbox.system import Served, StandInChart, System
+
+UI_PLUGIN = Kind("catalog.cattle.io/v1", "UIPlugin")
+_FINALIZER = "wrangler.cattle.io/harvester-machine-provision-cleanup"
+_GUEST = "guestcluster.harvesterhci.io/name"
+_started: dict[str, httpx2.Client] = {}
+
+
+def ui_extension(version: str) -> StandInChart:
+    plugin = UI_PLUGIN.new("harvester", spec={"plugin": {"name": "harvester", "version": version}})
+    return StandInChart(objects=[plugin], crds=[Served(UI_PLUGIN, "uiplugins")])
+
+
+def activate_driver(sim: Simulator, feature: Object) -> None:
+    needed = ("harvester", kinds.MULTI_CLUSTER)
+    if feature["metadata"]["name"] in needed and all(
+        kinds.is_on(sim.api.get(kinds.FEATURE.ref(each))) for each in needed
+    ):
+        sim.serve([Served(MACHINE_CONFIG, "harvesterconfigs", status=False)])
+
+
+def _driver(sim: Simulator, guest: Object) -> Api:
+    """A client with the credential's token. Nothing listens on the VIP's port, so the CA finds the cluster."""
+    namespace, _, name = guest["spec"]["cloudCredentialSecretName"].partition(":")
+    text = secret_text(
+        sim.api.get(SECRET.ref(name, namespace)), "harvestercredentialConfig-kubeconfigContent"
+    )
+    if text is None:
+        raise Pending("its cloud credential is missing")
+    cluster, user = kubeconfig.select(text, None)
+    for file in sim.cluster.sandbox.glob("harvester*.kubeconfig"):
+        plane = ControlPlane(sim.cluster.sandbox, file.stem)
+        if encode(plane.ca) == cluster["certificate-authority-data"]:
+            return Api({**cluster, "server": plane.api.server}, user)
+    raise Pending("its cloud credential leads to no Harvester")
+
+
+def _machines(sim: Simulator, driver: Api, guest: Object) -> list[Object]:
+    """Each VM that the pools ask for, after its disk."""
+    objects, labels = [], {_GUEST: guest["metadata"]["name"]}
+    for pool in guest["spec"]["rkeConfig"]["machinePools"]:
+        config = sim.api.get(MACHINE_CONFIG.ref(pool["machineConfigRef"]["name"], kinds.FLEET_DEFAULT))
+        if config is None:
+            raise Pending(f"the machine config of {pool['name']} is missing")
+        disk, interfaces = (
+            json.loads(config["diskInfo"])["disks"][0],
+            json.loads(config["networkInfo"])["interfaces"],
+        )
+        image = driver.get(IMAGE.ref(*reversed(disk["imageName"].split("/"))))
+        networks = [driver.get(NETWORK.ref(*reversed(each["networkName"].split("/")))) for each in interfaces]
+        if not (all(networks) and (storage_class := dig(image, "status", "storageClassName"))):
+            raise Pending(f"the image or a network of {pool['name']} is missing")
+        claim = {
+            "accessModes": ["ReadWriteMany"],
+            "storageClassName": storage_class,
+            "resources": {"requests": {"storage": f"{disk['size']}Gi"}},
+        }
+        template = {"spec": {"networks": [{"multus": each} for each in interfaces]}}
+        for index in range(pool["quantity"]):
+            where = f"{config['metadata']['name']}-{index}", config["vmNamespace"]
+            objects.append(VOLUME.new(*where, labels=labels, spec=claim))
+            objects.append(
+                VM.new(*where, labels=labels, spec={"template": template}, status={"created": True})
+            )
+    return objects
+
+
+def _converge(sim: Simulator, guest: Object, *, deleting: bool) -> int:
+    """Make and delete VMs, and return how many there are."""
+    name, driver = guest["metadata"]["name"], _driver(sim, guest)
+    provider = secret_text(
+        sim.api.get(SECRET.ref(f"{name}-cloud-provider", kinds.FLEET_DEFAULT)), "credential"
+    )
+    if provider is None:
+        raise Pending("waiting for cluster agent to connect")
+    namespace = yaml.safe_load(provider)["contexts"][0]["context"]["namespace"]
+    wanted = {} if deleting else {Ref.of(obj): obj for obj in _machines(sim, driver, guest)}
+    there = [
+        Ref.of(obj)
+        for kind in (VM, VOLUME)
+        for obj in driver.list(kind, namespace, labels=f"{_GUEST}={name}")
+    ]
+    for ref in (ref for ref in wanted if ref not in there):
+        driver.apply(wanted[ref])
+        if ref.type == VM:
+            sim.cluster.record(f"guest/{name}", f"created {ref.name}")
+    stale = [ref for ref in there if ref not in wanted]
+    for ref in stale:
+        driver.delete(ref)
+        if ref.type == VM:
+            sim.cluster.record(f"guest/{name}", f"deleted {ref.name}")
+    if stale:
+        raise Pending("deleting machines")
+    return len(wanted) // 2
+
+
+def provision(sim: Simulator, seen: Object) -> None:
+    guest = sim.api.get(Ref.of(seen))
+    if guest is None or dig(guest, "spec", "rkeConfig", "machinePools") is None:
+        return
+    id_, deleting = annotation(guest, kinds.CHOSEN_ID), "deletionTimestamp" in guest["metadata"]
+    if not deleting:
+        sim.set_finalizer(guest, _FINALIZER, True)
+    try:
+        if not deleting and (failure := sim.fault(guest)):
+            raise Pending(failure)
+        nodes = _converge(sim, guest, deleting=deleting)
+    except (Pending, ApiError) as reason:
+        _report(sim, guest, "Unknown", str(reason))
+        raise Pending(str(reason)) from None
+    name = guest["metadata"]["name"]
+    login = SECRET.ref(f"{name}-kubeconfig", kinds.FLEET_DEFAULT)
+    if deleting:
+        Sandbox(sim.cluster.sandbox).remove(_plane_name(guest))
+        sim.api.delete(login)
+        sim.api.delete(MANAGEMENT_CLUSTER.ref(id_))
+        sim.set_finalizer(guest, _FINALIZER, False)
+        return
+    sim.apply(NAMESPACE.new(id_))
+    record = sim.apply(
+        MANAGEMENT_CLUSTER.new(id_, labels=guest["metadata"].get("labels"), spec={"displayName": name})
+    )
+    sim.set_status(
+        record,
+        conditions=[{"type": each, "status": "True"} for each in ("Connected", "Ready")],
+        version={"gitVersion": guest["spec"]["kubernetesVersion"]},
+        nodeCount=nodes,
+    )
+    if not sim.api.get(login):
+        sim.apply(SECRET.new(login.name, login.namespace, stringData={"token": secrets.token_hex()}))
+    _report(sim, guest, "True", "", ready=True, clusterName=id_, clientSecretName=login.name)
+
+
+def _report(sim: Simulator, guest: Object, status: str, message: str, **fields: object) -> None:
+    conditions = [
+        {"type": each, "status": status, "message": message} for each in ("Provisioned", "Updated", "Ready")
+    ]
+    sim.set_status(guest, conditions=conditions, observedGeneration=guest["metadata"]["generation"], **fields)
+
+
+def _plane_name(guest: Object) -> str:
+    return f"guest-{guest['metadata']['name']}-{guest['metadata']['uid'][:8]}"
+
+
+def proxy(sim: Simulator, request: BaseHTTPRequestHandler) -> None:
+    """Rancher's `/k8s/clusters/<id>`."""
+    id_, _, path = request.path.removeprefix("/k8s/clusters/").partition("/")
+    guest = next(
+        (each for each in sim.api.list(PROVISIONING_CLUSTER) if dig(each, "status", "clusterName") == id_),
+        None,
+    )
+    login = guest and sim.api.get(SECRET.ref(f"{guest['metadata']['name']}-kubeconfig", kinds.FLEET_DEFAULT))
+    if not (guest and login and request.headers["Authorization"] == f"Bearer {secret_text(login, 'token')}"):
+        request.send_error(401)
+        return
+    body = request.rfile.read(int(request.headers["Content-Length"] or 0))
+    if (name := _plane_name(guest)) not in _started:
+        with ThreadPoolExecutor(1) as pool:
+            starting = pool.submit(Sandbox(sim.cluster.sandbox).start, name)
+            while wait([starting], timeout=15).not_done:
+                request.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\n")
+            cluster, user = kubeconfig.select(starting.result().kubeconfig.read_text(), None)
+        _started[name] = httpx2.Client(
+            base_url=cluster["server"],
+            verify=ssl.create_default_context(cadata=starting.result().ca),
+            headers={"Authorization": f"Bearer {user['token']}"},
+            timeout=None,
+            trust_env=False,
+        )
+    headers = {key: request.headers[key] for key in ("Accept", "Content-Type") if key in request.headers}
+    with (
+        suppress(httpx2.HTTPError),
+        _started[name].stream(request.command, path, content=body, headers=headers) as answer,
+    ):
+        request.send_response(answer.status_code)
+        request.send_header("Content-Type", answer.headers.get("Content-Type", "text/plain"))
+        request.end_headers()
+        for chunk in answer.iter_bytes():
+            request.wfile.write(chunk)
+
+
+SYSTEM = System(
+    stand_ins={artifacts.HARVESTER_UI_EXTENSION: ui_extension},
+    controllers={PROVISIONING_CLUSTER: provision, kinds.FEATURE: activate_driver},
+)

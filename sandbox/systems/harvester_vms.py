@@ -1,0 +1,106 @@
+"""Harvester's images, networks and load-balancer pools. None of these kinds has a status subresource."""
+
+import json
+
+from metalfleet.components.harvester_mcm import kinds
+from metalfleet.kube.objects import CLUSTER_ROLE, NODE, Object, Ref, annotation, dig, is_true, label, merge
+from metalfleet.kube.polling import Pending
+from metalfleet.sandbox.simulator import Simulator
+from metalfleet.sandbox.system import Served, System
+
+_PREFIX = "network.harvesterhci.io"
+_ROLES = {
+    "harvesterhci.io:edit": {"kubevirt.io": ["virtualmachines"]},
+    "harvesterhci.io:cloudprovider": {
+        "loadbalancer.harvesterhci.io": ["loadbalancers"],
+        "": ["persistentvolumeclaims"],
+    },
+    "harvesterhci.io:csi-driver": {"storage.k8s.io": ["storageclasses"]},
+}
+
+
+def furnish(sim: Simulator) -> None:
+    sim.serve([Served(kinds.VM, "virtualmachines", status=False)])
+    sim.apply(kinds.CLUSTER_NETWORK.new("mgmt", status=_conditions(ready=True)))
+    for name, grants in _ROLES.items():
+        rules = [{"apiGroups": [group], "resources": each, "verbs": ["*"]} for group, each in grants.items()]
+        labels = {"rbac.authorization.k8s.io/aggregate-to-edit": str(name.endswith(":edit")).lower()}
+        sim.apply(CLUSTER_ROLE.new(name, labels=labels, rules=rules))
+
+
+def _conditions(message: str | None = None, **holds: bool) -> Object:
+    rows = [{"type": name, "status": str(value), "message": message or ""} for name, value in holds.items()]
+    return {"conditions": rows}
+
+
+def _update(sim: Simulator, obj: Object, changes: Object) -> None:
+    if merge(obj, changes) != obj:
+        sim.patch(obj, changes)
+
+
+def import_image(sim: Simulator, image: Object) -> None:
+    if failure := sim.fault(image):
+        _update(sim, image, {"status": _conditions(failure, Imported=False, RetryLimitExceeded=True)})
+        raise Pending(failure)
+    if not is_true(image, "Imported"):
+        sim.cluster.record("images", f"imported {image['metadata']['name']}")
+    status = {**_conditions(Imported=True), "storageClassName": f"lh-{image['metadata']['uid']}"}
+    _update(sim, image, {"spec": {"targetStorageClassName": "harvester-longhorn"}, "status": status})
+
+
+def forget_image(sim: Simulator, image: Object) -> None:
+    sim.cluster.record("images", f"deleted {image['metadata']['name']}")
+
+
+def set_up_uplink(sim: Simulator, config: Object) -> None:
+    name, network, failure = config["metadata"]["name"], config["spec"]["clusterNetwork"], sim.fault(config)
+    selector = ",".join(f"{key}={value}" for key, value in config["spec"].get("nodeSelector", {}).items())
+    for node in (each["metadata"]["name"] for each in sim.api.list(NODE, labels=selector)):
+        status = {"clusterNetwork": network, "vlanConfig": name, "node": node, "linkMonitor": network}
+        sim.apply(
+            kinds.VLAN_STATUS.new(f"{name}-{node}", status=status | _conditions(failure, ready=not failure))
+        )
+        if failure:
+            raise Pending(failure)
+        mtu = {
+            f"{_PREFIX}/uplink-mtu": str(dig(config, "spec", "uplink", "linkAttributes", "mtu", default=1500))
+        }
+        changes = {"metadata": {"annotations": mtu}, "status": _conditions(ready=True)}
+        sim.patch(kinds.CLUSTER_NETWORK.new(network), changes)
+
+
+def tear_down_uplink(sim: Simulator, config: Object) -> None:
+    for status in sim.api.list(kinds.VLAN_STATUS):
+        if status["status"]["vlanConfig"] == config["metadata"]["name"]:
+            sim.api.delete(Ref.of(status))
+
+
+def ready_network(sim: Simulator, network: Object) -> None:
+    bridge = json.loads(network["spec"]["config"])["bridge"].removesuffix("-br")
+    if not is_true(sim.api.get(kinds.CLUSTER_NETWORK.ref(bridge)), "ready"):
+        raise Pending("its cluster network is not ready")
+    if label(network, f"{_PREFIX}/ready") != "true":
+        route = json.loads(annotation(network, f"{_PREFIX}/route") or "{}") | {"connectivity": "true"}
+        labels = {f"{_PREFIX}/ready": "true", f"{_PREFIX}/clusternetwork": bridge}
+        sim.patch(
+            network, {"metadata": {"labels": labels, "annotations": {f"{_PREFIX}/route": json.dumps(route)}}}
+        )
+
+
+def ready_pool(sim: Simulator, pool: Object) -> None:
+    if not is_true(pool, "Ready"):
+        sim.patch(
+            pool, {"status": {**_conditions(Ready=True), "available": 0, "total": 0, "lastAllocated": ""}}
+        )
+
+
+SYSTEM = System(
+    controllers={
+        kinds.IMAGE: import_image,
+        kinds.VLAN_CONFIG: set_up_uplink,
+        kinds.NETWORK: ready_network,
+        kinds.IP_POOL: ready_pool,
+    },
+    on_delete={kinds.IMAGE: forget_image, kinds.VLAN_CONFIG: tear_down_uplink},
+    flavours={"harvester": furnish},
+)

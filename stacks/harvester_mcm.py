@@ -1,0 +1,166 @@
+"""`metalfleet:harvesterMcm`"""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+
+from metalfleet.components.common.fields import Name
+from metalfleet.components.common.model import Problem
+from metalfleet.components.common.rancher.content_args import RancherContentArgs
+from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs, fleet_refusal
+from metalfleet.components.harvester_mcm.component import HarvesterMcm
+from metalfleet.components.harvester_mcm.embedded import EMBEDDED
+from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FLAG
+from metalfleet.stacks.entry import Entry, Link
+
+if TYPE_CHECKING:
+    from metalfleet.stacks.environment import Environment
+    from metalfleet.stacks.site import Site
+
+_ROUTES = "`embedded`, the name of a metalfleet:rancherVcluster, or the cluster that a Rancher runs on"
+
+
+class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
+    """Containers, guest clusters and tenants on a Harvester. Other components can name each guest."""
+
+    key = "harvesterMcm"
+
+    name: Name = "harvester-mcm"
+    cluster: Name | None = None
+    """The Harvester. It may be left out when the stack has one cluster."""
+    manager: Name | None = None
+    """`embedded`, or the cluster that the Rancher runs on. It may be left out before installation."""
+
+    @property
+    def _elsewhere(self) -> str | None:
+        return None if self.manager == EMBEDDED else self.manager
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if self.manager is None and self.installed:
+            yield Problem("manager", f"is required: {_ROUTES}")
+        elif self.manager == EMBEDDED and not self.embedded:
+            yield Problem(
+                "embedded.serverUrl", "is required: the https:// URL at which guests reach Harvester"
+            )
+        elif self.manager != EMBEDDED and self.embedded:
+            yield Problem(
+                "embedded", "is for `manager: embedded`, and never touches another Rancher; take it out"
+            )
+        if not (self.installed or self.cluster):
+            yield Problem("cluster", "is required with `installed: false`: the name that it will have")
+
+    def uses(self) -> dict[str, Any]:
+        manager = {"manager": self._elsewhere} if self._elsewhere else {}
+        return {"cluster": self.cluster, **manager, **super().uses()} if self.installed else manager
+
+    def provides(self) -> list[str]:
+        return [guest.name for guest in self.guests if self.installed]
+
+    def runs_on(self, environment: "Environment") -> str:
+        return environment.cluster_name(self.cluster)
+
+    def links(self, environment: "Environment") -> Iterator[Link]:
+        if self._elsewhere:
+            yield Link("is managed from", self._elsewhere)
+        yield from (Link("provisions", name) for name in self.provides())
+        yield from (Link("imports", each.cluster) for each in self.imports if self.installed)
+
+    def _rancher_cluster(self, environment: "Environment") -> str:
+        return self._elsewhere or self.runs_on(environment)
+
+    def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+        harvester, rancher = self.runs_on(environment), self._rancher_cluster(environment)
+        yield from self.misfits(harvester)
+        if self._elsewhere == harvester:
+            yield Problem("manager", f"{harvester} is the Harvester itself; write `embedded`")
+        for index, each in enumerate(self.imports):
+            if each.cluster == self._elsewhere:
+                yield Problem(f"imports[{index}]", "Rancher knows its own cluster as `local`; take it out")
+        earlier = True
+        for other in environment.components:
+            if other is self:
+                earlier = False
+                continue
+            yield from self._second_rancher(other, environment)
+            peer = isinstance(other, HarvesterMcmEntry) and other._rancher_cluster(environment) == rancher
+            if (peer and earlier) or (
+                other is environment.maker(rancher) and not isinstance(other, HarvesterMcmEntry)
+            ):
+                yield from self._shared_rancher(other, harvester)
+
+    def _second_rancher(self, other: Entry, environment: "Environment") -> Iterator[Problem]:
+        harvester = self.runs_on(environment)
+        if isinstance(other, HarvesterMcmEntry) and other.runs_on(environment) == harvester:
+            yield Problem("cluster", f"{other.name} has {harvester} too; a Harvester takes one Rancher")
+        if any(each.cluster == harvester for each in _content(other).imports):
+            yield Problem(
+                "manager",
+                f"{other.name} imports {harvester}, which takes one Rancher; take it out of those `imports`",
+            )
+        imports_host = getattr(other, "import_harvester", False) and other.runs_on(environment) == harvester
+        if imports_host and self.manager not in other.provides():
+            yield Problem(
+                "manager",
+                f"{other.name} imports {harvester}, which takes one Rancher; set `manager: {other.name}`",
+            )
+        for repo in _content(other).git_repos:
+            if harvester in repo.clusters:
+                yield Problem(
+                    "", f"{other.name} has a repository {repo.name}, but {fleet_refusal(harvester)}"
+                )
+
+    def _shared_rancher(self, other: Entry, harvester: str) -> Iterator[Problem]:
+        theirs = _content(other)
+        flags: Mapping[str, bool] = {**getattr(other, "features", {}), **theirs.features}
+        for flag in (flag for flag in LOCKED_FLAGS if flags.get(flag) is False):
+            yield Problem("manager", f"{other.name} turns {flag} off, which {harvester} needs; leave it on")
+        shown = other.shows_workloads if isinstance(other, HarvesterMcmEntry) else flags.get(WORKLOAD_FLAG)
+        if {shown, self.shows_workloads} == {True, False}:
+            yield Problem(
+                "containerWorkloads", f"{other.name} says otherwise for the same Rancher; make them agree"
+            )
+        if self.login and theirs.login:
+            yield Problem("login", f"{other.name} sets this Rancher's login already; keep one")
+        for sort, ours, set_there in (
+            ("settings", self.settings, theirs.settings),
+            ("features", self.features, theirs.features),
+        ):
+            for name in sorted(ours.keys() & set_there.keys()):
+                yield Problem(f"{sort}.{name}", f"{other.name} sets it in the same Rancher; keep one")
+
+    def build(self, site: "Site", opts: pulumi.ResourceOptions) -> HarvesterMcm:
+        harvester = self.runs_on(site.environment)
+        owner = self._owner_of_rancher(site)
+        imported = getattr(owner, "harvester", None)
+        return HarvesterMcm(
+            self.name,
+            self,
+            cluster=site.cluster(harvester) if self.installed else harvester,
+            rancher=owner.rancher if owner else site.cluster(self._elsewhere) if self._elsewhere else None,
+            imported=imported if imported and imported.cluster.name == harvester else None,
+            clusters={each.cluster: site.cluster(each.cluster) for each in self.imports if self.installed},
+            opts=opts,
+        )
+
+    def _owner_of_rancher(self, site: "Site") -> Any:
+        """The component of this stack that brings the manager up; None for a Rancher that exists."""
+        environment = site.environment
+        if self._elsewhere is None:
+            return None
+        embedding = [
+            peer
+            for peer in environment.of_type(HarvesterMcmEntry)
+            if peer.embedded and peer.runs_on(environment) == self._elsewhere
+        ]
+        for entry in filter(None, [*embedding, environment.maker(self._elsewhere)]):
+            component = site.component(entry)
+            if (rancher := getattr(component, "rancher", None)) and rancher.cluster.name == self._elsewhere:
+                return component
+        return None
+
+
+def _content(entry: Entry) -> RancherContentArgs:
+    """What another component puts inside its Rancher."""
+    return entry if isinstance(entry, RancherContentArgs) else RancherContentArgs()
