@@ -8,7 +8,7 @@ from typing import Any
 
 import pulumi
 from google.protobuf import struct_pb2
-from pulumi.runtime import mocks, rpc, stack
+from pulumi.runtime import mocks, rpc, settings, stack
 from pulumi.runtime.proto import resource_pb2
 from pydantic import SecretStr
 
@@ -45,6 +45,8 @@ def rehearse(
     async def run() -> None:
         # One failure reaches every output that depends on it, and asyncio would log each of them.
         asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
+        # `set_mocks` leaves this as it is, with whatever a failed run has cancelled.
+        settings.SETTINGS.outputs = set()
         mocks.set_mocks(monitor.mocks, "metalfleet", "rehearsal", preview, monitor=monitor)
         try:
             await stack.run_pulumi_func(program)
