@@ -27,7 +27,7 @@ class SavedStack:
         return [each for each in self.resources if each.type == type_]
 
     def outputs(self) -> dict[str, Any]:
-        root = next((each for each in self._raw if each["type"] == "pulumi:pulumi:Stack"), {})
+        root: dict[str, Any] = next((each for each in self._raw if each["type"] == "pulumi:pulumi:Stack"), {})
         outputs: dict[str, Any] = decoded(root.get("outputs", {}), _concealed)
         return outputs
 

@@ -76,7 +76,8 @@ def _installed() -> list[Path]:
     sys.addaudithook(_audit)
     python = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     downloads = [cache_folder() / name for name in ("downloads", "parsed")]
-    return [Path(each).resolve() for each in (*python, *catalog.__path__, *components.__path__, *downloads)]
+    code = [Path(each) for each in (*python, *catalog.__path__, *components.__path__)]
+    return [each.resolve() for each in (*code, *downloads)]
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -117,7 +117,8 @@ def _named(names: Sequence[str], limit: int = _NAMES) -> str:
     shown = ", ".join(code(name) for name in names[:limit])
     if len(names) <= limit:
         return shown
-    return f"**{len(names):,}** ({shown} and {len(names) - limit:,} more)" if limit else f"**{len(names):,}**"
+    count = f"**{len(names):,} in all**"
+    return f"{shown} and {len(names) - limit:,} more, {count}" if limit else count
 
 
 def _changes(changes: Sequence[Change]) -> Iterator[str]:
