@@ -179,8 +179,10 @@ class Api:
     def watch(self, kind: Kind) -> Iterator[tuple[str, Object]]:
         """`ADDED` for each existing object, then every change, until the server closes the stream."""
         if path := self._collection(kind, None):
+            # Asking for the newest state can time out for ever on an etcd with no progress notifications.
+            params = {"watch": "true", "resourceVersion": "0"}
             with self._http.stream(
-                "GET", path, params={"watch": "true"}, timeout=None, extensions=self._extensions
+                "GET", path, params=params, timeout=None, extensions=self._extensions
             ) as response:
                 for line in response.iter_lines() if response.is_success else ():
                     event = json.loads(line)
