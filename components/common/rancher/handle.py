@@ -91,6 +91,7 @@ def await_rancher(
         parent=parent,
         after=after,
         triggers=triggers,
+        recheck=is_ready,
         timeout=timeout,
     )
     found = cluster.wait(
@@ -100,7 +101,7 @@ def await_rancher(
         what="Rancher's URL and CA",
         parent=parent,
         after=[ready],
-        reread=True,
+        recheck=read_identity,
     )
     return Rancher(cluster, found.value("url"), found.value("ca"), ready, address)
 

@@ -108,6 +108,7 @@ def import_cluster(
         parent=parent,
         after=[record],
         triggers=[record.applied],
+        recheck=registration.has_agent,
         timeout=timeout,
     )
     if labels:

@@ -130,11 +130,9 @@ class LoginRules(Rules):
             yield refusal(subject, "is set up already; set `adopt: true` to manage it")
         for other in self.api.list(AUTH_CONFIG) if new["enabled"] else ():
             name = other["metadata"]["name"]
-            if other.get("enabled") and name != LOCAL and (name not in declared or self.keeps(other)):
-                if name != new["metadata"]["name"]:
-                    yield refusal(
-                        subject, f"Rancher has {name} on, and takes one provider; turn that off first"
-                    )
+            stays = name not in declared or self.keeps(other)
+            if other.get("enabled") and stays and name not in (LOCAL, new["metadata"]["name"]):
+                yield refusal(subject, f"Rancher has {name} on, and takes one provider; turn that off first")
 
 
 def _narrows(old: Object, new: Object) -> bool:

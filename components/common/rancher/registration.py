@@ -57,6 +57,12 @@ def _url(rancher: "Api") -> str:
     return kinds.setting(rancher, "server-url").rstrip("/")
 
 
+def has_agent(api: "Api", params: Params) -> None:
+    """A cluster that is merely disconnected, such as a site that is offline, does not hold up a run."""
+    if not agent.server(api):
+        raise Pending(f"{agent.AGENT} is missing")
+
+
 def register(api: "Api", params: Params) -> None:
     rancher = client(params["rancher"])
     record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
@@ -120,11 +126,16 @@ def _apply_manifest(api: "Api", url: str, ca: str, address: str | None) -> None:
 
 def _tell_harvester(api: "Api", url: str, ca: str) -> None:
     """Harvester downloads the manifest itself."""
-    if harvester.registration_url(api) != url:
+    current = api.get(harvester.REGISTRATION) or {}
+    if harvester.registration_url(api) == url:
+        if harvester.setting_state(current).done and not agent.server(api):
+            # Harvester does not act on the same value twice.
+            _annotate(api, harvester.REGISTRATION, harvester.HASH, None)
+    else:
         refuse(harvester.upgrade_refusals(api))
         _trust(api, ca)
         # Where the setting is JSON, a bare URL is fetched with no TLS check. Before 1.7.2 it always is.
-        takes_json = dig(api.get(harvester.REGISTRATION), "default", default="").startswith("{")
+        takes_json = current.get("default", "").startswith("{")
         value = json.dumps({"url": url, "insecureSkipTLSVerify": False}) if takes_json else url
         api.patch(harvester.REGISTRATION, {"value": value})
     _configured(api, harvester.REGISTRATION)

@@ -70,7 +70,7 @@ class UserRules(Rules):
             old, new, _ = change.of(USER)
             if new is None:
                 yield Consequence(
-                    Level.IRREVERSIBLE, "is deleted with its API tokens, and loses all access", change.key
+                    Level.IRREVERSIBLE, "is deleted with its tokens, and loses all access", change.key
                 )
             elif old and old.get("enabled") and not new["enabled"]:
                 yield Consequence(Level.DISRUPTIVE, "is disabled, and loses all access", change.key)
