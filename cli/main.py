@@ -21,6 +21,7 @@ COMMANDS = {
     "schema": "print the JSON Schema of a stack file",
     "inventory": "show, convert or probe the hosts in an inventory file",
     "sandbox": "start, stop or list local clusters to try metalfleet on",
+    "unpack": "decrypt the backup that a pivot made, for clusterctl to restore",
     "step": "run one step of `pulumi up`; only Pulumi calls this",
     "tools": "install the pinned programs that metalfleet runs",
 }

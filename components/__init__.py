@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from metalfleet.components.ocm_fleet.component import OcmFleet as OcmFleet
     from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs as RancherVclusterArgs
     from metalfleet.components.rancher_vcluster.component import RancherVcluster as RancherVcluster
+    from metalfleet.components.self_managed_rancher.args import (
+        SelfManagedRancherArgs as SelfManagedRancherArgs,
+    )
+    from metalfleet.components.self_managed_rancher.component import SelfManagedRancher as SelfManagedRancher
 
 _PACKAGES = {
     "BareMetalOperator": "bare_metal",

@@ -43,7 +43,7 @@ class ObjectSet(dynamic.Resource, module="metalfleet", name="ObjectSet"):
         inputs: Inputs,
         opts: pulumi.ResourceOptions,
     ) -> None:
-        packed = {key: pack([_concealed(obj) for obj in objects]) for key, objects in members.items()}
+        packed = {key: pack([concealed(obj) for obj in objects]) for key, objects in members.items()}
         inputs = {
             **inputs,
             "name": name,
@@ -56,7 +56,7 @@ class ObjectSet(dynamic.Resource, module="metalfleet", name="ObjectSet"):
         super().__init__(ObjectSetProvider(), name, inputs, opts)
 
 
-def _concealed(obj: Object) -> Object:
+def concealed(obj: Object) -> Object:
     """A Secret's content is secret, however it was given."""
     if obj["kind"] != SECRET.kind:
         return obj

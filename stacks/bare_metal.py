@@ -1,7 +1,7 @@
 """`metalfleet:bareMetal`"""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pulumi
 
@@ -16,6 +16,7 @@ from metalfleet.stacks.entry import Entry, Link
 
 if TYPE_CHECKING:
     from metalfleet.stacks.environment import Environment
+    from metalfleet.stacks.self_managed_rancher import SelfManagedRancherEntry
     from metalfleet.stacks.site import Site
 
 
@@ -53,6 +54,10 @@ class BareMetalEntry(BareMetalOperatorArgs, Entry):
                 yield Problem("hosts", f"{some(twice)}: {other.name} has the same boot MAC or BMC; keep one")
 
     def build(self, site: "Site", opts: pulumi.ResourceOptions) -> BareMetalOperator:
+        for maker in cast("list[SelfManagedRancherEntry]", site.environment.of_key("selfManagedRancher")):
+            if maker.supplier(site.environment) is self:
+                # The pivot comes between its Ironic and its hosts, so the two are declared together.
+                return cast(BareMetalOperator, site.component(maker).bare_metal)
         installers = [
             site.component(other).hosts
             for other in site.environment.of_type(BareMetalEntry)

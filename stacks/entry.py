@@ -16,6 +16,7 @@ ENTRIES = {
     "bareMetal": "metalfleet.stacks.bare_metal:BareMetalEntry",
     "harvesterMcm": "metalfleet.stacks.harvester_mcm:HarvesterMcmEntry",
     "rancherVcluster": "metalfleet.stacks.rancher_vcluster:RancherVclusterEntry",
+    "selfManagedRancher": "metalfleet.stacks.self_managed_rancher:SelfManagedRancherEntry",
     "ocmFleet": "metalfleet.stacks.ocm_fleet:OcmFleetEntry",
 }
 """By configuration key. A class is imported only when a stack has its key."""

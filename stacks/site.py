@@ -43,11 +43,12 @@ class Site:
             raise Failure(f"{circle}; point one of them at a cluster that exists")
         if entry.name not in self._components:
             self._building.append(entry.name)
-            self._components[entry.name] = entry.build(
-                self, pulumi.ResourceOptions(aliases=self._aliases(entry))
-            )
+            self._components[entry.name] = entry.build(self, self.options(entry))
             self._building.pop()
         return self._components[entry.name]
+
+    def options(self, entry: Entry) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(aliases=self._aliases(entry))
 
     def _aliases(self, entry: Entry) -> list[pulumi.Alias]:
         """The first of a list is what the single instance was, whatever name it has been given since."""

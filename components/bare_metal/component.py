@@ -1,8 +1,8 @@
 """The `BareMetalOperator` component."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pulumi
 
@@ -18,8 +18,31 @@ from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
-from metalfleet.kube.objects import NAMESPACE, present
+from metalfleet.kube.objects import NAMESPACE, Kind, Object, present
 from metalfleet.kube.upgrades import Versioned
+
+
+class Pivot(NamedTuple):
+    """For a cluster that the hosts are moved into, with their Cluster API objects."""
+
+    first_ironic_stopped: After
+    move: Callable[[After], After]
+    """Declares the move after Metal3 is running, and returns what the hosts must come after."""
+    needed_while: Kind
+    """The hosts stay as they are on removal while such an object exists: they move out again with it."""
+
+
+def host_members(args: BareMetalOperatorArgs) -> dict[str, list[Object]]:
+    return {
+        host.name: host_objects(host, args.namespace, movable=args.mode == "pivot") for host in args.hosts
+    }
+
+
+def host_settings(args: BareMetalOperatorArgs) -> dict[str, Any]:
+    return {
+        "consents": {host.name: given for host in args.hosts if (given := consents(host))},
+        "removingHosts": args.removing_hosts,
+    }
 
 
 class BareMetalOperator(pulumi.ComponentResource):
@@ -35,6 +58,7 @@ class BareMetalOperator(pulumi.ComponentResource):
         *,
         cluster: Cluster,
         after: After = (),
+        pivot: Pivot | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("metalfleet:index:BareMetalOperator", name, None, opts)
@@ -53,19 +77,15 @@ class BareMetalOperator(pulumi.ComponentResource):
         namespace = cluster.objects(
             f"{name}-namespace", [NAMESPACE.new(args.namespace)], parent=self, after=[guard]
         )
+        installed = [guard, namespace, *self._install(name, args, cluster, guard, pivot)]
         self.hosts = cluster.objects(
             f"{name}-hosts",
-            {
-                host.name: host_objects(host, args.namespace, movable=args.mode == "pivot")
-                for host in args.hosts
-            },
+            host_members(args),
             parent=self,
-            after=[guard, namespace, *self._install(name, args, cluster, guard)],
+            after=[*installed, *(pivot.move(installed) if pivot else ())],
             rules=HostRules,
-            settings={
-                "consents": {host.name: given for host in args.hosts if (given := consents(host))},
-                "removingHosts": args.removing_hosts,
-            },
+            settings=host_settings(args),
+            needed_while=[pivot.needed_while] if pivot else (),
             adopt=[host.name for host in args.hosts if host.adopt],
             if_exists="set `adopt: true` on the host, or in hostDefaults, to manage it as it is",
             # In developer mode the operator starts later, from this stack's outputs.
@@ -75,7 +95,9 @@ class BareMetalOperator(pulumi.ComponentResource):
         )
         self.register_outputs(self.outputs)
 
-    def _install(self, name: str, args: BareMetalOperatorArgs, cluster: Cluster, guard: Guard) -> After:
+    def _install(
+        self, name: str, args: BareMetalOperatorArgs, cluster: Cluster, guard: Guard, pivot: Pivot | None
+    ) -> After:
         if args.mode == "existing":
             return [
                 cluster.wait(f"{name}-existing", has_host_kind, what="Metal3", parent=self, after=[guard])
@@ -114,7 +136,7 @@ class BareMetalOperator(pulumi.ComponentResource):
             f"{name}-ironic",
             [ironic.ironic_object(args)],
             rules=IronicRules,
-            after=[guard, ironic_operator, secrets],
+            after=[guard, ironic_operator, secrets, *(pivot.first_ironic_stopped if pivot else ())],
             timeout=args.timeout_seconds,
         )
         if args.mode == "developer":

@@ -50,6 +50,10 @@ def _clean(sim: Simulator, host: Object) -> None:
 
 
 def _delete(sim: Simulator, host: Object) -> None:
+    if annotation(host, f"{kinds.CLUSTERCTL}/delete-for-move") is not None and not sim.api.get(
+        kinds.OUR_IRONIC
+    ):
+        raise Pending("clusterctl has wiped its pause, but without Ironic nothing reaches the machine")
     if not is_detached(host) and phase(host) not in ("new", "registering"):
         if phase(host) in ("provisioning", "provisioned"):
             _happens(sim, host, "deprovisioned")

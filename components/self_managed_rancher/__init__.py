@@ -1,0 +1,1 @@
+"""A Rancher cluster that manages itself, by Cluster API bootstrap and pivot."""

@@ -1,0 +1,269 @@
+"""The `SelfManagedRancher` component.
+
+Pulumi deletes in reverse, so the order of its Steps is also the teardown:
+
+    resource      on create                              on delete
+    teardown                                             deletes the temporary cluster
+    bootstrap     makes both clusters
+    machines                                             deletes the Cluster, from the temporary cluster
+    (Rancher and the providers, on the final cluster)
+    first-ironic  stops it                               starts it again
+    return                                               moves back
+    pivot         moves in
+    (the moved objects, for day two)
+    drop          deletes the temporary cluster
+
+`return` is apart from `pivot` because a create that fails is never deleted.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pulumi
+
+from metalfleet.catalog import versions
+from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.sources import Sources
+from metalfleet.components.common.rancher.content import configure_rancher
+from metalfleet.components.common.rancher.server import install_rancher
+from metalfleet.components.self_managed_rancher import guards, host_supply, kinds, protection, providers
+from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
+from metalfleet.components.self_managed_rancher.host_supply import HostSupply
+from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
+from metalfleet.components.self_managed_rancher.machines import MachineRules, has_settled
+from metalfleet.components.self_managed_rancher.objects import Members, cluster_objects
+from metalfleet.components.self_managed_rancher.pivot import actions
+from metalfleet.components.self_managed_rancher.plans import Plans
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.guard import Guard
+from metalfleet.kube.objects import dig
+from metalfleet.kube.step import Plan, Step
+from metalfleet.kube.upgrades import Versioned
+
+_STAGES = 8
+"""How many waits, each with the whole timeout, a Step has time for."""
+
+
+class SelfManagedRancher(pulumi.ComponentResource):
+    """An RKE2 cluster that runs Rancher and holds its own Cluster API objects.
+
+    :param clusters: Those that `args.content` imports, by name.
+    :param hosts: For Metal3.
+    :param sources: Where charts and manifests come from; by default, upstream.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        args: SelfManagedRancherArgs,
+        *,
+        clusters: Mapping[str, Cluster] | None = None,
+        hosts: HostSupply | None = None,
+        sources: Sources | None = None,
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("metalfleet:index:SelfManagedRancher", name, None, opts)
+        if isinstance(args.infrastructure, Metal3) != (hosts is not None):
+            raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
+        if problems := [*host_supply.shortages(args, hosts.free)] if hosts else []:
+            raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
+        self._prefix, self._args = name, args
+        self._protected = pulumi.ResourceOptions(protect=args.deletion_protection)
+        self._plans = plans = Plans(args, sources or Sources(), hosts)
+        objects = cluster_objects(args)
+
+        self._identity = self._guard_identity(hosts, after)
+        teardown = self._step("teardown", plans.teardown(objects), [self._identity], delete=actions.teardown)
+        bootstrap = self._step("bootstrap", plans.bootstrap(objects), [teardown], create=actions.bootstrap)
+        final = {"kubeconfig": bootstrap.secret("kubeconfig"), "backupKey": bootstrap.secret("backupKey")}
+        machines = self._step("machines", plans.place() | final, [bootstrap], delete=actions.delete_machines)
+        self.cluster = cluster = Cluster(
+            args.cluster_name,
+            kubeconfig=final["kubeconfig"],
+            sources=plans.sources,
+            after=[machines],
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+        upgrades = self._guard_upgrades()
+
+        address = pulumi.Output.unsecret(bootstrap.secret("address"))
+        direct = None if args.rancher.tls.source == "external" else address
+        rancher = install_rancher(
+            name, args.rancher, cluster=cluster, parent=self, after=[upgrades], address=direct
+        )
+        installed = self._install_providers([upgrades, rancher.ready])
+
+        def move(ready: After) -> After:
+            back = self._step(
+                "return", plans.furnishing() | final, [installed, *ready], delete=actions.move_back
+            )
+            return [self._step("pivot", plans.moving() | final, [back], create=actions.pivot)]
+
+        self.bare_metal: Any = None
+        if hosts:
+            stopped = self._step(
+                "first-ironic",
+                plans.place() | plans.ironic() | final,
+                [installed],
+                create=actions.stop_first_ironic,
+                delete=actions.restart_first_ironic,
+            )
+            self.bare_metal = hosts.declare(cluster, [stopped], move)
+        moved = [self.bare_metal.hosts] if hosts else move([])
+
+        protected = self._protect_inside(moved)
+        control_plane = self._machines("control-plane", objects.control_plane, [upgrades, *protected])
+        workers = self._machines("workers", objects.workers, [upgrades, control_plane])
+        drop = self._step("drop", plans.place() | final, [workers], create=actions.drop)
+        content = configure_rancher(
+            name, args.content, rancher=rancher, clusters=clusters or {}, parent=self, after=[drop]
+        )
+        done = Guard(
+            f"{name}-removal",
+            parent=self,
+            rule=guards.removal,
+            settings={**plans.cluster, "protected": args.deletion_protection, "programs": plans.programs},
+            cluster=cluster,
+            after=[drop],
+            opts=self._protected,
+        )
+        # Other components start once it manages itself, and are removed before it moves back.
+        cluster.access.gates = [done]  # type: ignore[attr-defined]
+        self.rancher = replace(rancher, ready=done)
+        self.managed = content.managed
+        self.clusters = {args.cluster_name: cluster}
+        self.outputs: dict[str, Any] = {**final, "address": address, "url": rancher.url, "ca": rancher.ca}
+        self.register_outputs(self.outputs)
+
+    def _step(self, role: str, plan: Plan, after: After, **actions: Any) -> Step:
+        return Step(
+            f"{self._prefix}-{role}",
+            plan,
+            owner=self._identity.id,
+            timeout=_STAGES * self._args.timeout_seconds,
+            parent=self,
+            after=after,
+            opts=self._protected,
+            **actions,
+        )
+
+    def _guard_identity(self, hosts: HostSupply | None, after: After) -> Guard:
+        """What says which objects are ours cannot change even after a failed bootstrap. Its id is random."""
+        args = self._args
+        at_stake = host_supply.selected(args, hosts.free).values() if hosts else ()
+        return Guard(
+            self._prefix,
+            parent=self,
+            frozen={
+                **args.plain("cluster_name", "namespace"),
+                "infrastructure.provider": args.infrastructure.provider,
+            },
+            rule=guards.hosts_at_stake,
+            settings={"hosts": sorted({host for names in at_stake for host in names})},
+            after=after,
+            opts=self._protected,
+        )
+
+    def _guard_upgrades(self) -> Guard:
+        args, infrastructure = self._args, self._args.infrastructure
+        chosen, settings = providers.provider_versions(args), infrastructure.plain()
+        listed = [
+            {
+                **{key: getattr(each, key) for key in ("type", "name", "namespace", "version")},
+                "setting": chosen.get(each.type, chosen["rke2"]).setting,
+            }
+            for each in providers.providers(args)
+        ]
+        return Guard(
+            f"{self._prefix}-upgrades",
+            parent=self,
+            versions=[
+                Versioned("kubernetesVersion", args.kubernetes_version, versions.RKE2),
+                *chosen.values(),
+                *infrastructure.versions(),
+            ],
+            frozen=args.plain("cni", "pod_cidr", "service_cidr")
+            | {f"infrastructure.{path}": dig(settings, *path.split(".")) for path in infrastructure.frozen},
+            rule=guards.upgrades,
+            settings={
+                **self._plans.cluster,
+                "kubernetes": args.kubernetes,
+                "rancher": args.rancher.chart_version,
+                "providers": listed,
+            },
+            cluster=self.cluster,
+        )
+
+    def _install_providers(self, after: After) -> pulumi.Resource:
+        name, timeout = self._prefix, self._args.timeout_seconds
+        core, *others = providers.providers(self._args)
+        turtles = self.cluster.wait(
+            f"{name}-turtles",
+            providers.turtles_is_running,
+            what="Turtles",
+            parent=self,
+            after=after,
+            timeout=timeout,
+        )
+        install = partial(self.cluster.objects, parent=self, rules=providers.TurtlesRules, timeout=timeout)
+        # Rancher installs the core provider, but does not upgrade it.
+        pinned = install(
+            f"{name}-core",
+            {str(core): [core.new(providers.TURTLES_CORE)]},
+            patch=True,
+            after=[*after, turtles],
+        )
+        return install(f"{name}-providers", providers.members(others, turtles=True), after=[*after, pinned])
+
+    def _protect_inside(self, after: After) -> After:
+        args, infrastructure = self._args, self._args.infrastructure
+        held = [
+            infrastructure.kind("Cluster"),
+            infrastructure.kind("Machine"),
+            *[kinds.HOST] * bool(self.bare_metal),
+        ]
+        ref = kinds.CLUSTER.ref(args.cluster_name, args.namespace)
+        policies = self.cluster.objects(
+            f"{self._prefix}-protection",
+            protection.policies(ref, held) if args.deletion_protection else {},
+            parent=self,
+            after=after,
+        )
+        if not args.deletion_protection:
+            return [policies]
+        enforced = self.cluster.wait(
+            f"{self._prefix}-protected",
+            protection.is_enforced,
+            self._plans.cluster,
+            what="deletion protection",
+            parent=self,
+            after=[policies],
+        )
+        return [enforced]
+
+    def _machines(self, role: str, members: Members, after: After) -> pulumi.Resource:
+        """Take over moved objects. They outlive the set, since only the temporary cluster can delete them."""
+        name, timeout = f"{self._prefix}-{role}", self._args.timeout_seconds
+        objects = self.cluster.objects(
+            name,
+            members,
+            parent=self,
+            after=after,
+            rules=MachineRules,
+            needed_while=[kinds.CLUSTER],
+            timeout=timeout,
+        )
+        return self.cluster.wait(
+            f"{name}-settled",
+            has_settled,
+            self._plans.cluster,
+            what=f"the {role.replace('-', ' ')}",
+            parent=self,
+            after=[objects],
+            triggers=[objects.applied],
+            timeout=timeout,
+        )

@@ -1,0 +1,99 @@
+"""What an infrastructure provider has to say."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from pydantic import Field, SecretStr
+
+from metalfleet.components.common.fields import Values
+from metalfleet.components.common.model import Model
+from metalfleet.kube.objects import Kind, Object, merge
+from metalfleet.kube.upgrades import Versioned
+
+
+class Release(NamedTuple):
+    """A provider as clusterctl names it, with its default version."""
+
+    name: str
+    namespace: str
+    version: str
+
+
+class Place(NamedTuple):
+    """The cluster that is being described."""
+
+    name: str
+    namespace: str
+    kubernetes: str
+    cni: str
+
+    def hashed(self, kind: Kind, role: str, spec: Object) -> Object:
+        """An object that upstream keeps immutable. Its name follows its content, so an edit makes a new one."""
+        digest = hashlib.sha256(json.dumps(spec, sort_keys=True, default=str).encode()).hexdigest()[:8]
+        return kind.new(f"{self.name}-{role}-{digest}", self.namespace, spec=spec)
+
+
+class Parts(NamedTuple):
+    """A provider's share of the cluster."""
+
+    cluster: Object
+    """The `spec` of the infrastructure cluster."""
+    objects: Iterable[Object] = ()
+    """What that or the machines refer to. Each is labelled to move with the cluster."""
+    nodes: Object = {}  # noqa: RUF012
+    """RKE2 settings for every node."""
+    servers: Object = {}  # noqa: RUF012
+    """More RKE2 settings for the control plane."""
+    manifests: Mapping[str, list[Object]] = {}
+    """By file name, what RKE2 applies as it starts. It may hold secrets."""
+    secret_files: Mapping[str, SecretStr] = {}
+    """By path, for every node."""
+
+
+class Machine(Model):
+    """One sort of machine. A change to it replaces the machines, one at a time."""
+
+    spec: Values = Field(default_factory=dict)
+    """Other fields of the provider's machine."""
+
+
+class Infrastructure(Model):
+    """A subclass narrows `provider` to its own word, and `machine` to its own model."""
+
+    release: ClassVar[Release]
+    ipam: ClassVar[Release | None] = None
+    api_version: ClassVar[str] = "infrastructure.cluster.x-k8s.io/v1beta2"
+    prefix: ClassVar[str]
+    """Of its kinds, as in `AWSCluster`."""
+    frozen: ClassVar[tuple[str, ...]] = ()
+    """The fields that cannot change once the cluster exists."""
+
+    provider: str
+    machine: Machine = Field(default_factory=Machine)
+    """What the control plane and each worker pool start from."""
+    spec: Values = Field(default_factory=dict)
+    """Other fields of the provider's cluster object."""
+
+    @classmethod
+    def kind(cls, suffix: str) -> Kind:
+        return Kind(cls.api_version, f"{cls.prefix}{suffix}")
+
+    def machine_with(self, overrides: Mapping[str, Any]) -> Machine:
+        return type(self.machine).model_validate(merge(self.machine.plain(), overrides))
+
+    def parts(self, place: Place) -> Parts:
+        """It must serve ports 6443, 9345, 80 and 443 of the control plane at one address."""
+        raise NotImplementedError
+
+    def machine_spec(self, place: Place, machine: Any, *, control_plane: bool) -> Object:
+        raise NotImplementedError
+
+    def variables(self) -> dict[str, SecretStr]:
+        """For the provider's own manifest."""
+        return {}
+
+    def versions(self) -> Iterable[Versioned]:
+        """Those of its settings whose defaults come from the catalog."""
+        return ()

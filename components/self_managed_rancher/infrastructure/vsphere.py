@@ -1,0 +1,94 @@
+"""Virtual machines on vSphere."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import PositiveInt, SecretStr
+
+from metalfleet.catalog import versions
+from metalfleet.components.common.fields import Secret
+from metalfleet.components.self_managed_rancher.addons import (
+    NO_RKE2_CLOUD_CONTROLLER,
+    Endpoint,
+    cloud_controller,
+)
+from metalfleet.components.self_managed_rancher.infrastructure.base import (
+    Infrastructure,
+    Machine,
+    Parts,
+    Place,
+    Release,
+)
+from metalfleet.kube.objects import SECRET, Object
+from metalfleet.kube.upgrades import Versioned, numbers
+
+CHART_REPOSITORY = "https://kubernetes.github.io/cloud-provider-vsphere"
+
+
+class VSphereMachine(Machine):
+    template: str
+    """A virtual machine template with cloud-init and VMware Tools."""
+    network: str
+    """It must have DHCP, unless `spec.network` gives addresses."""
+    datastore: str | None = None
+    folder: str | None = None
+    resource_pool: str | None = None
+    cpus: PositiveInt = 4
+    memory_gib: PositiveInt = 16
+    disk_gib: PositiveInt = 80
+
+
+class VSphere(Infrastructure):
+    release = Release("vsphere", "capv-system", versions.VSPHERE_PROVIDER)
+    prefix = "VSphere"
+    frozen = ("server", "datacenter", "endpoint.address")
+
+    provider: Literal["vsphere"]
+    server: str
+    thumbprint: str
+    """Of vCenter's certificate. Without one the provider would trust any."""
+    datacenter: str
+    username: Secret
+    password: Secret
+    endpoint: Endpoint
+    machine: VSphereMachine
+
+    def parts(self, place: Place) -> Parts:
+        login, name = self.plain("username", "password"), f"{place.name}-vsphere"
+        config = {"enabled": True, "vcenter": self.server, "region": "", "zone": ""}
+        values = {"config": config | self.plain("datacenter", "thumbprint") | login}
+        # Each minor of the cloud provider supports the Kubernetes minor of the same number.
+        version = f"1.{numbers(place.kubernetes)[1]}.0"
+        return Parts(
+            self.plain("server", "thumbprint")
+            | {
+                "controlPlaneEndpoint": self.endpoint.host_and_port(),
+                "identityRef": {"kind": SECRET.kind, "name": name},
+            },
+            [SECRET.new(name, place.namespace, stringData=login)],
+            nodes={"agentConfig": {"kubelet": {"extraArgs": ["cloud-provider=external"]}}},
+            servers={"serverConfig": NO_RKE2_CLOUD_CONTROLLER},
+            manifests={
+                "kube-vip": self.endpoint.kube_vip(),
+                "cloud-controller": cloud_controller("vsphere-cpi", CHART_REPOSITORY, version, values),
+            },
+        )
+
+    def machine_spec(self, place: Place, machine: VSphereMachine, *, control_plane: bool) -> Object:
+        return {
+            **self.plain("server", "datacenter"),
+            **machine.plain("template", "datastore", "folder", "resource_pool"),
+            # A linked clone keeps the template's disk size.
+            "cloneMode": "fullClone",
+            "numCPUs": machine.cpus,
+            "memoryMiB": machine.memory_gib * 1024,
+            "diskGiB": machine.disk_gib,
+            "network": {"devices": [{"networkName": machine.network, "dhcp4": True}]},
+        }
+
+    def variables(self) -> dict[str, SecretStr]:
+        """The manifest needs both, but the cluster brings its own login."""
+        return dict.fromkeys(("VSPHERE_USERNAME", "VSPHERE_PASSWORD"), SecretStr(""))
+
+    def versions(self) -> Iterable[Versioned]:
+        return [self.endpoint.versioned()]

@@ -1,0 +1,150 @@
+"""When the cluster has settled, and what an edit does to its machines."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.components.self_managed_rancher.protection import REMOVABLE
+from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, label
+from metalfleet.kube.polling import Pending
+from metalfleet.kube.rules import Change, Rules
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+_BUSY = ("RollingOut", "ScalingUp", "ScalingDown", "Remediating")
+# https://github.com/rancher/cluster-api-provider-rke2/issues/919
+_STALL_ADVICE = (
+    "If the control plane makes no progress although its machines are healthy, restart Deployment "
+    "rke2-control-plane-system/rke2-control-plane-controller-manager and run again"
+)
+
+
+def is_paused(cluster: Object | None) -> bool:
+    return bool(dig(cluster, "spec", "paused")) or annotation(cluster, kinds.PAUSED) is not None
+
+
+def machines(api: "Api", cluster: Ref) -> list[Object]:
+    return api.list(kinds.MACHINE, cluster.namespace, labels=f"{kinds.CLUSTER_NAME}={cluster.name}")
+
+
+def complaints(obj: Object) -> str:
+    """Upstream's own words on what is wrong with an object."""
+    messages = (each.get("message") for each in dig(obj, "status", "conditions", default=[]))
+    return "; ".join(dict.fromkeys(" ".join(message.split()) for message in messages if message))
+
+
+def unplaced(api: "Api", cluster: Ref) -> list[str]:
+    """A line for each Machine that is still coming or going."""
+    return [
+        f"{Ref.of(each)} is {dig(each, 'status', 'phase', default='new')}: {complaints(each)}".removesuffix(
+            ": "
+        )
+        for each in machines(api, cluster)
+        if not dig(each, "status", "nodeRef") or dig(each, "metadata", "deletionTimestamp")
+    ]
+
+
+def _unfinished(group: Object, members: Sequence[Object]) -> str | None:
+    wanted, status = group["spec"].get("replicas", 1), group.get("status", {})
+    version = group["spec"].get("version") or dig(group, "spec", "template", "spec", "version")
+    total, ready, fresh = (status.get(key, 0) for key in ("replicas", "readyReplicas", "upToDateReplicas"))
+    # The counters follow the Machines' conditions, which lag behind an edit.
+    fresh = min(fresh, sum(each["spec"].get("version") == version for each in members))
+    seen = status.get("observedGeneration") == group["metadata"]["generation"]
+    busy = any(condition(group, each).get("status") == "True" for each in _BUSY)
+    if seen and not busy and total == ready == fresh == wanted:
+        return None
+    counts = f"{Ref.of(group)} has {total} of {wanted} machines, {ready} ready and {fresh} up to date"
+    return f"{counts}: {complaints(group)}".removesuffix(": ")
+
+
+def require_settled(api: "Api", ref: Ref) -> None:
+    """Raise `Pending`, naming what is stuck, unless the cluster is available, whole, unpaused and at rest."""
+    cluster = api.get(ref)
+    if cluster is None or is_paused(cluster):
+        raise Pending(f"{ref} is {'paused' if cluster else 'missing'}")
+    everything, selector = machines(api, ref), f"{kinds.CLUSTER_NAME}={ref.name}"
+    control_plane = api.get(
+        kinds.CONTROL_PLANE.ref(cluster["spec"]["controlPlaneRef"]["name"], ref.namespace)
+    )
+    if control_plane is None:
+        raise Pending(f"{ref} has no control plane")
+    stalled = _unfinished(control_plane, [each for each in everything if not label(each, kinds.POOL_NAME)])
+    reasons = [stalled]
+    for pool in api.list(kinds.MACHINE_DEPLOYMENT, ref.namespace, labels=selector):
+        name = pool["metadata"]["name"]
+        reasons.append(
+            _unfinished(pool, [each for each in everything if label(each, kinds.POOL_NAME) == name])
+        )
+    reasons += unplaced(api, ref)
+    if condition(cluster, "Available").get("status") != "True":
+        reasons.append(f"{ref} is not available: {complaints(cluster)}".removesuffix(": "))
+    if any(reasons):
+        raise Pending("\n".join(filter(None, [*reasons, stalled and _STALL_ADVICE])))
+
+
+def has_settled(api: "Api", params: Mapping[str, Any]) -> None:
+    from metalfleet.kube.api import UnreachableError
+
+    try:
+        require_settled(api, kinds.CLUSTER.ref(params["name"], params["namespace"]))
+    except UnreachableError as error:
+        # The cluster is replacing the very nodes that answer us.
+        raise Pending(str(error)) from None
+
+
+class MachineRules(Rules):
+    awaited = ()
+
+    def keeps(self, live: Object) -> bool:
+        """Machines that are still to be replaced need their old templates, Secrets and addresses."""
+        return bool(live["kind"] != kinds.MACHINE_DEPLOYMENT.kind)
+
+    def before_delete(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            if pool := change.of(kinds.MACHINE_DEPLOYMENT).live:
+                self.api.patch(Ref.of(pool), {"metadata": {"annotations": {REMOVABLE: "true"}}})
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes if after >= 0 else ():
+            if change.secret_changed and change.of(SECRET).new:
+                yield Consequence(
+                    Level.NOTICE, "running machines keep the old value until they are replaced", change.key
+                )
+            for kind in (kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT):
+                old, new, live = change.of(kind)
+                running = dig(live or old, "spec", "replicas", default=0)
+                if old and new:
+                    yield from self._edit(change.key, old, new, running)
+                elif old and running:
+                    yield refusal(
+                        change.key,
+                        "still has machines; set its `replicas` to 0 with one `up`, and remove it with the next",
+                    )
+
+    def _edit(self, subject: str, old: Object, new: Object, running: int) -> Iterator[Consequence]:
+        if (lost := running - new["spec"]["replicas"]) > 0:
+            yield Consequence(
+                Level.DESTRUCTIVE,
+                f"{lost} of its machines are deleted, with the data on their disks",
+                subject,
+            )
+        pace = ("replicas", "rolloutStrategy", "rollout")
+        was, now = (
+            {key: value for key, value in each["spec"].items() if key not in pace} for each in (old, new)
+        )
+        if was == now or not running:
+            return
+        yield Consequence(Level.DISRUPTIVE, "its machines are replaced one at a time", subject)
+        losses = "the data on their disks is lost"
+        if new["kind"] == kinds.CONTROL_PLANE.kind and not dig(
+            was, "serverConfig", "etcd", "backupConfig", "s3"
+        ):
+            losses += ", with every etcd snapshot so far; `snapshots.s3` keeps later ones"
+        yield Consequence(Level.DESTRUCTIVE, losses, subject)
+        if was.get("version") != now.get("version"):
+            yield Consequence(
+                Level.IRREVERSIBLE, f"Kubernetes goes from {was['version']} to {now['version']}", subject
+            )

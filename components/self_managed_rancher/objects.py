@@ -1,0 +1,200 @@
+"""The cluster as Cluster API objects."""
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import yaml
+from pydantic import SecretStr
+
+from metalfleet.components.common.fields import leaves
+from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.components.self_managed_rancher.args import (
+    CONTROL_PLANE,
+    ControlPlaneArgs,
+    PoolArgs,
+    SelfManagedRancherArgs,
+)
+from metalfleet.components.self_managed_rancher.infrastructure.base import Parts, Place
+from metalfleet.kube.objects import SECRET, Object, Ref, encode, merge, present
+
+Members = dict[str, list[Object]]
+_MANIFESTS = "/var/lib/rancher/rke2/server/manifests"
+# Turtles would register the cluster a second time beside `local`, and add a finalizer that outlives Rancher.
+_NOT_IMPORTED = {"cluster-api.cattle.io/rancher-auto-import": "false"}
+
+
+class ClusterObjects(NamedTuple):
+    control_plane: Members
+    """With the Cluster and all that it refers to."""
+    workers: Members
+
+
+def cluster_objects(args: SelfManagedRancherArgs) -> ClusterObjects:
+    place = Place(args.cluster_name, args.namespace, args.kubernetes, args.cni)
+    parts = args.infrastructure.parts(place)
+    files = _Files(place)
+    shared = [files.secret(path, text) for path, text in parts.secret_files.items()]
+    nodes = _added({"gzipUserData": False, **({"files": shared} if shared else {})}, parts.nodes)
+    manifests = [files.manifest(name, objects) for name, objects in parts.manifests.items()]
+    servers = _added(_added(nodes, parts.servers), {"files": manifests} if manifests else {})
+    backup, backup_secret = _backup(args)
+    secrets = {**args.secrets, f"{place.name}-files": files.data, f"{place.name}-snapshots": backup_secret}
+    referred = [
+        *parts.objects,
+        *(SECRET.new(name, place.namespace, stringData=data) for name, data in secrets.items() if data),
+    ]
+    control_plane = _control_plane(
+        args, place, merge(servers, {"serverConfig": {"etcd": {"backupConfig": backup}}})
+    )
+    members = {str(Ref.of(obj)): [obj] for obj in referred}
+    members |= {"cluster": _cluster(args, place, parts, control_plane[-1]), "control plane": control_plane}
+    workers = {f"worker pool {pool.name}": _pool(args, place, pool, nodes) for pool in args.workers}
+    return ClusterObjects(_movable(members), _movable(workers))
+
+
+def _movable(members: Members) -> Members:
+    """clusterctl leaves behind whatever no Cluster owns, credentials included, unless it has this label."""
+    mark = {"metadata": {"labels": {kinds.MOVE: ""}}}
+    return {key: [merge(obj, mark) for obj in objects] for key, objects in members.items()}
+
+
+def _added(base: Mapping[str, Any], extra: Mapping[str, Any]) -> Object:
+    """As `merge`, but lists are joined: an extra file or flag must not displace kube-vip or the provider ID."""
+    result = dict(base)
+    for key, value in extra.items():
+        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
+            value = _added(base[key], value)
+        elif isinstance(value, list) and isinstance(base.get(key), list):
+            value = [*base[key], *(item for item in value if item not in base[key])]
+        result[key] = value
+    return result
+
+
+def _reference(obj: Object) -> Object:
+    return {"apiGroup": kinds.group(Ref.of(obj).type), "kind": obj["kind"], "name": obj["metadata"]["name"]}
+
+
+def _cluster(args: SelfManagedRancherArgs, place: Place, parts: Parts, control_plane: Object) -> list[Object]:
+    provider = args.infrastructure
+    infrastructure = provider.kind("Cluster").new(
+        place.name, place.namespace, spec=_added(parts.cluster, provider.spec)
+    )
+    # `paused` is never declared: it belongs to whoever is moving the cluster.
+    spec = {
+        "clusterNetwork": {
+            "pods": {"cidrBlocks": [args.pod_cidr]},
+            "services": {"cidrBlocks": [args.service_cidr]},
+        },
+        "controlPlaneRef": _reference(control_plane),
+        "infrastructureRef": _reference(infrastructure),
+    }
+    return [infrastructure, kinds.CLUSTER.new(place.name, place.namespace, labels=_NOT_IMPORTED, spec=spec)]
+
+
+def _machine_template(
+    args: SelfManagedRancherArgs, place: Place, role: str, group: ControlPlaneArgs | PoolArgs
+) -> Object:
+    provider, machine = args.infrastructure, args.machine_of(group)
+    spec = merge(provider.machine_spec(place, machine, control_plane=role == CONTROL_PLANE), machine.spec)
+    return place.hashed(provider.kind("MachineTemplate"), role, {"template": {"spec": spec}})
+
+
+def _control_plane(args: SelfManagedRancherArgs, place: Place, servers: Object) -> list[Object]:
+    settings = args.control_plane
+    template = _machine_template(args, place, CONTROL_PLANE, settings)
+    spec = {
+        "version": args.kubernetes,
+        "replicas": settings.replicas,
+        "rolloutStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": settings.max_surge}},
+        "registrationMethod": "control-plane-endpoint",
+        "machineTemplate": {"spec": {"infrastructureRef": _reference(template)}},
+        "serverConfig": {"cni": args.cni},
+    }
+    spec = _added(merge(spec, servers), settings.spec)
+    return [template, kinds.CONTROL_PLANE.new(f"{place.name}-{CONTROL_PLANE}", place.namespace, spec=spec)]
+
+
+def _pool(args: SelfManagedRancherArgs, place: Place, pool: PoolArgs, nodes: Object) -> list[Object]:
+    name = f"{place.name}-{pool.name}"
+    template = _machine_template(args, place, pool.name, pool)
+    config = place.hashed(kinds.CONFIG_TEMPLATE, pool.name, {"template": {"spec": _added(nodes, pool.spec)}})
+    labels = {kinds.CLUSTER_NAME: place.name, kinds.POOL_NAME: name}
+    machine = {
+        "clusterName": place.name,
+        "version": args.kubernetes,
+        "bootstrap": {"configRef": _reference(config)},
+        "infrastructureRef": _reference(template),
+    }
+    pace = {"maxSurge": pool.max_surge, "maxUnavailable": 1 - pool.max_surge}
+    spec = {
+        "clusterName": place.name,
+        "replicas": pool.replicas,
+        "selector": {"matchLabels": labels},
+        "rollout": {"strategy": {"type": "RollingUpdate", "rollingUpdate": pace}},
+        "template": {"metadata": {"labels": labels}, "spec": machine},
+    }
+    cluster = {kinds.CLUSTER_NAME: place.name}
+    return [template, config, kinds.MACHINE_DEPLOYMENT.new(name, place.namespace, labels=cluster, spec=spec)]
+
+
+def _backup(args: SelfManagedRancherArgs) -> tuple[Object, Object]:
+    """The snapshot settings, and the content of the Secret that they name."""
+    snapshots, s3 = args.snapshots, args.snapshots.s3
+    config: Object = {"scheduleCron": snapshots.schedule, "retention": str(snapshots.retention)}
+    if s3 is None:
+        return config, {}
+    secret = {"name": f"{args.cluster_name}-snapshots", "namespace": args.namespace}
+    references = {
+        "s3CredentialSecret": secret if s3.access_key else None,
+        "endpointCAsecret": secret if s3.ca else None,
+    }
+    # Upstream's default is to skip verification.
+    config["s3"] = (
+        s3.plain("endpoint", "bucket", "region", "folder") | present(references) | {"enforceSslVerify": True}
+    )
+    return config, present(
+        {"aws_access_key_id": s3.access_key, "aws_secret_access_key": s3.secret_key, "ca.pem": s3.ca}
+    )
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_multi_representer(
+    SecretStr, lambda dumper, secret: dumper.represent_str(secret.get_secret_value())
+)
+
+
+class _Files:
+    """Entries for RKE2's `files`. Those that hold a secret are read from one Secret."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.data: dict[str, SecretStr] = {}
+
+    def secret(self, path: str, text: SecretStr) -> Object:
+        key = PurePosixPath(path).name
+        # Encoded, since cloud-init would expand a `{{` in a password.
+        self.data[key] = SecretStr(encode(text.get_secret_value()))
+        source = {"secret": {"name": f"{self.place.name}-files", "key": key}}
+        return {
+            "path": path,
+            "owner": "root:root",
+            "permissions": "0600",
+            "encoding": "base64",
+            "contentFrom": source,
+        }
+
+    def manifest(self, name: str, objects: list[Object]) -> Object:
+        path, documents = f"{_MANIFESTS}/metalfleet-{name}.yaml", []
+        for obj in objects:
+            if values := obj.get("spec", {}).get("valuesContent"):
+                obj = merge(obj, {"spec": {"valuesContent": yaml.dump(values, Dumper=_Dumper)}})
+            documents.append(obj)
+        text = yaml.dump_all(documents, Dumper=_Dumper)
+        if any(isinstance(value, SecretStr) for _, value in leaves(objects)):
+            return self.secret(path, SecretStr(text))
+        return {"path": path, "owner": "root:root", "permissions": "0600", "content": text}

@@ -1,0 +1,1 @@
+"""What runs inside Steps: the temporary cluster, and the move to and from it."""

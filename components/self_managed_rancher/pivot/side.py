@@ -1,0 +1,73 @@
+"""One of the two clusters, as a Step sees it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from metalfleet.kube.dynamic import client, path_of, refuse
+from metalfleet.kube.ledger import Ledger, forget
+from metalfleet.kube.object_set import ObjectSetProvider, concealed, remove_set, set_is_ready
+from metalfleet.kube.objects import NAMESPACE, Object, dig
+from metalfleet.kube.ownership import Owner
+from metalfleet.kube.rules import Rules
+from metalfleet.kube.set_state import SetState
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+Staged = Mapping[str, Any]
+
+
+def staged(
+    name: str, members: Mapping[str, Sequence[Object]], rules: type[Rules] = Rules, **settings: Any
+) -> Staged:
+    """An ObjectSet as part of a Step's plan, for a cluster that Pulumi never sees."""
+    hidden = {key: [concealed(obj) for obj in objects] for key, objects in members.items()}
+    return {"name": name, "members": hidden, "rules": path_of(rules), "settings": settings}
+
+
+class Side(NamedTuple):
+    title: str
+    kubeconfig: str
+    context: str | None
+    owner: str
+    timeout: int
+
+    def __str__(self) -> str:
+        return f"the {self.title} cluster"
+
+    @property
+    def api(self) -> "Api":
+        return client({"kubeconfig": self.kubeconfig, "context": self.context})
+
+    @property
+    def uid(self) -> str:
+        return str(dig(self.api.get(NAMESPACE.ref("kube-system")), "metadata", "uid"))
+
+    def apply(self, objects: Staged) -> None:
+        """Write a set as `Cluster.objects` would, and wait until it is ready."""
+        settings = {
+            "timeout": self.timeout,
+            "ifExists": "use a temporary cluster that has none",
+            **objects["settings"],
+        }
+        inputs = {
+            **objects,
+            "kubeconfig": self.kubeconfig,
+            "context": self.context,
+            "owner": self.owner,
+            "settings": json.dumps(settings),
+            "members": {key: json.dumps(member) for key, member in objects["members"].items()},
+        }
+        provider = ObjectSetProvider()
+        refuse(provider.consequences({}, inputs, self.api))
+        provider.apply({}, inputs)
+        set_is_ready(self.api, {"owner": self.owner, "set": objects["name"]})
+
+    def remove(self, name: str) -> None:
+        """Delete a set that `apply` wrote, if it did."""
+        if ledger := Ledger.read(self.api, Owner(self.owner, name)):
+            remove_set(self.api, SetState.from_ledger(ledger, self.owner))
+
+    def forget(self, name: str) -> None:
+        forget(self.api, Owner(self.owner, name))

@@ -1,0 +1,146 @@
+"""The temporary cluster: making it, furnishing it and getting rid of it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.cert_manager import CERTIFICATE
+from metalfleet.components.self_managed_rancher import kinds, providers
+from metalfleet.components.self_managed_rancher.pivot.side import Side, staged
+from metalfleet.components.self_managed_rancher.providers import Provider, ProviderRules
+from metalfleet.kube.consequence import some
+from metalfleet.kube.dynamic import say
+from metalfleet.kube.helm_records import history
+from metalfleet.kube.step import Plan
+from metalfleet.kube.workbench import Workbench
+
+_OUR_LABEL = "metalfleet.io/temporary"
+SETS = ("core", "providers", "operator", "ironic-operator", "ironic-secrets", "ironic", "hosts", "cluster")
+"""Every set that may be written to it, in order."""
+
+
+class Temporary:
+    def __init__(self, plan: Plan, bench: Workbench) -> None:
+        self.plan, self.bench = plan, bench
+        self.settings = plan["temporary"]
+        # The owner is random and known only to this stack, so a kind cluster of this name is ours.
+        self.name = f"metalfleet-{plan['name']}-{bench.owner[:8]}"
+        self._half_made = bench.folder / "kind-is-starting"
+        self._in_use = bench.folder / "temporary-uid"
+
+    def _side(self, kubeconfig: str, context: str | None = None) -> Side:
+        return Side("temporary", kubeconfig, context, self.bench.owner, self.plan["timeout"])
+
+    def _kind(self, verb: str, noun: str, *flags: str, stdin: str = "") -> str:
+        network = self.settings.get("dockerNetwork")
+        env = {"KIND_EXPERIMENTAL_DOCKER_NETWORK": network} if network else None
+        return self.bench.run("kind", verb, noun, f"--name={self.name}", *flags, stdin=stdin, env=env)
+
+    def find(self) -> Side | None:
+        if kubeconfig := self.settings.get("kubeconfig"):
+            return self._side(kubeconfig, self.settings.get("context"))
+        if self._half_made.exists():
+            self._kind("delete", "cluster")
+            self._half_made.unlink()
+        if self.name not in self.bench.run("kind", "get", "clusters").split():
+            return None
+        return self._side(self._kind("get", "kubeconfig"))
+
+    def require(self) -> Side:
+        if found := self.find():
+            return found
+        raise Failure(
+            f"this machine has no kind cluster {self.name}, which holds the Cluster API objects; "
+            "run again on the machine that began this"
+        )
+
+    def ensure(self) -> Side:
+        if found := self.find():
+            return found
+        say(f"starting kind cluster {self.name}")
+        node = {"role": "control-plane", "extraMounts": self.settings["mounts"]}
+        config = json.dumps({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": [node]})
+        # Only this mark tells a cluster that never started from one that is down and holds our Machines.
+        self._half_made.touch()
+        self._kind(
+            "create", "cluster", "--config=-", f"--image={self.settings['image']}", "--wait=5m", stdin=config
+        )
+        self._half_made.unlink()
+        return self.require()
+
+    def remember(self, side: Side) -> None:
+        """Note that machines may now depend on this very cluster."""
+        self._in_use.write_text(side.uid)
+
+    def insist(self, side: Side) -> None:
+        """A bootstrap that went on elsewhere would orphan the machines that it has made, or overwrite them."""
+        if self._in_use.exists() and self._in_use.read_text() != side.uid:
+            raise Failure(
+                "bootstrap: an earlier run began on another temporary cluster, which holds its machines. Put "
+                f"the settings back; or, if that cluster is lost, remove its machines by hand and delete {self._in_use}"
+            )
+
+    def furnish(self, side: Side, wanted: Sequence[Provider]) -> None:
+        """Install cert-manager, the operator and the providers."""
+        api = side.api
+        if inventory := [each["metadata"]["name"] for each in api.list(kinds.INVENTORY, metadata_only=True)]:
+            # https://github.com/kubernetes-sigs/cluster-api-operator/issues/311
+            raise Failure(
+                f"bootstrap.kubeconfig: `clusterctl init` installed {some(inventory)} there, and clusterctl "
+                "cannot move from such a cluster to Turtles; use a cluster without Cluster API, or kind"
+            )
+        if api.serves(kinds.CAPI_PROVIDER):
+            raise Failure(
+                "bootstrap.kubeconfig: Turtles runs there, and a second operator would fight it; use kind"
+            )
+        for chart, installs in zip(
+            self.plan["charts"], (CERTIFICATE, providers.OPERATOR_KINDS["core"]), strict=True
+        ):
+            self._helm(side, chart, present=api.serves(installs))
+        for name, some_of_them in (("core", wanted[:1]), ("providers", wanted[1:])):
+            side.apply(staged(name, providers.members(some_of_them, turtles=False), ProviderRules))
+
+    def _helm(self, side: Side, chart: Mapping[str, Any], *, present: bool) -> None:
+        records = history(side.api, chart["namespace"], chart["name"])
+        unfinished = (
+            bool(records)
+            and records[-1].status != "deployed"
+            and _OUR_LABEL in records[-1].secret["metadata"]["labels"]
+        )
+        if present and not unfinished:
+            return
+        if unfinished:
+            # Helm refuses to touch a release that a killed run left pending.
+            records[-1].rewrite(side.api, {"info": {"status": "failed"}})
+        say(f"installing {chart['name']} on {side}")
+        flags = {
+            "kubeconfig": self.bench.file(side.kubeconfig),
+            "kube-context": side.context,
+            "namespace": chart["namespace"],
+            "repo": chart["repository"],
+            "version": chart["version"],
+            "timeout": f"{side.timeout}s",
+            "labels": f"{_OUR_LABEL}=true",
+        }
+        arguments = [
+            chart["name"],
+            chart["location"],
+            *(f"--{key}={value}" for key, value in flags.items() if value),
+        ]
+        options = ["--install", "--create-namespace", "--wait", "--values=-"]
+        self.bench.run("helm", "upgrade", *options, *arguments, stdin=json.dumps(chart["values"]))
+
+    def discard(self, side: Side) -> None:
+        """Delete it if it is ours. Otherwise take out the providers, with their credentials."""
+        if not self.settings.get("kubeconfig"):
+            say(f"deleting kind cluster {self.name}")
+            self._kind("delete", "cluster")
+            return
+        side.forget("cluster")
+        others = side.api.list(kinds.CLUSTER, metadata_only=True)
+        for name in reversed(SETS[:-1]):
+            if others and name in ("core", "providers"):
+                say(f"the {name} set stays on {side}, which has other Clusters now")
+            else:
+                side.remove(name)

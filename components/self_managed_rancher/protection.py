@@ -1,0 +1,78 @@
+"""Admission policies that stop anyone deleting the cluster from inside. It could never finish doing so."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.kube.objects import CRD, NAMESPACE, Kind, Object, Ref
+from metalfleet.kube.polling import Pending
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+REMOVABLE = "metalfleet.io/removable"
+"""Annotation: a worker pool that the stack no longer declares."""
+POLICY = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy")
+BINDING = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding")
+_MESSAGE = (
+    "this cluster manages itself and cannot finish deleting itself; "
+    "set deletionProtection: false in its Pulumi stack and use `pulumi destroy`"
+)
+
+
+def policies(cluster: Ref, infrastructure: Sequence[Kind]) -> dict[str, list[Object]]:
+    """`infrastructure` is the provider's cluster kind, then its other kinds whose CRDs must stay."""
+    # Machines are left out, as rollouts delete them.
+    guarded = [kinds.CLUSTER, kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT, infrastructure[0]]
+    marked = (
+        f"has(oldObject.metadata.annotations) && ('{kinds.DELETE_FOR_MOVE}' in oldObject.metadata.annotations"
+        f" || (request.resource.resource == 'machinedeployments' && '{REMOVABLE}' in oldObject.metadata.annotations))"
+    )
+    # Deleting a namespace or a CRD removes what is in it without asking the first policy.
+    holders = [
+        cluster.namespace,
+        *dict.fromkeys(map(kinds.crd_name, [*guarded, kinds.MACHINE, *infrastructure])),
+    ]
+    return {
+        "objects": _policy(
+            f"metalfleet-{cluster.name}-objects",
+            [kinds.crd_name(kind) for kind in guarded],
+            f"oldObject.metadata.namespace != '{cluster.namespace}' || ({marked})",
+        ),
+        "holders": _policy(
+            f"metalfleet-{cluster.name}-holders",
+            ["namespaces", kinds.crd_name(CRD)],
+            f"!(oldObject.metadata.name in {json.dumps(holders)})",
+        ),
+    }
+
+
+def _policy(name: str, resources: Sequence[str], allowed: str) -> list[Object]:
+    rules = [
+        {"apiGroups": [group], "apiVersions": ["*"], "operations": ["DELETE"], "resources": [plural]}
+        for plural, _, group in (resource.partition(".") for resource in resources)
+    ]
+    spec = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {"resourceRules": rules},
+        "validations": [{"expression": allowed, "message": _MESSAGE}],
+    }
+    return [
+        POLICY.new(name, spec=spec),
+        BINDING.new(name, spec={"policyName": name, "validationActions": ["Deny"]}),
+    ]
+
+
+def is_enforced(api: "Api", params: Mapping[str, Any]) -> None:
+    """A new policy takes a few seconds to bite."""
+    from metalfleet.kube.api import ApiError
+
+    cluster = kinds.CLUSTER.ref(params["name"], params["namespace"])
+    for ref in (cluster, NAMESPACE.ref(params["namespace"]), CRD.ref(kinds.crd_name(kinds.CLUSTER))):
+        try:
+            api.delete(ref, dry_run=True)
+        except ApiError as error:
+            if _MESSAGE in str(error):
+                continue
+        raise Pending(f"{ref} could still be deleted")

@@ -1,0 +1,114 @@
+"""How `SelfManagedRancher` takes its hosts and Ironic from `BareMetalOperator`."""
+
+from collections.abc import Callable, Iterator
+
+import pulumi
+
+from metalfleet.catalog.sources import Sources
+from metalfleet.components.bare_metal import ironic, operators
+from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
+from metalfleet.components.bare_metal.component import BareMetalOperator, Pivot, host_members, host_settings
+from metalfleet.components.bare_metal.host_rules import HostRules
+from metalfleet.components.bare_metal.ironic_rules import IronicRules
+from metalfleet.components.common.model import Problem
+from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
+from metalfleet.components.self_managed_rancher.host_supply import (
+    HostLabels,
+    HostSupply,
+    Objects,
+    selected,
+    shortages,
+)
+from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
+from metalfleet.components.self_managed_rancher.kinds import CLUSTER
+from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.consequence import some
+from metalfleet.kube.dynamic import After
+from metalfleet.kube.objects import Ref
+
+
+def _free(args: BareMetalOperatorArgs) -> HostLabels:
+    return {host.name: host.labels for host in args.hosts if host.state == "new" and not host.image}
+
+
+def host_supply(
+    name: str,
+    args: BareMetalOperatorArgs,
+    sources: Sources | None = None,
+    opts: pulumi.ResourceOptions | None = None,
+) -> HostSupply:
+    """The `hosts` of a `SelfManagedRancher`, which then declares a `BareMetalOperator` of that name."""
+    sources, patience = sources or Sources(), {"timeout": args.timeout_seconds}
+
+    def declare(
+        cluster: Cluster, first_ironic_stopped: After, move: Callable[[After], After]
+    ) -> BareMetalOperator:
+        pivot = Pivot(first_ironic_stopped, move, CLUSTER)
+        return BareMetalOperator(name, args, cluster=cluster, pivot=pivot, opts=opts)
+
+    return HostSupply(
+        free=_free(args),
+        operator=Objects(operators.bare_metal_operator(args, sources), operators.OperatorRules),
+        ironic_operator=Objects(operators.ironic_operator(args.ironic, sources), operators.OperatorRules),
+        ironic_secrets=Objects(
+            {str(Ref.of(obj)): [obj] for obj in ironic.prerequisites(args.ironic)}, IronicRules
+        ),
+        ironic=Objects({"Ironic": [ironic.ironic_object(args)]}, IronicRules, patience),
+        hosts=Objects(
+            host_members(args),
+            HostRules,
+            {**host_settings(args), **patience, "tolerate": args.tolerate_failures},
+        ),
+        declare=declare,
+    )
+
+
+def conflicts(
+    args: SelfManagedRancherArgs, metal3: Metal3, name: str, supply: BareMetalOperatorArgs
+) -> Iterator[Problem]:
+    """What is wrong between the two; `name` is that of the second."""
+    if supply.mode != "pivot":
+        yield Problem(
+            "infrastructure",
+            f"{name} is in {supply.mode} mode, so its hosts could not move; set `mode: pivot` there",
+        )
+        return
+    if supply.namespace != args.namespace:
+        yield Problem(
+            "namespace",
+            f"Cluster API claims only hosts in its own namespace; set it to {supply.namespace}, as in {name}",
+        )
+    if supply.cert_manager != args.rancher.cert_manager:
+        yield Problem(
+            "rancher.certManager", f"differs from that of {name}, on the same cluster; give both the same"
+        )
+    free = _free(supply)
+    yield from shortages(args, free)
+    candidates = {host for names in selected(args, free).values() for host in names}
+    unaddressed = [host.name for host in supply.hosts if host.name in candidates and not host.network_data]
+    if unaddressed and not metal3.networks:
+        yield Problem(
+            "infrastructure.networks",
+            f"is required, as {some(unaddressed)} would have no address; or give them networkData",
+        )
+    networking = supply.ironic.networking
+    if metal3.networks and not any(
+        each.cidr and each.interface == networking.interface for each in metal3.networks
+    ):
+        yield Problem(
+            "infrastructure.networks",
+            f"needs a range for {networking.interface}: keepalived adds Ironic's address only beside a static one",
+        )
+    if metal3.endpoint.address == networking.ip_address:
+        yield Problem("infrastructure.endpoint.address", "is Ironic's address; choose a free one")
+    if networking.dhcp and (clash := networking.dhcp.clash(metal3.endpoint.address)):
+        yield Problem("infrastructure.endpoint.address", clash)
+    ranges = networking.dhcp.ranges if networking.dhcp else []
+    theirs = [str(networking.ip_address), *(each.begin for each in ranges)]
+    for index, network in enumerate(metal3.networks):
+        if any(map(network.holds, theirs)) or any(
+            network.start and each.holds(network.start) for each in ranges
+        ):
+            yield Problem(
+                f"infrastructure.networks[{index}]", "overlaps Ironic's address or its DHCP range; move it"
+            )

@@ -1,0 +1,72 @@
+"""`metalfleet:selfManagedRancher`"""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, cast
+
+import pulumi
+
+from metalfleet.components.common.fields import Name
+from metalfleet.components.common.model import Problem
+from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
+from metalfleet.components.self_managed_rancher.component import SelfManagedRancher
+from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
+from metalfleet.stacks.entry import Entry, Link
+
+if TYPE_CHECKING:
+    from metalfleet.stacks.bare_metal import BareMetalEntry
+    from metalfleet.stacks.environment import Environment
+    from metalfleet.stacks.site import Site
+
+
+class SelfManagedRancherEntry(SelfManagedRancherArgs, Entry):
+    """A Rancher cluster that manages itself. Other components can name it by its `clusterName`."""
+
+    key = "selfManagedRancher"
+
+    name: Name = "self-managed"
+
+    def uses(self) -> Mapping[str, str | None]:
+        return {f"content.{key}": name for key, name in self.content.uses().items()}
+
+    def provides(self) -> list[str]:
+        return [self.cluster_name]
+
+    def runs_on(self, environment: "Environment") -> str:
+        return self.cluster_name
+
+    def links(self, environment: "Environment") -> Iterator[Link]:
+        yield Link("pivots from", "a temporary cluster" if self.bootstrap.kubeconfig else "kind")
+        count = sum(group.replicas for group in self.groups.values())
+        yield Link("manages", f"{count} {self.infrastructure.provider} machine{'s' * (count > 1)}")
+        for each in self.content.imports:
+            yield Link("imports", each.cluster)
+
+    def supplier(self, environment: "Environment") -> "BareMetalEntry | None":
+        """For Metal3, the `bareMetal` that installs Ironic on this cluster."""
+        entries = cast("list[BareMetalEntry]", environment.of_key("bareMetal"))
+        found = (each for each in entries if each.cluster == self.cluster_name and each.mode != "existing")
+        return next(found, None) if isinstance(self.infrastructure, Metal3) else None
+
+    def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+        if not isinstance(self.infrastructure, Metal3):
+            return
+        if supplier := self.supplier(environment):
+            from metalfleet.stacks.self_managed_metal3 import conflicts
+
+            yield from conflicts(self, self.infrastructure, environment.path(supplier), supplier)
+        else:
+            yield Problem(
+                "infrastructure",
+                f"Metal3 needs hosts; add metalfleet:bareMetal with `cluster: {self.cluster_name}` and `mode: pivot`",
+            )
+
+    def build(self, site: "Site", opts: pulumi.ResourceOptions) -> SelfManagedRancher:
+        hosts = None
+        if supplier := self.supplier(site.environment):
+            from metalfleet.stacks.self_managed_metal3 import host_supply
+
+            hosts = host_supply(supplier.name, supplier, site.sources, site.options(supplier))
+        imported = {name: site.cluster(name) for name in self.content.uses().values()}
+        return SelfManagedRancher(
+            self.name, self, clusters=imported, hosts=hosts, sources=site.sources, opts=opts
+        )
