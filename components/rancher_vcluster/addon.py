@@ -58,20 +58,20 @@ class AddonRules(Rules):
             _disable(self.api, {}, self.settings["timeout"])
 
 
-def _when_idle(api: "Api", timeout: float, edit: Callable[[], Any]) -> None:
+def _when_idle(api: "Api", timeout: float, edit: Callable[[], Object | None]) -> Object | None:
     from metalfleet.kube.api import ApiError
 
-    def attempt() -> None:
+    def attempt() -> Object | None:
         if is_true(addon := api.get(_ADDON), "InProgress"):
             raise Pending(f"it is at {dig(addon, 'status', 'status')}")
         try:
-            edit()
+            return edit()
         except ApiError as error:
             if _BUSY in str(error):
                 raise Pending(_BUSY) from None
             raise
 
-    until("the addon to accept an edit", timeout, attempt)
+    return until("the addon to accept an edit", timeout, attempt)
 
 
 def _disable(api: "Api", spec: Mapping[str, Any], timeout: float) -> None:
@@ -94,7 +94,7 @@ def is_as_declared(api: "Api", params: Mapping[str, Any]) -> None:
     """Harvester's status has no generation and can be that of the last edit, so the HelmChart is read too."""
     spec, addon = params["spec"], api.get(_ADDON)
     if addon is None:
-        raise Failure(f"{_ADDON} was deleted by hand; run `pulumi up --refresh` to bring it back")
+        raise Failure(f"{_ADDON} was deleted by hand; apply `enabled: false`, then enable it again")
     if not spec["enabled"]:
         _is_disabled(api)
         return
@@ -112,11 +112,14 @@ def converge(api: "Api", params: Mapping[str, Any]) -> None:
         _disable(api, spec, timeout)
         return
     addon = api.get(_ADDON)
+    if edited := addon and addon["spec"] != {**addon["spec"], **spec}:
+        # Somebody else's edit may yet fail.
+        addon = _when_idle(api, timeout, lambda: api.get(_ADDON))
     if _is_stuck(addon):
         refuse(recovery(api, may_delete=params["deleteOnRemoval"]))
         say("the addon has failed; disabling and enabling it, which keeps Rancher's data")
         _disable(api, spec, timeout)
-    if addon and (_is_stuck(addon) or addon["spec"] != {**addon["spec"], **spec}):
+    if edited or _is_stuck(addon):
         _when_idle(api, timeout, lambda: api.patch(_ADDON, {"spec": spec}))
     log = ""
 

@@ -162,7 +162,6 @@ class RancherVcluster(pulumi.ComponentResource):
             parent=self,
             after=[running],
             recheck=access.credentials,
-            timeout=args.timeout,
         )
 
         def kept(child: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult:
@@ -221,7 +220,7 @@ class RancherVcluster(pulumi.ComponentResource):
         agent = self._host.wait(
             f"{self._title}-withdrawal",
             host.nothing,
-            {"id": cluster_id(self._host.name)},
+            {"url": self._args.url, "id": cluster_id(self._host.name)},
             what="Rancher's agent to leave the host",
             parent=self,
             after=after,

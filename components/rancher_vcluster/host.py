@@ -12,7 +12,6 @@ from metalfleet.components.rancher_vcluster.args import addon_unsupported, minor
 from metalfleet.components.rancher_vcluster.kinds import INGRESS_CLASS
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.guard import Settings
-from metalfleet.kube.objects import NAMESPACE, annotation
 from metalfleet.kube.upgrades import numbers
 
 if TYPE_CHECKING:
@@ -99,7 +98,8 @@ def harvester_problems(new: Settings, api: "Api", *, installing: bool) -> Iterat
 
 def withdraw(api: "Api", params: Mapping[str, Any]) -> None:
     """Take the agent off the host when its Rancher goes. Rancher keeps its record, projects and bindings."""
-    if annotation(api.get(NAMESPACE.ref("cattle-system")), registration._CLUSTER_ID) == params["id"]:
+    url = harvester.registration_url(api)
+    if url.startswith(f"{params['url']}/") and url.endswith(f"_{params['id']}.yaml"):
         registration._untell_harvester(api)
 
 

@@ -20,7 +20,7 @@ _FINALIZER = "wrangler.cattle.io/on-helm-chart-remove"
 _OUTCOME = "sandbox.metalfleet.io/job"
 """Annotation that stands for the Job: the HelmChart's generation, and whether Helm succeeded."""
 _CONDITIONS = ("InProgress", "Completed", "OperationFailed")
-_POD_LIFE = 10.0
+_POD_LIFE = 5.0
 _logs: list[str] = []
 _log_was_read = threading.Event()
 
