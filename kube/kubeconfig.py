@@ -53,7 +53,11 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
         if context not in contexts:
             problem = f"has no context {context!r}" if context else "leaves the choice of context open"
             raise Failure(f"the kubeconfig {problem}; set `context` to one of: {', '.join(contexts)}")
-        cluster = clusters[contexts[context]["cluster"]]
+        if (named := contexts[context]["cluster"]) not in clusters:
+            raise Failure(
+                f"the kubeconfig is malformed: context {context!r} needs a cluster {named!r}; add it"
+            )
+        cluster = clusters[named]
         return {**cluster, "server": cluster["server"]}, users.get(contexts[context].get("user"), {})
     except (yaml.YAMLError, AttributeError, KeyError, TypeError):
         # The parser's own message would quote the text, credentials included.
