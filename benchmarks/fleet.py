@@ -30,6 +30,8 @@ def run(name: str, size: int, folder: Path) -> dict[str, Any]:
     try:
         cluster = sandbox.start("mgmt", simulate=False)
         Simulator(cluster).serve([HOST])
+        # Pulumi's provider deletes in the foreground, which needs the garbage collector.
+        cluster.start_controller_manager()
         cluster.api.apply(objects.NAMESPACE.new(NAMESPACE))
         contender, inventory = CONTENDERS[name](project, cluster.kubeconfig), folder / "hosts.csv"
         own = {"PULUMI_BACKEND_URL": f"file://{project}", "KUBE_CONFIG_PATH": str(cluster.kubeconfig)}

@@ -120,19 +120,22 @@ class ControlPlane:
         )
         until(f"the API server of {self.name}", 180, lambda: self._ready(server))
         if simulate:
-            self._ensure(
-                "kube-controller-manager",
-                kubeconfig=self.kubeconfig,
-                controllers=_CONTROLLERS,
-                root_ca_file=self.folder / "ca.crt",
-                service_account_private_key_file=key,
-                leader_elect="false",
-                secure_port=0,
-                kube_api_qps=200,
-                kube_api_burst=400,
-            )
+            self.start_controller_manager()
             command = [sys.executable, "-m", "metalfleet.sandbox.simulator", str(self.sandbox), self.name]
             processes.ensure(self.sandbox, f"{self.name}/simulator", command)
+
+    def start_controller_manager(self) -> None:
+        self._ensure(
+            "kube-controller-manager",
+            kubeconfig=self.kubeconfig,
+            controllers=_CONTROLLERS,
+            root_ca_file=self.folder / "ca.crt",
+            service_account_private_key_file=self.folder / "tls.key",
+            leader_elect="false",
+            secure_port=0,
+            kube_api_qps=200,
+            kube_api_burst=400,
+        )
 
     def _ensure(self, program: str, **flags: Any) -> psutil.Process:
         command = [str(tools.bin_folder() / program), *_flags(**flags)]
