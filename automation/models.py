@@ -1,70 +1,42 @@
-"""From pydantic models to a stack's settings."""
+"""A component's settings as part of an environment."""
 
 import pkgutil
-from collections.abc import Mapping
-from pathlib import PurePath
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import ValidationError, create_model
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.bare_metal.fleet import Fleet
-from metalfleet.components.common.fields import Sealed, leaves
-from metalfleet.components.common.model import Model
+from metalfleet.components.common.model import Model, problems_in
 from metalfleet.stacks.entry import ENTRIES, Entry
-from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.stack_file import PREFIX
+from metalfleet.stacks.environment import InvalidEnvironmentError
 
 
 def component(args: Model, **wiring: Any) -> Entry:
-    """A component's `...Args` as part of an `Environment`.
+    """One of `Environment`'s components, from its `...Args`.
 
     :param wiring: What a stack file says besides: the component's `name`, and the clusters that it uses.
     """
+    kind, own = _entry_for(type(args)), type(args).model_fields
+    more: dict[str, Any] = {
+        name: (each.annotation, each) for name, each in kind.model_fields.items() if name not in own
+    }
+    try:
+        wired = create_model("Wiring", __base__=Model, **more).model_validate(wiring)
+    except ValidationError as error:
+        raise InvalidEnvironmentError(problems_in(error)) from None
+    # Validating `args` a second time would lay defaults over hosts that had dropped them.
+    values = {name: getattr(each, name) for each in (args, wired) for name in type(each).model_fields}
+    entry = kind.model_construct(args.model_fields_set | wired.model_fields_set, **values)
+    for name, value in (args.__pydantic_private__ or {}).items():
+        setattr(entry, name, value)
+    if problems := list(entry.problems()):
+        raise InvalidEnvironmentError(problems)
+    return entry
+
+
+def _entry_for(args: type[Model]) -> type[Entry]:
     for location in ENTRIES.values():
         entry: type[Entry] = pkgutil.resolve_name(location)
-        if type(args).__name__.endswith("Args") and issubclass(entry, type(args)):
-            return entry.model_validate({**_given(args), **wiring})
-    raise Failure(f"{type(args).__name__} is not the settings of a component, such as BareMetalOperatorArgs")
-
-
-def as_config(environment: Environment) -> dict[str, Any]:
-    """What a stack file would hold, with each secret a `SecretStr`."""
-    config = {
-        f"{PREFIX}clusters": _written(environment.clusters),
-        f"{PREFIX}bundle": _written(environment.bundle),
-    }
-    for entry in environment.components:
-        config.setdefault(PREFIX + entry.key, []).append(_written(entry))
-    if any(isinstance(value, Sealed) for _, value in leaves(config)):
-        raise Failure(
-            "the environment was read from a stack file, and its secrets are still encrypted; use from_file"
-        )
-    if _meaning(Environment.from_config(config, environment.base)) != _meaning(environment):
-        # `model_copy` validates nothing, so a copy can say what no settings would.
-        raise Failure("the models change when they are validated again; build them with their constructors")
-    return config
-
-
-def _given(model: BaseModel) -> dict[str, Any]:
-    return {name: getattr(model, name) for name in sorted(model.model_fields_set - _spent(model))}
-
-
-def _spent(model: BaseModel) -> set[str]:
-    """A fleet's hosts have these merged in. Applied again, a default would return to a host that dropped it."""
-    return {"host_defaults", "host_overrides", "inventory"} if isinstance(model, Fleet) else set()
-
-
-def _meaning(environment: Environment) -> dict[str, Any]:
-    return {entry.name: _written(entry.model_dump(exclude=_spent(entry))) for entry in environment.components}
-
-
-def _written(value: Any) -> Any:
-    if isinstance(value, BaseModel):
-        fields = type(value).model_fields
-        return {fields[name].alias or name: _written(item) for name, item in _given(value).items()}
-    if isinstance(value, Mapping):
-        return {key: _written(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_written(item) for item in value]
-    return str(value) if isinstance(value, PurePath) else value
+        if args in entry.__bases__:
+            return entry
+    raise Failure(f"{args.__name__} is not the settings of a component, such as BareMetalOperatorArgs")

@@ -20,7 +20,7 @@ from metalfleet.components.common.model import join_path, nearest
 from metalfleet.stacks import stack_file
 
 _PACKAGES = ("automation", "catalog", "cli", "components", "examples", "kube", "review", "sandbox", "stacks")
-_SHIPPED = (".py", ".typed", ".yaml", ".yml", ".tpl", ".csv", ".json")
+_SHIPPED = (".py", ".typed", ".yaml", ".yml", ".tpl", ".csv", ".json", ".kubeconfig")
 _PROGRAM = '''"""The Pulumi program. Each stack's file says what its environment holds."""
 
 from metalfleet.stacks.program import main
@@ -105,8 +105,8 @@ def _config_path(path: tuple[str | int, ...]) -> str:
 def _referred_to(config: object, base: Path) -> Iterator[Path]:
     shipped = {file.relative_to(base): file for file in base.rglob("*") if file.is_file()}
     for _, value in leaves(config):
-        if isinstance(value, str) and Path(value) in shipped:
-            yield shipped[Path(value)]
+        if isinstance(value, str) and Path(value).parts:
+            yield from (file for name, file in shipped.items() if name.is_relative_to(value))
 
 
 def _write_wheel(target: Path) -> None:

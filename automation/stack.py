@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
-from pydantic import SecretStr
 
 from metalfleet.automation import health, previews, recovery
 from metalfleet.automation.errors import (
@@ -21,13 +20,11 @@ from metalfleet.automation.errors import (
     RefusedError,
     StoppedError,
 )
-from metalfleet.automation.models import as_config
 from metalfleet.automation.project import ensure_project
 from metalfleet.automation.runner import Event, Finished, Runner, Watch
 from metalfleet.automation.state import SavedStack
 from metalfleet.catalog.cache import cache_folder
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import leaves
 from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Level
 from metalfleet.review.graph import mermaid
@@ -38,6 +35,7 @@ from metalfleet.stacks import stack_file, stored
 from metalfleet.stacks.environment import Environment
 
 OnEvent = Callable[[Event], object]
+_SHORTEST_MASKED = 6
 _NAME = re.compile(r"(?:\w[\w.-]*/){0,2}\w[\w.-]*", re.ASCII)
 
 
@@ -70,7 +68,7 @@ class Stack:
         self.file = self.project / f"Pulumi.{name.rpartition('/')[2]}.yaml"
         self._runner = Runner(self.project, name, dict(env or {}))
         self._environment: Environment | None = None
-        self._config: dict[str, Any] | None = None
+        self._frozen: stored.Frozen | None = None
         self._stored = b""
 
     def __repr__(self) -> str:
@@ -93,11 +91,9 @@ class Stack:
     ) -> Self:
         """A stack built from models. The folder `environment.base` is made a project if it is none."""
         stack = cls(name, environment.base, env=env)
-        stack._environment, stack._config = environment, as_config(environment)
-        secrets = {
-            value.get_secret_value() for _, value in leaves(stack._config) if isinstance(value, SecretStr)
-        }
-        stack._runner.secrets = sorted(secrets)
+        stack._environment, stack._frozen = environment, stored.freeze(environment)
+        # Masking a user name such as `metal` would garble every message.
+        stack._runner.secrets = [each for each in stack._frozen.secrets if len(each) >= _SHORTEST_MASKED]
         ensure_project(stack.project)
         return stack
 
@@ -196,7 +192,7 @@ class Stack:
     @contextmanager
     def _configured(self, watch: Watch) -> Iterator[None]:
         """For as long as it lasts, the project holds this object's settings."""
-        if self._config is None:
+        if self._frozen is None:
             if not self.file.is_file():
                 raise NoSuchStackError(f"there is no {self.file}; check the stack's name and the folder")
             yield
@@ -210,12 +206,12 @@ class Stack:
             raise LockedError(f"{self.name}: another run on this machine is using the stack") from None
         try:
             if not (watch.cancel and watch.cancel.is_set()):
-                self._store(self._config)
+                self._store(self._frozen)
             yield
         finally:
             lock.release()
 
-    def _store(self, config: Mapping[str, Any]) -> None:
+    def _store(self, frozen: stored.Frozen) -> None:
         file = stored.location(self.project, stack_name(self.file))
         if self.file.exists() and file.exists() and file.read_bytes() == self._stored:
             return
@@ -227,7 +223,7 @@ class Stack:
         except NoSuchStackError:
             self._runner.command("stack", "init", "--no-select")
             self._runner.command("config", "set", "--secret", stored.KEY, stdin=key)
-        stored.write(file, key, config)
+        stored.write(file, key, frozen)
         self._stored = file.read_bytes()
 
 

@@ -17,6 +17,7 @@ from metalfleet import catalog, components
 from metalfleet.catalog.cache import cache_folder
 from metalfleet.catalog.failure import Failure
 
+_READS = frozenset(("open", "os.listdir", "os.scandir"))
 _fence = threading.local()
 
 
@@ -81,11 +82,11 @@ def _installed() -> list[Path]:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or not getattr(_fence, "allowed", None) or isinstance(arguments[0], int):
+    if event not in _READS or not getattr(_fence, "allowed", None) or isinstance(arguments[0], int):
         return
     if sys._getframe(1).f_globals.get("__name__") in ("importlib._bootstrap_external", "tokenize"):
         return  # Python is reading a module, or a line of one for a stack trace.
-    file = Path(os.path.realpath(os.fsdecode(arguments[0])))
+    file = Path(os.path.realpath(os.fsdecode(arguments[0] or ".")))
     if not any(map(file.is_relative_to, _fence.allowed)):
         raise PermissionError(
             errno.EACCES, "it is outside the repository, so a review of revisions leaves it unread"

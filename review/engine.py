@@ -66,4 +66,5 @@ def _declared(resource: Json, inputs: dict[str, Any]) -> Declared:
         protect=bool(resource.get("protect")),
         retain_on_delete=bool(resource.get("retainOnDelete")),
         ignore_changes=(),
+        deleted_with=resource.get("deletedWith", ""),
     )

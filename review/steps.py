@@ -51,12 +51,13 @@ def provider_of(resource: Declared) -> Provider | None:
 def unchecked(steps: Sequence[Step], connect: Callable[[Inputs], "Api | None"]) -> Iterator[Located]:
     """The consequences of deletions, and of changes to Helm releases."""
     receipts = {step.resource.name: step.resource.inputs for step in steps if step.resource.type == RECEIPT}
+    gone = {step.resource.urn for step in steps if step.new is None}
     for step in steps:
         resource = step.resource
         cluster = resource.inputs.get("cluster")
         if step.new is None and resource.protect:
             yield protected(resource.name), cluster
-        if step.new is None and resource.retain_on_delete:
+        if step.new is None and (resource.retain_on_delete or resource.deleted_with in gone):
             continue
         if resource.type == RELEASE:
             receipt = receipts.get(resource.name, {})

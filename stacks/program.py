@@ -30,9 +30,9 @@ def configured(project: Path) -> Environment:
     """
     given = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
     if stored.KEY in given:
-        settings = stored.read(stored.location(project, pulumi.get_stack()), given.pop(stored.KEY))
+        environment = stored.read(stored.location(project, pulumi.get_stack()), given.pop(stored.KEY))
         if not any(key.startswith(stack_file.PREFIX) for key in given):
-            return Environment.from_config(settings, project)
+            return environment
         raise Failure(f"this stack is built from models; remove {stored.KEY} or the settings beside it")
     secret_keys = [key for key in given if runtime_config.is_config_secret(key)]
     file = project / f"Pulumi.{pulumi.get_stack()}.yaml"

@@ -1,25 +1,52 @@
-"""The settings of a stack that was built from models, in a file beside its stack file.
+"""The environment of a stack that was built from models, in an encrypted file beside its stack file.
 
-Pulumi's configuration holds 128 KiB at most, and takes a second to encrypt each secret. So it holds one
-secret: the key to those in this file.
+Pulumi's configuration holds 128 KiB at most and takes a second to encrypt each secret, so it holds only the
+key. The models are pickled, since validation has merged defaults and read files into them, and a second
+validation could give something else. Fernet authenticates the file: without the key, nobody can write one.
 """
 
-import json
-from collections.abc import Mapping
+import io
+import pickle
+from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import SecretStr
 
 from metalfleet.catalog.cache import whole_or_nothing
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.packing import pack, unpack
+from metalfleet.components.common.fields import Sealed
+from metalfleet.stacks.environment import Environment
 
 KEY = "metalfleet:settingsKey"
 
 
+class Frozen(NamedTuple):
+    content: bytes
+    secrets: list[str]
+
+
 def location(project: Path, stack: str) -> Path:
-    return project / f"metalfleet.{stack}.json"
+    return project / f"metalfleet.{stack}.settings"
+
+
+def freeze(environment: Environment) -> Frozen:
+    secrets: set[str] = set()
+
+    class Pickler(pickle.Pickler):
+        def reducer_override(self, obj: Any) -> Any:
+            if isinstance(obj, Sealed):
+                raise Failure(
+                    "the environment's secrets are still encrypted; use Stack.from_file for a stack file"
+                )
+            if isinstance(obj, SecretStr):
+                secrets.add(obj.get_secret_value())
+            return NotImplemented
+
+    stream = io.BytesIO()
+    Pickler(stream).dump(environment)
+    return Frozen(stream.getvalue(), sorted(secrets))
 
 
 def new_key() -> str:
@@ -28,24 +55,28 @@ def new_key() -> str:
     return Fernet.generate_key().decode()
 
 
-def write(file: Path, key: str, config: Mapping[str, Any]) -> None:
+def write(file: Path, key: str, frozen: Frozen) -> None:
     from cryptography.fernet import Fernet
 
-    public, hidden = pack(config)
-    secrets = Fernet(key).encrypt(json.dumps(hidden).encode()).decode()
     with whole_or_nothing(file) as scratch:
-        scratch.write_text(json.dumps({"config": json.loads(public), "secrets": secrets}, indent=1))
+        scratch.write_bytes(Fernet(key).encrypt(_header() + frozen.content))
 
 
-def read(file: Path, key: str) -> dict[str, Any]:
+def read(file: Path, key: str) -> Environment:
     from cryptography.fernet import Fernet, InvalidToken
 
     try:
-        document = json.loads(file.read_bytes())
-        hidden = json.loads(Fernet(key).decrypt(document["secrets"]))
-    except (OSError, ValueError, KeyError, InvalidToken):
+        content = Fernet(key).decrypt(file.read_bytes())
+    except (OSError, ValueError, InvalidToken):
+        content = b""
+    if not content.startswith(_header()):
         raise Failure(
-            f"{file} is missing or does not belong to this stack; run the code that builds the stack again"
-        ) from None
-    config: dict[str, Any] = unpack(json.dumps(document["config"]), [SecretStr(each) for each in hidden])
-    return config
+            f"{file} is missing, or is of another stack or version of metalfleet; "
+            "run the code that builds the stack again"
+        )
+    environment: Environment = pickle.loads(content.removeprefix(_header()))
+    return replace(environment, base=file.parent)
+
+
+def _header() -> bytes:
+    return f"{metadata.version('metalfleet')}\n".encode()
