@@ -59,7 +59,9 @@ class Step(local.Command):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         public, hidden = pack({"plan": plan, "timeout": timeout, "name": name})
-        variables = pulumi.Output.all(owner, seal({"plan": hidden})).apply(lambda both: _variables(*both))
+        variables: pulumi.Output[Any] = pulumi.Output.all(owner, seal({"plan": hidden})).apply(
+            lambda both: _variables(*both)
+        )
         own = pulumi.ResourceOptions(
             additional_secret_outputs=["stdout"], ignore_changes=None if delete else ["stdin", "environment"]
         )
@@ -71,7 +73,7 @@ class Step(local.Command):
             update=create and path_of(nothing),
             delete=delete and path_of(delete),
             stdin=public,
-            environment=pulumi.Output.secret(variables),
+            environment=variables,
             logging=local.Logging.STDERR,
             add_previous_output_in_env=False,
             opts=pulumi.ResourceOptions.merge(options(parent, after, opts), own),

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Self
 from uuid import uuid4
 
+import platformdirs
+
 from metalfleet.catalog import tools
-from metalfleet.catalog.cache import cache_folder
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.programs import OPTIONAL
 from metalfleet.kube.dynamic import say
@@ -31,8 +32,9 @@ class Workbench:
 
     def __init__(self, owner: str) -> None:
         self.owner = owner
-        self.folder = cache_folder() / "steps" / owner
-        """Lasts from one Step to the next, so it holds no secret."""
+        root = os.environ.get("METALFLEET_STEPS") or platformdirs.user_state_path("metalfleet") / "steps"
+        self.folder = Path(root, owner)
+        """Lasts from one Step to the next, so it holds no secret in clear."""
         self.scratch = self.folder / "scratch"
         """Emptied after each Step, and before it in case the last was killed."""
 

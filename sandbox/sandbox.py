@@ -55,6 +55,7 @@ class Sandbox:
     def _variables(self) -> dict[str, str]:
         return {
             "KUBECONFIG": str(self.cluster("mgmt").kubeconfig),
+            "METALFLEET_STEPS": str(self.folder / "steps"),
             "PULUMI_HOME": str(self.folder / "pulumi"),
             "PULUMI_BACKEND_URL": f"file://{self.folder / 'state'}",
             "PULUMI_CONFIG_PASSPHRASE": PASSPHRASE,

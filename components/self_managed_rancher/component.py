@@ -126,7 +126,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
             f"{name}-removal",
             parent=self,
             rule=guards.removal,
-            settings={**plans.cluster, "protected": args.deletion_protection, "programs": plans.programs},
+            settings={**plans.cluster, "protected": args.deletion_protection},
             cluster=cluster,
             after=[drop],
             opts=self._protected,

@@ -10,7 +10,6 @@ from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Settings
 from metalfleet.kube.objects import Ref, dig
 from metalfleet.kube.upgrades import Versioned, numbers
-from metalfleet.kube.workbench import find_program
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -91,8 +90,6 @@ def removal(old: Settings | None, new: Settings | None, api: "Api | None") -> It
         yield refusal(subject, f"manages {some(others)}, which would be orphaned; delete or move them first")
     if api and is_paused(api.get(_cluster(old))):
         yield refusal(subject, "is paused, so it cannot be moved; unpause it first")
-    for program in old["programs"] if api else ():
-        find_program(program)
     yield Consequence(
         Level.DESTRUCTIVE, "its machines are deleted, with Rancher and all the data on them", subject
     )

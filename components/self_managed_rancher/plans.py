@@ -27,7 +27,6 @@ class Plans:
     def __init__(self, args: SelfManagedRancherArgs, sources: Sources, supply: HostSupply | None) -> None:
         self.args, self.sources, self.supply = args, sources, supply
         self.cluster = {"name": args.cluster_name, "namespace": args.namespace}
-        self.programs = ["helm", "clusterctl", *([] if args.bootstrap.kubeconfig else ["kind"])]
 
     def place(self) -> Data:
         """Which cluster, and where the temporary one is."""
@@ -102,7 +101,7 @@ class Plans:
         plan["sets"].append(staged("cluster", objects.control_plane | objects.workers))
         if isinstance(infrastructure, Docker) and infrastructure.desktop:
             plan["publishedBy"] = f"{self.args.cluster_name}-lb"
-        return plan | {"programs": self.programs}
+        return plan
 
     def teardown(self, objects: ClusterObjects) -> Data:
         """What may be left once the Cluster has gone, by address only."""

@@ -3,6 +3,7 @@
 Each finds out from the clusters how far an earlier run got, so any of them can be killed and run again.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -23,7 +24,7 @@ from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, dig, label, secret_t
 from metalfleet.kube.ownership import OWNER, RELEASED, Owner
 from metalfleet.kube.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.step import Plan
-from metalfleet.kube.workbench import Workbench, find_program
+from metalfleet.kube.workbench import Workbench
 
 if TYPE_CHECKING:
     from metalfleet.components.self_managed_rancher.pivot.move import Mover
@@ -53,8 +54,6 @@ def bootstrap(plan: Plan, bench: Workbench) -> dict[str, str]:
     """Make the temporary cluster, and from it the final one."""
     from metalfleet.components.self_managed_rancher.pivot import backup
 
-    for program in plan["programs"]:
-        find_program(program)
     scaffold, cluster = Temporary(plan, bench), _cluster(plan)
     side = scaffold.ensure()
     scaffold.insist(side)
@@ -215,10 +214,7 @@ def teardown(plan: Plan, bench: Workbench) -> None:
         members = {key: [Ref(*each) for each in refs] for key, refs in objects["members"].items()}
         live = fetch(side.api, (ref for refs in members.values() for ref in refs))
         released = [ref for ref, obj in live.items() if label(obj, OWNER) == RELEASED]
-        concurrently(
-            lambda ref, mark=owner.mark: side.api.patch(ref, {"metadata": {"labels": {OWNER: mark}}}),
-            released,
-        )
+        concurrently(partial(side.api.patch, changes={"metadata": {"labels": {OWNER: owner.mark}}}), released)
         Ledger(objects["name"], "", objects["rules"], objects["settings"], members).write(side.api, owner)
         side.remove(objects["name"])
     scaffold.discard(side)

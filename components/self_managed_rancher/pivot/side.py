@@ -9,6 +9,7 @@ from metalfleet.kube.ledger import Ledger, forget
 from metalfleet.kube.object_set import ObjectSetProvider, concealed, remove_set, set_is_ready
 from metalfleet.kube.objects import NAMESPACE, Object, dig
 from metalfleet.kube.ownership import Owner
+from metalfleet.kube.packing import pack
 from metalfleet.kube.rules import Rules
 from metalfleet.kube.set_state import SetState
 
@@ -51,13 +52,15 @@ class Side(NamedTuple):
             "ifExists": "use a temporary cluster that has none",
             **objects["settings"],
         }
+        packed = {key: pack([*map(concealed, member)]) for key, member in objects["members"].items()}
         inputs = {
             **objects,
             "kubeconfig": self.kubeconfig,
             "context": self.context,
             "owner": self.owner,
             "settings": json.dumps(settings),
-            "members": {key: json.dumps(member) for key, member in objects["members"].items()},
+            "members": {key: public for key, (public, _) in packed.items()},
+            "secrets": json.dumps({key: hidden for key, (_, hidden) in packed.items()}),
         }
         provider = ObjectSetProvider()
         refuse(provider.consequences({}, inputs, self.api))

@@ -13,7 +13,7 @@ from metalfleet.kube.consequence import some
 from metalfleet.kube.dynamic import say
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.step import Plan
-from metalfleet.kube.workbench import Workbench
+from metalfleet.kube.workbench import Workbench, find_program
 
 _OUR_LABEL = "metalfleet.io/temporary"
 SETS = ("core", "providers", "operator", "ironic-operator", "ironic-secrets", "ironic", "hosts", "cluster")
@@ -56,6 +56,9 @@ class Temporary:
         )
 
     def ensure(self) -> Side:
+        # Better to miss one now than after the machines have been made.
+        for program in ("helm", "clusterctl"):
+            find_program(program)
         if found := self.find():
             return found
         say(f"starting kind cluster {self.name}")

@@ -1,0 +1,261 @@
+"""The whole life of a cluster, for every provider's example. docs/provider-suite.md runs it on real machines.
+
+The tests of one provider build on each other, in order.
+"""
+
+import json
+import os
+import subprocess
+
+import pytest
+import yaml
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.components.self_managed_rancher.infrastructure import PROVIDERS
+from metalfleet.components.self_managed_rancher.machines import require_settled
+from metalfleet.kube.api import connect
+from metalfleet.kube.objects import SECRET, dig, label, merge, secret_text
+from metalfleet.sandbox.processes import free_port
+from support.direct import DirectStack
+from support.self_managed_rancher import CLOUD_SECRET, NEXT_KUBERNETES, Watcher, named
+from support.settings import ROOT
+
+REAL_STACK = os.environ.get("METALFLEET_SUITE_STACK")
+KUBERNETES = os.environ.get("METALFLEET_SUITE_KUBERNETES", NEXT_KUBERNETES)
+RKE2_PROVIDER = os.environ.get("METALFLEET_SUITE_RKE2_PROVIDER", None if REAL_STACK else "v0.25.1")
+EXAMPLES = {
+    file.stem.removeprefix("self-managed-"): file
+    for file in sorted(ROOT.glob("examples/self-managed-*.yaml"))
+}
+
+pytestmark = pytest.mark.timeout(0 if REAL_STACK else 1500)
+
+
+class Cli:
+    """A stack of a project folder, through the Pulumi CLI."""
+
+    def __init__(self, folder, stack, environment):
+        self.folder, self.stack, self.environment = folder, stack, environment
+        self.printed = ""
+
+    def run(self, *arguments):
+        command = ["pulumi", *arguments, f"--stack={self.stack}", "--non-interactive"]
+        result = subprocess.run(
+            command, cwd=self.folder, env=self.environment, capture_output=True, text=True
+        )
+        if "--show-secrets" not in arguments:
+            self.printed += result.stdout + result.stderr
+        if result.returncode:
+            raise Failure(result.stdout + result.stderr)
+        return result.stdout
+
+    def set(self, path, value):
+        self.run("config", "set", "--path", f"metalfleet:selfManagedRancher.{path}", str(value).lower())
+
+    def changes(self):
+        steps = json.loads(self.run("preview", "--json"))["steps"]
+        return {step["urn"].rpartition("::")[2] for step in steps if step["op"] not in ("same", "read")}
+
+    def up(self):
+        self.run("up", "--yes", "--skip-preview")
+
+    def destroy(self):
+        self.run("destroy", "--yes", "--skip-preview")
+
+    def outputs(self):
+        found = json.loads(self.run("stack", "output", "--json", "--show-secrets"))
+        return next(each for each in found.values() if "backupKey" in each)
+
+    def resources(self):
+        return dig(json.loads(self.run("stack", "export")), "deployment", "resources", default=[])
+
+
+class Repeating(DirectStack):
+    """Each Step runs twice, as after a kill just before Pulumi saved it."""
+
+    def _command(self, phase, inputs, previous):
+        super()._command(phase, inputs, previous)
+        return super()._command(phase, inputs, previous)
+
+
+class Fast:
+    """As `Cli`, without the engine."""
+
+    def __init__(self, sandbox, config, *, twice):
+        self.stack, self.config = (Repeating if twice else DirectStack)(sandbox), config
+
+    def set(self, path, value):
+        for key in reversed(path.split(".")):
+            value = {key: value}
+        self.config = merge(self.config, {"selfManagedRancher": value})
+
+    def changes(self):
+        return set(self.stack.preview(self.config))
+
+    def up(self):
+        self.stack.up(self.config)
+
+    def destroy(self):
+        self.stack.destroy()
+
+    def outputs(self):
+        return self.stack.outputs["self-managed"]
+
+    def resources(self):
+        return list(self.stack.state)
+
+
+def on_the_sandbox(sandbox, example):
+    text = json.dumps(yaml.safe_load(example.read_text())["config"])
+    read = json.loads(text, object_hook=lambda each: SecretStr(CLOUD_SECRET) if "secure" in each else each)
+    config = {key.removeprefix("metalfleet:"): value for key, value in read.items()}
+    settings = config["selfManagedRancher"]
+    settings["rancher"] |= {"hostname": "rancher.localhost", "port": free_port(), "replicas": 1}
+    settings["timeoutSeconds"] = 300
+    if "kubeconfig" in settings.get("bootstrap", {}):
+        settings["bootstrap"] = {"kubeconfig": str(sandbox.start("desktop").kubeconfig), "context": "default"}
+    return {**config, "bundle": str(sandbox.bundle)}
+
+
+@pytest.fixture(scope="module", params=[REAL_STACK] if REAL_STACK else list(EXAMPLES))
+def stack(request):
+    if REAL_STACK:
+        stack = Cli(ROOT, REAL_STACK, os.environ)
+        stack.sandbox = None
+        assert not stack.resources(), "the suite ends by destroying the stack, so give it an empty one"
+        yield stack
+        return
+    sandbox = request.getfixturevalue("pivoting")
+    config = on_the_sandbox(sandbox, EXAMPLES[request.param])
+    if request.param == "docker":
+        project = request.getfixturevalue("new_project")()
+        project.configure(config)
+        # Pulumi gives its plugins the caller's path, on which the project's own commands need not be.
+        environment = sandbox.environment()
+        folders = [
+            each for each in environment["PATH"].split(os.pathsep) if not os.path.exists(f"{each}/metalfleet")
+        ]
+        stack = Cli(project.folder, project.stack, {**environment, "PATH": os.pathsep.join(folders)})
+    else:
+        stack = Fast(sandbox, config, twice=request.param == "metal3")
+    stack.sandbox = sandbox
+    with Watcher(sandbox) as stack.watcher:
+        yield stack
+    for cluster in [*named(sandbox, "kind-"), *named(sandbox, "capi-"), *named(sandbox, "desktop")]:
+        sandbox.remove(cluster.name)
+
+
+def the_cluster(stack):
+    api = connect(stack.kubeconfig)
+    [cluster] = api.list(kinds.CLUSTER)
+    return api, cluster, kinds.CLUSTER.ref(cluster["metadata"]["name"], cluster["metadata"]["namespace"])
+
+
+def test_every_provider_has_an_example():
+    assert {each.model_fields["provider"].annotation.__args__[0] for each in PROVIDERS} == set(EXAMPLES)
+
+
+def test_the_first_preview_shows_each_step(stack):
+    roles = {name.rpartition("-")[2] for name in stack.changes()}
+    assert {"teardown", "bootstrap", "providers", "return", "pivot", "protection", "drop"} <= roles
+
+
+def test_one_up_leaves_a_cluster_that_manages_itself(stack):
+    stack.up()
+    stack.kubeconfig = stack.outputs()["kubeconfig"]
+    api, cluster, ref = the_cluster(stack)
+    require_settled(api, ref)
+    assert label(cluster, "cluster-api.cattle.io/rancher-auto-import") == "false"
+    if not stack.sandbox:
+        return
+    assert not named(stack.sandbox, "kind-")
+    [final] = named(stack.sandbox, "capi-")
+    machines = [each["metadata"]["name"] for each in api.list(kinds.MACHINE)]
+    assert sorted(final.events("machines")) == [f"created {name}" for name in machines]
+    hosts = api.list(kinds.HOST)
+    assert sorted(each["status"]["provisioning"]["state"] for each in hosts) in (
+        [],
+        ["available", *["provisioned"] * 3],
+    )
+    assert not [event for each in hosts for event in final.events(each["metadata"]["name"])], (
+        "a host was touched again"
+    )
+
+
+def test_a_second_up_changes_nothing(stack):
+    assert stack.changes() == set()
+
+
+def test_kubectl_cannot_delete_the_cluster_or_its_namespace_or_its_crd(stack, tmp_path):
+    _, _, ref = the_cluster(stack)
+    (tmp_path / "kubeconfig").write_text(stack.kubeconfig)
+    crd = kinds.crd_name(kinds.CLUSTER)
+    kubectl = [
+        "kubectl",
+        f"--kubeconfig={tmp_path / 'kubeconfig'}",
+        f"--cache-dir={tmp_path}",
+        "delete",
+        "--wait=false",
+    ]
+    for what in (
+        [crd, ref.name],
+        [crd, "--all"],
+        ["rke2controlplanes", "--all"],
+        ["namespace", ref.namespace],
+        ["crd", crd],
+    ):
+        environment = stack.sandbox.environment() if stack.sandbox else None
+        result = subprocess.run(
+            [*kubectl, *what, f"--namespace={ref.namespace}"], env=environment, capture_output=True, text=True
+        )
+        assert result.returncode
+        assert "cannot finish deleting itself" in result.stderr
+
+
+def test_destroy_is_refused_while_it_is_protected(stack):
+    before = len(stack.resources())
+    with pytest.raises(Failure, match="protected"):
+        stack.destroy()
+    assert len(stack.resources()) == before
+
+
+def test_providers_and_kubernetes_are_upgraded_without_a_temporary_cluster(stack):
+    stack.set("kubernetesVersion", KUBERNETES)
+    stack.set("deletionProtection", False)
+    if RKE2_PROVIDER:
+        stack.set("providers.rke2.version", RKE2_PROVIDER)
+    stack.up()
+    api, _, ref = the_cluster(stack)
+    require_settled(api, ref)
+    assert {each["spec"]["version"] for each in api.list(kinds.MACHINE)} == {KUBERNETES}
+    if RKE2_PROVIDER:
+        rke2 = [each for each in api.list(kinds.CAPI_PROVIDER) if each["spec"].get("name") == "rke2"]
+        assert [each["status"]["installedVersion"] for each in rke2] == [RKE2_PROVIDER] * 2
+    if stack.sandbox:
+        assert not named(stack.sandbox, "kind-")
+        assert stack.watcher.unpaused()[1:] == [{"capi"}]
+    if stack.sandbox and isinstance(stack, Cli):
+        outputs = stack.outputs()
+        token = yaml.safe_load(outputs["kubeconfig"])["users"][0]["user"]["token"]
+        assert stack.resources()
+        assert not [
+            secret for secret in (CLOUD_SECRET, token, outputs["backupKey"]) if secret in stack.printed
+        ]
+
+
+def test_destroy_moves_back_and_leaves_nothing(stack):
+    api, _, _ = the_cluster(stack)
+    has_hosts = bool(api.list(kinds.HOST))
+    stack.destroy()
+    assert not stack.resources()
+    if not stack.sandbox:
+        return
+    assert not named(stack.sandbox, "kind-") + named(stack.sandbox, "capi-")
+    for desktop in named(stack.sandbox, "desktop"):
+        assert not desktop.api.list(kinds.CLUSTER)
+        assert CLOUD_SECRET not in [secret_text(each, "password") for each in desktop.api.list(SECRET)]
+    temporary = {"desktop" if named(stack.sandbox, "desktop") else "kind"}
+    assert stack.watcher.unpaused() == [temporary, {"capi"}, temporary]
+    assert stack.watcher.ironics() == ([temporary, {"capi"}, temporary] if has_hosts else [])
