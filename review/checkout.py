@@ -18,6 +18,7 @@ from metalfleet.catalog.cache import cache_folder
 from metalfleet.catalog.failure import Failure
 
 _READS = frozenset(("open", "os.listdir", "os.scandir"))
+_REACHES = frozenset(("socket.connect", "socket.getaddrinfo", "subprocess.Popen", "os.system"))
 _fence = threading.local()
 
 
@@ -63,7 +64,8 @@ def export(repository: Path, revision: str | None, target: Path) -> None:
 def confined(folder: Path) -> Iterator[None]:
     """Meanwhile this thread can open only what is in `folder`, besides installed code and public downloads.
 
-    Any setting of any component may name a file, and a message about that file may quote it.
+    Any setting of any component may name a file, and a message about that file may quote it. Nor can the
+    thread connect or start a program, which a kubeconfig can ask for.
     """
     _fence.allowed = (folder.resolve(), *_installed())
     try:
@@ -82,6 +84,8 @@ def _installed() -> list[Path]:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _REACHES and getattr(_fence, "allowed", None):
+        raise PermissionError(errno.EPERM, "a review of revisions runs no program and uses no network")
     if event not in _READS or not getattr(_fence, "allowed", None) or isinstance(arguments[0], int):
         return
     if sys._getframe(1).f_globals.get("__name__") in ("importlib._bootstrap_external", "tokenize"):

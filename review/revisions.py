@@ -16,6 +16,7 @@ from pydantic import SecretStr
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Sealed, leaves
 from metalfleet.kube.dynamic import Inputs
+from metalfleet.kube.object_set import ObjectSetProvider
 from metalfleet.kube.oversight import Located
 from metalfleet.review.changes import changes_in, counted, differences
 from metalfleet.review.checkout import confined, export, repository_of
@@ -65,13 +66,9 @@ def compare(file: Path, base: str, head: str | None = None) -> Review:
             notes.append(
                 "The stack file is gone. That alone removes nothing: this shows what `destroy` would do."
             )
-    review = _compared(before, after, stack_name(file))
+        with confined(new):
+            review = _compared(before, after, stack_name(file))
     return replace(review, base=base, unknown=(*notes, *review.unknown))
-
-
-def compare_environments(old: Environment, new: Environment, stack: str) -> Review:
-    """The same for two environments that are at hand."""
-    return _compared(_declare(_aliased(old, new)), _declare(new), stack)
 
 
 def stack_name(file: Path) -> str:
@@ -130,8 +127,10 @@ def _compared(before: _Side, after: _Side, stack: str) -> Review:
             news = {key: value for key, value in news.items() if key not in new.ignore_changes}
             news |= {key: olds[key] for key in new.ignore_changes if key in olds}
         if provider := provider_of(new or before.resources[urn]):
-            olds = olds and provider.prepare({}, olds, None)
-            news = news and provider.prepare(olds, news, None)
+            if isinstance(provider, ObjectSetProvider):
+                # A set notes whose secrets change. Other providers prepare by asking the cluster.
+                olds = olds and provider.prepare({}, olds, None)
+                news = news and provider.prepare(olds, news, None)
             if news:
                 found += [(each, news.get("cluster")) for each in provider.consequences(olds, news)]
         differs = frozenset(key for key in {*olds, *news} if olds.get(key) != news.get(key))
