@@ -70,8 +70,9 @@ class OcmFleetEntry(OcmFleetArgs, Entry):
     def _kubeconfig_problems(self, environment: "Environment") -> Iterator[Problem]:
         servers = self.roster.servers()
         for spoke in self.roster.spokes:
-            if spoke.cluster in environment.clusters and (source := _at_hand(environment, spoke.cluster)):
-                context = spoke.context or environment.clusters[spoke.cluster].context
+            name = spoke.cluster or ""
+            if name in environment.clusters and (source := _at_hand(environment, name)):
+                context = spoke.context or environment.clusters[name].context
                 try:
                     upload = Kubeconfig.load(source).upload(context, spoke.server, self.kubernetes_provider)
                 except Failure as failure:

@@ -124,7 +124,7 @@ class OcmFleet(pulumi.ComponentResource):
             after=after,
             rules=HubRules,
             settings={
-                **args.hub.plain("protect", "moved_from"),
+                **args.hub.plain("protect", "moved_from", "remove_add_ons"),
                 "addonMode": args.has_agents,
                 "bundle": args.bundle,
                 "enabledAddOns": sorted(enabled),

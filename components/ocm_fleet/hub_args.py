@@ -104,6 +104,8 @@ class HubArgs(Model):
     use_bootstrap_token: bool = False
     registration_auth: RegistrationAuth = RegistrationAuth()
     hub_add_ons: list[HubAddOn] = []  # noqa: RUF012
+    remove_add_ons: list[str] = []  # noqa: RUF012
+    """Hub add-ons that may be uninstalled, with what they manage, once they are out of `hubAddOns`."""
     add_on_configs: list[AddOnConfig] = []  # noqa: RUF012
     other_add_ons: list[DnsName] = []  # noqa: RUF012
     """ClusterManagementAddOns that were installed another way, and that spokes may enable."""

@@ -80,8 +80,8 @@ class HubRules(FleetRules):
             if versions.new is None:
                 yield from self._removal(versions)
                 continue
-            for path, was in self.frozen_changes(versions):
-                yield refusal(f"hub {path}", f"cannot change once the hub exists; put it back to {was}")
+            for path, way_out in self.frozen_changes(versions):
+                yield refusal(f"hub {path}", f"cannot change once the hub exists; {way_out}")
             current = versions.live if self.online else versions.old
             yield from self._upgrade(current, versions.new)
             if current:
@@ -138,6 +138,8 @@ class HubRules(FleetRules):
             yield from dropped_by_adoption(_HUB, gone | dropped)
             return
         for name in sorted(gone):
+            if name not in self.settings["removeAddOns"]:
+                yield refusal(name, "would be uninstalled; put it back, or name it in `hub.removeAddOns`")
             yield Consequence(Level.DESTRUCTIVE, "is uninstalled from the hub, with what it manages", name)
         latest_before, latest = ({name: each for each, name in side.items()} for side in (before, now))
         for name in (name for name in latest if latest_before.get(name, latest[name]) != latest[name]):

@@ -49,14 +49,19 @@ class Kubeconfig:
                 raise Failure(f"{file} is over {_MAX_FILE >> 20} MiB, so it is no kubeconfig; move it away")
             source = str(file)
         loaded = cls(*kubeconfigs.read(source))
+        if not loaded.text.strip():
+            raise Failure("the kubeconfig is empty; save it again")
         try:
             _refuse_tangles(loaded.text)
             for part in ("contexts", "clusters", "users"):
                 names = loaded.names(part)
                 for index, _ in repeats(names):
                     raise Failure(f"the kubeconfig has two {part} named {names[index]}; rename one")
+        except (yaml.scanner.ScannerError, yaml.parser.ParserError) as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise Failure(f"the kubeconfig is malformed at line {line}: {error.problem}") from None
         except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-            # The parser's own message would quote the text, credentials included.
+            # The parser's full message would quote the text, credentials included.
             raise Failure(_MALFORMED) from None
         if not loaded.names("contexts"):
             raise Failure("the kubeconfig has no context; add one with `kubectl config set-context`")

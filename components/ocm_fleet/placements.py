@@ -109,5 +109,5 @@ class LabelRules(Rules):
     def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
             old, new, _ = (dig(each, "metadata", "labels") for each in change.of(MANAGED_CLUSTER))
-            if old and new and old != new:
-                yield Consequence(Level.DISRUPTIVE, f"is relabelled; {_MOVES}", change.key)
+            if old and old != new and after >= 0:
+                yield Consequence(Level.DISRUPTIVE, f"its labels change or go; {_MOVES}", change.key)

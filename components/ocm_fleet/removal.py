@@ -49,7 +49,8 @@ def blockers(api: "Api", spokes: Sequence[Object], forced: Collection[str]) -> l
         if name in forced or not cluster_name(spoke):
             return None
         available = condition(api.get(MANAGED_CLUSTER.ref(cluster_name(spoke))), AVAILABLE)
-        if available.get("status", "True") != "True":
+        unjoining = dig(spoke, "metadata", "deletionTimestamp")
+        if available.get("status", "True") != "True" and not unjoining:
             return refusal(
                 name, "is offline, so it cannot unjoin; bring it back, or name it in `forceRemove`"
             )

@@ -24,13 +24,14 @@ class FleetRules(Rules):
     """The dotted paths in `spec` that may change after creation."""
 
     def frozen_changes(self, versions: Versions) -> Iterator[tuple[str, str]]:
-        """Each field that would change and may not, with a few words on its present value."""
+        """Each field that would change and may not, with the way out."""
         old, new, live = (self._frozen(each) for each in versions)
         current = live if self.online else old
         for path in sorted({*old, *new}) if current else ():
             was = current.get(path)
             if _comparable(path, was) != _comparable(path, new.get(path)):
-                yield path, "unset" if was is None else "its value" if "\n" in str(was) else str(was)
+                shown = "" if "\n" in str(was) else f" to {was}"
+                yield path, "take it out again" if was is None else f"put it back{shown}"
 
     def _frozen(self, obj: Object | None) -> dict[str, Any]:
         fields = ((join_path(path), value) for path, value in leaves(dig(obj, "spec", default={})))

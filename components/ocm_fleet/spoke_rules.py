@@ -106,14 +106,14 @@ class SpokeRules(FleetRules):
         if len(namespaces) > 1:
             yield refusal(name, f"cannot move to another namespace; put it back, or {_REJOIN}")
             return
-        for path, was in self.frozen_changes(versions):
-            yield refusal(name, f"{path} cannot change after the join; put it back to {was}, or {_REJOIN}")
+        for path, way_out in self.frozen_changes(versions):
+            yield refusal(name, f"{path} cannot change after the join; {way_out}, or {_REJOIN}")
         gone = names_in(live or old, "addOns", "configName") - names_in(new, "addOns", "configName")
         if not old:
             yield from dropped_by_adoption(name, gone)
             return
         for add_on in sorted(gone):
-            yield Consequence(Level.DESTRUCTIVE, f"loses add-on {add_on}, with what that installed", name)
+            yield Consequence(Level.DISRUPTIVE, f"loses add-on {add_on}, whose agent is uninstalled", name)
         if "spec" in old and dig(old, "spec", "klusterlet", "values") != dig(
             new, "spec", "klusterlet", "values"
         ):

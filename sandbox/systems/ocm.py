@@ -173,6 +173,8 @@ def _unjoin(sim: Simulator, spoke: Object) -> None:
             _report(sim, spoke, "Deleting", {"CleanupFailed": failure})
             raise Pending(failure)
     if name:
+        for add_on in sim.api.list(kinds.CLUSTER_ADD_ON, name):
+            sim.api.delete(Ref.of(add_on))
         sim.api.delete(MANAGED_CLUSTER.ref(name))
         sim.api.delete(NAMESPACE.ref(name))
     sim.cluster.record(f"Spoke/{spoke['metadata']['name']}", "forced" if forced else "unjoined")

@@ -1,0 +1,128 @@
+"""What each edit is said to do, with no cluster to ask."""
+
+from functools import cache
+
+import pulumi
+import pytest
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components import OcmFleet, OcmFleetArgs
+from metalfleet.kube import Cluster
+from metalfleet.kube.consequence import Level
+from metalfleet.kube.guard import GuardProvider
+from metalfleet.kube.object_set import ObjectSetProvider
+from metalfleet.stacks.rehearsal import rehearse
+from metalfleet.stacks.rendering import declared_by
+from support.ocm_fleet import BEFORE, EDITS, HUB_URL, PEM, add_on, edited, fleet, kubeconfig, spoke
+from support.settings import environment
+
+PROVIDERS = {"ObjectSet": ObjectSetProvider(), "Guard": GuardProvider()}
+A, B, C = BEFORE["ocmFleet"]["spokes"]
+
+
+def inputs(config):
+    return {
+        (kind, each.name): each.inputs
+        for each in declared_by(environment(config))
+        if (kind := each.type.rpartition(":")[2]) in PROVIDERS
+    }
+
+
+@cache
+def applied():
+    return inputs(BEFORE)
+
+
+def consequences(after, before=None):
+    old, new = inputs(before) if before else applied(), inputs(after)
+    return [each for key in old for each in PROVIDERS[key[0]].consequences(old[key], new.get(key, {}), None)]
+
+
+def refusals(after, before=None):
+    found = consequences(after, before)
+    return "\n".join(f"{each.subject}: {each.effect}" for each in found if each.level is Level.REFUSED)
+
+
+@pytest.mark.parametrize(
+    ("after", "level", "phrase"), [row[2:] for row in EDITS], ids=[row[0] for row in EDITS]
+)
+def test_a_disruptive_edit_is_allowed_and_named(after, level, phrase):
+    found = consequences(after)
+    assert any(each.level is level and phrase in each.effect for each in found), found
+    assert max(each.level for each in found) < Level.REFUSED
+
+
+def test_adding_a_spoke_disturbs_nothing():
+    assert consequences(edited(spokes=[A, B, C, spoke("d", labels={"a": "b"})])) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "phrase"),
+    [
+        ({"bundleVersion": "v1.2.0"}, "is a downgrade from v1.2.1"),
+        ({"bundleVersion": None}, "v1.2.1 is installed, but the default is now"),
+        ({"hub": {"hubAddOns": []}}, "argocd: would be uninstalled"),
+        ({"addonMode": False}, "addonMode: cannot change"),
+        ({"hub": {"name": "other"}}, "hub.name: cannot change"),
+        ({"hub": {"resources": {"bestEffort": True}}}, "clusterManager.resources.qosClass: cannot change"),
+        (
+            {"hub": {"registrationAuth": {"driver": "grpc", "grpc": {"server": "a"}}}},
+            "registrationAuth.driver: cannot change once the hub exists; put it back to csr",
+        ),
+        ({"hub": {"addOnConfigs": [add_on("v1", "kind: Pod\n")]}}, "upstream ignores edited manifests"),
+        ({"hub": {"addOnConfigs": [add_on("v2")]}}, "probe-v1: still runs on"),
+        (
+            {"spokeDefaults": {"klusterlet": {"featureGates": {"MultipleHubs": True}}}},
+            "a: klusterlet.featureGates cannot change after the join; take it out again",
+        ),
+        ({"spokeDefaults": {"proxyUrl": "http://proxy.example.com"}}, "proxyUrl cannot change"),
+        ({"spokeDefaults": {"adopt": True, "namespace": "shared"}}, "cannot move to another namespace"),
+    ],
+)
+def test_a_frozen_field_or_a_downgrade_is_refused(settings, phrase):
+    assert phrase in refusals(edited(**settings))
+
+
+def test_a_new_hub_certificate_or_address_does_not_take_clusters_offline_unasked():
+    assert "hub ca: cannot change" in refusals(edited(hub={"ca": PEM}))
+    assert f"would go on dialling {HUB_URL}" in refusals(edited(hub={"apiServer": "https://192.0.2.1"}))
+
+
+def test_a_rejoin_under_a_new_name_must_wait_for_the_removal():
+    assert "d: has the API server of Spoke ocm-spoke-b/b" in refusals(
+        edited(spokes=[A, B | {"name": "d"}, C])
+    )
+
+
+def test_the_hub_is_protected_by_default():
+    assert "set `hub.protect: false`" in refusals({}, fleet(spoke("a")))
+
+
+def with_a_made_cluster(text):
+    def program():
+        made = Cluster("guest", kubeconfig=pulumi.Output.from_input(text))
+        args = OcmFleetArgs.model_validate(
+            {"hub": {"apiServer": HUB_URL}, "spokes": [spoke("a"), {"name": "guest", "cluster": "guest"}]}
+        )
+        OcmFleet("fleet", args, cluster=Cluster("hub", kubeconfig="absent"), spoke_clusters={"guest": made})
+
+    return {(each.type.rpartition(":")[2], each.name): each for each in rehearse(program)}
+
+
+@pytest.mark.parametrize("text", [pulumi.output.UNKNOWN, kubeconfig("guest")], ids=["unknown", "known"])
+def test_a_spoke_is_removed_before_its_cluster_is_destroyed(text):
+    declared = with_a_made_cluster(text)
+    spokes = declared["ObjectSet", "fleet-spokes"]
+    assert declared["Access", "guest"].urn in spokes.dependencies
+    assert set(spokes.inputs["members"]) == {"a", "guest"}
+    assert "token-of" not in str(spokes.inputs)
+    if isinstance(text, str):
+        assert "token-of-guest" in SecretStr.get_secret_value(spokes.inputs["secrets"])
+
+
+def test_a_made_clusters_kubeconfig_is_checked_once_it_is_known():
+    with pytest.raises(Failure, match="spoke guest: has the same API server as spoke a"):
+        with_a_made_cluster(kubeconfig("a"))
+    with pytest.raises(Failure, match="spoke guest: its server is a loopback"):
+        with_a_made_cluster(kubeconfig("guest", server="https://127.0.0.1"))

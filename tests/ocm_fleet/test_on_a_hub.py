@@ -1,0 +1,249 @@
+"""One hub on a real API server. Each test's first `up` replaces the spokes of the one before."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+from pydantic import SecretStr
+
+from metalfleet.catalog import artifacts
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.ocm_fleet import kinds
+from metalfleet.components.ocm_fleet.kinds import HUB, MANAGED_CLUSTER, MANIFEST_WORK, SPOKE
+from metalfleet.kube.objects import CRD, SECRET, Ref, dig, is_true, label, merge, secret_text
+from metalfleet.kube.polling import Pending, until
+from metalfleet.sandbox import bundle
+from metalfleet.sandbox.simulator import Simulator, status_condition
+from metalfleet.sandbox.system import Served
+from support.direct import DirectStack
+from support.ocm_fleet import PEM, add_on, fleet, kubeconfig, spoke
+from support.settings import on
+
+CONFIG_MAP = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "default"}}
+
+
+@pytest.fixture(scope="module")
+def hub(sandbox, cluster):
+    stack, base = DirectStack(sandbox), {"timeoutSeconds": 120, "hub": {"protect": False}}
+
+    def config(*spokes, **settings):
+        return {**on(sandbox, mgmt=cluster), **fleet(*spokes, **merge(base, settings))}
+
+    stack.up(config())
+    return SimpleNamespace(
+        stack=stack,
+        base=base,
+        config=config,
+        up=lambda *spokes, **settings: stack.up(config(*spokes, **settings)),
+        preview=lambda *spokes, **settings: stack.preview(config(*spokes, **settings)),
+        name=lambda name: stack.outputs["ocm-fleet"]["managedClusters"][name],
+    )
+
+
+def adopted(name, **settings):
+    """In a namespace that exists, which also spares a test the seconds that deleting one takes."""
+    return spoke(name, adopt=True, namespace="default", **settings)
+
+
+def foreign_spoke(api, name, **spec):
+    api.apply(SECRET.new(name, "default", stringData={"kubeconfig": kubeconfig(name)}), manager="someone")
+    spec |= {
+        "hubRef": {"name": "hub", "namespace": "ocm-hub"},
+        "kubeconfig": {"secretReference": {"name": name}},
+    }
+    return api.apply(SPOKE.new(name, "default", spec=spec), manager="someone")
+
+
+def delete(api, ref):
+    def gone():
+        if api.delete(ref):
+            raise Pending("still there")
+
+    until(str(ref), 120, gone)
+
+
+def test_labels_are_patched_on_after_the_join_and_follow_edits(hub, cluster):
+    settings = {
+        "clusterSets": [{"name": "edge"}, {"name": "north", "matchLabels": {"region": "north"}}],
+        "placements": [
+            {"name": "p", "namespace": "apps", "clusterSets": ["edge"], "matchLabels": {"a": "b"}}
+        ],
+        "hubAsSpoke": True,
+    }
+    klusterlet = {"resources": {"limits": {"cpu": "1"}}, "featureGates": {"MultipleHubs": True}}
+    full = {"klusterlet": klusterlet, "proxyUrl": "http://proxy.example.com", "proxyCa": PEM}
+    hub.up(spoke("a", labels={"region": "north", "x": "1"}, clusterSet="edge", **full), **settings)
+    managed = MANAGED_CLUSTER.ref(hub.name("a"))
+    assert managed.name.startswith("a-")
+    assert hub.name("hub-as-spoke").startswith("hub-as-spoke-")
+    assert [label(cluster.api.get(managed), key) for key in ("x", kinds.SET_LABEL)] == ["1", "edge"]
+    login = json.loads(secret_text(cluster.api.get(SECRET.ref("a-kubeconfig", "ocm-spoke-a")), "kubeconfig"))
+    assert login["users"][0]["user"] == {"token": "token-of-a"}
+
+    relabelled = spoke("a", labels={"region": "south"}, **full)
+    assert hub.up(relabelled, **settings) == {"ocm-fleet-labels": "update"}
+    live = cluster.api.get(managed)
+    assert [label(live, key) for key in ("region", "x", f"{kinds.FLEETCONFIG}/spoke-name")] == [
+        "south",
+        None,
+        "a",
+    ]
+    hub.stack.refresh()
+    assert hub.preview(relabelled, **settings) == {}
+    cluster.api.patch(managed, {"metadata": {"labels": {"region": "west"}}})
+    hub.stack.refresh()
+    hub.up(relabelled, **settings)
+    assert label(cluster.api.get(managed), "region") == "south"
+
+    with pytest.raises(Failure, match=r"a: klusterlet\.resources\.limits\.cpu cannot change .* back to 1"):
+        hub.preview(
+            relabelled | {"klusterlet": klusterlet | {"resources": {"limits": {"cpu": "2"}}}}, **settings
+        )
+
+    Simulator(cluster).serve([Served(kinds.WORK_REPLICA_SET, "manifestworkreplicasets")])
+    user = cluster.api.apply(
+        kinds.WORK_REPLICA_SET.new("shop", "apps", spec={"placementRefs": [{"name": "p"}]})
+    )
+    with pytest.raises(Failure, match="still places the workloads of ManifestWorkReplicaSet apps/shop"):
+        hub.preview()
+    cluster.api.delete(Ref.of(user))
+
+
+def test_a_removal_that_would_hang_lists_its_workloads_and_a_dead_spoke_is_forced_out_by_name(hub, cluster):
+    hub.up(spoke("busy"), spoke("dead"))
+    api, busy, dead = cluster.api, hub.name("busy"), hub.name("dead")
+    work = api.apply(MANIFEST_WORK.new("shop", busy, spec={"workload": {"manifests": [CONFIG_MAP]}}))
+    managed = api.get(MANAGED_CLUSTER.ref(dead))
+    Simulator(cluster).set_status(
+        managed, conditions=[status_condition(managed, kinds.AVAILABLE, False, "Gone")]
+    )
+    for attempt in (hub.preview, hub.stack.destroy):
+        with pytest.raises(Failure) as refusal:
+            attempt()
+        assert f"busy: still runs ManifestWork {busy}/shop" in str(refusal.value)
+        assert "dead: is offline" in str(refusal.value)
+    assert not any(dig(each, "metadata", "deletionTimestamp") for each in api.list(SPOKE))
+
+    api.delete(Ref.of(work))
+    theirs = api.apply(SECRET.new("theirs", "ocm-spoke-busy"), manager="someone")
+    hub.up(forceRemove=["dead"])
+    assert (cluster.events("Spoke/busy"), cluster.events("Spoke/dead")) == (["unjoined"], ["forced"])
+    assert [Ref.of(each) for each in api.list(SECRET, "ocm-spoke-busy")] == [Ref.of(theirs)]
+    assert api.get(MANAGED_CLUSTER.ref(dead)) is None
+
+
+def test_a_spoke_that_cannot_reach_the_hub_is_named_with_its_conditions(hub, cluster):
+    spokes = [adopted("fine"), adopted("lost")]
+    cluster.set_fault("Spoke/lost", "no CSR to approve")
+    with pytest.raises(Failure, match="gave up waiting") as failure:
+        hub.up(*spokes, timeoutSeconds=3)
+    assert "lost: Unhealthy: SpokeJoined=False (no CSR to approve)" in str(failure.value)
+    assert "1 Unhealthy" in str(failure.value)
+    assert "kubectl describe klusterlet" in str(failure.value)
+    cluster.set_fault("Spoke/lost", None)
+    hub.up(*spokes)
+    assert is_true(cluster.api.get(SPOKE.ref("lost", "default")), "KlusterletSynced")
+
+
+def test_a_drain_that_does_not_finish_lists_what_is_left_and_can_be_resumed(hub, cluster):
+    hub.up(adopted("slow", cleanupConfig={"forceClusterDrain": True}))
+    name = hub.name("slow")
+    work = cluster.api.apply(MANIFEST_WORK.new("shop", name, spec={"workload": {"manifests": [CONFIG_MAP]}}))
+    with pytest.raises(Failure, match=f"Spoke default/slow: blocked by ManifestWork {name}/shop"):
+        hub.up(timeoutSeconds=3)
+    cluster.api.delete(Ref.of(work))
+    hub.up()
+    assert cluster.api.get(SPOKE.ref("slow", "default")) is None
+
+
+def test_an_add_on_rolls_in_two_steps(hub, cluster):
+    user = adopted("user", addOns=[{"configName": "probe", "deploymentConfig": {"registries": []}}])
+    hub.up(user, hub={"addOnConfigs": [add_on("v1")]})
+    with pytest.raises(Failure, match=f"probe-v1: still runs on {hub.name('user')}"):
+        hub.preview(user, hub={"addOnConfigs": [add_on("v2")]})
+    hub.up(user, hub={"addOnConfigs": [add_on("v1"), add_on("v2")]})
+    configs = cluster.api.get(HUB.ref("hub", "ocm-hub"))["spec"]["addOnConfigs"]
+    assert [(each["version"], each["overwrite"]) for each in configs] == [("v1", False), ("v2", True)]
+
+    def moved():
+        if "probe-v2" not in str(cluster.api.get(kinds.CLUSTER_ADD_ON.ref("probe", hub.name("user")))):
+            raise Pending("not yet")
+
+    until("the roll", 60, moved)
+    hub.up(hub={"addOnConfigs": [add_on("v2")]})
+    names = {each["metadata"]["name"] for each in cluster.api.list(Ref.of(CONFIG_MAP).type, "ocm-hub")}
+    assert names - {"kube-root-ca.crt"} == {"fleet-addon-probe-v2"}
+
+
+def test_an_existing_spoke_is_refused_by_name_until_adopted_and_then_stays(hub, cluster):
+    gates = "MultipleHubs=true,ClusterClaim=true"
+    theirs = foreign_spoke(cluster.api, "old", klusterlet={"featureGates": gates})
+    with pytest.raises(Failure, match=r"Spoke default/old: exists already; .*`namespace: default`"):
+        hub.preview(spoke("old"))
+    with pytest.raises(Failure, match="new: has the API server of Spoke default/old"):
+        hub.preview({"name": "new", "kubeconfig": SecretStr(kubeconfig("old"))})
+    hub.up(adopted("old", klusterlet={"featureGates": {"ClusterClaim": True, "MultipleHubs": True}}))
+    with pytest.raises(Failure, match="Spoke default/old: would be deleted with the Hub"):
+        hub.stack.destroy()
+    hub.up()
+    live = cluster.api.get(Ref.of(theirs))
+    assert (live["metadata"]["uid"], live["spec"]["klusterlet"]["featureGates"]) == (
+        theirs["metadata"]["uid"],
+        gates,
+    )
+    delete(cluster.api, Ref.of(theirs))
+
+
+def test_a_cluster_that_was_joined_by_hand_is_refused_until_adopted_and_then_stays(hub, cluster):
+    cluster.api.apply(MANAGED_CLUSTER.new("manual", spec={"hubAcceptsClient": True}), manager="someone")
+    with pytest.raises(Failure, match="ManagedCluster manual: exists already"):
+        hub.preview(spoke("manual"))
+    hub.up(adopted("manual"))
+    assert hub.name("manual") == "manual"
+    hub.up()
+    assert cluster.api.get(MANAGED_CLUSTER.ref("manual"))
+    delete(cluster.api, SPOKE.ref("manual", "default"))
+
+
+def test_a_second_hub_is_refused_by_name(hub, direct):
+    with pytest.raises(Failure, match="Hub ocm-hub/hub: exists already, and a cluster can have one hub"):
+        direct.preview(hub.config(hub={"name": "second"}, certManager={"existing": True}))
+
+
+def test_only_the_hub_and_spoke_crds_follow_a_chart_upgrade(hub, cluster, sandbox):
+    def deprecated():
+        return [dig(cluster.api.get(ref), "spec", "versions")[0].get("deprecated") for ref in refs]
+
+    refs = [CRD.ref(f"{plural}.{kinds.FLEETCONFIG}") for plural in ("hubs", "spokes")]
+    refs.append(CRD.ref("placements.cluster.open-cluster-management.io"))
+    for ref in refs:
+        [version] = cluster.api.get(ref)["spec"]["versions"]
+        cluster.api.patch(
+            ref, {"spec": {"versions": [version | {"deprecated": True}]}}, manager="older-chart"
+        )
+    bundle.write(sandbox.bundle, artifacts.FLEETCONFIG_CONTROLLER.at("0.3.6"))
+    hub.base["controller"] = {"version": "0.3.6"}
+    hub.up()
+    assert deprecated() == [None, None, True]
+    with pytest.raises(Failure, match="is a downgrade"):
+        hub.preview(controller={"version": "0.3.5"})
+
+
+def test_an_adopted_hub_is_not_upgraded_unasked_and_stays(hub, cluster, direct):
+    hub.up()
+    hub.stack.destroy()
+    assert cluster.events("Hub/hub") == ["cleaned"]
+    direct.up(hub.config(bundleVersion="v1.2.1"))
+    # As if somebody else had made them.
+    disown = {"metadata": {"labels": {"metalfleet.io/owner": None}}}
+    for obj in (*cluster.api.list(HUB), *cluster.api.list(SECRET, labels="owner=helm")):
+        cluster.api.patch(Ref.of(obj), disown)
+    other, reuse = DirectStack(direct.sandbox), {"certManager": {"existing": True}}
+    with pytest.raises(Failure, match=r"Hub ocm-hub/hub: exists already.*`adopt: true`"):
+        other.preview(hub.config(**reuse))
+    with pytest.raises(Failure, match=r"v1\.2\.1 is installed, but the default is now"):
+        other.preview(hub.config(adopt=True, **reuse))
+    other.up(hub.config(adopt=True, bundleVersion="v1.2.1", **reuse))
+    other.destroy()
+    assert dig(cluster.api.get(HUB.ref("hub", "ocm-hub")), "status", "phase") == "Running"
+    assert cluster.events("Hub/hub") == ["cleaned"]
