@@ -6,6 +6,7 @@ other half: one Pulumi secret for the whole resource.
 """
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -60,7 +61,9 @@ def unpack(public: str, hidden: Sequence[Any] | None = None) -> Any:
 def scrub(message: str, hidden: Iterable[Any]) -> str:
     """A message from elsewhere, without any hidden value that it quotes."""
     for value in sorted({each for each in hidden if isinstance(each, str) and each}, key=len, reverse=True):
-        message = message.replace(value, MASK).replace(json.dumps(value)[1:-1], MASK)
+        spellings = f"(?:{re.escape(value)}|{re.escape(json.dumps(value)[1:-1])})"
+        # Masking a short value inside a longer word would garble the message and give the value away.
+        message = re.sub(spellings if len(value) >= 8 else rf"(?<!\w){spellings}(?!\w)", MASK, message)
     return message
 
 

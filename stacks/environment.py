@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from pydantic import SecretStr, ValidationError, field_validator
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import Name, Secret
+from metalfleet.components.common.fields import OPAQUE, Name, Secret
 from metalfleet.components.common.model import Model, Problem, nearest, problems_in, repeats
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.entry import ENTRIES, Entry
@@ -92,11 +92,14 @@ class Environment:
         problems = list(_unknown_keys(config))
 
         def parse(model: type[M], data: Any, key: str, path: str) -> M | None:
+            before = OPAQUE.set(key in opaque)
             try:
-                return model.model_validate(data, context={"base": base, "opaque": key in opaque})
+                return model.model_validate(data, context={"base": base})
             except ValidationError as error:
                 problems.extend(problem.under(path) for problem in problems_in(error))
                 return None
+            finally:
+                OPAQUE.reset(before)
 
         shared = {name: config[PREFIX + name] for name in _common_keys() if PREFIX + name in config}
         commons = parse(Commons, shared, "", "")

@@ -44,7 +44,7 @@ def configured(project: Path) -> Environment:
     opaque = []
     for key in secret_keys:
         written = document.get("config", {}).get(key)
-        if "environment" in document or not _has_secret_leaves(written):
+        if "environment" in document or not _tells_the_places(written, config[key]):
             opaque.append(key)
         config[key] = _with_secrets(config[key], written)
     return Environment.from_config(config, project, opaque)
@@ -54,8 +54,12 @@ def _decode(value: str) -> Any:
     return json.loads(value) if value.startswith(("{", "[")) else value
 
 
-def _has_secret_leaves(written: Any) -> bool:
-    return any(path and isinstance(value, Sealed) for path, value in leaves(written))
+def _tells_the_places(written: Any, value: Any) -> bool:
+    """Whether the stack file is where this value came from, and marks the secrets inside it."""
+    in_file, given = dict(leaves(written)), dict(leaves(value))
+    sealed = {path for path, leaf in in_file.items() if isinstance(leaf, Sealed)}
+    same = all(path in sealed or in_file.get(path) == leaf for path, leaf in given.items())
+    return same and any(sealed)
 
 
 def _with_secrets(value: Any, written: Any) -> Any:

@@ -9,7 +9,8 @@ from metalfleet.components.bare_metal.host_changes import fleet_consequences
 from metalfleet.components.bare_metal.host_marks import consumer, is_detached, phase, spec
 from metalfleet.components.bare_metal.kinds import HOST
 from metalfleet.kube.consequence import Consequence
-from metalfleet.kube.objects import Object, Ref, annotation, dig, present
+from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig, present, secret_text
+from metalfleet.kube.packing import scrub
 from metalfleet.kube.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.rules import Apply, Change, Rules, State
 
@@ -134,9 +135,11 @@ class HostRules(Rules):
         if is_detached(live) or int(tried) < self._logins.get(live["metadata"]["name"], 0):
             return State("registering")
         if error := status.get("errorType"):
-            return State(
-                error, failed=True, message=f"{status.get('errorMessage')} (try {status.get('errorCount')})"
+            login = self.api.get(
+                SECRET.ref(spec(live, "bmc", "credentialsName"), live["metadata"]["namespace"])
             )
+            cause = scrub(status.get("errorMessage", ""), [secret_text(login, "password")])
+            return State(error, failed=True, message=f"{cause} (try {status.get('errorCount')})")
         if consumer(live):
             return State("claimed", done=True)
         if annotation(live, marks.INSPECT) == "":

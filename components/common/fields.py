@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -12,7 +13,6 @@ from pydantic import (
     BeforeValidator,
     PlainValidator,
     SecretStr,
-    ValidationInfo,
     WithJsonSchema,
 )
 
@@ -147,7 +147,11 @@ def _all_secret(value: Any) -> Any:
     return SecretStr(value) if isinstance(value, str) else value
 
 
-def _values(values: Any, info: ValidationInfo) -> Any:
+OPAQUE = ContextVar("opaque", default=False)
+"""True while settings are validated that hold a secret at an unknown place: any free-form text may be it."""
+
+
+def _values(values: Any) -> Any:
     problems = [
         Problem(join_path(path), f"YAML read this as the number {value}; put it in quotes")
         for path, value in leaves(values)
@@ -156,8 +160,7 @@ def _values(values: Any, info: ValidationInfo) -> Any:
     ]
     if problems:
         raise invalid(problems)
-    # Pulumi may say that a key holds a secret and not where. Any free-form text could then be it.
-    return _all_secret(values) if (info.context or {}).get("opaque") else values
+    return _all_secret(values) if OPAQUE.get() else values
 
 
 Values = Annotated[dict[str, Any], BeforeValidator(_values)]

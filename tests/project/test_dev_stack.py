@@ -30,7 +30,8 @@ def config():
         "certManager": {"values": {"podLabels": {"team": SecretStr(IN_VALUES)}}},
         "ironic": {"spec": {"deployRamdisk": {"sshKey": SecretStr(IN_VALUES)}}},
     }
-    return merge({key.partition(":")[2]: value for key, value in written.items()}, {"bareMetal": secrets})
+    config = {key: written[f"metalfleet:{key}"] for key in ("bundle", "clusters", "bareMetal")}
+    return merge(config, {"bareMetal": secrets})
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +53,9 @@ def assert_no_secret_in(*texts):
 def test_a_host_that_fails_to_register_ends_the_first_run_with_its_name_and_the_message(project, cluster):
     preview = project.preview(None, "--diff")
     assert re.search("disruptive: rack1-n01, .*rack1-n11: is rebooted into the agent", preview)
-    cluster.set_fault("BareMetalHost/rack1-n07", "Redfish connection failed: no route to host")
+    cluster.set_fault("BareMetalHost/rack1-n07", f"cannot log in as metal:{PASSWORD}")
     output = project.up(fails=True)
-    assert "rack1-n07: registration error: Redfish connection failed: no route to host" in output
+    assert "rack1-n07: registration error: cannot log in as metal:[secret]" in output
     assert "Traceback" not in output
     assert_no_secret_in(preview, output)
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from metalfleet.cli.main import main
 from metalfleet.stacks import stack_file
+from metalfleet.stacks.reference import reference
 from metalfleet.stacks.schema import schema
 from support.settings import ROOT
 
@@ -63,6 +64,11 @@ def test_configuration_shown_in_the_docs_passes_check(block, run, tmp_path):
         (tmp_path / entry.name).symlink_to(entry)
     status, output = run("check", block)
     assert status == 0, output
+
+
+def test_the_reference_is_the_one_that_the_models_give():
+    written = (ROOT / "docs/reference.md").read_text()
+    assert written == reference() + "\n", "run `metalfleet schema --markdown > docs/reference.md`"
 
 
 def test_the_schema_describes_keys_and_refuses_unknown_ones(validator):
