@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import SecretStr
 
@@ -18,11 +17,13 @@ from metalfleet.components.common.fields import Sealed, leaves
 from metalfleet.kube.dynamic import Inputs
 from metalfleet.kube.object_set import ObjectSetProvider
 from metalfleet.kube.oversight import Located
-from metalfleet.review.changes import changes_in, counted, differences
+from metalfleet.review.changes import changes_in, counted
 from metalfleet.review.checkout import confined, export, repository_of
 from metalfleet.review.graph import mermaid
-from metalfleet.review.model import Change, Review, in_order
+from metalfleet.review.model import Review, in_order
 from metalfleet.review.steps import Step, provider_of, unchecked
+from metalfleet.review.written import Written, unseen_edits, written
+from metalfleet.stacks import stack_file
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rehearsal import Declared, rehearse
 from metalfleet.stacks.site import Site
@@ -42,6 +43,7 @@ class _Side:
     resources: dict[str, Declared] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     """The manifests that were not at hand."""
+    written: Written = field(default_factory=dict)
 
 
 def compare(file: Path, base: str, head: str | None = None) -> Review:
@@ -84,7 +86,9 @@ def _load(root: Path, relative: Path, successor: Environment | None) -> _Side:
             bundle = environment.bundle and Path(os.path.realpath(environment.base / environment.bundle))
             if bundle and not bundle.is_relative_to(root):
                 environment = replace(environment, bundle="a bundle outside the repository")
-            return _declare(_aliased(environment, successor) if successor else environment)
+            environment = _aliased(environment, successor) if successor else environment
+            config = stack_file.read(root / relative)["config"]
+            return replace(_declare(environment), written=written(environment, config))
     except (Failure, PermissionError) as failure:
         raise Failure(str(failure).replace(f"{root}{os.sep}", "")) from None
 
@@ -136,7 +140,10 @@ def _compared(before: _Side, after: _Side, stack: str) -> Review:
         differs = frozenset(key for key in {*olds, *news} if olds.get(key) != news.get(key))
         steps.append(Step(old and replace(old, inputs=olds), new and replace(new, inputs=news), differs))
     found += unchecked(steps, lambda inputs: None)
-    changes = [*changes_in(steps), *_settings(before, after)]
+    changes = [
+        *changes_in(steps),
+        *unseen_edits(before.written, after.written, manifests_missing=bool(after.missing)),
+    ]
     changes.sort(key=lambda change: change[:4])
     return Review(
         stack,
@@ -148,26 +155,13 @@ def _compared(before: _Side, after: _Side, stack: str) -> Review:
     )
 
 
-def _settings(before: _Side, after: _Side) -> Iterator[Change]:
-    """An edit to a manifest that is not at hand changes no resource here, so the settings have to show it."""
-    olds = {entry.name: entry for entry in before.environment.components}
-    for entry in after.environment.components if after.missing else ():
-        if entry.name in olds and (
-            fields := differences(*(_single(each.plain()) for each in (olds[entry.name], entry)))
-        ):
-            yield Change(entry.name, "Stack file", entry.key, "change", tuple(fields))
-
-
-def _single(settings: dict[str, Any]) -> dict[str, Any]:
-    """Without the lists of hosts or spokes, whose members have changes of their own."""
-    return {key: value for key, value in settings.items() if not isinstance(value, list | tuple)}
-
-
 def _unknown(before: _Side, after: _Side, steps: Sequence[Step]) -> Iterator[str]:
     yield from _ALWAYS_UNKNOWN
     if missing := sorted({*before.missing, *after.missing}):
         yield f"The objects of {', '.join(missing)}, which were not at hand, and so whether an edit restarts them."
     old, new = (_encrypted(side.environment) for side in (before, after))
+    if new:
+        yield "What follows from the content of an encrypted value, such as the address in a spoke's kubeconfig."
     if old - new and new - old:
         yield "Whether an encrypted value has changed or was only encrypted anew. It counts as changed."
     if any(step.action == "change" and "kubeconfig" in step.differs for step in steps):

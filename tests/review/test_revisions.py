@@ -1,4 +1,6 @@
 import json
+import select
+import socket
 
 import pytest
 from pydantic import SecretStr
@@ -6,9 +8,11 @@ from pydantic import SecretStr
 from metalfleet.catalog.failure import Failure
 from metalfleet.cli.main import main
 from metalfleet.kube.consequence import Level
+from metalfleet.kube.kubeconfig import single
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field
 from metalfleet.review.revisions import compare
+from support import ocm_fleet, rancher_vcluster
 from support.bare_metal import fleet, host
 from support.reviews import assert_found
 
@@ -106,6 +110,27 @@ def test_an_edit_to_a_manifest_that_is_not_at_hand_still_shows(repository):
     assert any("not at hand" in note for note in review.unknown)
 
 
+def test_an_edit_beside_an_encrypted_kubeconfig_shows_and_is_said_to_be_unjudged(repository):
+    spoke = ocm_fleet.spoke("edge")
+    repository.commit(ocm_fleet.fleet(spoke))
+    repository.write(ocm_fleet.fleet(spoke | {"server": "https://192.0.2.7"}))
+    review = compare(repository.file, "HEAD")
+    assert "`spokes[edge]`: `server` unset → `https://192.0.2.7`" in markdown(review)
+    assert any("content of an encrypted value" in note for note in review.unknown)
+
+
+def test_a_password_that_the_stack_file_has_in_clear_is_not_shown(repository):
+    repository.commit(
+        {"bareMetal": fleet(A, hostDefaults={"bmc": {"password": "clear-one"}}), "bundle": "absent"}
+    )
+    repository.write(
+        {"bareMetal": fleet(A, hostDefaults={"bmc": {"password": "clear-two"}}), "bundle": "absent"}
+    )
+    review = compare(repository.file, "HEAD")
+    assert review.changed
+    assert "clear-" not in review.as_json()
+
+
 def test_the_other_revision_is_never_run_and_cannot_hide_a_file(repository, tmp_path):
     base = repository.commit(metal(A))
     (repository.folder / "__main__.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
@@ -145,6 +170,38 @@ def test_a_revision_cannot_have_a_file_outside_the_repository_read(repository, t
         compare(repository.file, base, repository.commit() if committed else None)
     assert PRIVATE not in str(failure.value)
     assert PRIVATE in outside.read_text()
+
+
+def test_a_revision_cannot_have_a_folder_outside_the_repository_listed(repository, tmp_path):
+    (tmp_path / "spokes").mkdir()
+    (tmp_path / "spokes" / f"{PRIVATE}.kubeconfig").touch()
+    repository.commit(
+        {
+            "ocmFleet": {
+                "hub": {"apiServer": "https://hub.example.com"},
+                "spokesFrom": str(tmp_path / "spokes"),
+            }
+        }
+    )
+    with pytest.raises(Failure, match="outside the repository") as failure:
+        compare(repository.file, "HEAD")
+    assert PRIVATE not in str(failure.value)
+
+
+def test_no_cluster_is_asked_and_no_login_program_is_run(repository, tmp_path):
+    login = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "touch",
+        "args": [str(tmp_path / "ran")],
+    }
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        text = json.dumps(single({"server": f"https://127.0.0.1:{server.getsockname()[1]}"}, {"exec": login}))
+        repository.commit(
+            {"clusters": {"mgmt": {"kubeconfig": text}}, "rancherVcluster": rancher_vcluster.settings()}
+        )
+        assert not compare(repository.file, "HEAD").changed
+        assert select.select([server], [], [], 0)[0] == []
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("revision", ["no-such-branch", "--output=x"])
