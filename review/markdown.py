@@ -128,7 +128,8 @@ def _changes(changes: Sequence[Change]) -> Iterator[str]:
             of_kind = list(found)
             for action, done in _DONE.items():
                 if names := [each.name for each in of_kind if each.action == action and not each.fields]:
-                    yield f"- {prose(kind)} {_named(names)}: {done}"
+                    # Removal leaves some things in place. The consequences say what really goes.
+                    yield f"- {prose(kind)} {_named(names)}: {done}{' from the stack' * (action == 'remove')}"
             yield from _edits(kind, of_kind)
 
 
