@@ -90,7 +90,9 @@ def handle_setting(sim: Simulator, setting: Object) -> None:
 
 def _register(sim: Simulator, value: str) -> str | None:
     """Why it failed, if it did."""
-    form = json.loads(value) if value.startswith("{") else {"url": value, "insecureSkipTLSVerify": True}
+    form: Object = (
+        json.loads(value) if value.startswith("{") else {"url": value, "insecureSkipTLSVerify": True}
+    )
     url, verified = form["url"], not form.get("insecureSkipTLSVerify")
     if not url:
         sim.api.delete(agent.AGENT)

@@ -24,7 +24,18 @@ from metalfleet.components.common.rancher.kinds import (
     PROVISIONING_CLUSTER,
     SYSTEM_NAMESPACE,
 )
-from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Object, Ref, annotation, dig, secret_text
+from metalfleet.components.common.rancher.server_values import CERTIFICATE
+from metalfleet.kube.objects import (
+    CLUSTER_ROLE_BINDING,
+    DEPLOYMENT,
+    NAMESPACE,
+    SECRET,
+    Object,
+    Ref,
+    annotation,
+    dig,
+    secret_text,
+)
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.upgrades import numbers
 from metalfleet.sandbox.control_plane import ControlPlane
@@ -93,6 +104,10 @@ def manifest(sim: Simulator, path: str) -> list[Object] | None:
     variables = [{"name": "CATTLE_SERVER", "value": url}, {"name": "CATTLE_CREDENTIAL_NAME", "value": name}]
     return [
         NAMESPACE.new(SYSTEM_NAMESPACE),
+        # Upstream gives it a namespace although its kind has none.
+        CLUSTER_ROLE_BINDING.new(
+            "cattle-admin-binding", SYSTEM_NAMESPACE, roleRef={"kind": "ClusterRole", "name": "cattle-admin"}
+        ),
         SECRET.new(name, SYSTEM_NAMESPACE, stringData={"url": url, "token": token, "namespace": id_}),
         deployment(agent.AGENT.name, SYSTEM_NAMESPACE, "rancher/rancher-agent", env=variables),
     ]
@@ -152,7 +167,7 @@ class _Endpoint(ThreadingHTTPServer):
 
     def _context(self) -> ssl.SSLContext:
         context, api = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.sim.api
-        given = api.get(SECRET.ref("tls-rancher-ingress", SYSTEM_NAMESPACE))
+        given = api.get(SECRET.ref(CERTIFICATE, SYSTEM_NAMESPACE))
         certificate, key = (
             secret_text(given or api.get(OWN_CA), part) or "" for part in ("tls.crt", "tls.key")
         )

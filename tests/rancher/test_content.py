@@ -155,13 +155,11 @@ def test_a_provider_that_is_turned_off_by_hand_does_lose_its_users(home):
     eventually(lambda: not home.api.get(kinds.USER.ref("u-doomed")))
 
 
-def test_switching_providers_never_has_two_on_nor_loses_a_secret(home, direct):
+def test_switching_providers_turns_the_old_one_off(home, direct):
     direct.up(program(home, content={"login": OIDC}))
-    revisions = {}
     direct.up(program(home, content={"login": LDAP}))
-    for config in home.api.list(kinds.AUTH_CONFIG):
-        revisions[config["metadata"]["name"]] = config.get("enabled")
-    assert {name for name, on in revisions.items() if on} == {"local", "openldap"}
+    on = {config["metadata"]["name"] for config in home.api.list(kinds.AUTH_CONFIG) if config.get("enabled")}
+    assert on == {"local", "openldap"}
     ldap = home.api.get(kinds.AUTH_CONFIG.ref("openldap"))
     assert (ldap["port"], ldap["tls"], ldap["userLoginAttribute"]) == (636, True, "uid")
     assert home.api.get(SECRET.ref(ldap["serviceAccountPassword"].split(":")[1], kinds.GLOBAL_DATA))
@@ -171,7 +169,12 @@ def test_switching_providers_never_has_two_on_nor_loses_a_secret(home, direct):
 def test_an_estate_that_exists_is_refused_by_name_and_stays_once_adopted(home, direct):
     estate = [
         kinds.USER.new("u-dave", username="dave"),
-        kinds.PROJECT.new("p-old", "local", spec={"clusterName": "local", "displayName": "Old"}),
+        kinds.PROJECT.new(
+            "p-old",
+            "local",
+            spec={"clusterName": "local", "displayName": "Old"},
+            status={"backingNamespace": "p-old"},
+        ),
         kinds.ROLE_TEMPLATE.new("helper", context="project"),
         kinds.GIT_REPO.new("infra", "fleet-default", spec={"repo": "https://example.com/infra"}),
         kinds.CLUSTER_BINDING.new(
@@ -182,6 +185,7 @@ def test_an_estate_that_exists_is_refused_by_name_and_stays_once_adopted(home, d
     uids = [home.api.apply(obj, manager="somebody")["metadata"]["uid"] for obj in estate]
     home.api.patch(kinds.AUTH_CONFIG.ref("github"), {"enabled": True}, manager="somebody")
     home.api.patch(kinds.SETTING.ref("ui-pl"), {"value": "theirs"}, manager="somebody")
+    home.api.patch(kinds.FEATURE.ref("harvester"), {"spec": {"value": False}}, manager="somebody")
     role = {"name": "helper", "context": "project", "inherits": ["read-only"]}
     repo = {"name": "infra", "repo": "https://example.com/infra", "selector": {}}
     for content, reason in [
@@ -192,6 +196,8 @@ def test_an_estate_that_exists_is_refused_by_name_and_stays_once_adopted(home, d
         ({"users": [{"username": "erin", "id": "u-erin"}]}, "user erin: Rancher has no such user"),
         ({"projects": [{"name": "Old"}]}, "project local/Old: exists already; set `id: p-old`"),
         ({"projects": [{"name": "New", "namespaces": ["legacy"]}]}, "namespace local/legacy: exists already"),
+        ({"projects": [{"name": "Old", "id": "p-old"}]}, "set `backingNamespace: p-old`"),
+        ({"features": {"harvester": True}}, "feature harvester: was set the other way"),
         ({"roles": [role]}, "RoleTemplate helper: exists already"),
         ({"gitRepos": [repo]}, "GitRepo fleet-default/infra: exists already"),
         (
@@ -208,7 +214,15 @@ def test_an_estate_that_exists_is_refused_by_name_and_stays_once_adopted(home, d
     adopted = {
         "adopt": True,
         "users": [{"username": "dave", "id": "u-dave"}],
-        "projects": [{"name": "Old", "id": "p-old", "namespaces": ["legacy"]}],
+        "projects": [
+            {
+                "name": "Old",
+                "id": "p-old",
+                "backingNamespace": "p-old",
+                "namespaces": ["legacy"],
+                "bindings": [{"role": "helper", "subjects": ["dave"]}],
+            }
+        ],
         "roles": [role],
         "gitRepos": [repo],
         "login": GITHUB,
@@ -281,3 +295,39 @@ def test_a_repository_that_fleet_cannot_fetch_fails_with_its_message(home, direc
     with pytest.raises(Failure, match="repository broken: stalled: authentication required"):
         direct.up(program(home, content={"gitRepos": [repo]}))
     direct.destroy()
+
+
+def test_a_project_is_not_removed_with_its_secrets(home, direct):
+    project = ProjectArgs(name="Keyed")
+    direct.up(program(home, content={"projects": [project]}))
+    labels = {"management.cattle.io/project-scoped-secret": project.object_name}
+    secret = home.api.apply(SECRET.new("shared", project.bindings_namespace("local"), labels=labels))
+    with pytest.raises(Failure, match="would delete its project secrets shared"):
+        direct.destroy()
+    home.api.delete(Ref.of(secret))
+    direct.destroy()
+
+
+def test_roles_are_written_and_deleted_so_that_none_inherits_from_a_missing_one(home, direct, monkeypatch):
+    """As Rancher's webhook demands, which the sandbox does not run."""
+    api = home.api
+    apply, delete = api.apply, api.delete
+
+    def checked_apply(obj, **options):
+        assert all(api.get(kinds.ROLE_TEMPLATE.ref(name)) for name in obj.get("roleTemplateNames", ()))
+        return apply(obj, **options)
+
+    def checked_delete(ref, **options):
+        assert not any(
+            ref.name in role.get("roleTemplateNames", ()) for role in api.list(kinds.ROLE_TEMPLATE)
+        )
+        return delete(ref, **options)
+
+    monkeypatch.setattr(api, "apply", checked_apply)
+    monkeypatch.setattr(api, "delete", checked_delete)
+    chain = [{"name": f"r{n:02}", "context": "project", "inherits": [f"r{n + 1:02}"]} for n in range(12)]
+    last = {"name": "r12", "context": "project", "rules": [{"resources": ["pods"], "verbs": ["get"]}]}
+    direct.up(program(home, content={"roles": [*chain, last]}))
+    assert api.get(kinds.ROLE_TEMPLATE.ref("r12"))["rules"]
+    direct.destroy()
+    assert "r12" not in names(home, kinds.ROLE_TEMPLATE)

@@ -92,6 +92,9 @@ def test_an_import_is_refused_by_name_unless_adopted_and_then_stays(home, edge, 
         direct.preview(
             program(home, content={"imports": [{"cluster": "kept", "id": "c-m-wrong"}]}, kept=edge)
         )
+    with pytest.raises(Failure, match="does not know the cluster as c-m-wrong"):
+        registration.may_register(edge.api, {**params(home, "kept"), "id": "c-m-wrong"})
+    registration.deregister(edge.api, {**params(home, "kept", harvester=False), "id": "c-m-wrong"})
     before = edge.api.get(agent.AGENT)["metadata"]["uid"]
     direct.up(
         program(home, content={"imports": [{"cluster": "kept", "id": kinds.cluster_id("kept")}]}, kept=edge)
@@ -148,6 +151,26 @@ def test_a_harvester_verifies_tls_and_keeps_the_cas_that_it_had(home, hci, direc
     assert record(home, "hci") is None
     assert not dig(hci.api.get(NAMESPACE.ref("tenant")), "metadata", "finalizers")
     assert hci.api.get(kinds.SERVER)
+
+
+def test_a_harvester_gets_its_agent_back_although_it_ignores_the_same_url(home, hci, direct):
+    stack = program(home, content={"imports": [{**HCI, "cluster": "again"}]}, again=hci)
+    direct.up(stack)
+    hci.api.delete(agent.AGENT)
+    direct.up(stack)
+    assert agent.server(hci.api) == home.url
+    direct.destroy()
+
+
+def test_a_harvester_that_would_not_verify_tls_never_downloads(home, hci, direct):
+    default, downloads = hci.api.get(harvester.REGISTRATION)["default"], hci.events("registration")
+    hci.api.patch(harvester.REGISTRATION, {"default": ""})
+    direct.up(program(home, content={"imports": [{**HCI, "cluster": "old"}]}, old=hci))
+    assert is_true(record(home, "old"), "Connected")
+    assert hci.events("registration") == downloads
+    direct.destroy()
+    assert harvester.imported_into(hci.api) is None
+    hci.api.patch(harvester.REGISTRATION, {"default": default})
 
 
 def test_a_failing_registration_is_reported_without_its_token(home, hci, direct):

@@ -7,7 +7,7 @@ import trustme
 
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.rancher import handle, kinds, server_rules
+from metalfleet.components.common.rancher import handle, kinds
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, SECRET, Kind, secret_text
 from metalfleet.kube.polling import Pending
@@ -100,7 +100,28 @@ def test_a_new_hostname_or_ca_is_refused_once_a_cluster_is_registered(cluster, s
         stack.preview(renamed)
     with pytest.raises(Failure, match=r"tls: agents trust only the present CA.* cut off edge"):
         stack.preview(program(cluster, server={**server, "tls": {"source": "external"}}))
+    assert stack.preview(
+        program(cluster, server={**server, "tls": {"source": "external", "allowNewCa": True}})
+    )
     cluster.api.delete(kinds.MANAGEMENT_CLUSTER.ref("c-m-1"))
+
+
+def test_agents_are_not_made_strict_before_they_have_passed_the_check(cluster, server, stack, installed):
+    mode = kinds.SETTING.ref("agent-tls-mode")
+    cluster.api.apply(REGISTERED)
+    cluster.api.patch(mode, {"value": "system-store"})
+    with pytest.raises(Failure, match="the agents of edge would fail strict checks"):
+        stack.preview(program(cluster, server=server))
+    cluster.api.patch(mode, {"value": "strict"})
+    cluster.api.delete(kinds.MANAGEMENT_CLUSTER.ref("c-m-1"))
+
+
+def test_an_upgrade_that_never_started_can_be_reverted(cluster, server, stack, installed):
+    cluster.set_fault("Pod/rancher-", "stall")
+    with pytest.raises(Failure):
+        stack.up(program(cluster, server={**server, "version": "2.15.0", "timeout": 1}))
+    assert stack.preview(program(cluster, server=server))
+    cluster.set_fault("Pod/rancher-", None)
 
 
 def test_an_upgrade_keeps_the_url_and_ca_known(cluster, server, stack, installed):
@@ -145,13 +166,9 @@ def test_a_rancher_that_exists_is_refused_by_name_unless_adopted(cluster, server
         Failure, match="Helm release cattle-system/rancher: exists already; set `adopt: true`"
     ):
         direct.preview(program(cluster, server={**server, "adopt": False}))
+    with pytest.raises(Failure, match=r"would lose the chart values extraEnv\.HTTPS_PROXY"):
+        direct.preview(program(cluster, server={**server, "proxy": None}))
     direct.up(program(cluster, server=server))
     direct.destroy()
     assert cluster.api.get(kinds.SERVER)["metadata"]["uid"] == before
     assert cluster.api.get(SECRET.ref("rancher-environment", "cattle-system"))
-
-
-def test_removing_rancher_is_reported_without_a_cluster():
-    assert [each.level.name for each in server_rules.server_changes({"adopt": False}, None, None)] == [
-        "DISRUPTIVE"
-    ]

@@ -12,7 +12,8 @@ from metalfleet.components.common.rancher.handle import await_rancher
 from metalfleet.components.common.rancher.server import install_rancher
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.objects import NAMESPACE
+from metalfleet.kube.consequence import Level
+from metalfleet.kube.objects import NAMESPACE, merge
 from metalfleet.kube.polling import Pending, until
 from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.systems import rancher as simulated
@@ -81,3 +82,57 @@ def complaints(model, **settings):
     except ValidationError as error:
         return "\n".join(map(str, problems_in(error)))
     return ""
+
+
+def _edits():
+    """The layer has no key of its own, so these go through `rancherVcluster`."""
+    alice, bob = ({"username": name, "password": PASSWORD} for name in ("alice", "bob"))
+    role = {
+        "name": "viewer",
+        "context": "cluster",
+        "rules": [{"resources": ["pods"], "verbs": ["get", "list"]}],
+    }
+    shop = {"name": "Shop", "namespaces": ["shop"], "quota": {"pods": 20}, "namespaceQuota": {"pods": 10}}
+    repo = {"name": "apps", "repo": "https://example.com/apps", "selector": {}, "keepResources": False}
+    content = {
+        "login": {**OIDC, "allowedPrincipalIds": ["genericoidc_group://ops"]},
+        "users": [alice, bob],
+        "roles": [role],
+        "clusterBindings": [{"role": "viewer", "subjects": ["alice"]}],
+        "projects": [shop],
+        "gitRepos": [repo],
+        "imports": [{"cluster": "harvester", "harvester": True}],
+    }
+    base = {**SERVER, "cluster": "mgmt", "content": content}
+
+    def server(**keys):
+        return {"rancherVcluster": merge(base, keys)}
+
+    def edit(**keys):
+        return server(content=keys)
+
+    public = {"source": "letsEncrypt", "email": "a@example.com", "allowNewCa": True}
+    fewer = {**role, "rules": [{"resources": ["pods"], "verbs": ["get"]}]}
+    rows = [
+        ("more replicas", server(replicas=5), Level.DISRUPTIVE, "restarts"),
+        ("a new CA", server(tls=public), Level.DISRUPTIVE, "cut off"),
+        ("a flag that restarts", edit(features={"uiextension": False}), Level.DISRUPTIVE, "restarts every Rancher pod"),
+        ("hash tokens", edit(features={"token-hashing": True}), Level.IRREVERSIBLE, "cannot be turned off"),
+        ("turn login off", edit(login={"enabled": False}), Level.DISRUPTIVE, "nobody can log in through it"),
+        ("remove login", edit(login=None), Level.DISRUPTIVE, "users and bindings are kept"),
+        ("narrow login", edit(login={"allowedPrincipalIds": []}), Level.DISRUPTIVE, "no longer allowed"),
+        ("remove a user", edit(users=[alice]), Level.IRREVERSIBLE, "user bob: is deleted"),
+        ("disable a user", edit(users=[alice, {**bob, "enabled": False}]), Level.DISRUPTIVE, "user bob: is disabled"),
+        ("narrow a role", edit(roles=[fewer]), Level.DISRUPTIVE, "loses permissions"),
+        ("remove a binding", edit(clusterBindings=[]), Level.DISRUPTIVE, "alice as viewer on local: loses"),
+        ("remove a project", edit(projects=[]), Level.IRREVERSIBLE, "its members lose access"),
+        ("tighten a quota", edit(projects=[{**shop, "quota": {"pods": 10}}]), Level.DISRUPTIVE, "tighter quota"),
+        ("take out a namespace", edit(projects=[{**shop, "namespaces": []}]), Level.DISRUPTIVE, "leaves its project"),
+        ("another branch", edit(gitRepos=[{**repo, "branch": "next"}]), Level.DISRUPTIVE, "redeploys"),
+        ("remove a repository", edit(gitRepos=[]), Level.DESTRUCTIVE, "Fleet deletes"),
+        ("remove an import", edit(imports=[]), Level.IRREVERSIBLE, "cluster harvester: leaves Rancher"),
+    ]  # fmt: skip
+    return [(title, server(), after, level, phrase) for title, after, level, phrase in rows]
+
+
+EDITS = _edits()

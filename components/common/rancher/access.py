@@ -1,5 +1,6 @@
 """Roles, and the bindings that give them to people."""
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,11 +17,11 @@ from metalfleet.components.common.rancher.kinds import (
 from metalfleet.components.common.rancher.project_args import BindingArgs
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.objects import Kind, Object, Ref, dig
-from metalfleet.kube.polling import Pending, until
 from metalfleet.kube.rules import READY, Apply, Change, Rules, State
 
 Members = dict[str, list[Object]]
 _SUBJECT_FIELDS = ("userName", "userPrincipalName", "groupPrincipalName")
+_INHERITING = ("roleTemplateNames", "inheritedClusterRoles")
 _CONTEXTS = {GLOBAL_BINDING.kind: "global", CLUSTER_BINDING.kind: "cluster", PROJECT_BINDING.kind: "project"}
 
 
@@ -53,7 +54,7 @@ def binding_members(args: RancherContentArgs, ids: Mapping[str, str]) -> Members
         id_, place = ids[project.cluster], f"in {project.cluster}/{project.name}"
         scope = {"projectName": f"{id_}:{project.object_name}"}
         members |= _bindings(
-            PROJECT_BINDING, project.bindings, users, place, f"{id_}-{project.object_name}", scope
+            PROJECT_BINDING, project.bindings, users, place, project.bindings_namespace(id_), scope
         )
     return members
 
@@ -94,20 +95,29 @@ def _grants(binding: Object) -> Iterator[tuple[Any, ...]]:
     return ((*place, binding[field]) for field in _SUBJECT_FIELDS if binding.get(field))
 
 
+def _inherited(role: Object) -> list[str]:
+    return [name for field in _INHERITING for name in role.get(field) or ()]
+
+
 class RoleRules(Rules):
+    """Rancher's webhook lets no role inherit from one that is missing. The setting `roles` holds each one's context."""
+
     awaited = ()
+    _one_at_a_time = threading.Lock()
 
     def write(self, change: Change, apply: Apply) -> None:
-        """Rancher's webhook refuses a role that inherits from one that is not there yet."""
-        role = change.new[0]
-        parents = [*role.get("roleTemplateNames", ()), *role.get("inheritedClusterRoles", ())]
+        (role,) = change.new
+        with self._one_at_a_time:
+            for name in _inherited(role):
+                if name in self.settings["roles"] and not self.api.get(ROLE_TEMPLATE.ref(name)):
+                    # It grants nothing until its own turn comes.
+                    apply(ROLE_TEMPLATE.new(name, context=self.settings["roles"][name]), None)
+            apply(role, self.api.get(Ref.of(role)))
 
-        def exist() -> None:
-            if missing := [name for name in parents if not self.api.get(ROLE_TEMPLATE.ref(name))]:
-                raise Pending(f"there is no role {missing[0]}")
-
-        until(f"what {change.key} inherits", 30, exist)
-        super().write(change, apply)
+    def before_delete(self, changes: Sequence[Change]) -> None:
+        for ref, live in (item for change in changes for item in change.live.items()):
+            if _inherited(live):
+                self.api.patch(ref, {field: None for field in _INHERITING if field in live})
 
     def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
@@ -121,8 +131,7 @@ class RoleRules(Rules):
 
 
 def _permissions(role: Object) -> set[tuple[Any, ...]]:
-    inherited = [*role.get("roleTemplateNames", ()), *role.get("inheritedClusterRoles", ())]
-    return {(name,) for name in inherited} | {
+    return {(name,) for name in _inherited(role)} | {
         (group, resource, verb, name)
         for rule in role.get("rules", ())
         for group in rule["apiGroups"]

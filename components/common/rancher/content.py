@@ -104,9 +104,15 @@ class _Builder:
         args = self.args
         settings = setting_members(args.settings)
         self.base.append(self.objects("settings", settings, rules=SettingRules, patch=True, adopt=args.adopt))
-        if features := self.objects(
-            "features", feature_members(args.features), rules=FeatureRules, patch=True
-        ):
+        features = self.objects(
+            "features",
+            feature_members(args.features),
+            rules=FeatureRules,
+            patch=True,
+            adopt=args.adopt,
+            if_exists="set `adopt: true` to overwrite it",
+        )
+        if features:
             restarted = self.rancher.cluster.wait(
                 f"{self.name}-restarted",
                 is_ready,
@@ -151,13 +157,17 @@ class _Builder:
             user_members(args.users),
             rules=UserRules,
             adopt=existing,
-            settings={"existing": existing},
         )
+        contexts = {role.name: role.context for role in args.roles}
         roles = self.objects(
-            "roles", access.role_members(args.roles), rules=access.RoleRules, adopt=args.adopt
+            "roles",
+            access.role_members(args.roles),
+            rules=access.RoleRules,
+            adopt=args.adopt,
+            settings={"roles": contexts},
         )
         ids = {name: each.id for name, each in self.managed.items()}
-        named = sorted({each.cluster for each in (*args.projects, *args.cluster_bindings)})
+        named = sorted({*args.placed().values()})
         ready = [self.managed[name].ready for name in named]
         made = self.projects(ids)
         self.objects(
@@ -165,7 +175,7 @@ class _Builder:
             access.binding_members(args, ids),
             *(users, roles, *made, *ready),
             rules=access.BindingRules,
-            settings={"roles": [role.name for role in args.roles]},
+            settings={"roles": contexts},
         )
 
     def projects(self, ids: Mapping[str, str]) -> list[ObjectSet | None]:
@@ -175,15 +185,17 @@ class _Builder:
             managed = self.managed[name]
             here = [project for project in self.args.projects if project.cluster == name]
             guard = partial(projects.guard_namespaces, projects=here, managed=managed, parent=self.parent)
-            existing = [projects.project_key(project) for project in here if project.id]
+            adopted = {
+                projects.project_key(each): each.bindings_namespace(managed.id) for each in here if each.id
+            }
             made = self.objects(
                 f"projects-{name}",
                 projects.project_members(here, ids),
                 managed.ready,
                 guard(f"{self.name}-project-edits-{name}", after=managed.ready),
                 rules=projects.ProjectRules,
-                adopt=existing,
-                settings={"existing": existing},
+                adopt=adopted,
+                settings={"backing": adopted},
             )
             assert made
             sets.append(made)

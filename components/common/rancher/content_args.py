@@ -1,6 +1,7 @@
 """The settings of what is inside a Rancher."""
 
 from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -186,19 +187,28 @@ class RancherContentArgs(Model):
         """The stack's clusters that it imports, by the setting that names each."""
         return {f"imports[{index}].cluster": each.cluster for index, each in enumerate(self.imports)}
 
+    def placed(self) -> dict[str, str]:
+        """The managed clusters that bindings and projects name, by the setting that names each."""
+        bound = {
+            f"clusterBindings[{at}].cluster": each.cluster for at, each in enumerate(self.cluster_bindings)
+        }
+        return bound | {f"projects[{at}].cluster": each.cluster for at, each in enumerate(self.projects)}
+
     def unmanaged(self, managed: Sequence[str] = ()) -> Iterator[Problem]:
         """Problems for names that are neither `local`, in `imports`, nor among the caller's `managed`."""
         known = [LOCAL, *managed, *self.uses().values()]
-        for key, items in (("clusterBindings", self.cluster_bindings), ("projects", self.projects)):
-            for index, each in enumerate(items):
-                if each.cluster not in known:
-                    message = f"this Rancher does not manage {each.cluster}; {nearest(each.cluster, known)}"
-                    yield Problem(f"{key}[{index}].cluster", message)
+        for path, name in self.placed().items():
+            if name not in known:
+                yield Problem(path, f"this Rancher does not manage {name}; {nearest(name, known)}")
 
     def problems(self) -> Iterator[Problem]:
         yield from self._server_problems()
         yield from self._repeats()
         yield from self._binding_problems()
+        try:
+            TopologicalSorter({role.name: role.inherits for role in self.roles}).prepare()
+        except CycleError as error:
+            yield Problem("roles", f"{' inherits from '.join(reversed(error.args[1]))}; break the circle")
         shortest = self.settings.get("password-min-length", "")
         limit = int(shortest) if shortest.isdecimal() else SHORTEST_PASSWORD
         for index, user in enumerate(self.users):
@@ -258,6 +268,9 @@ class RancherContentArgs(Model):
         uses = [(f"{path}.role", context, binding.role) for path, context, binding in bindings]
         for index, user in enumerate(self.users):
             uses += [(f"users[{index}].globalRoles", "global", role) for role in user.global_roles]
+        for index, heir in enumerate(self.roles):
+            inherited: Context = "cluster" if heir.context == "global" else heir.context
+            uses += [(f"roles[{index}].inherits", inherited, role) for role in heir.inherits]
         for path, context, role in uses:
             if contexts.get(role, context) != context:
                 yield Problem(path, f"{role} is a {contexts[role]} role; name a {context} role")

@@ -13,7 +13,7 @@ from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.components.common.rancher.settings import SettingRules, setting_members
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After, say
-from metalfleet.kube.objects import NAMESPACE, Kind, Ref, dig, present
+from metalfleet.kube.objects import NAMESPACE, Kind, Ref, present
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout
 
@@ -73,8 +73,7 @@ def await_rancher(
     version = None
     if server:
         identity = {"url": server.url, "ca": server.tls.ca, "publishes": server.tls.publishes_ca}
-        own_image = "rancherImageTag" in server.values or dig(server.values, "image", "tag")
-        version = None if own_image else server.chart_version
+        version = server.chart_version if server.runs_chart_version else None
         verify_url, timeout = verify_url and server.verify_url, server.timeout
     if set_url is not None:
         members = setting_members({"server-url": set_url})

@@ -15,18 +15,23 @@ from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.objects import SECRET, Object, annotation, dig, present, secret_text
+from metalfleet.kube.ownership import is_adopted
 from metalfleet.kube.rules import Change, Rules
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 
-def imported_cluster(name: str, id_: str, *, harvester: bool) -> Object:
+def imported_cluster(name: str, id_: str, *, harvester: bool, stays: bool = False) -> Object:
     return PROVISIONING_CLUSTER.new(
         name,
         kinds.FLEET_DEFAULT,
         labels={kinds.PROVIDER: "harvester"} if harvester else None,
-        annotations={kinds.CHOSEN_ID: id_, kinds.NO_CREATOR: "true"},
+        annotations={
+            kinds.CHOSEN_ID: id_,
+            kinds.NO_CREATOR: "true",
+            **kinds.adoption(id_ if stays else None),
+        },
         spec={},
     )
 
@@ -92,7 +97,11 @@ def import_cluster(
     )
     record = rancher.cluster.objects(
         f"{name}-cluster",
-        {f"cluster {known_as}": [imported_cluster(known_as, id_, harvester=harvester)]},
+        {
+            f"cluster {known_as}": [
+                imported_cluster(known_as, id_, harvester=harvester, stays=bool(cluster_id))
+            ]
+        },
         parent=parent,
         after=[guard, preflight, rancher.ready],
         rules=ImportRules,
@@ -144,7 +153,7 @@ def _obstacles(subject: str, new: Settings, api: "Api") -> Iterator[Consequence]
     elif (server := harvesters.imported_into(api)) and not new["adopt"]:
         yield refusal(
             subject,
-            f"is imported into {server} already; remove it there, or if that is this Rancher, set `adopt: true`",
+            f"is imported into {server} already; remove it there, or if that is this Rancher, adopt it by its id",
         )
     yield from harvesters.upgrade_refusals(api)
 
@@ -157,7 +166,10 @@ class ImportRules(Rules):
             old, new, live = change.of(PROVISIONING_CLUSTER)
             actual = dig(live, "status", "clusterName")
             if new is None:
-                yield from self._removal(change.key, actual or annotation(old, kinds.CHOSEN_ID))
+                if not (old and is_adopted(old)):
+                    yield from self._removal(change.key, actual or annotation(old, kinds.CHOSEN_ID))
+            elif live is None and is_adopted(new) and self.online and self.api.serves(PROVISIONING_CLUSTER):
+                yield refusal(change.key, "Rancher has no cluster of that name; check it, or leave out `id`")
             elif dig(live, "spec", "rkeConfig") is not None:
                 yield refusal(change.key, "Rancher provisioned a cluster of that name; choose another name")
             elif actual and actual != annotation(new, kinds.CHOSEN_ID):

@@ -3,7 +3,8 @@
 import hashlib
 from typing import TYPE_CHECKING
 
-from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, Kind, Object, dig
+from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, Kind, Object, dig, is_true
+from metalfleet.kube.ownership import ADOPTED
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -45,6 +46,11 @@ PROVIDER = "provider.cattle.io"
 CLEANUP = "management.cattle.io/auth-provider-cleanup"
 
 
+def adoption(id_: str | None) -> dict[str, str]:
+    """The annotations of an object that the user named by its id, which therefore stays on removal."""
+    return {ADOPTED: "true"} if id_ else {}
+
+
 def derived_name(prefix: str, *parts: str, length: int = 12) -> str:
     """A name in Rancher's style that is the same on every run."""
     return f"{prefix}-{hashlib.sha256(chr(0).join(parts).encode()).hexdigest()[:length]}"
@@ -66,10 +72,10 @@ def is_on(feature: Object | None) -> bool:
     return bool(dig(feature, "status", "lockedValue", default=stored))
 
 
-def registered_clusters(api: "Api") -> list[str]:
-    """The names of the clusters whose agents depend on this Rancher."""
+def registered_clusters(api: "Api", *, lacking: str | None = None) -> list[str]:
+    """The names of the clusters whose agents depend on this Rancher; all, or those that lack a condition."""
     return sorted(
         dig(cluster, "spec", "displayName", default=cluster["metadata"]["name"])
         for cluster in api.list(MANAGEMENT_CLUSTER)
-        if cluster["metadata"]["name"] != LOCAL
+        if cluster["metadata"]["name"] != LOCAL and not (lacking and is_true(cluster, lacking))
     )

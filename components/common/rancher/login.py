@@ -86,7 +86,7 @@ class LoginSecretRules(Rules):
     def keeps(self, live: Object) -> bool:
         """A provider that was adopted stays on, and goes on reading this."""
         provider = self.api.get(AUTH_CONFIG.ref(live["metadata"]["name"].removeprefix("metalfleet-")))
-        return annotation(provider, _ORIGIN) == "adopted"
+        return bool(annotation(provider, _ORIGIN) == "adopted")
 
 
 class LoginRules(Rules):
@@ -126,7 +126,7 @@ class LoginRules(Rules):
     def _rivals(
         self, subject: str, new: Object, live: Object | None, declared: set[str]
     ) -> Iterator[Consequence]:
-        if live and live.get("enabled") and not (annotation(live, _ORIGIN) or self.settings.get("adopt")):
+        if live and live.get("enabled") and not self.settings.get("adopt"):
             yield refusal(subject, "is set up already; set `adopt: true` to manage it")
         for other in self.api.list(AUTH_CONFIG) if new["enabled"] else ():
             name = other["metadata"]["name"]

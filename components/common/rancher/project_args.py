@@ -26,9 +26,9 @@ def _as_text(value: Any) -> Any:
 
 
 def amount(quantity: str) -> Decimal:
+    """A form that settings cannot hold, which only Rancher could have, counts as unlimited."""
     found = re.fullmatch(_QUANTITY, quantity)
-    assert found
-    return Decimal(found[1]) * _UNITS[found[2]]
+    return Decimal(found[1]) * _UNITS[found[2]] if found else Decimal("Infinity")
 
 
 Quantity = Annotated[
@@ -71,6 +71,8 @@ class ProjectArgs(Model):
     description: str | None = None
     id: Annotated[str, matching(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?", "a project's id", limit=40)] | None = None
     """Rancher's id of a project that exists, such as `p-x7k2m`. It is adopted, and stays on removal."""
+    backing_namespace: Name | None = None
+    """Where an adopted project keeps its bindings, if it is so old that this is not `<cluster id>-<id>`."""
     quota: Quota = Field(default_factory=dict)
     namespace_quota: Quota = Field(default_factory=dict)
     """What each namespace gets of `quota`."""
@@ -82,7 +84,12 @@ class ProjectArgs(Model):
     def object_name(self) -> str:
         return self.id or derived_name("p", self.name, length=8)
 
+    def bindings_namespace(self, cluster_id: str) -> str:
+        return self.backing_namespace or f"{cluster_id}-{self.object_name}"
+
     def problems(self) -> Iterator[Problem]:
+        if self.backing_namespace and not self.id:
+            yield Problem("backingNamespace", "Rancher chooses it for a new project; leave it out")
         for key in sorted(self.quota.keys() ^ self.namespace_quota.keys()):
             has, lacks = ("quota", "namespaceQuota") if key in self.quota else ("namespaceQuota", "quota")
             yield Problem(f"{lacks}.{key}", f"is required, since `{has}` has it")

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING
 import pulumi
 
 from metalfleet.components.common.rancher.handle import Managed
-from metalfleet.components.common.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID
+from metalfleet.components.common.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID, adoption
 from metalfleet.components.common.rancher.project_args import ProjectArgs, amount
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Guard, Settings
-from metalfleet.kube.objects import NAMESPACE, Object, Ref, annotation, condition, dig, label, present
-from metalfleet.kube.ownership import OWNER
+from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref, annotation, condition, dig, label, present
+from metalfleet.kube.ownership import OWNER, is_adopted
 from metalfleet.kube.rules import READY, Change, Rules, State
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 _QUOTAS = ("resourceQuota", "namespaceDefaultResourceQuota")
+_SHARED_SECRET = "management.cattle.io/project-scoped-secret"
 
 
 def project_key(project: ProjectArgs) -> str:
@@ -37,12 +38,12 @@ def _project(project: ProjectArgs, cluster_id: str) -> Object:
     }
     limits = zip(_QUOTAS, (project.quota, project.namespace_quota), strict=True)
     quotas = {key: {"limit": limit} for key, limit in limits if limit}
-    annotations = None if project.id else {NO_CREATOR: "true"}
+    annotations = adoption(project.id) or {NO_CREATOR: "true"}
     return PROJECT.new(project.object_name, cluster_id, annotations=annotations, spec=present(spec) | quotas)
 
 
 class ProjectRules(Rules):
-    """The setting `existing` names the members that the user gave an id."""
+    """The setting `backing` holds, for each adopted project, the namespace that its bindings will go in."""
 
     awaited = (PROJECT.kind,)
 
@@ -59,22 +60,39 @@ class ProjectRules(Rules):
         for change in changes:
             old, new, live = change.of(PROJECT)
             if new is None:
-                effect = (
-                    "is deleted with its project secrets; its members lose access, and its namespaces stay"
+                yield from () if old and is_adopted(old) else self._removal(change.key, live)
+            elif live and self.settings["backing"].get(change.key) not in (None, _backing(live)):
+                yield refusal(
+                    change.key, f"keeps its bindings elsewhere; set `backingNamespace: {_backing(live)}`"
                 )
-                yield Consequence(Level.IRREVERSIBLE, effect, change.key)
             elif (was := live or old) and _tightens(was, new):
                 yield Consequence(
                     Level.DISRUPTIVE, "has a tighter quota; new pods beyond it are refused", change.key
                 )
+
+    def _removal(self, subject: str, live: Object | None) -> Iterator[Consequence]:
+        secrets = (
+            self.api.list(SECRET, _backing(live), labels=_SHARED_SECRET, metadata_only=True) if live else []
+        )
+        if names := [secret["metadata"]["name"] for secret in secrets]:
+            yield refusal(
+                subject, f"Rancher would delete its project secrets {some(names)}; delete them first"
+            )
+        yield Consequence(
+            Level.IRREVERSIBLE, "is deleted: its members lose access, and its namespaces stay", subject
+        )
 
     def _clashes(self, added: Sequence[Change]) -> Iterator[Consequence]:
         ids = {_title(each): each["metadata"]["name"] for each in self.api.list(PROJECT)}
         for change in added:
             if found := ids.get(_title(change.new[0])):
                 yield refusal(change.key, f"exists already; set `id: {found}` to adopt it")
-            elif change.key in self.settings.get("existing", ()):
+            elif is_adopted(change.new[0]):
                 yield refusal(change.key, "Rancher has no project with that id; check it, or leave it out")
+
+
+def _backing(project: Object) -> str:
+    return str(dig(project, "status", "backingNamespace", default=project["metadata"]["name"]))
 
 
 def _title(project: Object) -> tuple[str, str]:
@@ -98,7 +116,7 @@ def guard_namespaces(
     after: pulumi.Resource,
 ) -> Guard:
     """Refuses the removal of a project that would take namespaces with it."""
-    ours = {f"{managed.id}:{each.object_name}": project_key(each) for each in projects if not each.id}
+    ours = {f"{managed.id}:{each.object_name}": None if each.id else project_key(each) for each in projects}
     return Guard(
         name, parent=parent, rule=spares_namespaces, settings=ours, cluster=managed.cluster, after=[after]
     )

@@ -39,6 +39,7 @@ _PLACEHOLDER = "{token}"
 _ADDED_CA = "metalfleet.io/added-ca"
 """Annotation: what was added to `additional-ca`, and so may be taken out again."""
 _NAMESPACE_FINALIZER = "controller.cattle.io/namespace-auth"
+_MARKER = "metalfleet-registration"
 _CLUSTER_ID = "metalfleet.io/rancher-cluster"
 """Annotation on the agent's namespace: the id under which the cluster was registered."""
 
@@ -51,6 +52,11 @@ def may_register(api: "Api", params: Params) -> None:
     server = harvester.imported_into(api)
     if server and server.rstrip("/") != _url(rancher):
         raise Failure(f"refused: the cluster is imported into {server}; remove it there first")
+    ours = _registered_as(api) == params["id"] or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
+    if server and not ours:
+        raise Failure(
+            f"refused: this Rancher does not know the cluster as {params['id']}; give the id that it has"
+        )
 
 
 def _url(rancher: "Api") -> str:
@@ -72,15 +78,20 @@ def register(api: "Api", params: Params) -> None:
     may_register(api, params)
     url, token = _manifest_url(rancher, params["id"])
     ca = kinds.setting(rancher, "cacerts")
+    # Before 1.7.2 Harvester downloads with no TLS check, so it is then given the manifest like any cluster.
+    verifies = dig(api.get(harvester.REGISTRATION), "default", default="").startswith("{")
+    marked = _registered_as(api) == params["id"]
+    if not marked:
+        api.apply(
+            NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: params["id"]}), manager=_MARKER
+        )
     try:
-        if params["harvester"]:
+        if params["harvester"] and verifies:
             _tell_harvester(api, url, ca)
-        elif not (agent.server(api) and _registered_as(api) == params["id"]):
+        elif not (marked and agent.server(api)):
             _apply_manifest(api, url, ca, params.get("address"))
     except (Pending, Failure) as error:
         raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), [url, token])) from None
-    if _registered_as(api) != params["id"]:
-        _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, params["id"])
     said = "; ".join(filter(None, (condition(record, name).get("message") for name in unmet)))
     raise Pending(
         f"Rancher does not report it connected{f' ({said})' if said else ''}; its pods must resolve and reach "
@@ -119,8 +130,8 @@ def _apply_manifest(api: "Api", url: str, ca: str, address: str | None) -> None:
         objects = []
     if not objects or not all(dig(each, "metadata", "name") for each in objects):
         raise Failure("Rancher's URL does not serve the agent's manifest; check what stands in front of it")
-    for obj in objects:
-        # Rancher applies these itself from now on, so they belong to no set.
+    # Rancher applies these itself from now on, so they belong to no set. The agent counts as proof of the rest.
+    for obj in sorted(objects, key=lambda each: Ref.of(each) == agent.AGENT):
         api.apply(obj, manager="metalfleet-import")
 
 
@@ -134,10 +145,8 @@ def _tell_harvester(api: "Api", url: str, ca: str) -> None:
     else:
         refuse(harvester.upgrade_refusals(api))
         _trust(api, ca)
-        # Where the setting is JSON, a bare URL is fetched with no TLS check. Before 1.7.2 it always is.
-        takes_json = current.get("default", "").startswith("{")
-        value = json.dumps({"url": url, "insecureSkipTLSVerify": False}) if takes_json else url
-        api.patch(harvester.REGISTRATION, {"value": value})
+        # A bare URL would be fetched with no TLS check.
+        api.patch(harvester.REGISTRATION, {"value": json.dumps({"url": url, "insecureSkipTLSVerify": False})})
     _configured(api, harvester.REGISTRATION)
 
 
@@ -173,8 +182,8 @@ def deregister(api: "Api", params: Params) -> None:
             raise Pending("Rancher is still removing the cluster")
         return  # The import was adopted, and stays.
     server = harvester.imported_into(api)
-    if server and (server.rstrip("/") != _url(rancher) or _registered_as(api) not in (None, params["id"])):
-        return  # It has been imported again since.
+    if _registered_as(api) != params["id"] or (server and server.rstrip("/") != _url(rancher)):
+        return  # It was never registered from here, or has been imported again since.
     if params["harvester"]:
         _untell_harvester(api)
     api.delete(agent.AGENT)

@@ -11,10 +11,12 @@ from metalfleet.components.common.certificates import certificate_problems
 from metalfleet.components.common.fields import (
     ChartRepository,
     DnsName,
+    Name,
     Pem,
     Secret,
     Values,
     Version,
+    leaves,
     matching,
     readable,
     reserved,
@@ -22,6 +24,7 @@ from metalfleet.components.common.fields import (
 from metalfleet.components.common.model import Model, Problem, nearest
 from metalfleet.components.common.rancher import releases
 from metalfleet.components.common.rancher.kinds import MULTI_CLUSTER
+from metalfleet.kube.objects import dig
 from metalfleet.kube.upgrades import Versioned, numbers
 
 SHORTEST_PASSWORD = 12
@@ -42,6 +45,11 @@ _RESERVED = {
     **dict.fromkeys(("tls", "ingress.tls", "gateway.gatewayClass.tls"), "use `tls.source`"),
     **dict.fromkeys(("nameOverride", "fullnameOverride"), "Rancher's Deployment must be named rancher"),
 }
+_OUR_VARIABLES = {
+    "CATTLE_SERVER_URL": "hostname",
+    "CATTLE_BOOTSTRAP_PASSWORD": "bootstrapPassword",
+    **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"), "proxy"),
+}
 
 
 def _not_an_address(name: str) -> str:
@@ -61,6 +69,8 @@ class TlsArgs(Model):
     email: Annotated[str, matching(r"[-+.\w]+@[-.\w]+", "an email address")] | None = None
     environment: Literal["production", "staging"] = "production"
     """Of Let's Encrypt."""
+    allow_new_ca: bool = False
+    """Let the CA change although clusters are registered. Their agents must then be redeployed by hand."""
 
     def problems(self) -> Iterator[Problem]:
         needed = {"secret": ("certificate", "key"), "letsEncrypt": ("email",)}.get(self.source, ())
@@ -136,7 +146,7 @@ class RancherServerArgs(Model):
     """What Rancher itself must trust, such as the CA of a login provider."""
     proxy: ProxyArgs | None = None
     registry: RegistryArgs | None = None
-    features: dict[str, bool] = Field(default_factory=dict)
+    features: dict[Name, bool] = Field(default_factory=dict)
     """The defaults of feature flags, read at start. Some, such as `turtles`, can only be set here."""
     cert_manager: CertManagerArgs = Field(default_factory=CertManagerArgs)
     values: Values = Field(default_factory=dict)
@@ -155,6 +165,11 @@ class RancherServerArgs(Model):
     @property
     def chart_version(self) -> str:
         return (self.version or versions.RANCHER).removeprefix("v")
+
+    @property
+    def runs_chart_version(self) -> bool:
+        """False when `values` names an image tag of its own."""
+        return not (self.values.get("rancherImageTag") or dig(self.values, "image", "tag"))
 
     def versioned(self, default: str = versions.RANCHER) -> Versioned:
         return Versioned("version", self.version and self.version.removeprefix("v"), default, one_minor=True)
@@ -180,6 +195,11 @@ class RancherServerArgs(Model):
         for key in ("extraEnv", "imagePullSecrets"):
             if not isinstance(self.values.get(key, []), list):
                 yield Problem(f"values.{key}", "must be a list")
+        for path, name in leaves(self.values.get("extraEnv")):
+            if path[1:] == ("name",) and name in _OUR_VARIABLES:
+                yield Problem(
+                    f"values.extraEnv[{path[0]}]", f"{name} follows `{_OUR_VARIABLES[name]}`; use that"
+                )
 
     def _feature_problems(self) -> Iterator[Problem]:
         known = releases.feature_flags(self.chart_version)

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pulumi
 
 from metalfleet.components.common import harvester
 from metalfleet.components.common.certificates import blocks
+from metalfleet.components.common.fields import leaves
+from metalfleet.components.common.model import join_path
 from metalfleet.components.common.rancher import releases
 from metalfleet.components.common.rancher.kinds import (
     SERVER,
@@ -19,10 +21,12 @@ from metalfleet.components.common.rancher.kinds import (
     setting,
 )
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
+from metalfleet.components.common.rancher.server_values import chart_values
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
+from metalfleet.kube.helm_records import history
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, secret_text
 from metalfleet.kube.rules import Apply, Change, Rules
 from metalfleet.kube.upgrades import Versioned, numbers
@@ -35,6 +39,7 @@ _WEBHOOK_CONFIGURATIONS = [
     for sort in ("Mutating", "Validating")
 ]
 _RANCHERS_CLUSTER_API = ("cattle-capi-system", "cattle-provisioning-capi-system")
+_RESTARTS = "restarts; workloads on its clusters keep running"
 _PUBLIC, _OWN = "a public CA", "Rancher's own CA"
 
 
@@ -45,7 +50,13 @@ def guard_server(
     shape = args.plain(
         "replicas", "features", "agent_tls_mode", "additional_ca", "proxy", "registry", "values"
     )
+    values = chart_values(args)
     settings = {
+        "strict": values["agentTLSMode"] == "strict",
+        "allowNewCa": args.tls.allow_new_ca,
+        "valueKeys": sorted(_keys(values) | ({"proxy", "noProxy"} if args.proxy else set()))
+        if args.adopt
+        else [],
         "url": args.url,
         "version": args.chart_version,
         "ca": _OWN if args.tls.source == "rancher" else _fingerprints(args.tls.ca or ""),
@@ -57,12 +68,18 @@ def guard_server(
     return Guard(
         name,
         parent=parent,
-        versions=[args.versioned()],
         rule=server_changes,
         settings=settings,
         cluster=cluster,
         after=after,
     )
+
+
+def _keys(values: Mapping[str, Any]) -> set[str]:
+    """The path of each chart value that is set, with a variable's name in place of its position."""
+    rest = {key: value for key, value in values.items() if key not in ("extraEnv", "bootstrapPassword")}
+    paths = {join_path(path) for path, value in leaves(rest) if value not in (None, "")}
+    return paths | {f"extraEnv.{dig(each, 'name')}" for each in values.get("extraEnv") or ()}
 
 
 def _fingerprints(bundle: str) -> str:
@@ -79,11 +96,18 @@ def server_changes(old: Settings | None, new: Settings | None, api: "Api | None"
         return
     if api and old is None:
         yield from _unfit_cluster(new, api)
+        yield from _adoption(new, api) if new["adopt"] else ()
     if api and (old is None or old["version"] != new["version"]):
         yield from _kubernetes(new["version"], api)
+        # Its data outlives an uninstall and a failed upgrade, so what last ran counts, not Helm's record.
+        ran = setting(api, "server-version").removeprefix("v")
+        wanted = Versioned("version", new["version"], new["version"], one_minor=True)
+        yield from wanted.refusals(ran) if any(numbers(ran)) else ()
+    if api and new["strict"] and setting(api, "agent-tls-mode") == "system-store":
+        yield from _unready_for_strict(api)
     yield from _stranded_agents(old, new, api)
     if old and old["shape"] != new["shape"]:
-        yield Consequence(Level.DISRUPTIVE, "restarts; workloads on its clusters keep running", "Rancher")
+        yield Consequence(Level.DISRUPTIVE, _RESTARTS, "Rancher")
 
 
 def _unfit_cluster(new: Settings, api: "Api") -> Iterator[Consequence]:
@@ -97,9 +121,6 @@ def _unfit_cluster(new: Settings, api: "Api") -> Iterator[Consequence]:
     for ref in () if api.get(WEBHOOK) else filter(api.get, _WEBHOOK_CONFIGURATIONS):
         # https://github.com/rancher/rancher/issues/33988
         yield refusal(str(ref), "is left from an earlier Rancher and would block this one; delete it")
-    if running := setting(api, "server-version").removeprefix("v"):
-        # Its data outlives an uninstall, so the rules of an upgrade hold for a new installation too.
-        yield from Versioned("version", new["version"], new["version"], one_minor=True).refusals(running)
     controllers = api.list(DEPLOYMENT, labels="cluster.x-k8s.io/provider=cluster-api", metadata_only=True)
     for found in map(Ref.of, controllers if new["turtles"] else ()):
         if found.namespace not in _RANCHERS_CLUSTER_API:
@@ -107,6 +128,25 @@ def _unfit_cluster(new: Settings, api: "Api") -> Iterator[Consequence]:
             yield refusal(
                 str(found), "is a Cluster API that Rancher's own would fight; set `features.turtles: false`"
             )
+
+
+def _adoption(new: Settings, api: "Api") -> Iterator[Consequence]:
+    for record in history(api, SYSTEM_NAMESPACE, "rancher")[-1:]:
+        if lost := sorted(_keys(record.content().get("config") or {}) - {*new["valueKeys"]}):
+            yield refusal(
+                "adopt",
+                f"Rancher would lose the chart values {some(lost, 20)}; "
+                "give each by its setting or under `values`, as `helm get values` shows them",
+            )
+        yield Consequence(Level.DISRUPTIVE, _RESTARTS, "Rancher")
+
+
+def _unready_for_strict(api: "Api") -> Iterator[Consequence]:
+    """The webhook makes this check for the setting, but not for the chart's value."""
+    if clusters := registered_clusters(api, lacking="AgentTlsStrictCheck"):
+        yield refusal(
+            "agentTlsMode", f"the agents of {some(clusters)} would fail strict checks; set system-store"
+        )
 
 
 def _kubernetes(version: str, api: "Api") -> Iterator[Consequence]:
@@ -122,24 +162,30 @@ def _kubernetes(version: str, api: "Api") -> Iterator[Consequence]:
             yield Consequence(Level.NOTICE, f"{fact}; upgrade Kubernetes next", "version")
 
 
+def _published(api: "Api") -> Settings | None:
+    """The URL and CA that the running Rancher gives its agents."""
+    url, ca = setting(api, "server-url").rstrip("/"), _fingerprints(setting(api, "cacerts"))
+    own = secret_text(api.get(SECRET.ref("tls-rancher", SYSTEM_NAMESPACE)), "tls.crt")
+    return {"url": url, "ca": _OWN if own and ca == _fingerprints(own) else ca} if url else None
+
+
 def _stranded_agents(old: Settings | None, new: Settings, api: "Api | None") -> Iterator[Consequence]:
     """An agent keeps the URL and CA that it was given: https://github.com/rancher/rancher/issues/50912"""
-    if old is None and api and (url := setting(api, "server-url")):
-        published = setting(api, "cacerts")
-        own = secret_text(api.get(SECRET.ref("tls-rancher", SYSTEM_NAMESPACE)), "tls.crt") or ""
-        ca = _fingerprints(published)
-        old = {"url": url.rstrip("/"), "ca": _OWN if published and ca == _fingerprints(own) else ca}
-    if old is None:
-        return
-    changed = {"hostname": f"agents dial {old['url']}"} if old["url"] != new["url"] else {}
-    if old["ca"] != new["ca"]:
-        changed["tls"] = "agents trust only the present CA"
-    clusters = registered_clusters(api) if api and changed else []
-    for subject, reason in changed.items():
-        if clusters:
+    edited = [key for key in ("url", "ca") if old is None or old[key] != new[key]]
+    was = _published(api) if api and edited else old
+    for key in edited:
+        if was is None or was[key] == new[key]:
+            continue
+        subject, clusters = "hostname" if key == "url" else "tls", registered_clusters(api) if api else []
+        if key == "ca" and new["allowNewCa"]:
+            yield Consequence(
+                Level.DISRUPTIVE, "every cluster is cut off until its agent is redeployed", subject
+            )
+        elif clusters:
+            reason = f"agents dial {was['url']}" if key == "url" else "agents trust only the present CA"
+            way_out = "remove them from Rancher first" if key == "url" else "set `tls.allowNewCa: true`"
             yield refusal(
-                subject,
-                f"{reason}, so this would cut off {some(clusters)}; put it back, or remove them from Rancher first",
+                subject, f"{reason}, so this would cut off {some(clusters)}; put it back, or {way_out}"
             )
         else:
             effect = "changes for every browser and kubeconfig; it is refused once a cluster is registered"

@@ -72,7 +72,13 @@ class SettingRules(Rules):
 
 
 class FeatureRules(Rules):
+    """With `if_exists`, a flag that somebody has set the other way is refused unless it is adopted."""
+
     awaited = ()
+
+    @property
+    def _defers(self) -> bool:
+        return "ifExists" in self.settings and not self.settings.get("adopt")
 
     def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
@@ -81,6 +87,8 @@ class FeatureRules(Rules):
             wanted, locked = dig(new, "spec", "value"), dig(live, "status", "lockedValue")
             if new and locked not in (None, wanted):
                 yield refusal(change.key, f"Rancher has locked it {'on' if locked else 'off'}; leave it so")
+            elif old is None and dig(live, "spec", "value") not in (None, wanted) and self._defers:
+                yield refusal(change.key, f"was set the other way in Rancher; {self.settings['ifExists']}")
             elif (
                 _restarts(change)
                 if live

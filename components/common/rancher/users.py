@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from metalfleet.components.common.rancher.content_args import UserArgs
-from metalfleet.components.common.rancher.kinds import PASSWORDS, USER, setting
+from metalfleet.components.common.rancher.kinds import PASSWORDS, USER, adoption, setting
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig, merge
+from metalfleet.kube.ownership import is_adopted
 from metalfleet.kube.rules import Apply, Change, Rules
 from metalfleet.kube.upgrades import numbers
 
@@ -28,7 +29,7 @@ def user_members(users: Sequence[UserArgs]) -> dict[str, list[Object]]:
 
 def _objects(user: UserArgs) -> list[Object]:
     fields = user.plain("username", "display_name", "description", "enabled", "must_change_password")
-    objects = [USER.new(user.object_name, **fields)]
+    objects = [USER.new(user.object_name, annotations=adoption(user.id), **fields)]
     if user.password:
         objects.append(SECRET.new(user.object_name, PASSWORDS, stringData={"password": user.password}))
     return objects
@@ -67,11 +68,13 @@ class UserRules(Rules):
         if self.online:
             yield from self._clashes([change for change in changes if change.new])
         for change in changes:
-            old, new, _ = change.of(USER)
+            old, new, live = change.of(USER)
             if new is None:
-                yield Consequence(
-                    Level.IRREVERSIBLE, "is deleted with its tokens, and loses all access", change.key
-                )
+                if not (old and is_adopted(old)):
+                    effect = "is deleted with its tokens, and loses all access"
+                    yield Consequence(Level.IRREVERSIBLE, effect, change.key)
+            elif new["enabled"] and dig(live, "enabled") is False:
+                yield Consequence(Level.NOTICE, "is disabled in Rancher, and can log in again", change.key)
             elif old and old.get("enabled") and not new["enabled"]:
                 yield Consequence(Level.DISRUPTIVE, "is disabled, and loses all access", change.key)
             elif old and change.secret_changed:
@@ -91,5 +94,5 @@ class UserRules(Rules):
                 )
             elif found and found != wanted:
                 yield refusal(change.key, f"exists already; set `id: {found}` to adopt it")
-            elif found is None and change.key in self.settings.get("existing", ()):
+            elif found is None and is_adopted(user):
                 yield refusal(change.key, "Rancher has no such user; check the username, or leave out `id`")
