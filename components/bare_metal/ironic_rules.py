@@ -7,13 +7,27 @@ from pydantic import SecretStr
 
 from metalfleet.components.bare_metal.kinds import IRONIC, OUR_IRONIC
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.objects import NODE, SECRET, Object, Ref, condition, dig, is_true, secret_text
+from metalfleet.kube.objects import (
+    NAMESPACE,
+    NODE,
+    SECRET,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    is_true,
+    secret_text,
+)
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import READY, Change, Rules, State
 from metalfleet.kube.upgrades import numbers
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
+
+_ELSEWHERE = "metalfleet.io/ironic-elsewhere"
+"""Annotation that `SelfManagedRancher` puts on Ironic's namespace while it moves the hosts out."""
 
 
 class IronicRules(Rules):
@@ -40,6 +54,10 @@ class IronicRules(Rules):
             if new and self.online:
                 yield from self._placement_refusals(new["spec"])
                 yield from self._second_dhcp_refusals(new)
+                if annotation(self.api.get(NAMESPACE.ref(str(OUR_IRONIC.namespace))), _ELSEWHERE):
+                    yield refusal(
+                        "Ironic", "runs on a temporary cluster for a teardown; finish `pulumi destroy`"
+                    )
 
     def _placement_refusals(self, spec: Object) -> Iterator[Consequence]:
         selector = ",".join(f"{key}={value}" for key, value in spec.get("nodeSelector", {}).items())

@@ -30,9 +30,13 @@ _one_at_a_time = threading.Lock()
 
 
 def _referred(sim: Simulator, reference: Object, namespace: str) -> Object | None:
-    version = "v1beta1" if reference["kind"].startswith("Harvester") else "v1beta2"
+    from metalfleet.components.self_managed_rancher.infrastructure import PROVIDERS
+
+    versions = (each.api_version for each in PROVIDERS if reference["kind"].startswith(each.prefix))
     return sim.api.get(
-        Kind(f"{reference['apiGroup']}/{version}", reference["kind"]).ref(reference["name"], namespace)
+        Kind(next(versions, kinds.CONTROL_PLANE.api_version), reference["kind"]).ref(
+            reference["name"], namespace
+        )
     )
 
 

@@ -6,6 +6,7 @@ The tests of one provider build on each other, in order.
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -18,8 +19,7 @@ from metalfleet.components.self_managed_rancher.machines import require_settled
 from metalfleet.kube.api import connect
 from metalfleet.kube.objects import SECRET, dig, label, merge, secret_text
 from metalfleet.sandbox.processes import free_port
-from support.direct import DirectStack
-from support.self_managed_rancher import CLOUD_SECRET, NEXT_KUBERNETES, Watcher, named
+from support.self_managed_rancher import CLOUD_SECRET, NEXT_KUBERNETES, Stack, Watcher, named
 from support.settings import ROOT
 
 REAL_STACK = os.environ.get("METALFLEET_SUITE_STACK")
@@ -72,7 +72,7 @@ class Cli:
         return dig(json.loads(self.run("stack", "export")), "deployment", "resources", default=[])
 
 
-class Repeating(DirectStack):
+class Repeating(Stack):
     """Each Step runs twice, as after a kill just before Pulumi saved it."""
 
     def _command(self, phase, inputs, previous):
@@ -84,7 +84,7 @@ class Fast:
     """As `Cli`, without the engine."""
 
     def __init__(self, sandbox, config, *, twice):
-        self.stack, self.config = (Repeating if twice else DirectStack)(sandbox), config
+        self.stack, self.config = (Repeating if twice else Stack)(sandbox), config
 
     def set(self, path, value):
         for key in reversed(path.split(".")):
@@ -135,7 +135,7 @@ def stack(request):
         # Pulumi gives its plugins the caller's path, on which the project's own commands need not be.
         environment = sandbox.environment()
         folders = [
-            each for each in environment["PATH"].split(os.pathsep) if not os.path.exists(f"{each}/metalfleet")
+            each for each in environment["PATH"].split(os.pathsep) if not Path(each, "metalfleet").exists()
         ]
         stack = Cli(project.folder, project.stack, {**environment, "PATH": os.pathsep.join(folders)})
     else:
@@ -248,6 +248,10 @@ def test_providers_and_kubernetes_are_upgraded_without_a_temporary_cluster(stack
 def test_destroy_moves_back_and_leaves_nothing(stack):
     api, _, _ = the_cluster(stack)
     has_hosts = bool(api.list(kinds.HOST))
+    if has_hosts and stack.sandbox:
+        stack.stack.undo("bare-metal-ironic")
+        with pytest.raises(Failure, match="runs on a temporary cluster"):
+            stack.changes()
     stack.destroy()
     assert not stack.resources()
     if not stack.sandbox:

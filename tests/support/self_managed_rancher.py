@@ -12,6 +12,7 @@ from metalfleet.kube.api import Api
 from metalfleet.kube.consequence import Level
 from metalfleet.kube.objects import POD, SECRET, merge
 from support.bare_metal import DHCP, ON_A_NODE, fleet, host
+from support.direct import DirectStack
 
 PASSWORD = "s3cret-rancher-pw"
 CLOUD_SECRET = "s3cret-cloud-login"
@@ -102,6 +103,16 @@ def _edits():
 
 
 EDITS = _edits()
+
+
+class Stack(DirectStack):
+    def undo(self, name):
+        """The first part of a destroy: up to this resource."""
+        doomed = [urn for urn in self.state if urn.endswith(f"::{name}")]
+        for urn, saved in self.state.items():
+            if urn not in doomed and {*saved.declared.dependencies} & {*doomed}:
+                doomed.append(urn)
+        self._delete(doomed, {}, preview=False)
 
 
 def named(sandbox, prefix):

@@ -104,12 +104,16 @@ def restart_first_ironic(plan: Plan, bench: Workbench) -> None:
     if (side := Temporary(plan, bench).find()) and side.api.get(_cluster(plan)):
         _hand_over(plan, _final(plan, bench), side)
         hosts.release(side, plan["namespace"])
+    # From now on, an `up` would create this Step again before it started the second Ironic.
+    hosts.mark_elsewhere(_final(plan, bench), plan["ironic"]["final"], False)
 
 
 def _hand_over(plan: Plan, source: Side, target: Side) -> None:
     if ironic := plan.get("ironic"):
         hosts.hold(source, plan["namespace"])
         hosts.stop_ironic(source, ironic[source.title])
+        leaving = source.title == "final"
+        hosts.mark_elsewhere(source if leaving else target, ironic["final"], leaving)
         hosts.start_ironic(target, ironic[target.title])
 
 

@@ -8,7 +8,7 @@ from metalfleet.components.self_managed_rancher.kinds import HOST
 from metalfleet.components.self_managed_rancher.pivot.side import Side
 from metalfleet.kube.consequence import some
 from metalfleet.kube.dynamic import say
-from metalfleet.kube.objects import POD, Object, Ref, annotation, dig, is_true, merge
+from metalfleet.kube.objects import NAMESPACE, POD, Object, Ref, annotation, dig, is_true, merge
 from metalfleet.kube.ownership import OWNER, RELEASED
 from metalfleet.kube.polling import Pending, concurrently, until
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PAUSED, STATUS = "baremetalhost.metal3.io/paused", "baremetalhost.metal3.io/status"
 _OURS = "metalfleet.io/move"
+_ELSEWHERE = "metalfleet.io/ironic-elsewhere"
 _AT_REST = ("available", "provisioned", "externally provisioned", "unmanaged")
 
 
@@ -72,6 +73,12 @@ def require_states(api: "Api", namespace: str | None, expected: Mapping[str, str
     ]
     if wrong:
         raise Pending(some(wrong))
+
+
+def mark_elsewhere(final: Side, ironic: Object, elsewhere: bool) -> None:
+    """While it is marked, `BareMetalOperator` refuses to start an Ironic on the final cluster."""
+    marks = {"metadata": {"annotations": {_ELSEWHERE: "true" if elsewhere else None}}}
+    final.api.patch(NAMESPACE.ref(ironic["metadata"]["namespace"]), marks)
 
 
 def stop_ironic(side: Side, ironic: Object) -> None:

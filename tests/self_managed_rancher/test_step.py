@@ -1,0 +1,88 @@
+"""`kube.Step` by itself, with the actions of `support.step_actions`."""
+
+import json
+import secrets
+
+import pulumi
+import pytest
+from pydantic import SecretStr
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.kube import Step
+from support import step_actions
+from support.settings import ROOT
+
+
+@pytest.fixture
+def up(direct, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+
+    def run(plan, timeout=120, **actions):
+        def program():
+            parent = pulumi.ComponentResource("test:index:Parent", "parent")
+            Step(
+                "step",
+                {"log": str(tmp_path / "log"), **plan},
+                owner="owner",
+                timeout=timeout,
+                parent=parent,
+                **actions,
+            )
+
+        return direct.up(program)
+
+    return run
+
+
+def test_an_edit_runs_nothing_and_delete_gets_the_latest_plan(up, direct, tmp_path):
+    for word in ("first", "second"):
+        up({"word": SecretStr(word)}, create=step_actions.note, delete=step_actions.note)
+    direct.destroy()
+    assert (tmp_path / "log").read_text().split() == ["first", "second"]
+
+
+def test_a_step_without_delete_ignores_edits(up):
+    up({"word": "first"}, create=step_actions.note)
+    assert up({"word": "second"}, create=step_actions.note) == {}
+
+
+def test_large_secrets_arrive_and_are_hidden_from_the_programs_that_it_runs(up, direct):
+    large = secrets.token_hex(200_000)
+    up({"word": SecretStr(large)}, create=step_actions.look_around)
+    [step] = direct.state.values()
+    found = json.loads(step.outputs["stdout"])
+    assert found["word"] == large
+    assert large not in step.inputs["stdin"]
+    assert "METALFLEET_STEP_SECRETS" not in found["environment"]
+    assert "PULUMI_CONFIG_PASSPHRASE" not in found["environment"]
+
+
+def test_a_failure_does_not_quote_a_secret(up):
+    with pytest.raises(Failure, match=r"wrong login \[secret\]"):
+        up({"word": SecretStr("s3cret-word")}, create=step_actions.fail)
+
+
+def test_it_is_stopped_at_its_time_limit(up):
+    with pytest.raises(Failure, match="step was stopped after 1 s"):
+        up({}, timeout=1, create=step_actions.hang)
+
+
+def test_docker_desktop_is_reached_by_the_published_port(cluster):
+    from metalfleet.components.self_managed_rancher.pivot import actions
+    from metalfleet.components.self_managed_rancher.pivot.side import Side
+    from metalfleet.kube.api import connect
+    from metalfleet.kube.objects import SECRET, encode
+    from metalfleet.kube.polling import until
+
+    port = cluster.api.server.rpartition(":")[2]
+
+    class Bench:
+        def run(self, *command):
+            assert command == ("docker", "port", "rancher-lb", "6443/tcp")
+            return f"0.0.0.0:{port}\n[::]:{port}\n"
+
+    inside = cluster.kubeconfig.read_text().replace(cluster.api.server, "https://container.invalid:6443")
+    cluster.api.apply(SECRET.new("rancher-kubeconfig", "default", data={"value": encode(inside)}))
+    plan = {"name": "rancher", "namespace": "default", "publishedBy": "rancher-lb"}
+    side = Side("temporary", str(cluster.kubeconfig), None, "owner", 60)
+    assert connect(until("a login", 120, lambda: actions._login(plan, Bench(), side))).list(SECRET, "default")
