@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from typing import Self
+from urllib.parse import quote, unquote, urlsplit
 
 from metalfleet.catalog import versions
 
@@ -24,6 +25,10 @@ class Chart(Artifact):
     """A Helm chart in an `https://` or `oci://` repository."""
 
     @property
+    def url(self) -> str:
+        return self.source
+
+    @property
     def bundle_path(self) -> str:
         return f"charts/{self.name}-{self.version}.tgz"
 
@@ -38,6 +43,41 @@ class Manifest(Artifact):
     @property
     def bundle_path(self) -> str:
         return f"manifests/{self.name}-{self.version}.yaml"
+
+
+class ImageList(Artifact):
+    """Upstream's own list of the images of a release."""
+
+    @property
+    def url(self) -> str:
+        return self.source.replace("{version}", quote(self.version))
+
+    @property
+    def bundle_path(self) -> str:
+        return f"lists/{self.name}-{self.version}.txt"
+
+
+@dataclass(frozen=True)
+class BootFile:
+    """A file that machines download themselves, such as an agent or a disk image."""
+
+    url: str
+
+    @property
+    def bundle_path(self) -> str:
+        parts = urlsplit(self.url)
+        return f"files/{parts.netloc}{unquote(parts.path)}"
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """The images that a chart names once Helm has rendered it."""
+
+    chart: Chart
+    values: str
+    """As JSON, with no secret."""
+    both: bool = False
+    """Also those that it names with no values."""
 
 
 def github_release(repository: str, file: str) -> str:
@@ -71,4 +111,14 @@ IRONIC_OPERATOR = Manifest(
     "ironic-standalone-operator",
     versions.IRONIC_OPERATOR,
     github_release("metal3-io/ironic-standalone-operator", "install.yaml"),
+)
+
+RANCHER_IMAGES = ImageList(
+    "rancher-images", f"v{versions.RANCHER}", github_release("rancher/rancher", "rancher-images.txt")
+)
+RKE2_IMAGES = ImageList(
+    "rke2-images", versions.RKE2, github_release("rancher/rke2", "rke2-images-all.linux-amd64.txt")
+)
+VCLUSTER_IMAGES = ImageList(
+    "vcluster-images", f"v{versions.VCLUSTER}", github_release("loft-sh/vcluster", "images.txt")
 )

@@ -1,12 +1,11 @@
-"""The per-user cache, and downloads into it."""
+"""The per-user cache, and files that are written whole."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
-
-from metalfleet.catalog.failure import Failure
 
 
 def cache_folder() -> Path:
@@ -27,18 +26,6 @@ def whole_or_nothing(target: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def download(url: str, target: Path) -> None:
-    """Fetch `url` into `target`, honouring the usual proxy variables."""
-    import httpx2
-
-    try:
-        with (
-            whole_or_nothing(target) as scratch,
-            httpx2.stream("GET", url, follow_redirects=True, timeout=30) as response,
-            scratch.open("wb") as file,
-        ):
-            file.writelines(response.raise_for_status().iter_bytes())
-    except httpx2.HTTPStatusError as error:
-        raise Failure(f"cannot download {url}: the server answered {error.response.status_code}") from None
-    except httpx2.HTTPError as error:
-        raise Failure(f"cannot download {url}: {error}") from None
+def digest_of(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -14,6 +14,20 @@ CONDA_PACKAGES = {
     f"kubernetes-helm =={versions.HELM}": ("helm",),
 }
 """From conda-forge, each with the programs that it puts on the path."""
+CRANE_PACKAGE = f"crane =={versions.CRANE}"
+BUNDLED_PACKAGES = {
+    **{
+        spec: names
+        for spec, names in CONDA_PACKAGES.items()
+        if not spec.startswith(("etcd", "kubernetes-server"))
+    },
+    CRANE_PACKAGE: ("crane",),
+}
+"""What a bundle carries: not the sandbox's servers."""
+PLATFORM = "{}-{}".format(
+    platform.system().lower(),
+    {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine()),
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +54,11 @@ class Program:
 
     @property
     def url(self) -> str:
-        machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-        return self.source.format(version=self.version, platform=f"{platform.system().lower()}-{machine}")
+        return self.source.format(version=self.version, platform=PLATFORM)
+
+    @property
+    def bundle_path(self) -> str:
+        return f"programs/{PLATFORM}/{self.name}/{self.version}/{self.url.rpartition('/')[2]}"
 
     @property
     def is_plugin(self) -> bool:

@@ -5,17 +5,31 @@ import hashlib
 import os
 import shutil
 import subprocess
-import sys
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from metalfleet.catalog.cache import cache_folder, download, whole_or_nothing
+from metalfleet.catalog.bundle import Bundle
+from metalfleet.catalog.cache import cache_folder, whole_or_nothing
+from metalfleet.catalog.downloads import download, progress
 from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.programs import CONDA_PACKAGES, KUBERNETES_PROVIDER, GoBuild, Program
+from metalfleet.catalog.programs import (
+    BUNDLED_PACKAGES,
+    CONDA_PACKAGES,
+    KUBERNETES_PROVIDER,
+    OPTIONAL,
+    PLATFORM,
+    GoBuild,
+    Program,
+)
+
+PACKAGES = f"packages/{PLATFORM}"
+"""Where a bundle has the conda-forge packages."""
 
 
 def _folder() -> Path:
@@ -54,8 +68,45 @@ def install(extra: Sequence[Program] = ()) -> None:
                 _link(location(program))
 
 
-def _progress(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def find(name: str) -> str | None:
+    """The one on the path, else the pinned one."""
+    return shutil.which(name) or shutil.which(name, path=bin_folder())
+
+
+def crane(bundle: Bundle) -> str:
+    return find("crane") or str(_bundled_prefix(bundle) / "bin" / "crane")
+
+
+def install_from(bundle: Bundle) -> None:
+    """Install a bundle's programs, and give its plugins to Pulumi, with no network."""
+    bundle.refuse(*bundle.faults("programs/"))
+    prefix, known = _bundled_prefix(bundle), {KUBERNETES_PROVIDER.name: KUBERNETES_PROVIDER, **OPTIONAL}
+    plugins = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi", "plugins")
+    with FileLock(_folder() / ".lock"):
+        for name in (name for names in BUNDLED_PACKAGES.values() for name in names):
+            _link(prefix / "bin" / name)
+        for path in bundle.files:
+            match path.split("/"):
+                case ["programs", platform, name, version, _] if platform == PLATFORM and name in known:
+                    program = replace(known[name], version=version)
+                    if not location(program).exists():
+                        _put(program, bundle.path(path))
+                    if not program.is_plugin:
+                        _link(location(program))
+                    elif not (theirs := plugins / location(program).relative_to(plugin_folder())).exists():
+                        with whole_or_nothing(theirs) as scratch:
+                            shutil.copy(location(program), scratch)
+
+
+def _bundled_prefix(bundle: Bundle) -> Path:
+    names = sorted(name for name in bundle.files if name.startswith(f"{PACKAGES}/"))
+    if not names:
+        raise Failure(
+            f"the bundle {bundle.folder} has no programs for {PLATFORM}; create it on such a machine"
+        )
+    bundle.refuse(*filter(None, map(bundle.fault, names)))
+    digests = [bundle.files[name]["sha256"] for name in names]
+    return _prefix(digests, "the bundle", lambda: _archived(map(bundle.path, names)))
 
 
 def _link(program: Path) -> None:
@@ -65,45 +116,79 @@ def _link(program: Path) -> None:
 
 def conda_prefix(*specs: str) -> Path:
     """A folder with these conda-forge packages, which are installed on first use."""
-    folder = _home_of(specs)
+    what = f"conda-forge ({', '.join(specs).replace('==', '')})"
+    return _prefix(specs, what, lambda: _solved(specs, "conda-forge"))
+
+
+def _prefix(key: Sequence[str], what: str, records: Callable[[], Awaitable[Any]]) -> Path:
+    folder = _home_of(key)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if not (folder / "complete").exists():
-            _progress(f"Installing from conda-forge: {', '.join(specs).replace('==', '')}")
+            progress(f"Installing from {what}")
             try:
-                asyncio.run(_install_packages(specs, folder / "conda"))
+                asyncio.run(_install_packages(records, folder / "conda"))
             except Exception as error:  # rattler's errors have no common base
-                raise Failure(f"cannot install from conda-forge: {error}; check the network") from None
+                raise Failure(f"cannot install from {what}: {error}") from None
             (folder / "complete").touch()
     return folder / "conda"
 
 
-async def _install_packages(specs: Sequence[str], prefix: Path) -> None:
+def solve(specs: Iterable[str], channel: str) -> dict[str, str]:
+    """By URL, the SHA-256 of each package that it takes to install these."""
+    try:
+        records = asyncio.run(_solved([*specs], channel))
+    except Exception as error:  # rattler's errors have no common base
+        raise Failure(f"cannot find the programs at {channel}: {error}; check the network") from None
+    return {record.url: record.sha256.hex() for record in records}
+
+
+async def _solved(specs: Sequence[str], channel: str) -> Any:
     import rattler
 
-    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, cache_dir=_folder() / "packages", show_progress=True)
+    return await rattler.solve([channel], specs, virtual_packages=rattler.VirtualPackage.detect())
+
+
+async def _archived(files: Iterable[Path]) -> Any:
+    import rattler
+
+    return [await rattler.RepoDataRecord.from_package_archive(file.resolve()) for file in files]
+
+
+async def _install_packages(records: Callable[[], Awaitable[Any]], prefix: Path) -> None:
+    import rattler
+
+    await rattler.install(await records(), prefix, cache_dir=_folder() / "packages", show_progress=True)
 
 
 def _install_program(program: Program) -> None:
-    _progress(f"Downloading {program.name} {program.version}")
+    progress(f"Downloading {program.name} {program.version}")
     with tempfile.TemporaryDirectory(dir=_folder()) as work:
         built = Path(work, program.name)
         try:
             download(program.url, built)
-            if program.url.endswith(".tar.gz"):
-                with tarfile.open(built.rename(Path(work, "archive"))) as archive:
-                    archive.extract(program.name, work, filter="data")
         except Failure as error:
             if program.go is None:
                 raise
             if shutil.which("go") is None:
                 raise Failure(f"{error}; allow that download, or install Go to build it") from None
-            _progress(f"{error}\nBuilding it from its Go module: about {program.go.minutes} minutes, once")
+            progress(f"{error}\nBuilding it from its Go module: about {program.go.minutes} minutes, once")
             _build(program.go, built)
-        built.chmod(0o755)
-        location(program).parent.mkdir(parents=True, exist_ok=True)
-        built.replace(location(program))
+        _put(program, built)
+
+
+def _put(program: Program, file: Path) -> None:
+    """Of an archive, only the program's own bytes are read, so no name or link in it can lead anywhere."""
+    with whole_or_nothing(location(program)) as scratch:
+        if tarfile.is_tarfile(file):
+            with tarfile.open(file) as archive, scratch.open("wb") as target:
+                found = (each for each in archive if each.isfile() and Path(each.name) == Path(program.name))
+                if not ((member := next(found, None)) and (content := archive.extractfile(member))):
+                    raise Failure(f"{program.url} holds no file {program.name}")
+                shutil.copyfileobj(content, target)
+        else:
+            shutil.copyfile(file, scratch)
+        scratch.chmod(0o755)
 
 
 def _build(go: GoBuild, target: Path) -> None:

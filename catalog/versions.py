@@ -45,6 +45,8 @@ CLUSTER_API = "v1.13.3"
 KIND = "v0.32.0"
 # renovate: datasource=docker depName=kindest/node
 KIND_NODE = "v1.35.5@sha256:ce977ae6d65918d0b58a5f8b5e940429c2ce42fa3a5619ec2bbc60b949c0ac95"
+# The load balancer that Cluster API's Docker provider starts by default.
+KIND_HAPROXY = "v20230606-42a2262b"
 # renovate: datasource=github-releases depName=kubernetes-sigs/cluster-api-operator extractVersion=^v(?<version>.+)$
 CLUSTER_API_OPERATOR = "0.28.0"
 # renovate: datasource=github-releases depName=rancher/rke2
@@ -74,6 +76,8 @@ ETCD = "3.4.16"
 SANDBOX_KUBERNETES = "1.34.3"
 # renovate: datasource=conda depName=conda-forge/kubernetes-helm
 HELM = "4.2.0"
+# renovate: datasource=conda depName=conda-forge/crane
+CRANE = "0.21.6"
 # renovate: datasource=github-releases depName=pulumi/pulumi-command
 COMMAND_PROVIDER = "v1.2.1"
 # These two and the constraint in pyproject.toml move together: the second is the commit of the first.

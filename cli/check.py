@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from metalfleet.stacks import air_gap
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.rendering import declared_by
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     environment = Environment.from_file(options.file)
-    declared_by(environment)
+    air_gap.check(environment)
     names = ", ".join(entry.name for entry in environment.components)
     print(f"{options.file}: no mistakes in {names or 'a stack with no component'}")
     return 0

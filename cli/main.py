@@ -20,6 +20,7 @@ COMMANDS = {
     "init": "start your own project from an example",
     "schema": "print the JSON Schema of a stack file",
     "inventory": "show, convert or probe the hosts in an inventory file",
+    "bundle": "list, download, verify or load what a stack needs behind an air gap",
     "sandbox": "start, stop or list local clusters to try metalfleet on",
     "unpack": "decrypt the backup that a pivot made, for clusterctl to restore",
     "step": "run one step of `pulumi up`; only Pulumi calls this",

@@ -19,6 +19,7 @@ from metalfleet.kube.kubeconfig import is_inline
 from metalfleet.kube.object_set import ObjectSet, set_is_ready
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, present
 from metalfleet.kube.packing import as_inputs
+from metalfleet.kube.registry import PULL_SECRET, LoginRules, login_objects
 from metalfleet.kube.release import Claim, Receipt
 from metalfleet.kube.rules import Rules
 from metalfleet.kube.upgrades import Versioned
@@ -99,6 +100,17 @@ class Cluster(pulumi.ComponentResource):
             raise Failure(f"components on cluster {self.name} disagree about {what}; give them the same")
         shared: T = declared
         return shared
+
+    def pull_secret(self, namespace: str, name: str = PULL_SECRET) -> ObjectSet | None:
+        """What to come after for pods in a namespace to have the registry's login, if there is one."""
+        if not (secrets := login_objects(self.sources, namespace, name)):
+            return None
+        title, objects = f"{self.name}/{namespace}/{name}", [NAMESPACE.new(namespace), *secrets]
+        return self.once(
+            f"Secret {title}",
+            None,
+            lambda: self.objects(f"{title}-login", objects, parent=self, rules=LoginRules),
+        )
 
     def objects(
         self,

@@ -4,12 +4,13 @@ import pkgutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import SecretStr, ValidationError, field_validator
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import OPAQUE, Name, Secret
+from metalfleet.catalog.images import Registry
+from metalfleet.components.common.fields import OPAQUE, DnsName, HttpUrl, Name, Pem, Secret, matching
 from metalfleet.components.common.model import Model, Problem, nearest, problems_in, repeats
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.entry import ENTRIES, Entry
@@ -53,6 +54,30 @@ class ClusterArgs(Model):
             yield Problem("", "give either `kubeconfig` or `stack`; your current context is never used")
 
 
+class RegistryArgs(Model):
+    """The registry that mirrors every image, under the path that it has upstream."""
+
+    host: Annotated[
+        str,
+        matching(
+            r"(localhost|[a-z0-9][-a-z0-9]*(\.[-a-z0-9]+)+)(:\d{1,5})?|[a-z0-9][-a-z0-9]*:\d{1,5}",
+            "a registry's host with no scheme or path, such as registry.example.com:5000",
+        ),
+    ]
+    ca: Pem | None = None
+    """The private CA behind its certificate."""
+    username: str | None = None
+    password: Secret | None = None
+    """With `username`. It goes to every cluster, so use a login that can only pull."""
+
+    def problems(self) -> Iterator[Problem]:
+        if (self.username is None) != (self.password is None):
+            yield Problem("password" if self.username else "username", "is required for a login; give both")
+
+    def plainly(self) -> Registry:
+        return Registry(**dict(self))
+
+
 class Commons(Model):
     """The keys that are not components."""
 
@@ -60,6 +85,13 @@ class Commons(Model):
     """The clusters that exist, by name."""
     bundle: str | None = None
     """A folder of charts and manifests to use in place of the internet, from the project's folder."""
+    bundle_url: HttpUrl | None = None
+    """Where a web server shows that folder to the site's machines and clusters."""
+    registry: RegistryArgs | None = None
+    air_gapped: bool = False
+    """Refuse whatever points outside the site."""
+    inside: tuple[DnsName, ...] = ()
+    """The site's own domains. Private addresses, the registry and `bundleUrl` need no mention."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +103,10 @@ class Environment:
     bundle: str | None = None
     base: Path = Path()
     """The project's folder."""
+    bundle_url: str | None = None
+    registry: RegistryArgs | None = None
+    air_gapped: bool = False
+    inside: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if problems := list(self._problems()):
@@ -142,6 +178,11 @@ class Environment:
         return next((entry for entry in self.components if cluster in entry.provides()), None)
 
     def _problems(self) -> Iterator[Problem]:
+        for key in ("bundle", "registry") if self.air_gapped or self.bundle_url else ():
+            if getattr(self, key) is None:
+                yield Problem(
+                    key, f"is required with {PREFIX}{'airGapped' if self.air_gapped else 'bundleUrl'}"
+                )
         for index, _ in repeats(entry.name for entry in self.components):
             entry = self.components[index]
             yield Problem(f"{self.path(entry)}.name", f"{entry.name} is taken; give each its own `name`")

@@ -1,6 +1,7 @@
 """The Pulumi program: load the environment from the stack's configuration, and build it."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,19 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Sealed, leaves
-from metalfleet.stacks import stack_file, stored
+from metalfleet.stacks import air_gap, stack_file, stored
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.site import Site
 
 
 def main(project: Path = Path()) -> None:
     try:
-        Site(configured(project)).build()
+        environment = configured(project)
+        if environment.air_gapped:
+            # A rehearsal needs an event loop of its own, and this thread has Pulumi's.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(air_gap.check, environment).result()
+        Site(environment).build()
     except Failure as failure:
         raise pulumi.RunError(str(failure)) from None
 

@@ -16,7 +16,15 @@ from metalfleet.stacks.environment import ClusterArgs, Environment
 class Site:
     def __init__(self, environment: Environment, *, fetch: bool = True) -> None:
         self.environment = environment
-        self.sources = Sources(environment.bundle, environment.base, fetch)
+        self.sources = Sources(
+            environment.bundle,
+            environment.base,
+            fetch,
+            registry=environment.registry.plainly() if environment.registry else None,
+            bundle_url=environment.bundle_url,
+            air_gapped=environment.air_gapped,
+            inside=environment.inside,
+        )
         self._clusters: dict[str, Cluster] = {}
         self._referenced: dict[str, pulumi.Output[str]] = {}
         self._components: dict[str, Any] = {}

@@ -37,7 +37,7 @@ def real_bundle(sandbox, tmp_path_factory):
     )
     # The real Deployment counts as available only after ten seconds, at every rollout.
     manifest = manifest.replace(b"minReadySeconds: 10", b"minReadySeconds: 0")
-    (folder / artifacts.BARE_METAL_OPERATOR.bundle_path).write_bytes(manifest)
+    bundle.add(folder, artifacts.BARE_METAL_OPERATOR, manifest)
     return folder
 
 

@@ -1,0 +1,89 @@
+"""Downloads charts, reads their images, and makes a folder of them a Helm repository."""
+
+import json
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+import yaml
+
+from metalfleet.catalog import tools
+from metalfleet.catalog.artifacts import Chart, Rendering
+from metalfleet.catalog.cache import digest_of
+from metalfleet.catalog.downloads import PassingError, Pinned, UnavailableError, download
+from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.images import Image, images_in_yaml
+
+
+def pin(chart: Chart) -> Pinned:
+    return Pinned(f"chart {chart.name} {chart.version} of {chart.source}")
+
+
+def fetch(chart: Chart, route: Callable[[str], str] = str) -> Path:
+    """The chart's archive in the cache. `route` says where to ask in place of a URL."""
+    pinned = pin(chart)
+    if pinned.known.get("url") and pinned.is_intact and route is str:
+        return pinned.refresh(pinned.known["url"])
+    pinned.file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=pinned.file.parent) as work:
+        if not chart.source.startswith("oci://"):
+            url, digest = _look_up(chart, Path(work), route)
+            file = pinned.refresh(route(url))
+            if digest and digest != digest_of(file):
+                pinned.forget()
+                raise Failure(f"{url} does not have the checksum that its repository lists; tell its owner")
+            return file
+        location = route(f"{chart.source.rstrip('/')}/{chart.name}")
+        if error := _helm("pull", f"--version={chart.version}", f"--destination={work}", "--", location)[1]:
+            raise PassingError(f"cannot download {location} {chart.version}: {error}")
+        return pinned.accept(next(Path(work).iterdir()))
+
+
+def _look_up(chart: Chart, work: Path, route: Callable[[str], str]) -> tuple[str, str | None]:
+    base = f"{chart.source.rstrip('/')}/"
+    download(route(f"{base}index.yaml"), work / "index")
+    try:
+        for entry in yaml.load((work / "index").read_bytes(), yaml.CBaseLoader)["entries"].get(
+            chart.name, ()
+        ):
+            if entry["version"].removeprefix("v") == chart.version.removeprefix("v"):
+                return urljoin(base, entry["urls"][0]), entry.get("digest")
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+        raise UnavailableError(f"{base}index.yaml is not the index of a Helm repository") from None
+    raise UnavailableError(f"{chart.source} has no chart {chart.name} {chart.version}; check the version")
+
+
+def _helm(*arguments: str, stdin: str = "") -> tuple[str, str | None]:
+    """What it printed, and its complaint if it failed."""
+    if not (helm := tools.find("helm")):
+        raise UnavailableError("helm is not installed; put it on the path, or run `metalfleet tools`")
+    result = subprocess.run([helm, *arguments], input=stdin, capture_output=True, text=True)
+    return result.stdout, result.stderr.strip() if result.returncode else None
+
+
+def images_of(rendering: Rendering, archive: Path) -> list[Image]:
+    """With the given values, and with none: the given ones may name the mirror in place of upstream."""
+    command = ("template", "--skip-tests", "--skip-schema-validation", "--values=-", "--", "x", str(archive))
+    given, error = _helm(*command, stdin=rendering.values)
+    if error:
+        raise Failure(f"Helm cannot render chart {rendering.chart.name} to list its images: {error}")
+    return images_in_yaml(given) + images_in_yaml(_helm(*command, stdin="{}")[0] if rendering.both else "")
+
+
+def repository_index(archives: Iterable[Path]) -> str:
+    """The `index.yaml` of the folder that they are in."""
+    entries: dict[str, list[dict[str, Any]]] = {}
+    for file in sorted(archives):
+        try:
+            with tarfile.open(file) as archive:
+                member = next(each for each in archive if each.name.split("/")[1:] == ["Chart.yaml"])
+                about = yaml.load(archive.extractfile(member) or "", yaml.CBaseLoader)
+            entry = {key: about[key] for key in ("apiVersion", "name", "version")}
+        except (tarfile.TarError, StopIteration, yaml.YAMLError, LookupError, TypeError):
+            raise Failure(f"{file} is not a Helm chart; check its repository") from None
+        entries.setdefault(entry["name"], []).append(entry | {"urls": [file.name], "digest": digest_of(file)})
+    return json.dumps({"apiVersion": "v1", "entries": entries}, indent=1)
