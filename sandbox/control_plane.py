@@ -60,6 +60,8 @@ def _start_etcd(sandbox: Path) -> str:
             initial_cluster=f"default={peer}",
             election_timeout=500,
             unsafe_no_fsync="true",
+            # This etcd cannot be asked for progress, so the API server's caches have to be told of it.
+            experimental_watch_progress_notify_interval="2s",
             **tls,
             **{f"peer_{name}": value for name, value in tls.items()},
         )
@@ -117,6 +119,7 @@ class ControlPlane:
             service_account_signing_key_file=key,
             service_cluster_ip_range="10.96.0.0/16",
             disable_admission_plugins=_NOT_ADMITTING,
+            feature_gates="SizeBasedListCostEstimate=false",
         )
         until(f"the API server of {self.name}", 180, lambda: self._ready(server))
         if simulate:
