@@ -70,6 +70,7 @@ class Cluster(pulumi.ComponentResource):
             self.kubeconfig = pulumi.Output.secret(as_inputs(kubeconfig))
         self.connection: Inputs = {"cluster": name, "kubeconfig": self.kubeconfig, "context": context}
         self.access = Access(name, {**self.connection, "uid": uid, "token": owner}, options(self, after))
+        self.outlives_state = owner is not None
         self._owner = self.access.urn.apply(lambda _: owner) if owner else self.access.id
         self._declared: dict[str, tuple[str, type[Rules]]] = {}
         self._shared: dict[str, tuple[Any, Any]] = {}

@@ -10,6 +10,7 @@ from metalfleet.components.common.rancher.content import configure_rancher
 from metalfleet.components.common.rancher.handle import Managed, Rancher
 from metalfleet.components.common.rancher.imports import import_cluster
 from metalfleet.components.common.rancher.kinds import cluster_id
+from metalfleet.components.common.rancher.registration import remove_agent
 from metalfleet.components.common.rancher.server import install_rancher
 from metalfleet.components.rancher_vcluster import access, addon, changes, host, volume
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
@@ -217,14 +218,15 @@ class RancherVcluster(pulumi.ComponentResource):
         return self.rancher
 
     def _import(self, rancher: Rancher, after: After) -> Wait:
+        """When the whole stops, the host loses its agent. Rancher keeps the host's projects and bindings."""
         agent = self._host.wait(
             f"{self._title}-withdrawal",
             host.nothing,
-            {"url": self._args.url, "id": cluster_id(self._host.name)},
+            {"url": self._args.url, "id": cluster_id(self._host.name), "harvester": True},
             what="Rancher's agent to leave the host",
             parent=self,
             after=after,
-            on_delete=host.withdraw,
+            on_delete=remove_agent,
         )
         self.harvester = import_cluster(
             f"{self._title}-host",

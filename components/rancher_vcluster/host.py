@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from metalfleet.catalog import versions
 from metalfleet.components.common import harvester
-from metalfleet.components.common.rancher import registration, web
+from metalfleet.components.common.rancher import web
 from metalfleet.components.rancher_vcluster.args import addon_unsupported, minor
 from metalfleet.components.rancher_vcluster.kinds import INGRESS_CLASS
 from metalfleet.kube.consequence import Consequence, Level, refusal
@@ -94,13 +94,6 @@ def harvester_problems(new: Settings, api: "Api", *, installing: bool) -> Iterat
     floor = numbers(running)[1] + _RANCHER_MINOR_AHEAD
     if new["imports"] and numbers(new["rancher"])[:2] < (2, floor):
         yield refusal("version", f"Harvester {running} needs Rancher 2.{floor} or later to manage it")
-
-
-def withdraw(api: "Api", params: Mapping[str, Any]) -> None:
-    """Take the agent off the host when its Rancher goes. Rancher keeps its record, projects and bindings."""
-    url = harvester.registration_url(api)
-    if url.startswith(f"{params['url']}/") and url.endswith(f"_{params['id']}.yaml"):
-        registration._untell_harvester(api)
 
 
 def nothing(api: "Api", params: Mapping[str, Any]) -> None:

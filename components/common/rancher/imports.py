@@ -71,7 +71,9 @@ def import_cluster(
             f"whether {cluster.name} is a Harvester": harvester,
         },
         rule=is_importable,
-        settings={"cluster": cluster.name, "harvester": harvester, "adopt": adopt},
+        settings={"cluster": cluster.name, "harvester": harvester, "adopt": adopt}
+        # A Rancher that was stopped with its data has left its agents in place.
+        | ({"resumes": id_} if rancher.cluster.outlives_state else {}),
         cluster=cluster,
         after=after,
     )
@@ -150,7 +152,9 @@ def _obstacles(subject: str, new: Settings, api: "Api") -> Iterator[Consequence]
             subject,
             f"manages clusters itself, so it cannot be imported; turn its {kinds.MULTI_CLUSTER} off first",
         )
-    elif (server := harvesters.imported_into(api)) and not new["adopt"]:
+    elif (server := harvesters.imported_into(api)) and not (
+        new["adopt"] or registration.registered_as(api) == new.get("resumes", "")
+    ):
         yield refusal(
             subject,
             f"is imported into {server} already; remove it there, or if that is this Rancher, adopt it by its id",

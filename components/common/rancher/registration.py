@@ -52,7 +52,7 @@ def may_register(api: "Api", params: Params) -> None:
     server = harvester.imported_into(api)
     if server and server.rstrip("/") != _url(rancher):
         raise Failure(f"refused: the cluster is imported into {server}; remove it there first")
-    ours = _registered_as(api) == params["id"] or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
+    ours = registered_as(api) == params["id"] or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
     if server and not ours:
         raise Failure(
             f"refused: this Rancher does not know the cluster as {params['id']}; give the id that it has"
@@ -80,7 +80,7 @@ def register(api: "Api", params: Params) -> None:
     ca = kinds.setting(rancher, "cacerts")
     # Before 1.7.2 Harvester downloads with no TLS check, so it is then given the manifest like any cluster.
     verifies = dig(api.get(harvester.REGISTRATION), "default", default="").startswith("{")
-    marked = _registered_as(api) == params["id"]
+    marked = registered_as(api) == params["id"]
     if not marked:
         api.apply(
             NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: params["id"]}), manager=_MARKER
@@ -99,7 +99,7 @@ def register(api: "Api", params: Params) -> None:
     )
 
 
-def _registered_as(api: "Api") -> Any:
+def registered_as(api: "Api") -> Any:
     return annotation(api.get(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)), _CLUSTER_ID)
 
 
@@ -181,8 +181,13 @@ def deregister(api: "Api", params: Params) -> None:
         if dig(record, "metadata", "deletionTimestamp"):
             raise Pending("Rancher is still removing the cluster")
         return  # The import was adopted, and stays.
+    remove_agent(api, {**params, "url": _url(rancher)})
+
+
+def remove_agent(api: "Api", params: Params) -> None:
+    """The cluster's own side of leaving the Rancher at `url`, which need not be running."""
     server = harvester.imported_into(api)
-    if _registered_as(api) != params["id"] or (server and server.rstrip("/") != _url(rancher)):
+    if registered_as(api) != params["id"] or (server and server.rstrip("/") != params["url"]):
         return  # It was never registered from here, or has been imported again since.
     if params["harvester"]:
         _untell_harvester(api)
