@@ -51,9 +51,10 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
         if not (self.installed or self.cluster):
             yield Problem("cluster", "is required with `installed: false`: the name that it will have")
 
-    def uses(self) -> dict[str, Any]:
+    def uses(self) -> Mapping[str, str | None]:
         manager = {"manager": self._elsewhere} if self._elsewhere else {}
-        return {"cluster": self.cluster, **manager, **super().uses()} if self.installed else manager
+        imports = {f"content.{key}": name for key, name in self.content.uses().items()}
+        return {"cluster": self.cluster, **manager, **imports} if self.installed else manager
 
     def provides(self) -> list[str]:
         return [guest.name for guest in self.guests if self.installed]
@@ -65,7 +66,7 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
         if self._elsewhere:
             yield Link("is managed from", self._elsewhere)
         yield from (Link("provisions", name) for name in self.provides())
-        yield from (Link("imports", each.cluster) for each in self.imports if self.installed)
+        yield from (Link("imports", each.cluster) for each in self.content.imports if self.installed)
 
     def _rancher_cluster(self, environment: "Environment") -> str:
         return self._elsewhere or self.runs_on(environment)
@@ -75,9 +76,11 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
         yield from self.misfits(harvester)
         if self._elsewhere == harvester:
             yield Problem("manager", f"{harvester} is the Harvester itself; write `embedded`")
-        for index, each in enumerate(self.imports):
+        for index, each in enumerate(self.content.imports):
             if each.cluster == self._elsewhere:
-                yield Problem(f"imports[{index}]", "Rancher knows its own cluster as `local`; take it out")
+                yield Problem(
+                    f"content.imports[{index}]", "Rancher knows its own cluster as `local`; take it out"
+                )
         earlier = True
         for other in environment.components:
             if other is self:
@@ -100,7 +103,7 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
                 f"{other.name} imports {harvester}, which takes one Rancher; take it out of those `imports`",
             )
         imports_host = getattr(other, "import_harvester", False) and other.runs_on(environment) == harvester
-        if imports_host and self.manager not in other.provides():
+        if imports_host and self.manager not in [*other.provides()]:
             yield Problem(
                 "manager",
                 f"{other.name} imports {harvester}, which takes one Rancher; set `manager: {other.name}`",
@@ -112,8 +115,9 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
                 )
 
     def _shared_rancher(self, other: Entry, harvester: str) -> Iterator[Problem]:
-        theirs = _content(other)
-        flags: Mapping[str, bool] = {**getattr(other, "features", {}), **theirs.features}
+        ours, theirs = self.content, _content(other)
+        server = getattr(other, "rancher", other)
+        flags: Mapping[str, bool] = {**getattr(server, "features", {}), **theirs.features}
         for flag in (flag for flag in LOCKED_FLAGS if flags.get(flag) is False):
             yield Problem("manager", f"{other.name} turns {flag} off, which {harvester} needs; leave it on")
         shown = other.shows_workloads if isinstance(other, HarvesterMcmEntry) else flags.get(WORKLOAD_FLAG)
@@ -121,14 +125,10 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
             yield Problem(
                 "containerWorkloads", f"{other.name} says otherwise for the same Rancher; make them agree"
             )
-        if self.login and theirs.login:
-            yield Problem("login", f"{other.name} sets this Rancher's login already; keep one")
-        for sort, ours, set_there in (
-            ("settings", self.settings, theirs.settings),
-            ("features", self.features, theirs.features),
-        ):
-            for name in sorted(ours.keys() & set_there.keys()):
-                yield Problem(f"{sort}.{name}", f"{other.name} sets it in the same Rancher; keep one")
+        twice = [f"settings.{name}" for name in ours.settings if name in theirs.settings]
+        twice += [f"features.{name}" for name in ours.features if name in theirs.features]
+        for path in ["login", *twice] if ours.login and theirs.login else twice:
+            yield Problem(f"content.{path}", f"{other.name} sets it in the same Rancher; keep one")
 
     def build(self, site: "Site", opts: pulumi.ResourceOptions) -> HarvesterMcm:
         harvester = self.runs_on(site.environment)
@@ -140,7 +140,9 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
             cluster=site.cluster(harvester) if self.installed else harvester,
             rancher=owner.rancher if owner else site.cluster(self._elsewhere) if self._elsewhere else None,
             imported=imported if imported and imported.cluster.name == harvester else None,
-            clusters={each.cluster: site.cluster(each.cluster) for each in self.imports if self.installed},
+            clusters={
+                each.cluster: site.cluster(each.cluster) for each in self.content.imports if self.installed
+            },
             opts=opts,
         )
 
@@ -163,4 +165,5 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
 
 def _content(entry: Entry) -> RancherContentArgs:
     """What another component puts inside its Rancher."""
-    return entry if isinstance(entry, RancherContentArgs) else RancherContentArgs()
+    content = getattr(entry, "content", None)
+    return content if isinstance(content, RancherContentArgs) else RancherContentArgs()

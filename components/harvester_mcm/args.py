@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 from pydantic import Field, PositiveInt
+from pydantic.alias_generators import to_camel
 
 from metalfleet.components.common.fields import Name
-from metalfleet.components.common.model import Problem, nearest, repeats
+from metalfleet.components.common.model import Model, Problem, nearest, repeats
 from metalfleet.components.common.rancher.content_args import RancherContentArgs
 from metalfleet.components.common.rancher.kinds import LOCAL, MULTI_CLUSTER
 from metalfleet.components.harvester_mcm.embedded import EmbeddedArgs
-from metalfleet.components.harvester_mcm.fields import PUBLIC, is_system_namespace
+from metalfleet.components.harvester_mcm.fields import PUBLIC
 from metalfleet.components.harvester_mcm.guest_args import GuestArgs
 from metalfleet.components.harvester_mcm.images import ImageArgs
 from metalfleet.components.harvester_mcm.installer import InstallerArgs
@@ -18,11 +20,11 @@ from metalfleet.components.harvester_mcm.network_args import ClusterNetworkArgs,
 from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FLAG, UiExtensionArgs
 from metalfleet.components.harvester_mcm.workload_args import WorkloadArgs
 
-_NAMED = ("images", "clusterNetworks", "networks", "ipPools", "guests", "workloads")
+_NAMED = ("images", "cluster_networks", "networks", "ip_pools", "guests", "workloads")
 
 
-class HarvesterMcmArgs(RancherContentArgs):
-    """A Harvester under a Rancher. A project or cluster binding that names no cluster is the Harvester's."""
+class HarvesterMcmArgs(Model):
+    """A Harvester under a Rancher."""
 
     embedded: EmbeddedArgs | None = None
     """Makes Harvester's own Rancher the manager."""
@@ -39,6 +41,8 @@ class HarvesterMcmArgs(RancherContentArgs):
     networks: tuple[NetworkArgs, ...] = ()
     ip_pools: tuple[IpPoolArgs, ...] = ()
     guests: tuple[GuestArgs, ...] = ()
+    content: RancherContentArgs = Field(default_factory=RancherContentArgs)
+    """What is inside the Rancher. A project or cluster binding that names no cluster is the Harvester's."""
     delete_namespaces: bool = False
     """Delete a namespace that was made for guests, images or networks once none of those is left in it."""
     installer: InstallerArgs | None = None
@@ -82,50 +86,43 @@ class HarvesterMcmArgs(RancherContentArgs):
         for index, ip_pool in enumerate(self.ip_pools):
             yield f"ipPools[{index}].network", "networks", ip_pool.network
 
-    def content(self, harvester: str) -> RancherContentArgs:
+    def content_for(self, harvester: str) -> RancherContentArgs:
         """What goes inside the Rancher, given the Harvester's name."""
-        fields = {name: getattr(self, name) for name in RancherContentArgs.model_fields}
-        for key in ("projects", "cluster_bindings"):
-            fields[key] = tuple(
+        changes: dict[str, Any] = {
+            key: tuple(
                 each
                 if "cluster" in each.model_fields_set and not (self.embedded and each.cluster == LOCAL)
                 else each.model_copy(update={"cluster": harvester})
-                for each in fields[key]
+                for each in getattr(self.content, key)
             )
-        if self.login and self.embedded and not self.embedded.enabled:
-            fields["login"] = self.login.model_copy(update={"enabled": False})
-        return RancherContentArgs.model_construct(**fields)
+            for key in ("projects", "cluster_bindings")
+        }
+        if self.content.login and self.embedded and not self.embedded.enabled:
+            changes["login"] = self.content.login.model_copy(update={"enabled": False})
+        return self.content.model_copy(update=changes)
 
-    def misfits(self, harvester: str) -> Iterator[Problem]:
+    def misfits(self, harvester: str) -> list[Problem]:
         """What is wrong once the Harvester's name is known."""
-        content, guests = self.content(harvester), [guest.name for guest in self.guests]
+        return [each.under("content") for each in self._content_problems(harvester)]
+
+    def _content_problems(self, harvester: str) -> Iterator[Problem]:
+        content, guests = self.content_for(harvester), [guest.name for guest in self.guests]
         # Two projects of one name may only now turn out to be in the same cluster.
         yield from content.problems()
         yield from content.unmanaged([harvester, *guests])
-        for index, each in enumerate(self.imports):
+        for index, each in enumerate(content.imports):
             if each.cluster in (harvester, *guests):
                 yield Problem(f"imports[{index}]", f"the Rancher manages {each.cluster} already; take it out")
-        hosts = {harvester, *(each.cluster for each in self.imports if each.harvester)}
-        for index, repo in enumerate(self.git_repos):
+        hosts = {harvester, *(each.cluster for each in content.imports if each.harvester)}
+        for index, repo in enumerate(content.git_repos):
             for name in sorted({*repo.clusters} & (hosts | {LOCAL} if self.embedded else hosts)):
                 yield Problem(f"gitRepos[{index}].clusters", fleet_refusal(name))
-        for index, project in enumerate(content.projects):
-            for name in filter(is_system_namespace, project.namespaces if project.cluster in hosts else ()):
-                yield Problem(f"projects[{index}].namespaces", f"{name} is Harvester's; choose another")
 
     def problems(self) -> Iterator[Problem]:
-        yield from super().problems()
         yield from self._manager_problems()
-        lists = (
-            self.images,
-            self.cluster_networks,
-            self.networks,
-            self.ip_pools,
-            self.guests,
-            self.workloads,
-        )
-        for key, items in zip(_NAMED, lists, strict=True):
-            for index, first in repeats(each.name for each in items):
+        for field in _NAMED:
+            key = to_camel(field)
+            for index, first in repeats(each.name for each in getattr(self, field)):
                 yield Problem(f"{key}[{index}].name", f"is the same as in {key}[{first}]; give each its own")
         declared = {"images": self.image_addresses, "networks": self.network_addresses}
         for path, key, name in self.references():
@@ -139,10 +136,10 @@ class HarvesterMcmArgs(RancherContentArgs):
 
     def _manager_problems(self) -> Iterator[Problem]:
         for flag in LOCKED_FLAGS:
-            if self.features.get(flag) is False and flag != MULTI_CLUSTER:
-                yield Problem(f"features.{flag}", "is locked on, as Harvester and its guests need it")
-        if WORKLOAD_FLAG in self.features:
-            yield Problem(f"features.{WORKLOAD_FLAG}", "cannot be set here; use `containerWorkloads`")
+            if self.content.features.get(flag) is False and flag != MULTI_CLUSTER:
+                yield Problem(f"content.features.{flag}", "is locked on, as Harvester and its guests need it")
+        if WORKLOAD_FLAG in self.content.features:
+            yield Problem(f"content.features.{WORKLOAD_FLAG}", "cannot be set here; use `containerWorkloads`")
         if self.workloads and self.container_workloads is False:
             yield Problem("containerWorkloads", "is false, but there are `workloads`; remove those first")
         if not (self.installed or self.installer):

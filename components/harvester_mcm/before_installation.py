@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from metalfleet.components.common.rancher import kinds
 from metalfleet.components.common.rancher.handle import Rancher
 from metalfleet.components.common.rancher.imports import ImportRules, imported_cluster
-from metalfleet.components.common.rancher.registration import _manifest_url as manifest_url
+from metalfleet.components.common.rancher.registration import manifest_url
 from metalfleet.kube.dynamic import After
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def registration(
     name: str, harvester: str, *, rancher: Rancher, parent: pulumi.Resource, after: After, timeout: int
-) -> pulumi.Output[Mapping[str, str]]:
+) -> pulumi.Output[dict[str, Any]]:
     """Rancher's `url` and `ca`. The set is the one that `import_cluster` declares later under this name."""
     id_ = kinds.cluster_id(harvester)
     record = rancher.cluster.objects(
@@ -40,7 +40,7 @@ def registration(
         # Rancher rotates the token every 30 days.
         recheck=registration_url,
     )
-    return pulumi.Output.from_input({"url": found.secret("url"), "ca": rancher.ca})
+    return pulumi.Output.all(url=found.secret("url"), ca=rancher.ca)
 
 
 def registration_url(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:

@@ -17,7 +17,7 @@ from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
 from metalfleet.components.harvester_mcm.guest import Guest
 from metalfleet.components.harvester_mcm.guest_rules import stays_while_protected
-from metalfleet.components.harvester_mcm.prerequisites import declare_prerequisites
+from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
@@ -29,7 +29,7 @@ class HarvesterMcm(pulumi.ComponentResource):
     :param cluster: The Harvester; with `installed=False`, the name that it will have.
     :param rancher: The manager, or the cluster that it runs on. None with `args.embedded`.
     :param imported: The Harvester as that Rancher manages it, if something else has imported it.
-    :param clusters: Those that `args.imports` names.
+    :param clusters: Those that `args.content.imports` names.
     :param after: What must be done before anything changes.
     """
 
@@ -150,7 +150,7 @@ class HarvesterMcm(pulumi.ComponentResource):
             adopt=bool(args.imported_as or args.installer),
             timeout=args.timeout,
         )
-        before = [guard, fit, host.ready]
+        before: list[pulumi.Resource | None] = [guard, fit, host.ready]
         if not args.is_as_proposed:
             self._declared.append(shared.ui_extension(rancher, args.ui_extension, [guard, fit]))
             if args.shows_workloads is not None:
@@ -160,9 +160,10 @@ class HarvesterMcm(pulumi.ComponentResource):
             self._declared.append(
                 workloads.declare(title, workload, cluster=cluster, parent=self, after=before)
             )
+        before += declare_namespaces(name, args, cluster=cluster, parent=self, after=[*before])
         needed = declare_prerequisites(name, args, cluster=cluster, parent=self, after=before)
         self._declare_guests(rancher, host, [*before, *needed])
-        others = self._configure(rancher, host, clusters, [*before, *needed[:1]])
+        others = self._configure(rancher, host, clusters, before)
         self._guard_removal(rancher, cluster, [*before, *needed, *self._declared])
         self.outputs |= {
             "version": found.value("version"),
@@ -176,7 +177,7 @@ class HarvesterMcm(pulumi.ComponentResource):
             },
             "imports": {
                 each.cluster: _endpoints(rancher, others[each.cluster].id, harvester=each.harvester)
-                for each in args.imports
+                for each in args.content.imports
             },
         }
 
@@ -198,8 +199,10 @@ class HarvesterMcm(pulumi.ComponentResource):
     def _configure(
         self, rancher: Rancher, host: Managed, clusters: Mapping[str, Cluster], after: After
     ) -> Mapping[str, Managed]:
-        content = self._args.content(host.cluster.name)
-        named = {each.cluster for each in (*content.projects, *content.cluster_bindings)}
+        content = self._args.content_for(host.cluster.name)
+        named = {each.cluster for each in content.projects} | {
+            each.cluster for each in content.cluster_bindings
+        }
         guests = {
             name: Managed(guest.id, guest.cluster, guest.ready)
             for name, guest in self._guests.items()
@@ -232,7 +235,10 @@ class HarvesterMcm(pulumi.ComponentResource):
 
 
 def _endpoints(rancher: Rancher, id_: str, *, harvester: bool = False) -> dict[str, Any]:
-    found = {"id": id_, "kubernetesApi": pulumi.Output.concat(rancher.url, f"/k8s/clusters/{id_}")}
+    found: dict[str, Any] = {
+        "id": id_,
+        "kubernetesApi": pulumi.Output.concat(rancher.url, f"/k8s/clusters/{id_}"),
+    }
     if harvester:
         remote = "" if id_ == LOCAL else f"/v1/management.cattle.io.clusters/{id_}"
         found["harvesterApi"] = pulumi.Output.concat(rancher.url, remote, "/v1/harvester")

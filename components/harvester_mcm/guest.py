@@ -22,6 +22,8 @@ from metalfleet.kube.dynamic import After
 from metalfleet.kube.kubeconfig import single
 from metalfleet.kube.objects import encode, present
 
+_REMOVAL_TIMEOUT = 1800
+
 
 class Guest:
     def __init__(
@@ -74,7 +76,7 @@ class Guest:
             rules=guest_rules.GuestRules,
             if_exists="choose another `name`; taking over a guest would rebuild its VMs",
             wait=False,
-            timeout=timeout,
+            timeout=max(timeout, _REMOVAL_TIMEOUT),
             opts=pulumi.ResourceOptions(protect=args.protect),
         )
         self.ready = rancher.cluster.wait(

@@ -20,20 +20,31 @@ from metalfleet.kube.dynamic import After
 from metalfleet.kube.objects import NAMESPACE
 
 
-def declare_prerequisites(
+def declare_namespaces(
     name: str, args: HarvesterMcmArgs, *, cluster: Cluster, parent: pulumi.Resource, after: After
-) -> list[pulumi.Resource | None]:
-    """The sets, that of the namespaces first; None for one that would be empty."""
-    objects = partial(cluster.objects, parent=parent, timeout=args.timeout)
-    namespaces = uplinks = networks = pools = None
-    if args.vm_namespaces:
-        namespaces = objects(
-            f"{name}-namespaces",
-            map(NAMESPACE.new, args.vm_namespaces),
+) -> After:
+    """A set for each, so that the engine deletes it after its guest, whose accounts are in it."""
+    lent = {each.namespace for each in args.workloads}
+    lent |= {namespace for project in args.content.projects for namespace in project.namespaces}
+    return [
+        cluster.objects(
+            f"{name}-namespace-{namespace}",
+            [NAMESPACE.new(namespace)],
+            parent=parent,
             after=after,
             rules=NamespaceRules,
-            settings={"delete": args.delete_namespaces},
+            settings={"delete": args.delete_namespaces and namespace not in lent},
+            timeout=args.timeout,
         )
+        for namespace in args.vm_namespaces
+    ]
+
+
+def declare_prerequisites(
+    name: str, args: HarvesterMcmArgs, *, cluster: Cluster, parent: pulumi.Resource, after: After
+) -> After:
+    objects = partial(cluster.objects, parent=parent, timeout=args.timeout)
+    uplinks = networks = pools = None
     if args.cluster_networks:
         bridges = {f"cluster network {each.name}": each for each in args.cluster_networks}
         uplinks = objects(
@@ -52,7 +63,7 @@ def declare_prerequisites(
                 key: [network_object(each, mtus.get(each.cluster_network, DEFAULT_MTU))]
                 for key, each in vlans.items()
             },
-            after=[*after, namespaces, uplinks],
+            after=[*after, uplinks],
             rules=NetworkRules,
             adopt=[key for key, each in vlans.items() if each.adopt],
         )
@@ -73,10 +84,10 @@ def declare_prerequisites(
         objects(
             f"{name}-image-{image.address}",
             {f"image {image.address}": [image_object(image)]},
-            after=[*after, namespaces],
+            after=after,
             rules=ImageRules,
             if_exists="use it by writing its `namespace/name` in the pool",
         )
         for image in args.images
     ]
-    return [namespaces, uplinks, networks, pools, *images]
+    return [uplinks, networks, pools, *images]

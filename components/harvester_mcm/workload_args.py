@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
 
-from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, matching
+from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, leaves, matching
 from metalfleet.components.common.model import Model, Problem, base_folder, repeats
 from metalfleet.components.harvester_mcm.fields import OwnNamespace
 from metalfleet.components.harvester_mcm.system_services import service_of_chart, trespass
 from metalfleet.kube.objects import CRD, Object, Ref, dig, merge, present
 
-_LARGEST_MIB = 16
+_LARGEST_MIB, _MOST_VALUES = 16, 300_000
 _CLUSTER_SCOPED = """
     APIService CSIDriver ClusterRole ClusterRoleBinding
     CustomResourceDefinition GatewayClass IngressClass MutatingWebhookConfiguration
@@ -25,9 +26,10 @@ _CLUSTER_SCOPED = """
 
 def documents(text: bytes | str) -> list[Any]:
     """The objects in YAML text, with each `List` unpacked and dates as text."""
-    found = json.loads(
-        json.dumps([each for each in yaml.load_all(text, yaml.SafeLoader) if each], default=str)
-    )
+    found = [each for each in yaml.load_all(text, yaml.SafeLoader) if each]
+    if next(islice(leaves(found), _MOST_VALUES, None), None):
+        raise ValueError(f"holds over {_MOST_VALUES} values once its aliases are expanded; split it")
+    found = json.loads(json.dumps(found, default=str))
     return [obj for each in found for obj in (each["items"] if dig(each, "kind") == "List" else [each])]
 
 

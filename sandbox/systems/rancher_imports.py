@@ -186,6 +186,16 @@ class _Endpoint(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     server: _Endpoint
 
+    def parse_request(self) -> bool:
+        """False once the request is answered, as one for a guest's API is here, whatever its method."""
+        from metalfleet.sandbox.systems.harvester_guests import proxy
+
+        parsed = super().parse_request()
+        if parsed and self.path.startswith("/k8s/clusters/"):
+            proxy(self.server.sim, self)
+            return False
+        return parsed
+
     def do_GET(self) -> None:
         sim = self.server.sim
         objects = manifest(sim, self.path)

@@ -76,7 +76,7 @@ def register(api: "Api", params: Params) -> None:
     if not unmet and agent.server(api):
         return
     may_register(api, params)
-    url, token = _manifest_url(rancher, params["id"])
+    url, token = manifest_url(rancher, params["id"])
     ca = kinds.setting(rancher, "cacerts")
     # Before 1.7.2 Harvester downloads with no TLS check, so it is then given the manifest like any cluster.
     verifies = dig(api.get(harvester.REGISTRATION), "default", default="").startswith("{")
@@ -107,7 +107,7 @@ def _annotate(api: "Api", ref: Ref, key: str, value: str | None) -> None:
     api.patch(ref, {"metadata": {"annotations": {key: value}}})
 
 
-def _manifest_url(rancher: "Api", id_: str) -> tuple[str, str]:
+def manifest_url(rancher: "Api", id_: str) -> tuple[str, str]:
     """The URL, and the token in it."""
     status = dig(rancher.get(kinds.REGISTRATION_TOKEN.ref("default-token", id_)), "status", default={})
     url, token = status.get("manifestUrl"), status.get("token")
