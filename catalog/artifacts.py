@@ -70,6 +70,23 @@ class BootFile:
 
 
 @dataclass(frozen=True)
+class ChartFile:
+    """An archive whose URL is one of a chart's default values."""
+
+    chart: Chart
+    value: str
+    """Its dotted key."""
+
+    @property
+    def url(self) -> str:
+        return f"{self.value} of {self.chart.bundle_path}"
+
+    @property
+    def bundle_path(self) -> str:
+        return f"chart-files/{self.chart.name}-{self.chart.version}.tgz"
+
+
+@dataclass(frozen=True)
 class Rendering:
     """The images that a chart names once Helm has rendered it."""
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from metalfleet.catalog import charts, crane, tools
-from metalfleet.catalog.artifacts import BootFile, Chart, ImageList, Manifest, Rendering
+from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest, Rendering
 from metalfleet.catalog.bundle import INDEX, Bundle
 from metalfleet.catalog.cache import digest_of, whole_or_nothing
 from metalfleet.catalog.downloads import Pinned, download, progress, retrying
@@ -21,7 +21,7 @@ from metalfleet.catalog.programs import BUNDLED_PACKAGES, Program
 from metalfleet.catalog.sources import Need
 
 T = TypeVar("T")
-File = Chart | Manifest | ImageList | BootFile | Program
+File = Chart | Manifest | ImageList | BootFile | ChartFile | Program
 _AT_ONCE = 4
 _CONDA_FORGE = "https://conda.anaconda.org/conda-forge"
 
@@ -137,7 +137,9 @@ def create(
         with FileLock(folder / ".lock", timeout=0):
             bundle.save(finished=False)
             _discard_damaged(bundle)
-            _add_files(bundle, files_of(needs), route)
+            files = files_of(needs)
+            _add_files(bundle, [each for each in files if not isinstance(each, ChartFile)], route)
+            _add_files(bundle, [each for each in files if isinstance(each, ChartFile)], route)
             _add_packages(bundle, route)
             images = images_of(needs, lambda file: bundle.path(file.bundle_path))[0]
             _add_images(bundle, [image for image in images if not skip(image)], route, platform)
@@ -163,9 +165,14 @@ def _discard_damaged(bundle: Bundle) -> None:
 def _add_files(bundle: Bundle, files: Sequence[File], route: Route) -> None:
     def fetch(file: File) -> None:
         target = bundle.path(file.bundle_path)
-        if isinstance(file, BootFile):
-            # Too large to keep twice.
-            retrying(lambda: download(route.url(file.url), target))
+        if isinstance(file, BootFile | ChartFile):
+            url = (
+                file.url
+                if isinstance(file, BootFile)
+                else charts.url_of(file, bundle.path(file.chart.bundle_path))
+            )
+            # Too large to keep in the cache as well.
+            retrying(lambda: download(route.url(url), target))
             return
         with whole_or_nothing(target) as scratch:
             shutil.copyfile(cached(file, route), scratch)

@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 import yaml
 
 from metalfleet.catalog import tools
-from metalfleet.catalog.artifacts import Chart, Rendering
+from metalfleet.catalog.artifacts import Chart, ChartFile, Rendering
 from metalfleet.catalog.cache import digest_of
 from metalfleet.catalog.downloads import PassingError, Pinned, UnavailableError, download
 from metalfleet.catalog.failure import Failure
@@ -74,16 +74,30 @@ def images_of(rendering: Rendering, archive: Path) -> list[Image]:
     return images_in_yaml(given) + images_in_yaml(_helm(*command, stdin="{}")[0] if rendering.both else "")
 
 
+def _read(chart: Path, name: str) -> dict[str, Any]:
+    """One of a chart's own YAML files. Nothing is extracted."""
+    try:
+        with tarfile.open(chart) as archive:
+            found = (archive.extractfile(each) for each in archive if each.name.split("/")[1:] == [name])
+            return dict(yaml.load(next(found, None) or "{}", yaml.CBaseLoader))
+    except (tarfile.TarError, yaml.YAMLError, ValueError, TypeError):
+        raise Failure(f"{chart} is not a Helm chart; check its repository") from None
+
+
+def url_of(file: ChartFile, chart: Path) -> str:
+    found: Any = _read(chart, "values.yaml")
+    for key in file.value.split("."):
+        found = found.get(key) if isinstance(found, dict) else None
+    if not str(found).startswith("https://"):
+        raise Failure(f"{file.url} is not a URL; name a later version of that chart")
+    return str(found)
+
+
 def repository_index(archives: Iterable[Path]) -> str:
     """The `index.yaml` of the folder that they are in."""
     entries: dict[str, list[dict[str, Any]]] = {}
     for file in sorted(archives):
-        try:
-            with tarfile.open(file) as archive:
-                member = next(each for each in archive if each.name.split("/")[1:] == ["Chart.yaml"])
-                about = yaml.load(archive.extractfile(member) or "", yaml.CBaseLoader)
-            entry = {key: about[key] for key in ("apiVersion", "name", "version")}
-        except (tarfile.TarError, StopIteration, yaml.YAMLError, LookupError, TypeError):
-            raise Failure(f"{file} is not a Helm chart; check its repository") from None
+        about = _read(file, "Chart.yaml")
+        entry = {key: about.get(key, "") for key in ("apiVersion", "name", "version")}
         entries.setdefault(entry["name"], []).append(entry | {"urls": [file.name], "digest": digest_of(file)})
     return json.dumps({"apiVersion": "v1", "entries": entries}, indent=1)

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 import yaml
 
-from metalfleet.catalog.artifacts import BootFile, Chart, ImageList, Manifest, Rendering
+from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest, Rendering
 from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.cache import cache_folder, whole_or_nothing
 from metalfleet.catalog.downloads import Pinned, UnavailableError
@@ -21,7 +21,7 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image, Registry
 from metalfleet.catalog.programs import Program
 
-Need = Chart | Manifest | ImageList | Rendering | BootFile | Image | Program
+Need = Chart | Manifest | ImageList | Rendering | BootFile | ChartFile | Image | Program
 _PRIVATE_DOMAINS = ("localhost", "local", "internal", "home.arpa", "svc")
 
 
@@ -82,11 +82,20 @@ class Sources:
 
     def boot_file(self, url: str) -> str:
         """Where a machine downloads a file in place of `url`."""
-        if self.is_inside(urlsplit(url).netloc):
-            return url
-        file = BootFile(url)
+        return url if self.is_inside(urlsplit(url).netloc) else self.served(BootFile(url)) or url
+
+    def served(self, file: BootFile | Chart | ChartFile) -> str | None:
+        """A file's URL on the site's web server, if it has one."""
         self.need(file)
-        return f"{self._served(file)}/{quote(file.bundle_path)}" if self._is_served(url) else url
+        if self.bundle_url is None:
+            way_out = "serve the bundle's folder by HTTP, and give its URL"
+            self.unmirrored.append(
+                f"bundleUrl: is required, as the site would download {file.url}; {way_out}"
+            )
+            return None
+        if self.bundle is not None:
+            self._bundled(file)
+        return f"{self.bundle_url.rstrip('/')}/{quote(file.bundle_path, safe='/:')}"
 
     def checksum(self, url: str) -> str | None:
         """The SHA-256 of a boot file, if the bundle is at hand."""
@@ -94,22 +103,8 @@ class Sources:
 
     def repository(self, chart: Chart) -> str:
         """Where a controller on a cluster downloads a chart."""
-        if self.is_inside(urlsplit(chart.source).netloc):
-            return chart.source
-        self.need(chart)
-        return f"{self._served(chart)}/charts" if self._is_served(chart.source) else chart.source
-
-    def _is_served(self, url: str) -> bool:
-        if self.bundle_url is None:
-            self.unmirrored.append(
-                f"bundleUrl: is required, as the site would download {url}; serve the bundle's folder by HTTP"
-            )
-        return self.bundle_url is not None
-
-    def _served(self, file: Chart | BootFile) -> str:
-        if self.bundle is not None:
-            self._bundled(file)
-        return str(self.bundle_url).rstrip("/")
+        url = None if self.is_inside(urlsplit(chart.source).netloc) else self.served(chart)
+        return url.rpartition("/")[0] if url else chart.source
 
     def chart(self, chart: Chart) -> tuple[str, str | None]:
         """The chart and repository to give to Helm."""
@@ -148,7 +143,7 @@ class Sources:
     def _index(self) -> Bundle | None:
         return None if self.bundle is None else Bundle(self.base / self.bundle)
 
-    def _bundled(self, artifact: Chart | Manifest | ImageList | BootFile) -> Path:
+    def _bundled(self, artifact: Chart | Manifest | ImageList | BootFile | ChartFile) -> Path:
         bundle, name = self._index, artifact.bundle_path
         assert bundle
         file = bundle.folder / name

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from metalfleet.catalog import bundling
-from metalfleet.catalog.artifacts import BootFile, Chart, ImageList, Manifest
+from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest
 from metalfleet.catalog.bundle import Bundle, unpack
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.programs import BUNDLED_PACKAGES, Program
@@ -25,7 +25,13 @@ _ACTIONS = {
     "load": "push the bundle's images to the stack file's registry",
     "unpack": "unpack a tar file of a bundle, and verify it",
 }
-_KINDS = {Chart: "chart", Manifest: "manifest", ImageList: "image-list", BootFile: "boot-file"}
+_KINDS = {
+    Chart: "chart",
+    Manifest: "manifest",
+    ImageList: "image-list",
+    BootFile: "boot-file",
+    ChartFile: "chart-file",
+}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

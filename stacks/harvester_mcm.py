@@ -143,6 +143,7 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
             clusters={
                 each.cluster: site.cluster(each.cluster) for each in self.content.imports if self.installed
             },
+            sources=site.sources,
             opts=opts,
         )
 

@@ -53,7 +53,7 @@ def host_supply(
         ironic_secrets=Objects(
             {str(Ref.of(obj)): [obj] for obj in ironic.prerequisites(args.ironic)}, IronicRules
         ),
-        ironic=Objects({"Ironic": [ironic.ironic_object(args)]}, IronicRules, patience),
+        ironic=Objects({"Ironic": [ironic.ironic_object(args, sources)]}, IronicRules, patience),
         hosts=Objects(
             host_members(args),
             HostRules,

@@ -3,6 +3,8 @@
 from typing import Any
 
 from metalfleet.catalog import versions
+from metalfleet.catalog.sources import Sources
+from metalfleet.components.bare_metal import air_gap
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.ironic_args import IronicArgs
 from metalfleet.components.bare_metal.kinds import IRONIC, OUR_IRONIC
@@ -62,7 +64,7 @@ def _self_signed(args: IronicArgs) -> list[Object]:
     ]
 
 
-def ironic_object(component: BareMetalOperatorArgs) -> Object:
+def ironic_object(component: BareMetalOperatorArgs, sources: Sources | None = None) -> Object:
     args, database = component.ironic, component.ironic.database
     spec = args.plain("networking", "node_selector", "prometheus_exporter", "networking_service")
     if component.mode == "pivot":
@@ -86,7 +88,8 @@ def ironic_object(component: BareMetalOperatorArgs) -> Object:
     if args.agent_images:
         spec |= {"overrides": args.plain("agent_images"), "deployRamdisk": {"disableDownloader": True}}
     spec = {key: value for key, value in spec.items() if value}
-    return IRONIC.new(OUR_IRONIC.name, OUR_IRONIC.namespace, spec=merge(spec, args.spec))
+    images = air_gap.ironic_images(args, sources or Sources())
+    return IRONIC.new(OUR_IRONIC.name, OUR_IRONIC.namespace, spec=merge(merge(spec, args.spec), images))
 
 
 def endpoint(args: IronicArgs) -> str | None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
+from metalfleet.components.bare_metal import air_gap
 from metalfleet.components.bare_metal.kinds import IRONIC, OUR_IRONIC
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.objects import (
@@ -20,7 +21,7 @@ from metalfleet.kube.objects import (
     secret_text,
 )
 from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import READY, Change, Rules, State
+from metalfleet.kube.rules import READY, Apply, Change, Rules, State
 from metalfleet.kube.upgrades import numbers
 
 if TYPE_CHECKING:
@@ -40,6 +41,11 @@ class IronicRules(Rules):
         current = ready.get("observedGeneration") == live["metadata"]["generation"]
         failed = current and ready.get("reason") == "DeploymentFailed"
         return State("failed" if failed else "starting", failed=failed, message=ready.get("message", ""))
+
+    def write(self, change: Change, apply: Apply) -> None:
+        if change.of(IRONIC).new:
+            air_gap.lend_login(self.api)
+        super().write(change, apply)
 
     def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
         restarts = Consequence(

@@ -9,6 +9,7 @@ from metalfleet.catalog import artifacts
 from metalfleet.catalog.artifacts import Manifest
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.bare_metal import air_gap
 from metalfleet.components.bare_metal.kinds import (
     CLUSTERCTL,
     IRONIC_OPERATOR,
@@ -62,7 +63,7 @@ def bare_metal_operator(args: "BareMetalOperatorArgs", sources: Sources) -> Memb
     if args.mode == "external":
         finding = {"IRONIC_ENDPOINT": ironic.url}
         mounted = {_LOGIN: ironic.plain("username", "password"), _CA: present({"tls.crt": ironic.ca})}
-    return _configured(
+    members = _configured(
         manifest,
         objects,
         (OPERATOR, OPERATOR_CONFIG),
@@ -71,18 +72,20 @@ def bare_metal_operator(args: "BareMetalOperatorArgs", sources: Sources) -> Memb
         operator.pod_spec,
         {ref: data for ref, data in mounted.items() if data},
     )
+    return air_gap.operator_members(members, OPERATOR.namespace, sources)
 
 
 def ironic_operator(ironic: "IronicArgs", sources: Sources) -> Members:
     operator = ironic.operator
     manifest = artifacts.IRONIC_OPERATOR.at(operator.version, operator.manifest)
     environment = present({"IPA_BASEURI": operator.agent_base_url}) | operator.env
+    environment |= air_gap.agent_environment(ironic, sources)
     gates = [
         *["HighAvailability=true"] * ironic.high_availability,
         *["Overrides=true"] * bool(ironic.agent_images or "overrides" in ironic.spec),
         *filter(None, [environment.get("FEATURE_GATES")]),
     ]
-    return _configured(
+    members = _configured(
         manifest,
         sources.manifest(manifest),
         (IRONIC_OPERATOR, IRONIC_OPERATOR_CONFIG),
@@ -91,6 +94,7 @@ def ironic_operator(ironic: "IronicArgs", sources: Sources) -> Members:
         operator.pod_spec,
         {},
     )
+    return air_gap.operator_members(members, IRONIC_OPERATOR.namespace, sources)
 
 
 def _configured(

@@ -7,12 +7,15 @@ import pulumi
 
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.images import Image
+from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import ChartRepository, Values, Version, reserved
 from metalfleet.components.common.model import Model, Problem
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.consequence import Consequence, refusal
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.objects import DEPLOYMENT, Kind, Ref, annotation, merge
+from metalfleet.kube.registry import pull_secrets
 from metalfleet.kube.upgrades import Versioned
 
 if TYPE_CHECKING:
@@ -43,8 +46,21 @@ class CertManagerArgs(Model):
         yield from reserved("values", self.values, {"crds": why, "installCRDs": why})
 
 
-def chart_values(args: CertManagerArgs) -> dict[str, Any]:
-    return merge({"crds": {"enabled": True, "keep": True}}, args.values)
+def chart_values(args: CertManagerArgs, sources: Sources) -> dict[str, Any]:
+    return merge({"crds": {"enabled": True, "keep": True}, **_mirror_values(args, sources)}, args.values)
+
+
+def _mirror_values(args: CertManagerArgs, sources: Sources) -> dict[str, Any]:
+    if sources.registry is None:
+        return {}
+    version = f"v{(args.version or artifacts.CERT_MANAGER.version).removeprefix('v')}"
+    values: dict[str, Any] = {"global": login} if (login := pull_secrets(sources)) else {}
+    for part in ("controller", "webhook", "cainjector", "acmesolver", "startupapicheck"):
+        image = Image.parse(sources.image(f"quay.io/jetstack/{_NAME}-{part}:{version}"))
+        # Charts before 1.20 have no `imageRegistry`; every version has these.
+        own = {"image": {"repository": image.repository}}
+        values |= own if part == "controller" else {part: own}
+    return values
 
 
 def cert_manager(cluster: Cluster, args: CertManagerArgs) -> pulumi.Resource:
@@ -59,13 +75,16 @@ def _declare(cluster: Cluster, args: CertManagerArgs) -> pulumi.Resource:
     return cluster.release(
         _NAME,
         artifacts.CERT_MANAGER.at(source=args.repository),
-        chart_values(args),
+        chart_values(args, cluster.sources),
         namespace=_NAME,
         version=Versioned(
             "certManager.version", args.version, artifacts.CERT_MANAGER.version, one_minor=True
         ),
         parent=cluster,
-        after=[Guard(name, parent=cluster, rule=is_the_only_one, cluster=cluster)],
+        after=[
+            Guard(name, parent=cluster, rule=is_the_only_one, cluster=cluster),
+            cluster.pull_secret(_NAME),
+        ],
         adopt=args.adopt,
         if_exists=f"{_REUSE}, or `certManager.adopt: true` to manage it",
         needed_while=[CERTIFICATE],

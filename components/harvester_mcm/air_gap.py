@@ -1,16 +1,19 @@
 """HarvesterMcm with a mirror: guests, workloads, the UI extension and the installer."""
 
 import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.artifacts import Chart, ChartFile
+from metalfleet.catalog.artifacts import Chart, ChartFile, Rendering
 from metalfleet.catalog.images import Image, Registry
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.rancher import kinds
+from metalfleet.kube.consequence import Consequence, refusal
 from metalfleet.kube.objects import SECRET, Object, dig, encode, merge, present
+from metalfleet.kube.registry import mirrored
 
 if TYPE_CHECKING:
     from metalfleet.components.harvester_mcm.guest_args import GuestArgs
@@ -47,9 +50,33 @@ def guest_with_mirror(guest: "GuestArgs", sources: Sources) -> tuple["GuestArgs"
     return guest.model_copy(update={"spec": spec}), [login] if registry.password else []
 
 
+def chart_settings(chart: Chart, values: Any, sources: Sources) -> dict[str, Any]:
+    """For a workload's guard. Only its author knows which of a chart's values name its images."""
+    if sources.registry is None:
+        return {}
+    sources.need(Rendering(chart, json.dumps(values), both=True))
+    return {"registry": sources.registry.host, "inside": [*sources.inside]} if sources.air_gapped else {}
+
+
+def outside_images(release: Mapping[str, Any], objects: Sequence[Object]) -> Iterator[Consequence]:
+    if "registry" not in release:
+        return
+    sources = Sources(registry=Registry(release["registry"]), inside=release["inside"])
+    mirrored(objects, sources)
+    for image in map(str, sources.needs):
+        yield refusal(
+            f"workload {release['release']}",
+            f"{image} is outside the air gap; set the chart's `values` so that it pulls {sources.image(image)}",
+        )
+
+
 def extension_values(chart: Chart, values: dict[str, Any], sources: Sources) -> dict[str, Any]:
     """The chart only tells Rancher where to download the pages, which by default is GitHub."""
-    if sources.registry is None or dig(values, "plugin", "compressedEndpoint") or dig(values, "plugin", "endpoint"):
+    if (
+        sources.registry is None
+        or dig(values, "plugin", "compressedEndpoint")
+        or dig(values, "plugin", "endpoint")
+    ):
         return values
     url = sources.served(ChartFile(chart, "plugin.compressedEndpoint"))
     # Rancher turns to `endpoint` only if the archive fails.

@@ -8,11 +8,19 @@ from typing import Any
 import pulumi
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.rancher.content import configure_rancher
 from metalfleet.components.common.rancher.handle import Managed, Rancher, await_rancher
 from metalfleet.components.common.rancher.imports import import_cluster
 from metalfleet.components.common.rancher.kinds import LOCAL
-from metalfleet.components.harvester_mcm import before_installation, installer, preflight, shared, workloads
+from metalfleet.components.harvester_mcm import (
+    air_gap,
+    before_installation,
+    installer,
+    preflight,
+    shared,
+    workloads,
+)
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
 from metalfleet.components.harvester_mcm.guest import Guest
@@ -30,6 +38,7 @@ class HarvesterMcm(pulumi.ComponentResource):
     :param rancher: The manager, or the cluster that it runs on. None with `args.embedded`.
     :param imported: The Harvester as that Rancher manages it, if something else has imported it.
     :param clusters: Those that `args.content.imports` names.
+    :param sources: For the installer's files, which need no cluster; by default, upstream.
     :param after: What must be done before anything changes.
     """
 
@@ -45,6 +54,7 @@ class HarvesterMcm(pulumi.ComponentResource):
         rancher: Rancher | Cluster | None = None,
         imported: Managed | None = None,
         clusters: Mapping[str, Cluster] = MappingProxyType({}),
+        sources: Sources | None = None,
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
@@ -84,7 +94,8 @@ class HarvesterMcm(pulumi.ComponentResource):
         if isinstance(cluster, Cluster):
             self._manage(cluster, imported, clusters, guard)
         if args.installer:
-            self.outputs["installer"] = self._installer_files(args.installer, known_as, guard)
+            settings = air_gap.installer_with_mirror(args.installer, sources or Sources())
+            self.outputs["installer"] = self._installer_files(settings, known_as, guard)
         self.register_outputs(self.outputs)
 
     def _installer_files(

@@ -12,7 +12,7 @@ import yaml
 
 from metalfleet.components.common.rancher import kinds
 from metalfleet.components.common.rancher.handle import Managed, Rancher
-from metalfleet.components.harvester_mcm import guest_rules
+from metalfleet.components.harvester_mcm import air_gap, guest_rules
 from metalfleet.components.harvester_mcm.guest_args import GuestArgs
 from metalfleet.components.harvester_mcm.guest_identity import identity_objects, kubeconfigs
 from metalfleet.components.harvester_mcm.guest_objects import Addresses, guest_objects
@@ -59,6 +59,7 @@ class Guest:
             after=[accounts],
             recheck=kubeconfigs,
         )
+        args, login = air_gap.guest_with_mirror(args, self._sources)
         objects = guest_objects(
             args,
             harvester_id=host.id,
@@ -70,7 +71,7 @@ class Guest:
         # The wait is apart, so that `protect: false` is saved even for a guest that never comes up.
         record = rancher.cluster.objects(
             f"{name}-cluster",
-            {subject: objects},
+            {subject: [*login, *objects]},
             parent=parent,
             after=[*after, logins, host.ready, rancher.ready],
             rules=guest_rules.GuestRules,

@@ -12,6 +12,7 @@ from metalfleet.components.common.model import Model, Problem
 from metalfleet.components.common.rancher import kinds
 from metalfleet.components.common.rancher.handle import Rancher
 from metalfleet.components.common.rancher.settings import FeatureRules, feature_members
+from metalfleet.components.harvester_mcm.air_gap import extension_values
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.dynamic import After
@@ -84,7 +85,10 @@ def ui_extension(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulum
 def _install(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Resource | None:
     if args.existing:
         return None
-    cluster = rancher.cluster
+    cluster, chart = (
+        rancher.cluster,
+        artifacts.HARVESTER_UI_EXTENSION.at(args.versioned.value, args.repository),
+    )
     guard = Guard(
         f"{cluster.name}-harvester-ui",
         parent=cluster,
@@ -95,8 +99,8 @@ def _install(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Re
     )
     return cluster.release(
         artifacts.HARVESTER_UI_EXTENSION.name,
-        artifacts.HARVESTER_UI_EXTENSION.at(source=args.repository),
-        args.values,
+        chart,
+        extension_values(chart, args.values, cluster.sources),
         namespace="cattle-ui-plugin-system",
         version=args.versioned,
         parent=cluster,

@@ -11,6 +11,7 @@ import yaml
 
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.failure import Failure
+from metalfleet.components.harvester_mcm import air_gap
 from metalfleet.components.harvester_mcm.rules import HarvesterRules
 from metalfleet.components.harvester_mcm.system_services import stalling_budgets, trespass
 from metalfleet.components.harvester_mcm.workload_args import ChartArgs, WorkloadArgs, documents, placed
@@ -20,6 +21,7 @@ from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.objects import CRD, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Object, Ref, dig, present
+from metalfleet.kube.registry import mirrored, pod_spec
 from metalfleet.kube.rules import Change
 from metalfleet.kube.upgrades import Versioned
 
@@ -34,7 +36,9 @@ def declare(
 ) -> pulumi.Resource:
     if workload.chart:
         return _release(name, workload, workload.chart, cluster, parent, after)
-    objects = workload.objects
+    objects = mirrored(workload.objects, cluster.sources)
+    spaces = {obj["metadata"]["namespace"] for obj in objects if pod_spec(obj)}
+    after = [*after, *map(cluster.pull_secret, sorted(spaces))]
     if NAMESPACE.ref(workload.namespace) not in map(Ref.of, objects):
         objects = [NAMESPACE.new(workload.namespace), *objects]
     return cluster.objects(
@@ -52,7 +56,7 @@ def _release(
 ) -> pulumi.Resource:
     chart = Chart(args.name, args.version, args.repository)
     location, repository = cluster.sources.chart(chart)
-    settings = {
+    settings: dict[str, Any] = {
         "release": workload.name,
         "namespace": workload.namespace,
         "chart": location,
@@ -62,6 +66,7 @@ def _release(
         "values": json.loads(json.dumps(workload.values, default=lambda _: "secret")),
         "adopt": workload.adopt,
     }
+    settings |= air_gap.chart_settings(chart, settings["values"], cluster.sources)
     guard = Guard(name, parent=parent, rule=inspect_chart, settings=settings, cluster=cluster, after=after)
     release = cluster.release(
         workload.name,
@@ -70,7 +75,7 @@ def _release(
         namespace=workload.namespace,
         version=Versioned(f"workload {workload.name}: chart.version", args.version, args.version),
         parent=parent,
-        after=[guard],
+        after=[guard, cluster.pull_secret(workload.namespace)],
         adopt=workload.adopt,
     )
     return cluster.wait(
@@ -126,6 +131,7 @@ def inspect_chart(old: Settings | None, new: Settings | None, api: "Api | None")
             if reason := trespass(obj):
                 yield refusal(f"workload {new['release']}", f"{Ref.of(obj)} {reason}")
         yield from stalling_budgets(objects)
+        yield from air_gap.outside_images(new, objects)
 
 
 def _rendered(release: Settings, api: "Api") -> list[Object]:

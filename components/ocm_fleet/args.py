@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import PositiveInt, field_validator
 
@@ -62,6 +62,8 @@ class OcmFleetArgs(Model):
     """OCM's version, for the hub and every klusterlet."""
     registry: str | None = None
     """Where OCM's images are, in place of upstream's."""
+    registry_login: Literal["spec", "nodes"] | None = None
+    """For a `metalfleet:registry` with a login: write it in clear into the Hub and Spokes, or leave it to nodes."""
     hub: HubArgs = HubArgs()
     hub_as_spoke: bool = False
     """Join the hub to itself, as spoke `hub-as-spoke`."""

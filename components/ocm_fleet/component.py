@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Sealed
-from metalfleet.components.ocm_fleet import controller, eks
+from metalfleet.components.ocm_fleet import air_gap, controller, eks
 from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.hub_rules import HubRules, is_the_only_hub
@@ -61,6 +61,7 @@ class OcmFleet(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("metalfleet:index:OcmFleet", name, None, opts)
+        args = air_gap.with_mirror(name, args, cluster.sources)
         self._prefix, self._args, self._cluster = name, args, cluster
         for note in _notes(args):
             pulumi.log.warn(note, self)
@@ -119,7 +120,7 @@ class OcmFleet(pulumi.ComponentResource):
         enabled = {each.config_name for spoke in args.roster.spokes for each in spoke.settings.add_ons}
         return self._cluster.objects(
             f"{self._prefix}-hub",
-            {args.hub.name: hub_objects(args)},
+            {args.hub.name: air_gap.with_login(hub_objects(args), args, self._cluster.sources)},
             parent=self,
             after=after,
             rules=HubRules,
@@ -142,7 +143,8 @@ class OcmFleet(pulumi.ComponentResource):
                 if spoke.cluster not in clusters:
                     raise Failure(f"{spoke.path}.cluster: pass {spoke.cluster} in `spoke_clusters`")
                 access = _upload(args, spoke, clusters[spoke.cluster], servers)
-            members[spoke.name] = spoke_objects(args, spoke, *access)
+            objects = spoke_objects(args, spoke, *access)
+            members[spoke.name] = air_gap.with_login(objects, args, self._cluster.sources)
         return self._cluster.objects(
             f"{self._prefix}-spokes",
             members,

@@ -9,6 +9,7 @@ from metalfleet.catalog import artifacts
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import read_objects
 from metalfleet.components.common.cert_manager import cert_manager
+from metalfleet.components.ocm_fleet.air_gap import controller_values
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.kinds import FLEETCONFIG, HUB, RELEASE, SPOKE
 from metalfleet.kube.cluster import Cluster
@@ -37,11 +38,11 @@ def install(
     release = cluster.release(
         RELEASE,
         artifacts.FLEETCONFIG_CONTROLLER.at(source=args.controller.repository),
-        chart_values(args),
+        merge(chart_values(args), controller_values(args, cluster.sources)),
         namespace=namespace,
         version=args.chart,
         parent=parent,
-        after=[guard, cert_manager(cluster, args.cert_manager)],
+        after=[guard, cert_manager(cluster, args.cert_manager), cluster.pull_secret(namespace)],
         adopt=args.adopt,
         needed_while=[HUB, SPOKE],
     )

@@ -12,7 +12,7 @@ from metalfleet.components.common.rancher.imports import import_cluster
 from metalfleet.components.common.rancher.kinds import cluster_id
 from metalfleet.components.common.rancher.registration import remove_agent
 from metalfleet.components.common.rancher.server import install_rancher
-from metalfleet.components.rancher_vcluster import access, addon, changes, host, volume
+from metalfleet.components.rancher_vcluster import access, addon, air_gap, changes, host, volume
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.values import vcluster_values
@@ -50,6 +50,7 @@ class RancherVcluster(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("metalfleet:index:RancherVcluster", name, None, opts)
+        args = air_gap.with_mirror(args, cluster.sources)
         self._title, self._args, self._host = name, args, cluster
         self.clusters: dict[str, Cluster] = {}
         self.outputs: dict[str, Any] = {"enabled": args.enabled}
@@ -62,7 +63,7 @@ class RancherVcluster(pulumi.ComponentResource):
             cluster=cluster,
             after=after,
         )
-        before = [guard, self._volume(guard)]
+        before = [guard, self._volume(guard), cluster.pull_secret(args.vcluster.namespace)]
         installed = self._addon(before) if args.route == "addon" else self._chart(before)
         if installed and args.enabled:
             rancher = self._rancher(guard, *installed)

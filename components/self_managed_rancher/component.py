@@ -74,7 +74,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
         self._prefix, self._args = name, args
         self._protected = pulumi.ResourceOptions(protect=args.deletion_protection)
         self._plans = plans = Plans(args, sources or Sources(), hosts)
-        objects = cluster_objects(args)
+        objects = cluster_objects(args, plans.sources)
 
         self._identity = self._guard_identity(hosts, after)
         teardown = self._step("teardown", plans.teardown(objects), [self._identity], delete=actions.teardown)
@@ -200,7 +200,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
 
     def _install_providers(self, after: After) -> pulumi.Resource:
         name, timeout = self._prefix, self._args.timeout_seconds
-        core, *others = providers.providers(self._args)
+        core, *others = self._plans.providers
         turtles = self.cluster.wait(
             f"{name}-turtles",
             providers.turtles_is_running,

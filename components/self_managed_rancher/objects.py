@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import yaml
 from pydantic import SecretStr
 
+from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.components.self_managed_rancher import air_gap, kinds
 from metalfleet.components.self_managed_rancher.args import (
     CONTROL_PLANE,
     ControlPlaneArgs,
@@ -30,9 +31,9 @@ class ClusterObjects(NamedTuple):
     workers: Members
 
 
-def cluster_objects(args: SelfManagedRancherArgs) -> ClusterObjects:
-    place = Place(args.cluster_name, args.namespace, args.kubernetes, args.cni)
-    parts = args.infrastructure.parts(place)
+def cluster_objects(args: SelfManagedRancherArgs, sources: Sources | None = None) -> ClusterObjects:
+    place = Place(args.cluster_name, args.namespace, args.kubernetes, args.cni, sources or Sources())
+    parts = air_gap.with_mirror(args.infrastructure.parts(place), place)
     files = _Files(place)
     shared = [files.secret(path, text) for path, text in parts.secret_files.items()]
     nodes = _added({"gzipUserData": False, **({"files": shared} if shared else {})}, parts.nodes)
@@ -97,6 +98,7 @@ def _machine_template(
 ) -> Object:
     provider, machine = args.infrastructure, args.machine_of(group)
     spec = merge(provider.machine_spec(place, machine, control_plane=role == CONTROL_PLANE), machine.spec)
+    spec = air_gap.machine_spec(spec, place.sources)
     return place.hashed(provider.kind("MachineTemplate"), role, {"template": {"spec": spec}})
 
 

@@ -9,15 +9,16 @@ from metalfleet.catalog import artifacts
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common import cert_manager
+from metalfleet.components.self_managed_rancher import air_gap
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Objects
 from metalfleet.components.self_managed_rancher.infrastructure.docker import NODE_IMAGE, SOCKET, Docker
 from metalfleet.components.self_managed_rancher.objects import ClusterObjects
 from metalfleet.components.self_managed_rancher.pivot.side import Staged, staged
-from metalfleet.components.self_managed_rancher.providers import providers
 from metalfleet.kube.dynamic import path_of
 from metalfleet.kube.kubeconfig import is_inline
 from metalfleet.kube.objects import Object, Ref, present
+from metalfleet.kube.registry import login_members
 from metalfleet.kube.rules import Rules
 
 Data = dict[str, Any]
@@ -27,6 +28,7 @@ class Plans:
     def __init__(self, args: SelfManagedRancherArgs, sources: Sources, supply: HostSupply | None) -> None:
         self.args, self.sources, self.supply = args, sources, supply
         self.cluster = {"name": args.cluster_name, "namespace": args.namespace}
+        self.providers = air_gap.mirrored_providers(args, sources)
 
     def place(self) -> Data:
         """Which cluster, and where the temporary one is."""
@@ -37,7 +39,7 @@ class Plans:
             temporary["kubeconfig"] = SecretStr(str(kubeconfig)) if inline else kubeconfig
         else:
             mounts = [SOCKET] if isinstance(self.args.infrastructure, Docker) else []
-            temporary |= {"image": bootstrap.image or NODE_IMAGE, "mounts": mounts}
+            temporary |= {**air_gap.kind_node(bootstrap.image or NODE_IMAGE, self.sources), "mounts": mounts}
         return {**self.cluster, "temporary": temporary, "timeout": self.args.timeout_seconds}
 
     def ironic(self) -> Data:
@@ -56,7 +58,7 @@ class Plans:
         return {
             **self.place(),
             **self.ironic(),
-            "providers": [each._asdict() for each in providers(self.args)],
+            "providers": [each._asdict() for each in self.providers],
         }
 
     def _chart(self, chart: Chart, namespace: str, values: Object) -> Data:
@@ -74,9 +76,9 @@ class Plans:
             self._chart(
                 artifacts.CERT_MANAGER.at(certificates.version, certificates.repository),
                 "cert-manager",
-                cert_manager.chart_values(certificates),
+                cert_manager.chart_values(certificates, self.sources),
             ),
-            self._chart(operator, "capi-operator-system", {}),
+            self._chart(operator, "capi-operator-system", air_gap.operator_values(operator, self.sources)),
         ]
         sets = (
             {
@@ -90,6 +92,9 @@ class Plans:
         return {
             **self.moving(),
             "charts": charts,
+            "registry": staged(
+                "registry", login_members(self.sources, *(each["namespace"] for each in charts))
+            ),
             "sets": [_staged(name, each) for name, each in sets.items()],
         }
 

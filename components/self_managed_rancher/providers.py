@@ -41,6 +41,8 @@ class Provider(NamedTuple):
     version: str
     spec: Object
     variables: Mapping[str, Any]
+    preloaded: Mapping[str, Any] = {}
+    """With a mirror: the `objects` that go beside it, and the `spec` that points at them."""
 
     def __str__(self) -> str:
         return f"{self.type} provider {self.name}"
@@ -60,13 +62,17 @@ class Provider(NamedTuple):
 
     def members(self, *, turtles: bool) -> dict[str, list[Object]]:
         secret = {"name": f"{self.name}-variables", "namespace": self.namespace}
+        fields = {"configSecret": secret, **self.preloaded.get("spec", {})}
         obj = (
-            self.new(self.on_turtles, configSecret=secret, name=self.name, type=self.type)
+            self.new(self.on_turtles, **fields, name=self.name, type=self.type)
             if turtles
-            else self.new(self.on_operator, configSecret=secret)
+            else self.new(self.on_operator, **fields)
         )
         variables = SECRET.new(secret["name"], self.namespace, stringData={**TURTLES_GATES, **self.variables})
-        return {f"Namespace {self.namespace}": [NAMESPACE.new(self.namespace)], str(self): [variables, obj]}
+        return {
+            f"Namespace {self.namespace}": [NAMESPACE.new(self.namespace)],
+            str(self): [variables, *self.preloaded.get("objects", ()), obj],
+        }
 
     def installed(self, api: "Api") -> Object | None:
         """Its object on either sort of cluster."""

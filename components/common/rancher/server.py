@@ -4,6 +4,7 @@ import pulumi
 
 from metalfleet.catalog import artifacts
 from metalfleet.components.common.cert_manager import cert_manager
+from metalfleet.components.common.rancher.air_gap import with_mirror
 from metalfleet.components.common.rancher.handle import Rancher, await_rancher
 from metalfleet.components.common.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
@@ -30,6 +31,7 @@ def install_rancher(
     :param address: Where to connect in place of what the hostname resolves to.
     :param opts: For the release and the Secrets that it mounts.
     """
+    args = with_mirror(args, cluster.sources)
     guard = guard_server(f"{name}-server", args, cluster=cluster, parent=parent, after=after)
     secrets = cluster.objects(
         f"{name}-secrets",

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field, SecretStr
 
+from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import Values
 from metalfleet.components.common.model import Model
 from metalfleet.kube.objects import Kind, Object, merge
@@ -28,6 +29,7 @@ class Place(NamedTuple):
     namespace: str
     kubernetes: str
     cni: str
+    sources: Sources
 
     def hashed(self, kind: Kind, role: str, spec: Object) -> Object:
         """An object that upstream keeps immutable. Its name follows its content, so an edit makes a new one."""

@@ -16,7 +16,17 @@ from metalfleet.kube.step import Plan
 from metalfleet.kube.workbench import Workbench, find_program
 
 _OUR_LABEL = "metalfleet.io/temporary"
-SETS = ("core", "providers", "operator", "ironic-operator", "ironic-secrets", "ironic", "hosts", "cluster")
+SETS = (
+    "registry",
+    "core",
+    "providers",
+    "operator",
+    "ironic-operator",
+    "ironic-secrets",
+    "ironic",
+    "hosts",
+    "cluster",
+)
 """Every set that may be written to it, in order."""
 
 
@@ -62,7 +72,7 @@ class Temporary:
         if found := self.find():
             return found
         say(f"starting kind cluster {self.name}")
-        node = {"role": "control-plane", "extraMounts": self.settings["mounts"]}
+        node = {"role": "control-plane", "extraMounts": [*self.settings["mounts"], *self._trust()]}
         config = json.dumps({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": [node]})
         # Only this mark tells a cluster that never started from one that is down and holds our Machines.
         self._half_made.touch()
@@ -71,6 +81,15 @@ class Temporary:
         )
         self._half_made.unlink()
         return self.require()
+
+    def _trust(self) -> list[dict[str, Any]]:
+        """A mount that gives containerd the registry's CA."""
+        folder = self.bench.folder / "certs.d"
+        for host, ca in self.settings.get("trust", {}).items():
+            (folder / host).mkdir(parents=True, exist_ok=True)
+            (folder / host / "ca.crt").write_text(ca)
+        mount = {"hostPath": str(folder), "containerPath": "/etc/containerd/certs.d", "readOnly": True}
+        return [mount] if "trust" in self.settings else []
 
     def remember(self, side: Side) -> None:
         """Note that machines may now depend on this very cluster."""
@@ -97,6 +116,8 @@ class Temporary:
             raise Failure(
                 "bootstrap.kubeconfig: Turtles runs there, and a second operator would fight it; use kind"
             )
+        if self.plan["registry"]["members"]:
+            side.apply(self.plan["registry"])
         for chart, installs in zip(
             self.plan["charts"], (CERTIFICATE, providers.OPERATOR_KINDS["core"]), strict=True
         ):
@@ -143,7 +164,7 @@ class Temporary:
         side.forget("cluster")
         others = side.api.list(kinds.CLUSTER, metadata_only=True)
         for name in reversed(SETS[:-1]):
-            if others and name in ("core", "providers"):
+            if others and name in ("registry", "core", "providers"):
                 say(f"the {name} set stays on {side}, which has other Clusters now")
             else:
                 side.remove(name)
