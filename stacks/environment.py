@@ -14,6 +14,7 @@ from metalfleet.components.common.fields import OPAQUE, DnsName, HttpUrl, Name, 
 from metalfleet.components.common.model import Model, Problem, nearest, problems_in, repeats
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.entry import ENTRIES, Entry
+from metalfleet.stacks.ranchers import rivalries
 from metalfleet.stacks.stack_file import PREFIX
 
 M = TypeVar("M", bound=Model)
@@ -197,9 +198,11 @@ class Environment:
             for entry in self.components
             for problem in _unknown_clusters(entry.uses(), known, len(self.clusters))
         ]
-        yield from dangling
-        for entry in () if dangling else self.components:
-            yield from (problem.under(self.path(entry)) for problem in entry.conflicts(self))
+        yield from (
+            dangling
+            or [each.under(self.path(entry)) for entry in self.components for each in entry.conflicts(self)]
+            or rivalries(self)
+        )
 
 
 def _common_keys() -> list[str]:
