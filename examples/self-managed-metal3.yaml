@@ -3,7 +3,10 @@ config:
   metalfleet:selfManagedRancher:
     namespace: metal3
     bootstrap:
-      # docker network create -d macvlan -o parent=eno2 --subnet 172.22.0.0/24 --ip-range 172.22.0.240/28 provisioning
+      # A Docker bridge that holds this machine's provisioning interface:
+      #   docker network create -o com.docker.network.bridge.name=provisioning \
+      #     --subnet 172.22.0.0/24 --gateway 172.22.0.1 --ip-range 172.22.0.240/28 provisioning
+      #   ip link set eno2 master provisioning
       dockerNetwork: provisioning
       provisioningInterface: eth0
     infrastructure:

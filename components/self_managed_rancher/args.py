@@ -45,7 +45,7 @@ class BootstrapArgs(Model):
     image: str | None = None
     """kind's node image."""
     docker_network: str | None = None
-    """The Docker network for kind's node. For Metal3, a macvlan one on the provisioning network."""
+    """The Docker network for kind's node. For Metal3, a bridge to the provisioning network."""
     provisioning_interface: str | None = None
     """For Metal3: the temporary node's interface on the provisioning network."""
     node_selector: Labels | None = None
@@ -229,8 +229,8 @@ class SelfManagedRancherArgs(Model):
         if not (self.bootstrap.kubeconfig or self.bootstrap.docker_network):
             yield Problem(
                 "bootstrap",
-                "kind's own network cannot reach the provisioning network; set `dockerNetwork` to a macvlan "
-                "network on it, or `kubeconfig` to a cluster with a node on it",
+                "kind's own network cannot reach the provisioning network; set `dockerNetwork` to a Docker "
+                "bridge on it, or `kubeconfig` to a cluster with a node on it",
             )
         if not self.bootstrap.provisioning_interface:
             yield Problem(

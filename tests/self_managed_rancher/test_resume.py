@@ -425,7 +425,8 @@ def test_a_new_image_and_a_new_size_reach_the_machines_and_an_empty_pool_can_go(
     assert [each["spec"]["backend"]["docker"]["customImage"] for each in machines] == [image] * 5
     stack.up(edited(stack.config, **changes, workers=[]))
     assert not stack.final.api.list(kinds.MACHINE_DEPLOYMENT)
-    stack.up(edited(stack.config, **changes | {"deletionProtection": False}, workers=[]))
+    stack.config = edited(stack.config, **changes | {"deletionProtection": False}, workers=[])
+    stack.go()
 
 
 def test_teardown_is_refused_while_another_cluster_depends_on_it(stack):
@@ -437,10 +438,26 @@ def test_teardown_is_refused_while_another_cluster_depends_on_it(stack):
     stack.final.api.delete(Ref.of(other))
 
 
-def test_a_destroy_that_is_killed_while_copying_and_while_deleting_the_machines_finishes(stack):
+def test_teardown_does_not_succeed_while_the_cluster_still_runs(stack):
+    [step] = [
+        saved.outputs for saved in stack.state.values() if saved.declared.name == "self-managed-machines"
+    ]
+    with pytest.raises(Failure, match="the final cluster still runs"):
+        stack._command("delete", step, step)
+
+
+def test_a_destroy_after_a_killed_pivot_finishes_although_it_is_killed_twice_itself(stack):
     target = stack.temporary.api
+    stack.undo("self-managed-return")
+    with refusing(stack.temporary, "DELETE", "rke2controlplanes"):
+        stack.killed("pivot", lambda: not target.list(kinds.MACHINE))
+
+    def copying_back():
+        journal = Journal.read(stack.final.api)
+        return journal and journal.source == "final" and target.list(kinds.CONTROL_PLANE)
+
     with refusing(stack.temporary, "CREATE", "machines"):
-        stack.killed("move_back", lambda: target.list(kinds.CONTROL_PLANE), stack.destroy)
+        stack.killed("move_back", copying_back, stack.destroy)
     stack.temporary.set_fault("Cluster/rancher", "stall")
     stack.killed(
         "delete_machines", lambda: dig(target.get(CLUSTER), "metadata", "deletionTimestamp"), stack.destroy
