@@ -85,7 +85,7 @@ def status(runner: Runner) -> Status:
         if looks[each.type] is not _wait or each.inputs.get("recheck")
     ]
     rows = [*clusters, *concurrently(lambda each: row(each, looks[each.type]), wanted)]
-    if not finished:
+    if state.resources and not finished:
         # What a failed run did not get to is not in the state, and must not pass for healthy.
         rows.append(
             _judged("last up", {"last up": State("unfinished", message="it failed, or is under way")})

@@ -21,7 +21,7 @@ def component(args: Model, **wiring: Any) -> Entry:
         name: (each.annotation, each) for name, each in kind.model_fields.items() if name not in own
     }
     try:
-        wired = create_model("Wiring", __base__=Model, **more).model_validate(wiring)
+        wired: Model = create_model("Wiring", __base__=Model, **more).model_validate(wiring)
     except ValidationError as error:
         raise InvalidEnvironmentError(problems_in(error)) from None
     # Validating `args` a second time would lay defaults over hosts that had dropped them.

@@ -70,7 +70,9 @@ def _of_resource(step: Step, component: str) -> Iterator[Change]:
         if key == "record":
             kind = "Settings"
             fields += differences(_guarded(old), _guarded(new))
-        else:
+        elif old is not None or new is not None:
+            # A Step's plan is JSON text.
+            old, new = (_decoded(each) if key == "stdin" else each for each in (old, new))
             fields += differences({key: old}, {key: new}) or [Field(key, MASK, _NEW_SECRET)]
     if fields or step.replaces:
         yield Change(component, kind, resource.name, action, tuple(fields))

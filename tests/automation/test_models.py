@@ -11,6 +11,7 @@ from metalfleet.automation import (
     Environment,
     Failure,
     NoSuchStackError,
+    RefusedError,
     RunFailedError,
     Stack,
     component,
@@ -103,6 +104,27 @@ def test_errors_are_typed_and_name_the_cause(new_stack, sandbox):
         stack.status()
     with pytest.raises(RunFailedError, match="cannot read the kubeconfig absent"):
         stack.preview()
+
+
+PROTECTING = """
+import os, pulumi
+for name in os.environ["KEEP"].split():
+    pulumi.ComponentResource("test:index:Thing", name, None, pulumi.ResourceOptions(protect=True))
+pulumi.export("login", {"password": pulumi.Output.secret("s3cret")})
+"""
+
+
+def test_every_protected_removal_is_refused_although_pulumi_stops_at_the_first(new_project, sandbox):
+    project = new_project(program=PROTECTING)
+    full, bare = (
+        Stack(project.stack, project.folder, env=sandbox.environment() | {"KEEP": keep})
+        for keep in ("a b", "")
+    )
+    assert full.up().outputs == {"login": {"password": SecretStr("s3cret")}}
+    for operation in (bare.up, full.destroy):
+        with pytest.raises(RefusedError) as refused:
+            operation()
+        assert [each.subject for each in refused.value.consequences] == ["a", "b"]
 
 
 def test_many_stacks_run_within_the_bound_and_one_failure_stops_no_other():

@@ -144,6 +144,14 @@ def test_a_real_preview_goes_on_past_a_refusal_and_finds_a_changed_release(metal
     assert "s3cret" not in review.as_json()
 
 
+def test_another_cluster_is_refused_and_nothing_is_taken_for_removed(metal):
+    clusters = merge(metal.where["clusters"], {"mgmt": {"uid": "of-another-cluster"}})
+    review = metal.preview(bare_metal.EDITS[0][1] | {"clusters": clusters})
+    assert_found(review, Level.REFUSED, "different cluster", "cluster mgmt")
+    assert "remove" not in review.resources
+    assert "ended the preview" in markdown(review)
+
+
 if ALSO_LIVE:
 
     @pytest.mark.parametrize("module", ALSO_LIVE)
@@ -155,6 +163,8 @@ if ALSO_LIVE:
             if "harvester" in clusters and "'manager': 'mgmt'" in str(before):
                 run_rancher(clusters["mgmt"])
             applied = Applied(sandbox, clusters, tmp_path_factory.mktemp("edits"), before)
+            status = applied.stack.status()
+            assert (status.healthy, status.drifted) == (bool(before), False), status.as_json()
             assert not applied.preview(before).changed
             for title, _, after, level, phrase in peers:
                 try:
