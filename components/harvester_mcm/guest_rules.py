@@ -10,9 +10,9 @@ from metalfleet.components.common.rancher import kinds
 from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.components.harvester_mcm.guest_args import ROLES
 from metalfleet.components.harvester_mcm.guest_objects import PROTECTED
-from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Settings
-from metalfleet.kube.objects import SECRET, Object, annotation, condition, dig, is_true, secret_text
+from metalfleet.kube.objects import SECRET, Kind, Object, annotation, condition, dig, is_true, secret_text
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import Change, Rules
 from metalfleet.kube.upgrades import Versioned, numbers
@@ -32,7 +32,7 @@ def _is_protected(cluster: Object | None) -> bool:
     return cluster is not None and annotation(cluster, PROTECTED) != "false"
 
 
-def _pools(cluster: Object | None) -> dict[str, Object]:
+def pools_of(cluster: Object | None) -> dict[str, Object]:
     return {pool["name"]: pool for pool in dig(cluster, "spec", "rkeConfig", "machinePools", default=[])}
 
 
@@ -57,8 +57,8 @@ class GuestRules(Rules):
                     Level.DESTRUCTIVE, "deletes the guest's VMs and all its volumes", change.key
                 )
             else:
-                yield from _version_effects(change.key, was, new)
-                yield from _pool_effects(change.key, was, new, declared=_pools(old))
+                yield from version_effects(change.key, was, new)
+                yield from pool_effects(change.key, was, new, declared=pools_of(old))
                 if _is_protected(was) and not _is_protected(new):
                     yield Consequence(Level.NOTICE, "is no longer protected from deletion", change.key)
                 if old and _node_settings(old) not in (None, _node_settings(new)):
@@ -73,7 +73,7 @@ def _node_settings(cluster: Object) -> list[Any] | None:
     return [dig(cluster, "spec", "rkeConfig", key) for key in keys] if "spec" in cluster else None
 
 
-def _version_effects(subject: str, was: Object, new: Object) -> Iterator[Consequence]:
+def version_effects(subject: str, was: Object, new: Object) -> Iterator[Consequence]:
     current, wanted = (each["spec"]["kubernetesVersion"] for each in (was, new))
     if current == wanted:
         return
@@ -82,10 +82,10 @@ def _version_effects(subject: str, was: Object, new: Object) -> Iterator[Consequ
     yield Consequence(Level.IRREVERSIBLE, effect, subject)
 
 
-def _pool_effects(
+def pool_effects(
     guest: str, was: Object, new: Object, declared: Mapping[str, Object]
 ) -> Iterator[Consequence]:
-    before, after = _pools(was), _pools(new)
+    before, after = pools_of(was), pools_of(new)
     # A pool that somebody added in Rancher is theirs, and stays.
     after = {name: pool for name, pool in before.items() if name not in declared} | after
     for name, pool in before.items():
@@ -101,7 +101,7 @@ def _pool_effects(
             now
             and _size(pool)
             and _size(now)
-            and now["machineConfigRef"]["name"] != pool["machineConfigRef"]["name"]
+            and dig(now, "machineConfigRef", "name") != dig(pool, "machineConfigRef", "name")
         ):
             effect = "rebuilds every VM of the pool in turn; what is on their own disks is lost"
             yield Consequence(Level.DISRUPTIVE, effect, subject)
@@ -132,8 +132,9 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
     cluster = api.get(PROVISIONING_CLUSTER.ref(params["guest"], kinds.FLEET_DEFAULT))
     if cluster is None:
         raise Failure(f"guest {params['guest']} was deleted in Rancher; run `pulumi refresh`, then `up`")
-    record = api.get(MANAGEMENT_CLUSTER.ref(kinds.cluster_id(params["guest"])))
-    wanted, nodes = cluster["spec"]["kubernetesVersion"], sum(map(_size, _pools(cluster).values()))
+    id_ = dig(cluster, "status", "clusterName") or kinds.cluster_id(params["guest"])
+    record = api.get(MANAGEMENT_CLUSTER.ref(id_))
+    wanted, nodes = cluster["spec"]["kubernetesVersion"], sum(map(_size, pools_of(cluster).values()))
     version = dig(record, "status", "version", "gitVersion", default="")
     count = dig(record, "status", "nodeCount", default=0)
     if unmet := [name for name in _CONDITIONS if not is_true(cluster, name)]:
@@ -145,9 +146,30 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
         reason = "its agent is not connected"
     elif numbers(version) != numbers(wanted) or count != nodes:
         reason = f"it has {count} of {nodes} nodes and runs {version or 'no version'}"
+    elif rolling := _rolling(api, params["guest"]):
+        reason = f"it is replacing the VMs of {some(rolling)}"
     else:
         return
     raise Pending(f"{reason}\n{_USUAL_CAUSES}")
+
+
+def _rolling(api: "Api", guest: str) -> list[str]:
+    """Rancher writes a pool's MachineDeployment before it marks an edit as seen, so this misses no rebuild."""
+    selector = f"cluster.x-k8s.io/cluster-name={guest}"
+    # Cluster API renamed the counter between its two versions.
+    for version, counter in (("v1beta2", "upToDateReplicas"), ("v1beta1", "updatedReplicas")):
+        kind = Kind(f"cluster.x-k8s.io/{version}", "MachineDeployment")
+        if pools := api.list(kind, kinds.FLEET_DEFAULT, labels=selector):
+            return [
+                pool["metadata"]["name"]
+                for pool in pools
+                if dig(pool, "status", "observedGeneration") != pool["metadata"]["generation"]
+                or any(
+                    dig(pool, "status", key, default=0) != pool["spec"]["replicas"]
+                    for key in ("replicas", counter)
+                )
+            ]
+    return []
 
 
 def token(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:

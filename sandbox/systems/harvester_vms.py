@@ -94,12 +94,18 @@ def ready_pool(sim: Simulator, pool: Object) -> None:
         )
 
 
+def bind_volume(sim: Simulator, claim: Object) -> None:
+    if dig(claim, "spec", "storageClassName") == "harvester-longhorn":
+        sim.set_status(claim, phase="Bound", capacity=claim["spec"]["resources"]["requests"])
+
+
 SYSTEM = System(
     controllers={
         kinds.IMAGE: import_image,
         kinds.VLAN_CONFIG: set_up_uplink,
         kinds.NETWORK: ready_network,
         kinds.IP_POOL: ready_pool,
+        kinds.VOLUME: bind_volume,
     },
     on_delete={kinds.IMAGE: forget_image, kinds.VLAN_CONFIG: tear_down_uplink},
     flavours={"harvester": furnish},

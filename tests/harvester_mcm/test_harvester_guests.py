@@ -1,0 +1,265 @@
+"""Guests and what they need, under a Rancher elsewhere."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.common import harvester as harvesters
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.harvester_mcm.guest_rules import is_ready
+from metalfleet.components.harvester_mcm.images import ImageArgs
+from metalfleet.components.harvester_mcm.kinds import (
+    IMAGE,
+    IP_POOL,
+    MACHINE_CONFIG,
+    NETWORK,
+    VLAN_CONFIG,
+    VM,
+    VOLUME,
+)
+from metalfleet.components.harvester_mcm.networks import ROUTE
+from metalfleet.kube import kubeconfig
+from metalfleet.kube.api import Api, ApiError
+from metalfleet.kube.objects import (
+    CONFIG_MAP,
+    NAMESPACE,
+    SECRET,
+    SERVICE_ACCOUNT,
+    Ref,
+    annotation,
+    secret_text,
+)
+from metalfleet.kube.polling import Pending
+from support import harvester_mcm as given
+from support.harvester_mcm import guest, pool, provisioning_cluster, settings
+
+UPLINK = {"name": "data", "mtu": 9000, "uplinks": [{"nics": ["eno2"]}]}
+VLAN = {**given.NETWORK, "clusterNetwork": "data"}
+RANGE = {"subnet": "192.0.2.0/24", "rangeStart": "192.0.2.100", "rangeEnd": "192.0.2.120"}
+LENDER = {"name": "lb", "network": "vlan100", "guests": ["web"], "ranges": [RANGE]}
+SERVERS, WORKERS = pool("servers"), pool("workers", roles=["worker"])
+WEB = guest("web", SERVERS, WORKERS)
+
+
+@pytest.fixture(scope="module")
+def site(config):
+    def build(*guests, **keys):
+        needs = {
+            "clusterNetworks": [UPLINK],
+            "networks": [VLAN],
+            "ipPools": [LENDER],
+            "deleteNamespaces": True,
+        }
+        return config(settings(*(guests or [WEB]), **{**needs, **keys}))
+
+    return build
+
+
+@pytest.fixture
+def running(stack, site):
+    stack.up(site())
+    return stack
+
+
+def vms(harvester, namespace="web"):
+    return {each["metadata"]["name"] for each in harvester.api.list(VM, namespace)}
+
+
+def test_a_guest_gets_all_that_it_needs_and_controllers_cause_no_diff(running, site, harvester, rancher):
+    assert len(vms(harvester)) == 2
+    network = harvester.api.get(NETWORK.ref("vlan100", "default"))
+    assert (
+        json.loads(network["spec"]["config"]).items()
+        >= {"bridge": "data-br", "vlan": 100, "mtu": 9000}.items()
+    )
+    assert "connectivity" in annotation(network, ROUTE)
+    assert harvester.api.get(IP_POOL.ref("lb"))["spec"]["selector"] == {
+        "network": "default/vlan100",
+        "priority": 0,
+        "scope": [{"project": "*", "namespace": "web", "guestCluster": "web"}],
+    }
+    for config in rancher.api.list(MACHINE_CONFIG):
+        assert yaml.safe_load(config["userData"])["packages"] == ["qemu-guest-agent"]
+    assert harvester.events("registration") == ["verified"]
+    running.refresh()
+    assert running.preview(site()) == {}
+
+
+def test_the_cloud_provider_can_act_only_in_the_guests_namespace(running, harvester, rancher):
+    text = secret_text(rancher.api.get(SECRET.ref("web-cloud-provider", kinds.FLEET_DEFAULT)), "credential")
+    cluster, user = kubeconfig.select(text, None)
+    assert cluster["server"] == "https://127.0.0.1:6443"
+    provider = Api({**cluster, "server": harvester.api.server}, user)
+    assert len(provider.list(VOLUME, "web")) == 2
+    with pytest.raises(ApiError, match="forbidden"):
+        provider.list(VOLUME, "default")
+
+
+def test_another_component_can_use_a_guest_through_its_kubeconfig(running, site, sandbox):
+    assert not [each for each in sandbox.clusters() if each.name.startswith("guest-")]
+    running.up(site(content={"projects": [{"name": "shop", "cluster": "web", "namespaces": ["shop"]}]}))
+    [inside] = [each for each in sandbox.clusters() if each.name.startswith("guest-web")]
+    assert annotation(inside.api.get(NAMESPACE.ref("shop")), kinds.PROJECT_ID).startswith(
+        kinds.cluster_id("web")
+    )
+
+
+def test_scaling_and_upgrading_rebuild_nothing(running, site, harvester, rancher, capfd):
+    before = vms(harvester)
+    larger = guest("web", SERVERS, {**WORKERS, "quantity": 3}, kubernetesVersion="v1.35.9+rke2r1")
+    running.up(site(larger))
+    assert before < vms(harvester)
+    assert len(vms(harvester)) == 4
+    assert "rebuilds" not in capfd.readouterr().err
+    record = rancher.api.get(kinds.MANAGEMENT_CLUSTER.ref(kinds.cluster_id("web")))
+    assert record["status"]["version"]["gitVersion"] == "v1.35.9+rke2r1"
+    with pytest.raises(Failure, match="is a downgrade"):
+        running.preview(site())
+    rancher.api.patch(
+        kinds.PROVISIONING_CLUSTER.ref("web", kinds.FLEET_DEFAULT),
+        {"spec": {"kubernetesVersion": WEB["kubernetesVersion"]}},
+    )
+
+
+@pytest.mark.parametrize(
+    ("guests", "keys", "reason"),
+    [
+        ([guest("other")], {"ipPools": None}, "guest web: is protected"),
+        ([{**WEB, "namespace": "elsewhere"}], {}, "guest web: namespace: cannot change"),
+        ([{**WEB, "cni": "cilium"}], {}, "cni: cannot change"),
+        ([{**WEB, "kubernetesVersion": "v1.37.0+rke2r1"}], {}, "skips a minor version"),
+        ([guest("web", pool("renamed"), WORKERS)], {}, "would lose every etcd machine"),
+        ([guest("web", SERVERS, pool("workers", roles=["controlPlane"]))], {}, "cannot change its roles"),
+        (
+            [guest("web", SERVERS, {**WORKERS, "image": "default/nothing"})],
+            {},
+            "default/nothing: does not exist",
+        ),
+        ([WEB], {"networks": [{**VLAN, "vlan": 101}]}, "stop its VMs first"),
+        ([WEB], {"networks": [given.NETWORK]}, "cannot leave data"),
+        ([WEB], {"clusterNetworks": [{**UPLINK, "mtu": 1500}]}, "stop the VMs on data first"),
+        ([WEB], {"uiExtension": {"version": "1.7.1"}}, "older than Harvester v1.8.2"),
+        ([WEB], {"installed": False, "installer": given.INSTALLER}, "cannot go back to false"),
+    ],
+)
+def test_an_edit_that_would_break_a_running_guest_is_refused_in_the_preview(
+    running, site, guests, keys, reason
+):
+    with pytest.raises(Failure, match=reason):
+        running.preview(site(*guests, **keys))
+
+
+def test_a_new_image_is_ready_before_the_vms_move_and_the_old_goes_last(running, site, harvester, capfd):
+    [old] = [each["metadata"]["name"] for each in harvester.api.list(IMAGE)]
+    before, seen = vms(harvester), len(harvester.events("images"))
+    running.preview(site(images=[given.NEWER_IMAGE]))
+    assert "guest web pool servers, guest web pool workers: rebuilds every VM" in capfd.readouterr().err
+    running.up(site(images=[given.NEWER_IMAGE]))
+    [new] = harvester.api.list(IMAGE)
+    assert not before & vms(harvester)
+    assert {each["spec"]["storageClassName"] for each in harvester.api.list(VOLUME)} == {
+        new["status"]["storageClassName"]
+    }
+    assert harvester.events("images")[seen:] == [f"imported {new['metadata']['name']}", f"deleted {old}"]
+
+
+def test_a_guest_is_not_ready_while_a_pool_still_has_old_machines(running, rancher):
+    status = {"observedGeneration": 2, "replicas": 1, "upToDateReplicas": 0}
+    machines = {
+        "metadata": {"name": "web-workers", "generation": 2},
+        "spec": {"replicas": 1},
+        "status": status,
+    }
+    api = SimpleNamespace(get=rancher.api.get, list=lambda *_, **__: [machines])
+    with pytest.raises(Pending, match="replacing the VMs of web-workers"):
+        is_ready(api, {"guest": "web"})
+    status["upToDateReplicas"] = 1
+    assert is_ready(api, {"guest": "web"}) is None
+
+
+def test_an_image_that_backs_somebody_elses_volume_stays(running, site, harvester):
+    extra = {"name": "extra", "url": "https://images.example.com/extra.img"}
+    running.up(site(images=[given.IMAGE, extra]))
+    [image] = [each for each in harvester.api.list(IMAGE) if each["metadata"]["name"].startswith("extra")]
+    claim = {
+        "accessModes": ["ReadWriteMany"],
+        "resources": {"requests": {"storage": "1Gi"}},
+        "storageClassName": image["status"]["storageClassName"],
+    }
+    harvester.api.apply(VOLUME.new("theirs", "default", spec=claim))
+    running.up(site())
+    assert harvester.api.get(Ref.of(image))
+    harvester.api.delete(Ref.of(image))
+    harvester.api.delete(VOLUME.ref("theirs", "default"))
+
+
+def test_a_failed_download_or_uplink_is_reported_in_harvesters_words(running, site, harvester):
+    harvester.set_fault("VlanConfig/spare-all", "link eno9 not found")
+    with pytest.raises(Failure, match="link eno9 not found"):
+        running.up(site(clusterNetworks=[UPLINK, {"name": "spare", "uplinks": [{"nics": ["eno9"]}]}]))
+    broken = {"name": "broken", "url": "https://images.example.com/missing.img"}
+    harvester.set_fault(f"{IMAGE.kind}/{ImageArgs(**broken).object_name}", "got 404 Not Found")
+    with pytest.raises(Failure, match="got 404 Not Found; check `url`"):
+        running.up(site(images=[given.IMAGE, broken]))
+    running.up(site())
+    assert len(harvester.api.list(IMAGE)) == 1
+    assert [each["metadata"]["name"] for each in harvester.api.list(VLAN_CONFIG)] == ["data-all"]
+
+
+def test_a_pool_that_lends_an_address_names_the_holder_and_stays(running, site, harvester):
+    harvester.api.patch(IP_POOL.ref("lb"), {"status": {"allocated": {"192.0.2.119": "web/shop"}}})
+    with pytest.raises(Failure, match=r"still lends 192.0.2.119 \(web/shop\)"):
+        running.preview(site(ipPools=[{**LENDER, "ranges": [{**RANGE, "rangeEnd": "192.0.2.110"}]}]))
+    with pytest.raises(Failure, match="still lends"):
+        running.up(site(ipPools=None))
+    harvester.api.patch(IP_POOL.ref("lb"), {"status": {"allocated": None}})
+
+
+def test_a_pool_may_not_overlap_one_that_exists(running, site, harvester):
+    harvester.api.apply(IP_POOL.new("theirs", spec={"ranges": [{"subnet": "198.51.100.0/24"}]}))
+    with pytest.raises(Failure, match="overlaps pool theirs"):
+        running.preview(site(ipPools=[{**LENDER, "ranges": [RANGE, {"subnet": "198.51.100.128/25"}]}]))
+
+
+def test_a_guest_that_never_comes_up_says_why_and_can_still_be_removed(running, site, harvester, rancher):
+    rancher.set_fault("Cluster/stuck", "waiting for viable init node")
+    with pytest.raises(Failure, match=r"(?s)viable init node.*DHCP.*qemu-guest-agent"):
+        running.up(site(WEB, guest("stuck"), timeout=3))
+    with pytest.raises(Failure, match="viable init node"):
+        running.up(site(WEB, guest("stuck", protect=False), timeout=3))
+    running.up(site())
+    assert provisioning_cluster(rancher, "stuck") is None
+
+
+def test_nothing_changes_while_harvester_upgrades(running, site, harvester):
+    upgrade = harvesters.UPGRADE.new("hvst-upgrade", harvesters.SYSTEM_NAMESPACE, spec={"version": "v1.9.0"})
+    harvester.api.apply(upgrade)
+    with pytest.raises(Failure, match="Harvester is upgrading"):
+        running.up(site(guest("web", SERVERS, {**WORKERS, "quantity": 2})))
+    assert len(vms(harvester)) == 2
+    harvester.api.apply(
+        {
+            **upgrade,
+            "metadata": {**upgrade["metadata"], "labels": {"harvesterhci.io/upgradeState": "Succeeded"}},
+        }
+    )
+    assert running.preview(site()) == {}
+
+
+def test_teardown_goes_guests_credentials_namespaces_import(running, site, harvester, rancher):
+    with pytest.raises(Failure, match="protected"):
+        running.destroy()
+    harvester.api.apply(CONFIG_MAP.new("left-behind", "web"))
+    running.up(site({**WEB, "protect": False}))
+    order = list(running.destroy())
+    steps = ("guest-web-cluster", "guest-web-accounts", "namespace-web", "import-cluster", "import-agent")
+    positions = [order.index(f"harvester-mcm-{step}") for step in steps]
+    assert positions == sorted(positions)
+    assert harvester.api.list(VM) == harvester.api.list(NETWORK) == rancher.api.list(MACHINE_CONFIG) == []
+    assert harvester.api.get(NAMESPACE.ref("web")) is None
+    assert harvester.api.list(SERVICE_ACCOUNT, "web") == rancher.api.list(SECRET, kinds.GLOBAL_DATA) == []
+    assert kinds.registered_clusters(rancher.api) == []
+    assert harvesters.imported_into(harvester.api) is None

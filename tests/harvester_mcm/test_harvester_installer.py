@@ -1,0 +1,145 @@
+"""The installer's files, and a Harvester's whole life through the Pulumi CLI, from before it is installed."""
+
+import json
+
+import pytest
+import yaml
+from pydantic import SecretStr
+
+from metalfleet.components.common import harvester as harvesters
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.harvester_mcm.installer import InstallerArgs, files
+from metalfleet.components.harvester_mcm.kinds import VM
+from metalfleet.kube.objects import DEPLOYMENT, SECRET, secret_text
+from support.harvester_mcm import CLIENT_SECRET, INSTALLER, LOGIN, deployment, guest, settings
+from support.rancher import complaints, eventually
+from support.settings import on
+
+URL = "https://rancher.example.com/v3/import/abc_c-m-1.yaml"
+STATIC = {
+    "subnet": "192.0.2.0/25",
+    "gateway": "192.0.2.1",
+    "dnsNameservers": ["192.0.2.53"],
+    "nodes": [{**node, "ip": f"192.0.2.{11 + index}"} for index, node in enumerate(INSTALLER["nodes"])],
+}
+
+
+def documents(registration, **fields):
+    return [
+        yaml.safe_load(text)
+        for text in files(InstallerArgs(**{**INSTALLER, **fields}), registration).values()
+    ]
+
+
+def test_the_first_node_creates_and_registers_and_the_others_join():
+    given = {
+        "http-proxy": {"httpProxy": SecretStr("http://u:p@proxy")},
+        "upgrade-checker-enabled": False,
+        "additional-ca": "OWN\n",
+    }
+    first, second = documents(
+        {"url": URL, "ca": "RANCHER"}, **STATIC, systemSettings=given, addons=["rancher_logging"]
+    )
+    assert first["system_settings"] == {
+        "http-proxy": '{"httpProxy": "http://u:p@proxy"}',
+        "upgrade-checker-enabled": "false",
+        "additional-ca": "OWN\nRANCHER",
+        "cluster-registration-url": json.dumps({"url": URL, "insecureSkipTLSVerify": False}),
+    }
+    assert first["install"].items() >= {"mode": "create", "vip": "192.0.2.10", "vip_mode": "static"}.items()
+    assert first["install"]["addons"] == {"rancher_logging": {"enabled": True}}
+    assert "server_url" not in first
+    assert (second["server_url"], second["install"]["mode"]) == ("https://192.0.2.10:443", "join")
+    assert "system_settings" not in second
+    interface = second["install"]["management_interface"]
+    assert (
+        interface.items()
+        >= {"method": "static", "ip": "192.0.2.12", "subnet_mask": "255.255.255.128"}.items()
+    )
+    for each in (first, second):
+        assert (each["scheme_version"], each["token"]) == (1, "s3cret-join-token")
+        assert each["install"]["automatic"] is False, "the installer asks before it wipes a disk"
+
+
+def test_a_release_before_the_json_form_gets_the_bare_url():
+    first, _ = documents({"url": URL}, version="1.7.1")
+    assert first["system_settings"] == {"cluster-registration-url": URL}
+    assert "/v1.7.1/harvester-v1.7.1-" in first["install"]["iso_url"]
+
+
+def test_once_it_is_installed_no_file_would_create_a_second_cluster():
+    assert [each["install"]["mode"] for each in documents(None)] == ["join", "join"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "phrase"),
+    [
+        ({"systemSettings": {"rancher-manager-support": True}}, "stops the installer in every release"),
+        ({"systemSettings": {"ntp-server": "a"}}, "did you mean ntp-servers?"),
+        (
+            {"systemSettings": {"upgrade-config": "{}"}, "version": "v1.7.3"},
+            "would stop the installer of v1.7.3",
+        ),
+        ({"systemSettings": {"containerd-registry": "mirror"}}, "must be a map"),
+        ({"systemSettings": {"cluster-registration-url": URL}}, "is written for you"),
+        ({"config": {"system_settings": {"anything": "x"}}}, "use `systemSettings`"),
+        (
+            {"nodes": [{**INSTALLER["nodes"][0], "config": {"systemSettings": {"a": "x"}}}]},
+            "use `systemSettings`",
+        ),
+        ({"isoUrl": "https://mirror.example.com/h.iso"}, "version: is required with `isoUrl`"),
+        ({"sshAuthorizedKeys": []}, "give `password` or `sshAuthorizedKeys`"),
+        ({"token": "two\nlines"}, "printable ASCII"),
+        ({**STATIC, "dnsNameservers": []}, "dnsNameservers: is required"),
+        ({**STATIC, "vip": "192.0.2.11"}, "is the VIP"),
+        ({**STATIC, "vip": "192.0.2.200"}, "is outside 192.0.2.0/25"),
+        ({"vip": "2001:db8::1"}, "only IPv4"),
+        ({"nodes": INSTALLER["nodes"][:1] * 2}, "give each its own"),
+    ],
+)
+def test_what_would_stop_the_installer_is_refused(fields, phrase):
+    assert phrase in complaints(InstallerArgs, **{**INSTALLER, **fields})
+
+
+def test_from_the_installers_file_to_a_guest_and_back(new_project, sandbox, config, harvester, rancher):
+    def value(**fields):
+        app = {"name": "app", "namespace": "apps", "manifest": [deployment()]}
+        return settings(guest(**fields), installer=INSTALLER, workloads=[app], content={"login": LOGIN})
+
+    project = new_project()
+    project.up({**on(sandbox, mgmt=rancher), "harvesterMcm": {**value(), "installed": False}})
+    first = yaml.safe_load(project.outputs()["harvester-mcm"]["installer"]["node1"])
+    token = (
+        json.loads(first["system_settings"]["cluster-registration-url"])["url"]
+        .rpartition("/")[2]
+        .partition("_")[0]
+    )
+    assert token not in project.state()
+
+    # What the installer does with the file. Harvester retries until it has restarted with the CA.
+    for name, text in first["system_settings"].items():
+        harvester.api.patch(harvesters.SETTING.ref(name), {"value": text})
+    eventually(lambda: harvester.events("registration") == ["verified"])
+
+    said = project.up(config(value()))
+    assert harvester.events("registration") == ["verified"]
+    assert len(harvester.api.list(VM, "web")) == 1
+    assert project.changes() == []
+    secrets = [
+        token,
+        INSTALLER["token"].get_secret_value(),
+        CLIENT_SECRET.get_secret_value(),
+        secret_text(rancher.api.get(SECRET.ref("web-kubeconfig", kinds.FLEET_DEFAULT)), "token"),
+        secret_text(harvester.api.get(SECRET.ref("web-node-driver-token", "web")), "token"),
+    ]
+    visible = said + project.state()
+    assert [each for each in secrets if each in visible] == []
+
+    assert "is protected" in project.destroy(fails=True)
+    assert harvester.api.get(DEPLOYMENT.ref("app", "apps")), "a refused destroy removes nothing"
+    assert rancher.api.get(kinds.AUTH_CONFIG.ref("genericoidc"))["enabled"]
+
+    project.up(config(value(protect=False)))
+    project.destroy()
+    assert harvester.api.list(VM) == kinds.registered_clusters(rancher.api) == []
+    assert harvesters.imported_into(harvester.api) is None
