@@ -57,7 +57,7 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
         return {"cluster": self.cluster, **manager, **imports} if self.installed else manager
 
     def provides(self) -> list[str]:
-        return [guest.name for guest in self.guests if self.installed]
+        return [guest.name for guest in self.all_guests if self.installed]
 
     def runs_on(self, environment: "Environment") -> str:
         return environment.cluster_name(self.cluster)

@@ -13,7 +13,7 @@ from metalfleet.components.common.rancher.content_args import RancherContentArgs
 from metalfleet.components.common.rancher.kinds import LOCAL, MULTI_CLUSTER
 from metalfleet.components.harvester_mcm.embedded import EmbeddedArgs
 from metalfleet.components.harvester_mcm.fields import PUBLIC
-from metalfleet.components.harvester_mcm.guest_args import GuestArgs
+from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs, GuestArgs
 from metalfleet.components.harvester_mcm.images import ImageArgs
 from metalfleet.components.harvester_mcm.installer import InstallerArgs
 from metalfleet.components.harvester_mcm.network_args import ClusterNetworkArgs, IpPoolArgs, NetworkArgs
@@ -41,6 +41,7 @@ class HarvesterMcmArgs(Model):
     networks: tuple[NetworkArgs, ...] = ()
     ip_pools: tuple[IpPoolArgs, ...] = ()
     guests: tuple[GuestArgs, ...] = ()
+    adopted_guests: tuple[AdoptedGuestArgs, ...] = ()
     content: RancherContentArgs = Field(default_factory=RancherContentArgs)
     """What is inside the Rancher. A project or cluster binding that names no cluster is the Harvester's."""
     delete_namespaces: bool = False
@@ -50,6 +51,10 @@ class HarvesterMcmArgs(Model):
     """False until the machines are installed: only the installer's files and the registration are made."""
     timeout: PositiveInt = 3600
     """Seconds to wait for each stage."""
+
+    @property
+    def all_guests(self) -> list[GuestArgs | AdoptedGuestArgs]:
+        return [*self.guests, *self.adopted_guests]
 
     @property
     def image_addresses(self) -> dict[str, str]:
@@ -106,7 +111,7 @@ class HarvesterMcmArgs(Model):
         return [each.under("content") for each in self._content_problems(harvester)]
 
     def _content_problems(self, harvester: str) -> Iterator[Problem]:
-        content, guests = self.content_for(harvester), [guest.name for guest in self.guests]
+        content, guests = self.content_for(harvester), [guest.name for guest in self.all_guests]
         # Two projects of one name may only now turn out to be in the same cluster.
         yield from content.problems()
         yield from content.unmanaged([harvester, *guests])
@@ -157,6 +162,9 @@ class HarvesterMcmArgs(Model):
                 )
 
     def _guest_problems(self) -> Iterator[Problem]:
+        for index, _ in repeats(guest.name for guest in self.all_guests):
+            if index >= len(self.guests):
+                yield Problem(f"adoptedGuests[{index - len(self.guests)}].name", "is listed twice; keep one")
         pools = [
             (index, f"{guest.name}-{pool.name}")
             for index, guest in enumerate(self.guests)

@@ -193,7 +193,7 @@ class HarvesterMcm(pulumi.ComponentResource):
         }
 
     def _declare_guests(self, rancher: Rancher, host: Managed, after: After) -> None:
-        for each in self._args.guests:
+        for each in self._args.all_guests:
             self._guests[each.name] = guest = Guest(
                 f"{self._title}-guest-{each.name}",
                 each,

@@ -13,23 +13,26 @@ import yaml
 from metalfleet.components.common.rancher import kinds
 from metalfleet.components.common.rancher.handle import Managed, Rancher
 from metalfleet.components.harvester_mcm import air_gap, guest_rules
-from metalfleet.components.harvester_mcm.guest_args import GuestArgs
+from metalfleet.components.harvester_mcm.adopted_guests import AdoptedGuestRules, guest_patch
+from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs, GuestArgs
 from metalfleet.components.harvester_mcm.guest_identity import identity_objects, kubeconfigs
 from metalfleet.components.harvester_mcm.guest_objects import Addresses, guest_objects
 from metalfleet.components.harvester_mcm.rules import HarvesterRules
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.kubeconfig import single
+from metalfleet.kube.object_set import ObjectSet
 from metalfleet.kube.objects import encode, present
 
 _REMOVAL_TIMEOUT = 1800
+_ADOPT = "list the guest under `adoptedGuests` to manage it as it is, or choose another `name`"
 
 
 class Guest:
     def __init__(
         self,
         name: str,
-        args: GuestArgs,
+        args: GuestArgs | AdoptedGuestArgs,
         *,
         rancher: Rancher,
         host: Managed,
@@ -39,47 +42,24 @@ class Guest:
         after: After,
         timeout: int,
     ) -> None:
-        self.name, self.id = args.name, kinds.cluster_id(args.name)
+        self.name = args.name
         self._parent, self._sources = parent, host.cluster.sources
         subject = f"guest {args.name}"
-        accounts = host.cluster.objects(
-            f"{name}-accounts",
-            {f"accounts of {subject}": identity_objects(args.name, args.vm_namespace)},
-            parent=parent,
-            after=[*after, host.ready],
-            rules=HarvesterRules,
-            if_exists="another guest uses it; choose another `name` or `namespace`",
-        )
-        logins = host.cluster.wait(
-            f"{name}-logins",
-            kubeconfigs,
-            {"guest": args.name, "namespace": args.vm_namespace},
-            what=f"the accounts of {subject}",
-            parent=parent,
-            after=[accounts],
-            recheck=kubeconfigs,
-        )
-        args, login = air_gap.guest_with_mirror(args, self._sources)
-        objects = guest_objects(
-            args,
-            harvester_id=host.id,
-            images=images,
-            networks=networks,
-            node_driver=logins.secret("nodeDriver"),
-            cloud_provider=logins.secret("cloudProvider"),
-        )
-        # The wait is apart, so that `protect: false` is saved even for a guest that never comes up.
-        record = rancher.cluster.objects(
-            f"{name}-cluster",
-            {subject: [*login, *objects]},
-            parent=parent,
-            after=[*after, logins, host.ready, rancher.ready],
-            rules=guest_rules.GuestRules,
-            if_exists="choose another `name`; taking over a guest would rebuild its VMs",
-            wait=False,
-            timeout=max(timeout, _REMOVAL_TIMEOUT),
-            opts=pulumi.ResourceOptions(protect=args.protect),
-        )
+        if isinstance(args, AdoptedGuestArgs):
+            self.id = args.id
+            record = rancher.cluster.objects(
+                f"{name}-adopted",
+                {subject: [guest_patch(args)]},
+                parent=parent,
+                after=[*after, host.ready, rancher.ready],
+                rules=AdoptedGuestRules,
+                settings={"id": args.id},
+                patch=True,
+                wait=False,
+            )
+        else:
+            self.id = kinds.cluster_id(args.name)
+            record = self._make(name, args, rancher, host, images, networks, after, timeout)
         self.ready = rancher.cluster.wait(
             f"{name}-ready",
             guest_rules.is_ready,
@@ -102,6 +82,57 @@ class Guest:
         url = pulumi.Output.concat(rancher.url, f"/k8s/clusters/{self.id}")
         parts = pulumi.Output.all(url, rancher.ca, self.login.secret("token"), rancher.address)
         self.kubeconfig = parts.apply(lambda values: kubeconfig(self.name, *values))
+
+    def _make(
+        self,
+        name: str,
+        args: GuestArgs,
+        rancher: Rancher,
+        host: Managed,
+        images: Addresses,
+        networks: Addresses,
+        after: After,
+        timeout: int,
+    ) -> ObjectSet:
+        parent, subject = self._parent, f"guest {args.name}"
+        accounts = host.cluster.objects(
+            f"{name}-accounts",
+            {f"accounts of {subject}": identity_objects(args.name, args.vm_namespace)},
+            parent=parent,
+            after=[*after, host.ready],
+            rules=HarvesterRules,
+            if_exists=f"{_ADOPT} or `namespace`",
+        )
+        logins = host.cluster.wait(
+            f"{name}-logins",
+            kubeconfigs,
+            {"guest": args.name, "namespace": args.vm_namespace},
+            what=f"the accounts of {subject}",
+            parent=parent,
+            after=[accounts],
+            recheck=kubeconfigs,
+        )
+        args, login = air_gap.guest_with_mirror(args, self._sources)
+        objects = guest_objects(
+            args,
+            harvester_id=host.id,
+            images=images,
+            networks=networks,
+            node_driver=logins.secret("nodeDriver"),
+            cloud_provider=logins.secret("cloudProvider"),
+        )
+        # The wait is apart, so that `protect: false` is saved even for a guest that never comes up.
+        return rancher.cluster.objects(
+            f"{name}-cluster",
+            {subject: [*login, *objects]},
+            parent=parent,
+            after=[*after, logins, host.ready, rancher.ready],
+            rules=guest_rules.GuestRules,
+            if_exists=_ADOPT,
+            wait=False,
+            timeout=max(timeout, _REMOVAL_TIMEOUT),
+            opts=pulumi.ResourceOptions(protect=args.protect),
+        )
 
     @cached_property
     def cluster(self) -> Cluster:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from metalfleet.components.common.fields import (
     LabelKey,
@@ -94,6 +94,17 @@ class PoolArgs(Model):
                 yield Problem(
                     join_path(["userData", *path]), "cannot be a secret, because Rancher stores it in clear"
                 )
+
+
+class AdoptedGuestArgs(Model):
+    """A guest that the Rancher has provisioned already. Only these fields are managed, and it stays on removal."""
+
+    name: Name
+    id: Name
+    """Rancher's id for it, such as `c-m-x7k2m9qp`."""
+    kubernetes_version: Rke2Version
+    quantities: dict[Name, NonNegativeInt] = {}  # noqa: RUF012
+    """By pool, how many VMs it has. Other pools are left as they are."""
 
 
 class GuestArgs(Model):

@@ -1,0 +1,64 @@
+"""Guests that somebody else made. Their machine configs and credentials stay theirs, so no VM is rebuilt."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from metalfleet.components.common.model import nearest
+from metalfleet.components.common.rancher.kinds import FLEET_DEFAULT, PROVISIONING_CLUSTER
+from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs
+from metalfleet.components.harvester_mcm.guest_rules import pool_effects, pools_of, version_effects
+from metalfleet.kube.consequence import Consequence, refusal
+from metalfleet.kube.objects import Object, dig, merge, present
+from metalfleet.kube.rules import Change, Rules
+
+
+def guest_patch(guest: AdoptedGuestArgs) -> Object:
+    pools = [{"name": name, "quantity": quantity} for name, quantity in sorted(guest.quantities.items())]
+    spec = {
+        "kubernetesVersion": guest.kubernetes_version,
+        "rkeConfig": {"machinePools": pools} if pools else None,
+    }
+    return PROVISIONING_CLUSTER.new(guest.name, FLEET_DEFAULT, spec=present(spec))
+
+
+class AdoptedGuestRules(Rules):
+    awaited = ()
+    created_only: ClassVar[Mapping[str, Sequence[tuple[str, ...]]]] = {PROVISIONING_CLUSTER.kind: ()}
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        """The pools are one atomic list. It is always sent whole, as leaving it out could delete it."""
+        if not (theirs := pools_of(live)):
+            return obj
+        ours = pools_of(obj)
+        pools = [pool | ours.get(name, {}) for name, pool in theirs.items()]
+        return merge(obj, {"spec": {"rkeConfig": {"machinePools": pools}}})
+
+    def keeps(self, live: Object) -> bool:
+        return True
+
+    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new, live = change.of(PROVISIONING_CLUSTER)
+            if new is None:
+                continue
+            if self.online and (reason := self._misfit(new, live)):
+                yield refusal(change.key, reason)
+            elif was := live or old:
+                yield from version_effects(change.key, was, new)
+                yield from pool_effects(change.key, was, self.desired(new, was), declared={})
+
+    def _misfit(self, new: Object, live: Object | None) -> str | None:
+        if live is None or not (theirs := pools_of(live)):
+            return "this Rancher has provisioned no such cluster; to make one, list it under `guests`"
+        if (id_ := dig(live, "status", "clusterName")) != self.settings["id"]:
+            return f"has another id in Rancher; set `id: {id_}`"
+        for name in sorted(pools_of(new).keys() - theirs.keys()):
+            return f"has no pool {name}; {nearest(name, theirs)}"
+        pools = pools_of(self.desired(new, live)).values()
+        resized = any(pool.get("etcdRole") and pool != theirs[pool["name"]] for pool in pools)
+        if (
+            resized
+            and (count := sum(pool.get("quantity", 1) for pool in pools if pool.get("etcdRole"))) % 2 == 0
+        ):
+            return f"would have {count} etcd machines; use an odd number"
+        return None
