@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib import metadata
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from metalfleet.catalog import programs
 from metalfleet.catalog.artifacts import BootFile
@@ -48,7 +48,11 @@ def references(resources: Sequence[Declared]) -> Iterator[Reference]:
             for path, value in leaves(data):
                 # Descriptions and annotations link to documents, which nothing fetches.
                 if isinstance(value, str) and not {"annotations", "openAPIV3Schema"} & {*path}:
-                    boots = data.get("kind") in _BOOTED and "bmc" not in path and bool(_URL.fullmatch(value))
+                    boots = (
+                        data.get("kind") in _BOOTED
+                        and not {"bmc", "networking"} & {*path}
+                        and bool(_URL.fullmatch(value))
+                    )
                     for text, host in _named(str(path[-1]), value):
                         yield Reference(f"{subject}: {join_path(path)}", text, host, boots)
 
@@ -78,10 +82,10 @@ def check(environment: Environment) -> None:
 
 def _outside(resources: Sequence[Declared], sources: Sources) -> Iterator[Problem]:
     yield from (Problem("", line) for line in dict.fromkeys(sources.unmirrored))
-    named = {str(getattr(need, "url", "")) for need in sources.needs if sources.bundle_url is None}
+    named, unserved = set(), " ".join(sources.unmirrored)
     # A step repeats objects that are also declared, and the object is the better name for the place.
     for each in sorted(references(resources), key=lambda each: (not each.where[0].isupper(), each.where)):
-        if each.text in named or sources.is_inside(each.host):
+        if each.text in named or f"download {each.text}" in unserved or sources.is_inside(each.host):
             continue
         named.add(each.text)
         way_out = "point it at a mirror"
@@ -115,8 +119,10 @@ def _boot_files(found: Sequence[Reference], sources: Sources) -> Iterator[Need]:
     known = {need.bundle_path for need in sources.needs if isinstance(need, BootFile)}
     for each in found:
         if each.text.startswith(served):
-            if f"files/{unquote(each.text.removeprefix(served))}" not in known:
-                yield BootFile(f"https://{each.text.removeprefix(served)}")
+            file = BootFile(f"https://{each.text.removeprefix(served)}")
+            # Ironic is given only the folder of its agent.
+            if not any(f"{path}/".startswith(f"{file.bundle_path}/") for path in known):
+                yield file
         elif each.is_boot_file and urlsplit(each.text).scheme != "oci" and not sources.is_inside(each.host):
             yield BootFile(each.text)
 
