@@ -61,7 +61,7 @@ def _start_etcd(sandbox: Path) -> str:
             election_timeout=500,
             unsafe_no_fsync="true",
             # This etcd cannot be asked for progress, so the API server's caches have to be told of it.
-            experimental_watch_progress_notify_interval="2s",
+            experimental_watch_progress_notify_interval="15s",
             **tls,
             **{f"peer_{name}": value for name, value in tls.items()},
         )
