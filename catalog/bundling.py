@@ -14,7 +14,7 @@ from metalfleet.catalog import charts, crane, tools
 from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest, Rendering
 from metalfleet.catalog.bundle import INDEX, Bundle
 from metalfleet.catalog.cache import digest_of, whole_or_nothing
-from metalfleet.catalog.downloads import Pinned, download, progress, retrying
+from metalfleet.catalog.downloads import Pinned, download, progress, retrying, stopping
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image, Registry, images_in_list, images_in_yaml
 from metalfleet.catalog.programs import BUNDLED_PACKAGES, Program
@@ -113,7 +113,9 @@ def _each(
                 progress(f"[{number}/{len(items)}] {name(item)}")
                 yield item, result
     finally:
+        stopping.set()
         pool.shutdown(cancel_futures=True)
+        stopping.clear()
     if failures:
         raise Failure("\n".join([*failures, "Run the command again to go on from here."]))
 

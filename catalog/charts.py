@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 import yaml
 
@@ -38,7 +38,10 @@ def fetch(chart: Chart, route: Callable[[str], str] = str) -> Path:
                 raise Failure(f"{url} does not have the checksum that its repository lists; tell its owner")
             return file
         location = route(f"{chart.source.rstrip('/')}/{chart.name}")
-        if error := _helm("pull", f"--version={chart.version}", f"--destination={work}", "--", location)[1]:
+        flags = [f"--version={chart.version}", f"--destination={work}"]
+        # As for crane and Docker, a registry on this machine needs no TLS.
+        flags += ["--plain-http"] * (urlsplit(location).hostname in ("127.0.0.1", "localhost"))
+        if error := _helm("pull", *flags, "--", location)[1]:
             raise PassingError(f"cannot download {location} {chart.version}: {error}")
         return pinned.accept(next(Path(work).iterdir()))
 

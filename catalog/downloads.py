@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,6 +14,8 @@ from metalfleet.catalog.failure import Failure
 _PAUSES = (0.5, 2, 8, 20)
 """Seconds before each further attempt."""
 _REPORT_EVERY = 5
+stopping = threading.Event()
+"""Set to end the downloads of other threads, which Ctrl-C does not reach."""
 
 
 class UnavailableError(Failure):
@@ -33,7 +36,8 @@ def retrying(attempt: Callable[[], object]) -> None:
             attempt()
         except PassingError as error:
             progress(f"{error}; trying again")
-            time.sleep(pause)
+            if stopping.wait(pause):
+                raise
         else:
             return
     attempt()
@@ -86,6 +90,8 @@ def _download(url: str, target: Path, unless: str | None) -> str | None:
             total = f" of {(file.tell() + int(length)) >> 20}" if length else ""
             for chunk in response.iter_bytes():
                 file.write(chunk)
+                if stopping.is_set():
+                    raise Failure(f"the download of {url} was stopped")
                 if time.monotonic() - reported > _REPORT_EVERY:
                     progress(f"  {url.rpartition('/')[2]}: {file.tell() >> 20}{total} MiB")
                     reported = time.monotonic()
