@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from metalfleet.automation.errors import RunFailedError
 from metalfleet.automation.runner import Runner, Watch
@@ -17,6 +18,10 @@ from metalfleet.review.changes import changes_in, counted
 from metalfleet.review.engine import name_in, steps_in
 from metalfleet.review.model import Review, in_order
 from metalfleet.review.steps import OURS, Step, protected, unchecked
+from metalfleet.stacks.rehearsal import Declared
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
 
 _PROTECTED = re.compile(r"because it is protected|marked for protection")
 _REFUSED = re.compile(r"(?:^|has a problem: )(?:(cluster \S+): )?refused: (.*)", re.DOTALL)
@@ -59,13 +64,18 @@ def preview_destroy(runner: Runner) -> Review:
 def _review(
     runner: Runner, steps: list[Step], found: list[Located], unknown: list[str], state: SavedStack | None
 ) -> Review:
-    if state:
-        kept = {each.urn for step in steps for each in (step.old, step.new) if each}
-        gone = [each for each in state.resources if each.urn not in kept]
-        # The engine's own providers come and go without an event.
-        steps += [Step(each, None) for each in gone if not each.type.startswith("pulumi:providers:")]
+    kept = {each.urn for step in steps for each in (step.old, step.new) if each}
+    gone = [each for each in (state.resources if state else ()) if each.urn not in kept]
+    # The engine's own providers come and go without an event.
+    steps += [Step(each, None) for each in gone if not each.type.startswith("pulumi:providers:")]
+
+    def connect(resource: Declared) -> "Api | None":
+        from metalfleet.automation.foresight import as_found_by
+
+        return as_found_by(resource, gone, state.connect(resource.inputs)) if state else None
+
     try:
-        found += unchecked(steps, state.connect if state else lambda inputs: None)
+        found += unchecked(steps, connect)
     except Failure as failure:
         raise RunFailedError(str(failure)) from None
     if later := _not_there_yet(steps):

@@ -139,7 +139,7 @@ def _compared(before: _Side, after: _Side, stack: str) -> Review:
                 found += [(each, news.get("cluster")) for each in provider.consequences(olds, news)]
         differs = frozenset(key for key in {*olds, *news} if olds.get(key) != news.get(key))
         steps.append(Step(old and replace(old, inputs=olds), new and replace(new, inputs=news), differs))
-    found += unchecked(steps, lambda inputs: None)
+    found += unchecked(steps, lambda resource: None)
     changes = [
         *changes_in(steps),
         *unseen_edits(before.written, after.written, manifests_missing=bool(after.missing)),

@@ -48,7 +48,7 @@ def provider_of(resource: Declared) -> Provider | None:
     return provider
 
 
-def unchecked(steps: Sequence[Step], connect: Callable[[Inputs], "Api | None"]) -> Iterator[Located]:
+def unchecked(steps: Sequence[Step], connect: Callable[[Declared], "Api | None"]) -> Iterator[Located]:
     """The consequences of deletions, and of changes to Helm releases."""
     receipts = {step.resource.name: step.resource.inputs for step in steps if step.resource.type == RECEIPT}
     gone = {step.resource.urn for step in steps if step.new is None}
@@ -65,7 +65,7 @@ def unchecked(steps: Sequence[Step], connect: Callable[[Inputs], "Api | None"]) 
             if effect := _release_effect(step, receipt):
                 yield Consequence(Level.DISRUPTIVE, effect, subject), receipt.get("cluster")
         elif step.new is None and (provider := provider_of(resource)):
-            api = connect(resource.inputs) if provider.reads_cluster(resource.inputs) else None
+            api = connect(resource) if provider.reads_cluster(resource.inputs) else None
             yield from ((each, cluster) for each in provider.consequences(resource.inputs, {}, api))
 
 

@@ -6,6 +6,8 @@ import pytest
 from pydantic import SecretStr
 
 from metalfleet.automation import Stack
+from metalfleet.catalog import tools
+from metalfleet.catalog.programs import CLUSTERCTL
 from metalfleet.kube.consequence import Level
 from metalfleet.kube.objects import merge
 from metalfleet.review.markdown import markdown
@@ -156,6 +158,7 @@ if ALSO_LIVE:
 
     @pytest.mark.parametrize("module", ALSO_LIVE)
     def test_each_edit_is_found_in_a_real_preview(module, sandbox, start_cluster, tmp_path_factory):
+        tools.install([CLUSTERCTL] if module == "self_managed_rancher" else [])
         rows, missed = EDITS[module], []
         for before in {repr(row[1]): row[1] for row in rows}.values():
             peers = [row for row in rows if row[1] == before]
@@ -168,7 +171,9 @@ if ALSO_LIVE:
             assert not applied.preview(before).changed
             for title, _, after, level, phrase in peers:
                 try:
-                    assert_found(applied.preview(after), level, phrase)
+                    review = applied.preview(after)
+                    assert_found(review, level, phrase)
+                    assert not review.at_least(Level.REFUSED)
                 except AssertionError as error:
                     missed.append(f"{title}: {error}")
         assert not missed, "\n".join(missed)
