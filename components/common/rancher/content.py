@@ -157,6 +157,7 @@ class _Builder:
             user_members(args.users),
             rules=UserRules,
             adopt=existing,
+            if_exists="set that user's `id` to its name here, to manage it as it is",
         )
         contexts = {role.name: role.context for role in args.roles}
         roles = self.objects(
