@@ -103,8 +103,12 @@ def main() -> None:
     provider_pb2_grpc.add_ResourceProviderServicer_to_server(provider, server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
+    engine = os.getppid()
     print(port, flush=True)
-    server.wait_for_termination()
+    # The real one also ends when its engine has gone, and leaves its commands running.
+    while os.getppid() == engine:
+        server.wait_for_termination(1)
+    os._exit(0)
 
 
 if __name__ == "__main__":
