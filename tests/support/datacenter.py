@@ -66,7 +66,7 @@ class Saboteur:
 
     def run(self, command, steps, rounds):
         """:param steps: How many the operation takes."""
-        points = sorted(self.random.randrange(1, steps) for _ in range(rounds))
+        points = sorted(self.random.randrange(1, steps * 9 // 10) for _ in range(rounds))
         todo, begun, suffered = [*map(self._round, points)], set(), []
         while True:
             before = len(suffered)
