@@ -1,0 +1,40 @@
+BareMetalOperator$Guard::bare-metal:
+  code: ['metalfleet.components.bare_metal.modes:mode_change', 'metalfleet.kube.guard:GuardProvider']
+  frozen: {namespace: metal3}
+BareMetalOperator$ObjectSet::bare-metal-hosts:
+  code: ['metalfleet.components.bare_metal.host_rules:HostRules', 'metalfleet.kube.object_set:ObjectSetProvider']
+  objects: [BareMetalHost metal3/edge-1, Secret metal3/edge-1-bmc, Secret metal3/edge-1-network-data]
+BareMetalOperator$ObjectSet::bare-metal-ironic:
+  code: ['metalfleet.components.bare_metal.ironic_rules:IronicRules', 'metalfleet.kube.object_set:ObjectSetProvider']
+  objects: [Ironic ironic/ironic]
+BareMetalOperator$ObjectSet::bare-metal-ironic-operator:
+  code: ['metalfleet.components.bare_metal.operators:OperatorRules', 'metalfleet.kube.object_set:ObjectSetProvider']
+  objects: [ConfigMap ironic-standalone-operator-system/ironic-standalone-operator-ironic-standalone-operator-config]
+BareMetalOperator$ObjectSet::bare-metal-ironic-secrets:
+  code: ['metalfleet.components.bare_metal.ironic_rules:IronicRules', 'metalfleet.kube.object_set:ObjectSetProvider']
+  objects: [Certificate ironic/ironic-tls, Issuer ironic/ironic-tls, Namespace ironic, Secret ironic/ironic-database]
+BareMetalOperator$ObjectSet::bare-metal-namespace:
+  code: ['metalfleet.kube.object_set:ObjectSetProvider', 'metalfleet.kube.rules:Rules']
+  objects: [Namespace metal3]
+BareMetalOperator$ObjectSet::bare-metal-operator:
+  code: ['metalfleet.components.bare_metal.operators:OperatorRules', 'metalfleet.kube.object_set:ObjectSetProvider']
+  objects: [ConfigMap baremetal-operator-system/ironic]
+BareMetalOperator$Wait::bare-metal-hosts-ready:
+  code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
+BareMetalOperator$Wait::bare-metal-ironic-ready:
+  code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
+BareMetalOperator$Wait::bare-metal-ironic-secrets-ready:
+  code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
+BareMetalOperator::bare-metal: {}
+Cluster$Access::mgmt:
+  code: ['metalfleet.kube.access:AccessProvider']
+Cluster$Guard::mgmt-cert-manager:
+  code: ['metalfleet.components.common.cert_manager:is_the_only_one', 'metalfleet.kube.guard:GuardProvider']
+Cluster$ReleaseClaim::mgmt/cert-manager/cert-manager:
+  code: ['metalfleet.kube.release:ClaimProvider']
+Cluster$ReleaseReceipt::mgmt/cert-manager/cert-manager:
+  code: ['metalfleet.kube.release:ReceiptProvider']
+Cluster$kubernetes:helm.sh/v3:Release::mgmt/cert-manager/cert-manager: {release: cert-manager/cert-manager}
+Cluster$pulumi:providers:kubernetes::mgmt: {}
+Cluster::mgmt: {}
+pulumi:pulumi:Stack::metalfleet-rehearsal: {}
