@@ -61,10 +61,12 @@ def _from_file(value: Any, info: ValidationInfo) -> Any:
         raise ValueError(
             f"cannot read {value} ({error.strerror}); give a path from this file's folder"
         ) from None
-    except (yaml.YAMLError, RecursionError, KeyError, TypeError) as error:
-        # The parser's own message would quote the text, which may be a Secret's.
-        mark = getattr(error, "problem_mark", None)
-        raise ValueError(f"{value} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}") from None
+    except yaml.MarkedYAMLError as error:
+        # The parser's full message would quote the line, which may be a Secret's.
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(f"{value} is not valid YAML{line}: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError, KeyError, TypeError):
+        raise ValueError(f"{value} is not a text file of Kubernetes objects, or is nested too deep") from None
 
 
 def _addressed(obj: Object) -> Object:

@@ -11,6 +11,7 @@ from metalfleet.components.common.rancher import kinds
 from metalfleet.components.harvester_mcm.installer import InstallerArgs, files
 from metalfleet.components.harvester_mcm.kinds import VM
 from metalfleet.kube.objects import DEPLOYMENT, SECRET, secret_text
+from metalfleet.kube.rules import rollout
 from support.harvester_mcm import CLIENT_SECRET, INSTALLER, LOGIN, deployment, guest, settings
 from support.rancher import complaints, eventually
 from support.settings import on
@@ -119,10 +120,12 @@ def test_from_the_installers_file_to_a_guest_and_back(new_project, sandbox, conf
     # What the installer does with the file. Harvester retries until it has restarted with the CA.
     for name, text in first["system_settings"].items():
         harvester.api.patch(harvesters.SETTING.ref(name), {"value": text})
-    eventually(lambda: harvester.events("registration") == ["verified"])
+    eventually(lambda: harvesters.setting_state(harvester.api.get(harvesters.ADDITIONAL_CA)).done)
+    eventually(lambda: rollout(harvester.api.get(harvesters.SERVER)).done)
+    eventually(lambda: harvester.events("registration"))
 
     said = project.up(config(value()))
-    assert harvester.events("registration") == ["verified"]
+    assert set(harvester.events("registration")) == {"verified"}
     assert len(harvester.api.list(VM, "web")) == 1
     assert project.changes() == []
     secrets = [

@@ -73,7 +73,10 @@ def register(api: "Api", params: Params) -> None:
     rancher = client(params["rancher"])
     record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
     unmet = [name for name in ("Connected", "Ready") if condition(record, name).get("status") != "True"]
-    if not unmet and agent.server(api):
+    if not unmet and (server := agent.server(api)):
+        if server.rstrip("/") == _url(rancher) and registered_as(api) is None:
+            # Harvester's installer registered it. Without the mark, removal would leave the agent behind.
+            _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, params["id"])
         return
     may_register(api, params)
     url, token = manifest_url(rancher, params["id"])
