@@ -40,6 +40,8 @@ def ensure(folder: Path, role: str, command: Sequence[str | Path]) -> psutil.Pro
     log_of(folder, role).parent.mkdir(exist_ok=True)
     # etcd takes flags from the environment, and nothing here should find the user's own cluster.
     inherited = {key: value for key, value in os.environ.items() if not key.startswith(("ETCD", "KUBE"))}
+    # Collecting less often trades some memory for a quicker API server.
+    inherited.setdefault("GOGC", "300")
     with log_of(folder, role).open("ab") as log:
         return psutil.Popen(
             [str(part) for part in command],
