@@ -134,7 +134,7 @@ class BareMetalOperator(pulumi.ComponentResource):
         )
         server = install(
             f"{name}-ironic",
-            [ironic.ironic_object(args)],
+            [ironic.ironic_object(args, cluster.sources)],
             rules=IronicRules,
             after=[guard, ironic_operator, secrets, *(pivot.first_ironic_stopped if pivot else ())],
             timeout=args.timeout_seconds,

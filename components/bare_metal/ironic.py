@@ -64,7 +64,7 @@ def _self_signed(args: IronicArgs) -> list[Object]:
     ]
 
 
-def ironic_object(component: BareMetalOperatorArgs, sources: Sources | None = None) -> Object:
+def ironic_object(component: BareMetalOperatorArgs, sources: Sources) -> Object:
     args, database = component.ironic, component.ironic.database
     spec = args.plain("networking", "node_selector", "prometheus_exporter", "networking_service")
     if component.mode == "pivot":
@@ -88,7 +88,7 @@ def ironic_object(component: BareMetalOperatorArgs, sources: Sources | None = No
     if args.agent_images:
         spec |= {"overrides": args.plain("agent_images"), "deployRamdisk": {"disableDownloader": True}}
     spec = {key: value for key, value in spec.items() if value}
-    images = air_gap.ironic_images(args, sources or Sources())
+    images = air_gap.ironic_images(args, sources)
     return IRONIC.new(OUR_IRONIC.name, OUR_IRONIC.namespace, spec=merge(merge(spec, args.spec), images))
 
 
