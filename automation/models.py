@@ -21,7 +21,7 @@ def component(args: Model, **wiring: Any) -> Entry:
         name: (each.annotation, each) for name, each in kind.model_fields.items() if name not in own
     }
     try:
-        wired: Model = create_model("Wiring", __base__=Model, **more).model_validate(wiring)
+        wired = _validated(more, wiring)
     except ValidationError as error:
         raise InvalidEnvironmentError(problems_in(error)) from None
     # Validating `args` a second time would lay defaults over hosts that had dropped them.
@@ -32,6 +32,10 @@ def component(args: Model, **wiring: Any) -> Entry:
     if problems := list(entry.problems()):
         raise InvalidEnvironmentError(problems)
     return entry
+
+
+def _validated(fields: dict[str, Any], given: dict[str, Any]) -> Model:
+    return create_model("Wiring", __base__=Model, **fields).model_validate(given)
 
 
 def _entry_for(args: type[Model]) -> type[Entry]:

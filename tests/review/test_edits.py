@@ -156,6 +156,7 @@ def test_another_cluster_is_refused_and_nothing_is_taken_for_removed(metal):
 
 if ALSO_LIVE:
 
+    @pytest.mark.timeout(3600)
     @pytest.mark.parametrize("module", ALSO_LIVE)
     def test_each_edit_is_found_in_a_real_preview(module, sandbox, start_cluster, tmp_path_factory):
         tools.install([CLUSTERCTL] if module == "self_managed_rancher" else [])
