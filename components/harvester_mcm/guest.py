@@ -49,7 +49,7 @@ class Guest:
             self.id = args.id
             record = rancher.cluster.objects(
                 f"{name}-adopted",
-                {subject: [guest_patch(args)]},
+                {f"{subject} ({args.id})": [guest_patch(args)]},
                 parent=parent,
                 after=[*after, host.ready, rancher.ready],
                 rules=AdoptedGuestRules,
