@@ -113,7 +113,11 @@ def _configured(
     read = [config.type.new(config.name, config.namespace, data=environment or None)]
     read += [SECRET.new(ref.name, ref.namespace, stringData=data) for ref, data in secrets.items()]
     if not objects:
-        return {str(deployment): read}
+        # Offline, our own part of the Deployment still shows in `render`, and an edit to it in a review.
+        outline = {"template": {"spec": {"containers": [{"name": "manager"}]}}}
+        note = {"metalfleet.io/laid-over": f"{manifest.name} {manifest.version}"}
+        outlined = DEPLOYMENT.new(deployment.name, deployment.namespace, annotations=note, spec=outline)
+        by_ref = {config: read[0], deployment: outlined}
     if missing := [str(ref) for ref in refs if ref not in by_ref]:
         raise Failure(f"{manifest.name} {manifest.version} has no {missing[0]}; use a release manifest")
     del by_ref[config]

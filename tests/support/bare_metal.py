@@ -62,6 +62,7 @@ def _edits():
         ("rename", edit("renamed", {"name": "newly", "renamedFrom": "renamed"}), Level.DISRUPTIVE, "rebooted"),
         ("deprovision", edit("retired"), Level.DESTRUCTIVE, "deprovisioned and powered off"),
         ("operator settings", edit("", operator={"env": {"PROVISIONING_LIMIT": "5"}}), Level.DISRUPTIVE, "restarts"),
+        ("operator image", edit("", operator={"image": "example.com/bmo:1"}), Level.DISRUPTIVE, "restarts"),
         ("Ironic settings", edit("", ironic={"version": "37.0"}), Level.DISRUPTIVE, "imaging under way"),
     ]  # fmt: skip
     return [(title, before, after, level, phrase) for title, after, level, phrase in rows]
