@@ -23,3 +23,15 @@ config:
   metalfleet:clusters:
     mgmt:
       kubeconfig: .sandbox/mgmt.kubeconfig
+  metalfleet:ocmFleet:
+    cluster: mgmt
+    hub:
+      apiServer: https://hub.example.com:6443
+      protect: false # So that `pulumi destroy` works here.
+    hubAsSpoke: true
+    spokes:
+      - name: edge-1
+        labels: {region: north}
+      - name: edge-2
+        labels: {region: south}
+    spokesFrom: examples/ocm/spokes # The sandbox's hub never dials them.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.components.ocm_fleet.kinds import SPOKE
 from metalfleet.kube.consequence import some
 from metalfleet.kube.objects import DEPLOYMENT, dig
 from metalfleet.kube.polling import concurrently
@@ -46,3 +47,5 @@ def contents(cluster: ControlPlane) -> Iterator[str]:
     hosts = cluster.api.list(HOST.kind)
     if states := Counter(dig(host, "status", "provisioning", "state", default="new") for host in hosts):
         yield f"hosts: {', '.join(f'{count} {state}' for state, count in states.most_common())}"
+    if spokes := [each["metadata"]["name"] for each in cluster.api.list(SPOKE, metadata_only=True)]:
+        yield f"OCM spokes: {some(spokes)}"
