@@ -34,7 +34,6 @@ def declare_namespaces(
             after=after,
             rules=NamespaceRules,
             settings={"delete": args.delete_namespaces and namespace not in lent},
-            timeout=args.timeout,
         )
         for namespace in args.vm_namespaces
     ]
