@@ -161,7 +161,9 @@ class Api:
             "Accept-Encoding": "identity",
         }
         while page := self._optional("GET", path, params=params, headers=headers):
-            items += [{**item, "apiVersion": kind.api_version, "kind": kind.kind} for item in page["items"] or ()]
+            items += [
+                {**item, "apiVersion": kind.api_version, "kind": kind.kind} for item in page["items"] or ()
+            ]
             params["continue"] = page["metadata"].get("continue")
             if not params["continue"]:
                 break

@@ -37,7 +37,18 @@ def fleet(*hosts, **settings):
 
 
 def _edits():
-    names = ("cleaned", "raid", "imaged", "off", "inspected", "board", "renamed", "kept-a", "kept-b", "kept-c")
+    names = (
+        "cleaned",
+        "raid",
+        "imaged",
+        "off",
+        "inspected",
+        "board",
+        "renamed",
+        "kept-a",
+        "kept-b",
+        "kept-c",
+    )
     hosts = {name: host(name) for name in names}
     hosts["reimaged"] = host("reimaged", image=IMAGE, rootDeviceHints=HINTS)
     hosts["retired"] = host("retired", onRemove="deprovision")

@@ -24,7 +24,9 @@ def clone(target):
             shutil.copy(ROOT / name, target / name)
     _run("git", "init", "--quiet", cwd=target)
     _run("git", "add", ".", cwd=target)
-    _run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "All", cwd=target)
+    _run(
+        "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "All", cwd=target
+    )
     return target
 
 
