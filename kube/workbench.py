@@ -20,7 +20,7 @@ from metalfleet.kube.kubeconfig import is_inline
 
 def find_program(name: str) -> str:
     """The one on the path, else the pinned one."""
-    found = shutil.which(name) or shutil.which(name, path=tools.bin_folder())
+    found = tools.find(name)
     if found is None:
         option = f" --with {name}" if name in OPTIONAL else ""
         raise Failure(f"{name} is not installed; put it on the path, or run `metalfleet tools{option}`")
