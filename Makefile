@@ -1,8 +1,9 @@
 BIN := .venv/bin
 SOURCE := automation catalog cli components kube review sandbox stacks
 PYTHON ?= python3
+MARKS ?= not long
 
-.PHONY: up down test bench lint install
+.PHONY: up down test test-all bench lint install
 
 up: install ## Start the sandbox and run `pulumi up` on the dev stack
 	$(BIN)/metalfleet sandbox up --stack dev
@@ -10,9 +11,12 @@ up: install ## Start the sandbox and run `pulumi up` on the dev stack
 down: install ## Stop the sandbox and delete its files
 	$(BIN)/metalfleet sandbox down
 
-test: install ## Run every test; pass options to pytest with ARGS=...
+test-all: ## Also run the tests that are marked long
+	$(MAKE) test MARKS=
+
+test: install ## Run the tests; pass options to pytest with ARGS=...
 	$(BIN)/metalfleet tools --with clusterctl
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "$(MARKS)" $(ARGS)
 
 bench: install ## Compare with the peers; for instance ARGS="--hosts 1000 --tools metalfleet helm"
 	$(BIN)/python -m benchmarks.fleet $(ARGS)

@@ -11,6 +11,11 @@ from support.project import Project
 _numbers = itertools.count(1)
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no worker is left to finish one alone."""
+    items.sort(key=lambda item: item.path.stem not in ("test_whole_site", "test_resume", "test_suite"))
+
+
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory):
     sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"))

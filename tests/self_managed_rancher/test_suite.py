@@ -30,6 +30,10 @@ EXAMPLES = {
     for file in sorted(ROOT.glob("examples/self-managed-*.yaml"))
 }
 
+ON_THE_SANDBOX = [
+    name if name in ("docker", "metal3") else pytest.param(name, marks=pytest.mark.long) for name in EXAMPLES
+]
+
 pytestmark = pytest.mark.timeout(0 if REAL_STACK else 1500)
 
 
@@ -119,7 +123,7 @@ def on_the_sandbox(sandbox, example):
     return {**config, "bundle": str(sandbox.bundle)}
 
 
-@pytest.fixture(scope="module", params=[REAL_STACK] if REAL_STACK else list(EXAMPLES))
+@pytest.fixture(scope="module", params=[REAL_STACK] if REAL_STACK else ON_THE_SANDBOX)
 def stack(request):
     if REAL_STACK:
         stack = Cli(ROOT, REAL_STACK, os.environ)

@@ -32,7 +32,9 @@ def amount(quantity: str) -> Decimal:
 
 
 Quantity = Annotated[
-    str, BeforeValidator(_as_text), matching(_QUANTITY, "a quantity, such as 500m, 8 or 16Gi")
+    str,
+    matching(_QUANTITY, "a quantity, such as 500m, 8 or 16Gi"),
+    BeforeValidator(_as_text, json_schema_input_type=str | int),
 ]
 _Compute = Literal["limitsCpu", "limitsMemory", "requestsCpu", "requestsMemory"]
 _Counted = Literal[

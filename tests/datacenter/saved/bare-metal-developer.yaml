@@ -8,7 +8,7 @@ BareMetalOperator$ObjectSet::bare-metal-ironic:
   objects: [Ironic ironic/ironic]
 BareMetalOperator$ObjectSet::bare-metal-ironic-operator:
   code: ['metalfleet.components.bare_metal.operators:OperatorRules', 'metalfleet.kube.object_set:ObjectSetProvider']
-  objects: [ConfigMap ironic-standalone-operator-system/ironic-standalone-operator-ironic-standalone-operator-config]
+  objects: [ConfigMap ironic-standalone-operator-system/ironic-standalone-operator-ironic-standalone-operator-config, Deployment ironic-standalone-operator-system/ironic-standalone-operator-controller-manager, Namespace ironic-standalone-operator-system]
 BareMetalOperator$ObjectSet::bare-metal-ironic-secrets:
   code: ['metalfleet.components.bare_metal.ironic_rules:IronicRules', 'metalfleet.kube.object_set:ObjectSetProvider']
   objects: [Certificate ironic/ironic-tls, Issuer ironic/ironic-tls, Namespace ironic]
@@ -19,6 +19,8 @@ BareMetalOperator$ObjectSet::bare-metal-operator:
   code: ['metalfleet.components.bare_metal.operators:OperatorRules', 'metalfleet.kube.object_set:ObjectSetProvider']
 BareMetalOperator$Wait::bare-metal-ironic-login:
   code: ['metalfleet.components.bare_metal.ironic_rules:ironic_login', 'metalfleet.kube.wait:WaitProvider']
+BareMetalOperator$Wait::bare-metal-ironic-operator-ready:
+  code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
 BareMetalOperator$Wait::bare-metal-ironic-ready:
   code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
 BareMetalOperator$Wait::bare-metal-ironic-secrets-ready:

@@ -9,8 +9,10 @@ BareMetalOperator$ObjectSet::bare-metal-namespace:
   objects: [Namespace metal3]
 BareMetalOperator$ObjectSet::bare-metal-operator:
   code: ['metalfleet.components.bare_metal.operators:OperatorRules', 'metalfleet.kube.object_set:ObjectSetProvider']
-  objects: [ConfigMap baremetal-operator-system/ironic, Secret baremetal-operator-system/ironic-credentials]
+  objects: [ConfigMap baremetal-operator-system/ironic, Deployment baremetal-operator-system/baremetal-operator-controller-manager, Namespace baremetal-operator-system, Secret baremetal-operator-system/ironic-credentials]
 BareMetalOperator$Wait::bare-metal-hosts-ready:
+  code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
+BareMetalOperator$Wait::bare-metal-operator-ready:
   code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
 BareMetalOperator::bare-metal: {}
 Cluster$Access::mgmt:

@@ -9,7 +9,7 @@ BareMetalOperator$ObjectSet::bare-metal-ironic:
   objects: [Ironic ironic/ironic]
 BareMetalOperator$ObjectSet::bare-metal-ironic-operator:
   code: ['metalfleet.components.bare_metal.operators:OperatorRules', 'metalfleet.kube.object_set:ObjectSetProvider']
-  objects: [ConfigMap ironic-standalone-operator-system/ironic-standalone-operator-ironic-standalone-operator-config]
+  objects: [ConfigMap ironic-standalone-operator-system/ironic-standalone-operator-ironic-standalone-operator-config, Deployment ironic-standalone-operator-system/ironic-standalone-operator-controller-manager, Namespace ironic-standalone-operator-system]
 BareMetalOperator$ObjectSet::bare-metal-ironic-secrets:
   code: ['metalfleet.components.bare_metal.ironic_rules:IronicRules', 'metalfleet.kube.object_set:ObjectSetProvider']
   objects: [Certificate ironic/ironic-tls, Issuer ironic/ironic-tls, Namespace ironic, Secret ironic/ironic-database]
@@ -18,12 +18,16 @@ BareMetalOperator$ObjectSet::bare-metal-namespace:
   objects: [Namespace metal3]
 BareMetalOperator$ObjectSet::bare-metal-operator:
   code: ['metalfleet.components.bare_metal.operators:OperatorRules', 'metalfleet.kube.object_set:ObjectSetProvider']
-  objects: [ConfigMap baremetal-operator-system/ironic]
+  objects: [ConfigMap baremetal-operator-system/ironic, Deployment baremetal-operator-system/baremetal-operator-controller-manager, Namespace baremetal-operator-system]
 BareMetalOperator$Wait::bare-metal-hosts-ready:
+  code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
+BareMetalOperator$Wait::bare-metal-ironic-operator-ready:
   code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
 BareMetalOperator$Wait::bare-metal-ironic-ready:
   code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
 BareMetalOperator$Wait::bare-metal-ironic-secrets-ready:
+  code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
+BareMetalOperator$Wait::bare-metal-operator-ready:
   code: ['metalfleet.kube.object_set:set_is_ready', 'metalfleet.kube.wait:WaitProvider']
 BareMetalOperator::bare-metal: {}
 Cluster$Access::mgmt:
