@@ -30,7 +30,9 @@ lint: install
 	$(BIN)/mypy -p metalfleet -p benchmarks
 	PYTHONPATH=build/src $(BIN)/lint-imports
 
+# Each Pulumi command starts several Pythons, and PYTHONDONTWRITEBYTECODE would have each compile the source.
 install: .venv/installed
+	@$(BIN)/python -m compileall -q $(SOURCE)
 
 .venv/installed: pyproject.toml uv.lock
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("metalfleet needs Python 3.11 or later; try make PYTHON=python3.11")'
