@@ -79,6 +79,18 @@ def table(results: list[dict[str, Any]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def plot(results: list[dict[str, Any]], size: int) -> str:
+    """A Mermaid chart of the first apply and of one edit, at one size."""
+    bars = {
+        f'"{result["tool"]}: {STEPS[step].lower()}"': result[step]
+        for step in ("create", "preview", "update")
+        for result in results
+        if result["hosts"] == size
+    }
+    axes = f'x-axis [{", ".join(bars)}]\n  y-axis "seconds" 0 --> {max(bars.values()) + 1:.0f}'
+    return f'xychart-beta horizontal\n  title "{size:,} hosts"\n  {axes}\n  bar {list(bars.values())}'
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, nargs="+", default=[40])
@@ -92,7 +104,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 results.append(run(name, size, Path(folder)))
             print(json.dumps(results[-1]), flush=True)
-    print(table(results))
+    print(table(results), *(f"```mermaid\n{plot(results, size)}\n```" for size in options.hosts), sep="\n\n")
     if options.json:
         options.json.write_text(json.dumps(results, indent=1) + "\n")
 
