@@ -138,7 +138,8 @@ class Kubectl(Contender):
     name = "kubectl"
     create = update = ("kubectl", "apply", "--server-side", "-f", "objects.yaml")
     preview = ("kubectl", "diff", "--server-side", "-f", "objects.yaml")
-    remove = ("kubectl", "delete", "-f", "objects.yaml")
+    # Its wait would ask after five objects a second, all of them gone by then.
+    remove = ("kubectl", "delete", "--wait=false", "-f", "objects.yaml")
 
     def write(self, objects: list[Object]) -> None:
         (self.folder / "objects.yaml").write_text(yaml.dump_all(objects, Dumper=yaml.CSafeDumper))

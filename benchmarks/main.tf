@@ -1,4 +1,10 @@
 # The peer: OpenTofu, with the files read once into locals and the Secrets as typed resources.
+terraform {
+  required_providers {
+    kubernetes = { source = "registry.terraform.io/hashicorp/kubernetes" }
+  }
+}
+
 locals {
   secrets = jsondecode(file("Secret.json"))
   hosts   = jsondecode(file("BareMetalHost.json"))

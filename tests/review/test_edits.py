@@ -1,7 +1,5 @@
 """Every destructive or disruptive edit that a component lists is in the review, and a harmless one is not."""
 
-import os
-
 import pytest
 from pydantic import SecretStr
 
@@ -22,8 +20,6 @@ from support.settings import on
 
 EDITS = all_edits()
 ROWS = [pytest.param(*row[1:], id=f"{module}: {row[0]}") for module, rows in EDITS.items() for row in rows]
-ALSO_LIVE = os.environ.get("METALFLEET_LIVE_EDITS", "").split()
-"""Modules of `support` whose rows get a real preview each, which takes minutes."""
 
 
 def flavours(config):
@@ -154,27 +150,26 @@ def test_another_cluster_is_refused_and_nothing_is_taken_for_removed(metal):
     assert "ended the preview" in markdown(review)
 
 
-if ALSO_LIVE:
-
-    @pytest.mark.timeout(3600)
-    @pytest.mark.parametrize("module", ALSO_LIVE)
-    def test_each_edit_is_found_in_a_real_preview(module, sandbox, start_cluster, tmp_path_factory):
-        tools.install([CLUSTERCTL] if module == "self_managed_rancher" else [])
-        rows, missed = EDITS[module], []
-        for before in {repr(row[1]): row[1] for row in rows}.values():
-            peers = [row for row in rows if row[1] == before]
-            clusters = {name: start_cluster(name) for name in flavours(peers)}
-            if "harvester" in clusters and "'manager': 'mgmt'" in str(before):
-                run_rancher(clusters["mgmt"])
-            applied = Applied(sandbox, clusters, tmp_path_factory.mktemp("edits"), before)
-            status = applied.stack.status()
-            assert (status.healthy, status.drifted) == (bool(before), False), status.as_json()
-            assert not applied.preview(before).changed
-            for title, _, after, level, phrase in peers:
-                try:
-                    review = applied.preview(after)
-                    assert_found(review, level, phrase)
-                    assert not review.at_least(Level.REFUSED)
-                except AssertionError as error:
-                    missed.append(f"{title}: {error}")
-        assert not missed, "\n".join(missed)
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("module", [module for module in EDITS if module != "bare_metal"])
+def test_each_edit_is_found_in_a_real_preview(module, sandbox, start_cluster, tmp_path_factory):
+    tools.install([CLUSTERCTL] if module == "self_managed_rancher" else [])
+    rows, missed = EDITS[module], []
+    for before in {repr(row[1]): row[1] for row in rows}.values():
+        peers = [row for row in rows if row[1] == before]
+        clusters = {name: start_cluster(name) for name in flavours(peers)}
+        if "harvester" in clusters and "'manager': 'mgmt'" in str(before):
+            run_rancher(clusters["mgmt"])
+        applied = Applied(sandbox, clusters, tmp_path_factory.mktemp("edits"), before)
+        status = applied.stack.status()
+        assert (status.healthy, status.drifted) == (bool(before), False), status.as_json()
+        assert not applied.preview(before).changed
+        for title, _, after, level, phrase in peers:
+            try:
+                review = applied.preview(after)
+                assert_found(review, level, phrase)
+                assert not review.at_least(Level.REFUSED)
+            except AssertionError as error:
+                missed.append(f"{title}: {error}")
+    assert not missed, "\n".join(missed)

@@ -36,6 +36,10 @@ def run(tmp_path, capsys):
     return run
 
 
+def as_an_editor_reads(file):
+    return json.loads(json.dumps(stack_file.read(file), default=lambda _: {"secure": "v1:"}))
+
+
 def bare_metal(text):
     return f"{CLUSTERS}  metalfleet:bareMetal:\n{textwrap.indent(textwrap.dedent(text), '    ')}"
 
@@ -54,16 +58,16 @@ def test_every_example_passes_check_render_and_the_schema(file, capsys, validato
     assert rendered
     for secret in (obj for obj in rendered if obj["kind"] == "Secret"):
         assert {*secret.get("data", {}).values(), *secret.get("stringData", {}).values()} <= {"[secret]"}
-    as_an_editor_reads_it = json.dumps(stack_file.read(file), default=lambda _: {"secure": "v1:"})
-    validator.validate(json.loads(as_an_editor_reads_it))
+    validator.validate(as_an_editor_reads(file))
 
 
 @pytest.mark.parametrize("block", DOCUMENTED)
-def test_configuration_shown_in_the_docs_passes_check(block, run, tmp_path):
+def test_configuration_shown_in_the_docs_passes_check_and_the_schema(block, run, tmp_path, validator):
     for entry in (*ROOT.glob("examples/*"), *ROOT.glob("examples/inventories/*")):
         (tmp_path / entry.name).symlink_to(entry)
     status, output = run("check", block)
     assert status == 0, output
+    validator.validate(as_an_editor_reads(tmp_path / "Pulumi.test.yaml"))
 
 
 def test_the_reference_is_the_one_that_the_models_give():

@@ -164,7 +164,9 @@ class ImportArgs(Model):
 class RancherContentArgs(Model):
     """What is inside a Rancher."""
 
-    settings: dict[DnsName, Annotated[str, BeforeValidator(_setting_text)]] = Field(default_factory=dict)
+    settings: dict[
+        DnsName, Annotated[str, BeforeValidator(_setting_text, json_schema_input_type=str | int | bool)]
+    ] = Field(default_factory=dict)
     features: dict[Name, bool] = Field(default_factory=dict)
     login: LoginArgs | None = None
     """An outside login provider. Local users can still log in."""
@@ -176,7 +178,11 @@ class RancherContentArgs(Model):
     git_repos: tuple[GitRepoArgs, ...] = ()
     imports: tuple[
         Annotated[
-            ImportArgs, BeforeValidator(lambda each: {"cluster": each} if isinstance(each, str) else each)
+            ImportArgs,
+            BeforeValidator(
+                lambda each: {"cluster": each} if isinstance(each, str) else each,
+                json_schema_input_type=str | ImportArgs,
+            ),
         ],
         ...,
     ] = ()
