@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -182,9 +183,11 @@ def test_a_temporary_cluster_from_clusterctl_init_is_refused(stack):
 
 def test_a_bootstrap_that_is_killed_inside_helm_goes_on(stack):
     stack.temporary.set_fault("Pod/cluster-api-operator", "stall")
-    stack.killed(
-        "bootstrap", lambda: history(stack.temporary.api, "capi-operator-system", "cluster-api-operator")
-    )
+    records = partial(history, stack.temporary.api, "capi-operator-system", "cluster-api-operator")
+    stack.killed("bootstrap", records)
+    # As if it had been killed earlier, with the CRDs written and no record yet.
+    stack.temporary.api.delete(Ref.of(records()[0].secret))
+    stack.killed("bootstrap", records)
     stack.temporary.set_fault("Pod/cluster-api-operator", None)
     stack.temporary.set_fault("Machine/rancher-apps", "its container never started")
     stack.killed("bootstrap", lambda: len(stack.temporary.api.list(kinds.MACHINE)) == 4)

@@ -103,7 +103,7 @@ def _edits():
         "gitRepos": [repo],
         "imports": [{"cluster": "harvester", "harvester": True}],
     }
-    base = {**SERVER, "cluster": "mgmt", "content": content}
+    base = {**SERVER, "cluster": "mgmt", "verifyUrl": False, "content": content}
 
     def server(**keys):
         return {"rancherVcluster": merge(base, keys)}

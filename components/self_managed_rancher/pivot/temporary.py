@@ -132,8 +132,11 @@ class Temporary:
             and records[-1].status != "deployed"
             and _OUR_LABEL in records[-1].secret["metadata"]["labels"]
         )
-        if present and not unfinished:
+        # Helm writes a chart's CRDs before its record, so a killed install can pass for a whole one.
+        begun = self.bench.folder / f"installing-{chart['name']}-on-{side.uid}"
+        if present and not unfinished and not begun.exists():
             return
+        begun.touch()
         if unfinished:
             # Helm refuses to touch a release that a killed run left pending.
             records[-1].rewrite(side.api, {"info": {"status": "failed"}})
@@ -154,6 +157,7 @@ class Temporary:
         ]
         options = ["--install", "--create-namespace", "--wait", "--values=-"]
         self.bench.run("helm", "upgrade", *options, *arguments, stdin=json.dumps(chart["values"]))
+        begun.unlink()
 
     def discard(self, side: Side) -> None:
         """Delete it if it is ours. Otherwise take out the providers, with their credentials."""
