@@ -125,8 +125,9 @@ def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     rules = state.rules(api)
     members = {key: refs(state.objects(key)) for key in state.members}
     live = fetch(api, (ref for each in members.values() for ref in each))
+    absent = State("not needed", done=True) if rules.optional else State("missing", failed=True)
     states = {
-        key: member_state(rules, each, live) if live.keys() >= {*each} else State("missing", failed=True)
+        key: member_state(rules, each, live) if live.keys() >= {*each} else absent
         for key, each in members.items()
     }
     states = {
