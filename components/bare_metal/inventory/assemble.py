@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from metalfleet.components.bare_metal.bmc import endpoint
 from metalfleet.components.bare_metal.host import Host, mac_address
 from metalfleet.components.bare_metal.inventory.layers import IDENTITY, merged
-from metalfleet.components.bare_metal.inventory.record import Inventory, Record, dig
+from metalfleet.components.bare_metal.inventory.record import Inventory, Record
 from metalfleet.components.common.model import Problem, nearest, problems_in, repeats
+from metalfleet.kube.objects import dig
 
 _HostType = TypeVar("_HostType", bound=Host)
 _Layer = dict[str, Any]

@@ -6,8 +6,9 @@ from typing import Any
 
 from metalfleet.components.bare_metal.inventory.layers import as_record
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-from metalfleet.components.bare_metal.inventory.record import Inventory, Record, dig, given
+from metalfleet.components.bare_metal.inventory.record import Inventory, Record, given
 from metalfleet.components.bare_metal.inventory.syntax import parse_yaml, place_of, typed
+from metalfleet.kube.objects import dig
 
 _ALIKE = ("bootMACAddress", "bootMode", "rootDeviceHints")
 _SAME_IN_SPEC = (*_ALIKE, "architecture", "description", "disablePowerOff", "image", "online", "raid")

@@ -9,14 +9,9 @@ from typing import NamedTuple
 from metalfleet.components.bare_metal.bmc import endpoint
 from metalfleet.components.bare_metal.host import mac_address
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-from metalfleet.components.bare_metal.inventory.record import (
-    Inventory,
-    InventoryError,
-    Record,
-    dig,
-    read_text,
-)
+from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, Record, read_text
 from metalfleet.components.bare_metal.inventory.sheet import open_sheet, squeezed
+from metalfleet.kube.objects import dig
 
 _HEADERS = {
     "device": "interface.device",

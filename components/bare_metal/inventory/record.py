@@ -71,13 +71,6 @@ class Inventory:
             self.notes.append(text)
 
 
-def dig(data: Any, *path: str) -> Any:
-    """The value under nested keys, or None."""
-    for key in path:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
-
-
 def put(data: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
     for key in path[:-1]:
         data = data.setdefault(key, {})

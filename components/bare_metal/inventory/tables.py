@@ -14,9 +14,10 @@ from metalfleet.components.bare_metal.inventory.columns import (
     probably_meant,
 )
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, Record, dig, put
+from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, Record, put
 from metalfleet.components.bare_metal.inventory.sheet import Sheet, open_sheet, squeezed
 from metalfleet.components.common.model import nearest
+from metalfleet.kube.objects import dig
 
 INTERFACE_FIELDS = ("interface.device", "interface.name", "interface.mac", "interface.managementOnly")
 _HEADERS = {"csv": HEADERS, "eks-anywhere": HEADERS | STATIC_ADDRESS, "netbox": HEADERS}

@@ -15,9 +15,10 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal.bmc import with_scheme
 from metalfleet.components.bare_metal.inventory.columns import FIELDS, JSON_CELLS, as_cell
 from metalfleet.components.bare_metal.inventory.listing import ListedHost
-from metalfleet.components.bare_metal.inventory.record import Inventory, dig
+from metalfleet.components.bare_metal.inventory.record import Inventory
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
+from metalfleet.kube.objects import dig
 
 
 def convert(
