@@ -3,21 +3,23 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from metalfleet.automation.runner import Runner
 from metalfleet.automation.state import SavedStack
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import Inputs, load
+from metalfleet.kube.dynamic import Inputs, load, same_cluster
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.ledger import Ledger
-from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, STATEFUL_SET, Ref, dig
-from metalfleet.kube.packing import scrub, unpack, unseal
+from metalfleet.kube.objects import DEPLOYMENT, STATEFUL_SET, Ref
+from metalfleet.kube.packing import scrub
 from metalfleet.kube.polling import Pending, concurrently, fetch
 from metalfleet.kube.readiness import member_state
 from metalfleet.kube.rules import READY, State, rollout
 from metalfleet.kube.set_state import SetState, refs, unfinished
+from metalfleet.kube.wait import params_of
 from metalfleet.review.changes import component_of
 from metalfleet.review.steps import OURS
 from metalfleet.stacks.rehearsal import Declared
@@ -64,7 +66,9 @@ Look = Callable[["Api", Inputs, SavedStack], Row]
 
 
 def status(runner: Runner) -> Status:
-    state, finished = SavedStack(runner), _last_up_finished(runner)
+    with ThreadPoolExecutor(1) as pool:
+        last_up = pool.submit(_last_up_finished, runner)
+        state, finished = SavedStack(runner), last_up.result()
     by_urn = {each.urn: each for each in state.resources}
 
     def row(resource: Declared, look: Look) -> Row:
@@ -112,9 +116,7 @@ def _judged(name: str, states: Mapping[str, State], drift: Mapping[str, str] | N
 
 
 def _cluster(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
-    uid = dig(api.get(NAMESPACE.ref("kube-system")), "metadata", "uid")
-    if uid != inputs.get("uid", uid):
-        raise Failure("the kubeconfig now leads to a different cluster than the one that was applied to")
+    same_cluster(api, inputs)
     return _judged("API server", {"API server": READY})
 
 
@@ -125,15 +127,11 @@ def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     rules = state.rules(api)
     members = {key: refs(state.objects(key)) for key in state.members}
     live = fetch(api, (ref for each in members.values() for ref in each))
-    absent = State("not needed", done=True) if rules.optional else State("missing", failed=True)
-    states = {
-        key: member_state(rules, each, live) if live.keys() >= {*each} else absent
-        for key, each in members.items()
-    }
+    states = {key: member_state(rules, each, live, whole=True) for key, each in members.items()}
     states = {
         key: each._replace(message=scrub(each.message, state.secrets(key))) for key, each in states.items()
     }
-    row = _judged(state.owner.set_name, states, drift(api, state))
+    row = _judged(state.owner.set_name, states, drift(api, state, live))
     if unfinished(state, Ledger.read(api, state.owner)):
         return replace(row, problems={**row.problems, row.name: "the last `up` has not finished"})
     return row
@@ -159,9 +157,9 @@ def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
 
 def _wait(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     """Only `recheck` promises to change nothing. A Wait's own probe may do work."""
-    hidden, state = (unseal(inputs["secrets"]) or {}).get("params", []), READY
+    (params, hidden), state = params_of(inputs), READY
     try:
-        load(inputs["recheck"])(api, saved.located(unpack(inputs["params"], hidden)))
+        load(inputs["recheck"])(api, saved.located(params))
     except (Pending, Failure) as reason:
         state = State("not ready", message=scrub(str(reason), hidden))
     return _judged(inputs["what"], {inputs["what"]: state})

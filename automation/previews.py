@@ -12,7 +12,7 @@ from metalfleet.automation.state import SavedStack
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Level, refusal
-from metalfleet.kube.dynamic import known
+from metalfleet.kube.dynamic import known, same_cluster
 from metalfleet.kube.oversight import Located
 from metalfleet.review.changes import changes_in, counted
 from metalfleet.review.engine import name_in, steps_in
@@ -72,7 +72,11 @@ def _review(
     def connect(resource: Declared) -> "Api | None":
         from metalfleet.automation.foresight import as_found_by
 
-        return as_found_by(resource, gone, state.connect(resource.inputs)) if state else None
+        return (
+            as_found_by(resource, gone, same_cluster(state.connect(resource.inputs), resource.inputs))
+            if state
+            else None
+        )
 
     try:
         found += unchecked(steps, connect)

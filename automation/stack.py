@@ -27,6 +27,7 @@ from metalfleet.catalog.cache import cache_folder
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Level
+from metalfleet.kube.packing import telling
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review
 from metalfleet.review.revisions import stack_name
@@ -35,7 +36,6 @@ from metalfleet.stacks import stack_file, stored
 from metalfleet.stacks.environment import Environment
 
 OnEvent = Callable[[Event], object]
-_SHORTEST_MASKED = 6
 _NAME = re.compile(r"(?:\w[\w.-]*/){0,2}\w[\w.-]*", re.ASCII)
 
 
@@ -92,8 +92,7 @@ class Stack:
         """A stack built from models. The folder `environment.base` is made a project if it is none."""
         stack = cls(name, environment.base, env=env)
         stack._environment, stack._frozen = environment, stored.freeze(environment)
-        # Masking a user name such as `metal` would garble every message.
-        stack._runner.secrets = [each for each in stack._frozen.secrets if len(each) >= _SHORTEST_MASKED]
+        stack._runner.secrets = telling(stack._frozen.secrets)
         ensure_project(stack.project)
         return stack
 

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from metalfleet.automation.runner import Runner
 from metalfleet.kube.dynamic import Inputs
 from metalfleet.kube.kubeconfig import is_inline
+from metalfleet.kube.objects import mapped
 from metalfleet.review.engine import decoded, saved
 from metalfleet.stacks.rehearsal import Declared
 
@@ -52,8 +53,4 @@ class SavedStack:
 
 
 def _concealed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _concealed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_concealed(item) for item in value]
-    return value if isinstance(value, SecretStr) else SecretStr(str(value))
+    return mapped(value, lambda each: each if isinstance(each, SecretStr) else SecretStr(str(each)))

@@ -14,7 +14,8 @@ from metalfleet.catalog import charts, crane, tools
 from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest, Rendering
 from metalfleet.catalog.bundle import INDEX, Bundle
 from metalfleet.catalog.cache import digest_of, whole_or_nothing
-from metalfleet.catalog.downloads import Pinned, download, progress, retrying, stopping
+from metalfleet.catalog.console import say
+from metalfleet.catalog.downloads import Pinned, download, retrying, stopping
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image, Registry, images_in_list, images_in_yaml
 from metalfleet.catalog.programs import BUNDLED_PACKAGES, Program
@@ -110,7 +111,7 @@ def _each(
             except Failure as failure:
                 failures.append(str(failure))
             else:
-                progress(f"[{number}/{len(items)}] {name(item)}")
+                say(f"[{number}/{len(items)}] {name(item)}")
                 yield item, result
     finally:
         stopping.set()

@@ -41,7 +41,7 @@ def fetch(chart: Chart, route: Callable[[str], str] = str) -> Path:
         flags = [f"--version={chart.version}", f"--destination={work}"]
         # As for crane and Docker, a registry on this machine needs no TLS.
         flags += ["--plain-http"] * (urlsplit(location).hostname in ("127.0.0.1", "localhost"))
-        if error := _helm("pull", *flags, "--", location)[1]:
+        if error := helm("pull", *flags, "--", location)[1]:
             raise PassingError(f"cannot download {location} {chart.version}: {error}")
         return pinned.accept(next(Path(work).iterdir()))
 
@@ -60,21 +60,26 @@ def _look_up(chart: Chart, work: Path, route: Callable[[str], str]) -> tuple[str
     raise UnavailableError(f"{chart.source} has no chart {chart.name} {chart.version}; check the version")
 
 
-def _helm(*arguments: str, stdin: str = "") -> tuple[str, str | None]:
+def helm(*arguments: str, stdin: str = "", timeout: int | None = None) -> tuple[str, str | None]:
     """What it printed, and its complaint if it failed."""
-    if not (helm := tools.find("helm")):
+    if not (program := tools.find("helm")):
         raise UnavailableError("helm is not installed; put it on the path, or run `metalfleet tools`")
-    result = subprocess.run([helm, *arguments], input=stdin, capture_output=True, text=True)
+    try:
+        result = subprocess.run(
+            [program, *arguments], input=stdin, capture_output=True, text=True, timeout=timeout
+        )
+    except subprocess.TimeoutExpired:
+        return "", f"it took over {timeout} s; check the chart's repository"
     return result.stdout, result.stderr.strip() if result.returncode else None
 
 
 def images_of(rendering: Rendering, archive: Path) -> list[Image]:
     """With the given values, and with none: the given ones may name the mirror in place of upstream."""
     command = ("template", "--skip-tests", "--skip-schema-validation", "--values=-", "--", "x", str(archive))
-    given, error = _helm(*command, stdin=rendering.values)
+    given, error = helm(*command, stdin=rendering.values)
     if error:
         raise Failure(f"Helm cannot render chart {rendering.chart.name} to list its images: {error}")
-    return images_in_yaml(given) + images_in_yaml(_helm(*command, stdin="{}")[0] if rendering.both else "")
+    return images_in_yaml(given) + images_in_yaml(helm(*command, stdin="{}")[0] if rendering.both else "")
 
 
 def _read(chart: Path, name: str) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from metalfleet.catalog.cache import cache_folder, digest_of, whole_or_nothing
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 
 _PAUSES = (0.5, 2, 8, 20)
@@ -26,16 +26,12 @@ class PassingError(UnavailableError):
     """Another attempt may work."""
 
 
-def progress(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
 def retrying(attempt: Callable[[], object]) -> None:
     for pause in _PAUSES:
         try:
             attempt()
         except PassingError as error:
-            progress(f"{error}; trying again")
+            say(f"{error}; trying again")
             if stopping.wait(pause):
                 raise
         else:
@@ -93,7 +89,7 @@ def _download(url: str, target: Path, unless: str | None) -> str | None:
                 if stopping.is_set():
                     raise Failure(f"the download of {url} was stopped")
                 if time.monotonic() - reported > _REPORT_EVERY:
-                    progress(f"  {url.rpartition('/')[2]}: {file.tell() >> 20}{total} MiB")
+                    say(f"  {url.rpartition('/')[2]}: {file.tell() >> 20}{total} MiB")
                     reported = time.monotonic()
     partial.replace(target)
     begun.unlink(missing_ok=True)

@@ -16,7 +16,8 @@ from filelock import FileLock
 
 from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.cache import cache_folder, whole_or_nothing
-from metalfleet.catalog.downloads import download, progress
+from metalfleet.catalog.console import say
+from metalfleet.catalog.downloads import download
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.programs import (
     BUNDLED_PACKAGES,
@@ -125,7 +126,7 @@ def _prefix(key: Sequence[str], what: str, records: Callable[[], Awaitable[Any]]
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if not (folder / "complete").exists():
-            progress(f"Installing from {what}")
+            say(f"Installing from {what}")
             try:
                 asyncio.run(_install_packages(records, folder / "conda"))
             except Exception as error:  # rattler's errors have no common base
@@ -162,7 +163,7 @@ async def _install_packages(records: Callable[[], Awaitable[Any]], prefix: Path)
 
 
 def _install_program(program: Program) -> None:
-    progress(f"Downloading {program.name} {program.version}")
+    say(f"Downloading {program.name} {program.version}")
     with tempfile.TemporaryDirectory(dir=_folder()) as work:
         built = Path(work, program.name)
         try:
@@ -172,7 +173,7 @@ def _install_program(program: Program) -> None:
                 raise
             if shutil.which("go") is None:
                 raise Failure(f"{error}; allow that download, or install Go to build it") from None
-            progress(f"{error}\nBuilding it from its Go module: about {program.go.minutes} minutes, once")
+            say(f"{error}\nBuilding it from its Go module: about {program.go.minutes} minutes, once")
             _build(program.go, built)
         _put(program, built)
 

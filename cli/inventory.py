@@ -3,13 +3,14 @@
 import argparse
 import json
 import os
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
+from metalfleet.cli.table import columns
 
 if TYPE_CHECKING:
     from metalfleet.components.bare_metal.inventory.options import InventoryOptions
@@ -74,14 +75,14 @@ def run(options: argparse.Namespace) -> int:
     inventory = read_inventory(options.file, _reading(options))
     hosts = hosts_in(inventory)
     for note in inventory.notes:
-        _say(f"note: {note}")
+        say(f"note: {note}")
 
     if options.output:
         from metalfleet.components.bare_metal.inventory.write import convert
 
         convert(inventory, hosts, options.output, secrets=options.with_passwords, overwrite=options.force)
         left_out = not options.with_passwords and any(host.bmc.password or host.user_data for host in hosts)
-        _say(f"Wrote {options.output}{', without passwords or user data' if left_out else ''}.")
+        say(f"Wrote {options.output}{', without passwords or user data' if left_out else ''}.")
 
     shown = [host.written() for host in hosts]
     results: list[Result] = []
@@ -104,7 +105,7 @@ def run(options: argparse.Namespace) -> int:
         _print_table([_probed(host) if options.probe else _read(host) for host in shown])
         print(f"\n{len(hosts):,} host{'s' * (len(hosts) != 1)}, read as {inventory.format}{_counts(results)}")
     if any(result.verdict == "no-login" for result in results):
-        _say(f"To try a login that is not in the file, set {USERNAME} and {PASSWORD}.")
+        say(f"To try a login that is not in the file, set {USERNAME} and {PASSWORD}.")
     return int(any(result.failed for result in results))
 
 
@@ -122,10 +123,6 @@ def _reading(options: argparse.Namespace) -> "InventoryOptions":
     except ValidationError as error:
         lines = [f"--{path.replace('_', '-')}: {message}" for path, message in problems_in(error)]
         raise Failure("\n".join(lines)) from None
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)
 
 
 def _read(host: dict[str, Any]) -> dict[str, str | None]:
@@ -163,11 +160,4 @@ def _counts(results: Sequence["Result"]) -> str:
 def _print_table(rows: list[dict[str, str | None]]) -> None:
     """Columns that are empty throughout are left out."""
     titles = [title for title in rows[0] if any(row[title] for row in rows)]
-    lines = [titles, *([_visible(row[title] or "-") for title in titles] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
-
-
-def _visible(text: str) -> str:
-    return text if text.isprintable() else repr(text)
+    print(columns([titles, *([row[title] or "-" for title in titles] for row in rows)]))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from metalfleet.automation import Stack, Status
 from metalfleet.cli.options import add_stack, located
+from metalfleet.cli.table import columns
 
 DRIFTED, UNHEALTHY = 3, 4
 _DETAILS = 20
@@ -32,8 +33,7 @@ def _table(status: Status) -> Iterator[str]:
         table.append(
             (row.component, row.cluster, row.name, states, f"{len(row.drift)} edited" if row.drift else "-")
         )
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    yield from ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
+    yield columns(table)
     details = {
         "Not ready:": [f"{name}: {why}" for row in status.rows for name, why in row.problems.items()],
         "Edited by hand; `pulumi up --refresh` repairs it:": [

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 import pulumi
 from pulumi import dynamic
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import Inputs, Provider, client
+from metalfleet.kube.dynamic import Inputs, Provider, deleting_client, same_cluster, uid_of
 from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.object_set import remove_set
-from metalfleet.kube.objects import NAMESPACE, dig, present
+from metalfleet.kube.objects import present
 from metalfleet.kube.set_state import SetState
 
 if TYPE_CHECKING:
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
 
 class Access(dynamic.Resource, module="metalfleet", name="Access"):
     """Its random id is the token that marks what the stack owns on this cluster."""
+
+    uid: pulumi.Output[str]
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
         super().__init__(AccessProvider(), name, inputs, opts)
@@ -32,13 +33,9 @@ class AccessProvider(Provider):
 
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         expected = news.get("uid") or olds.get("uid")
-        found = dig(api.get(NAMESPACE.ref("kube-system")), "metadata", "uid") if api else expected
-        if expected and found != expected:
-            raise Failure(
-                "refused: the kubeconfig now leads to a different cluster than before. Point it back or, "
-                f'if the cluster was rebuilt, set `uid: "{found}"` on it and run `pulumi up`'
-            )
-        return present({**news, "uid": found})
+        if api:
+            same_cluster(api, {"uid": expected})
+        return present({**news, "uid": expected or (api and uid_of(api))})
 
     def create(self, props: Inputs) -> dynamic.CreateResult:
         created = super().create(props)
@@ -46,6 +43,6 @@ class AccessProvider(Provider):
 
     def delete(self, _id: str, _props: Inputs) -> None:
         # Every set in Pulumi's state has gone by now. A ledger that is left belongs to a failed create.
-        api = client(_props)
+        api = deleting_client(_props)
         for ledger in Ledger.of_stack(api, _id):
             remove_set(api, SetState.from_ledger(ledger, _id))

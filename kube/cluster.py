@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     import pulumi_kubernetes
 
 T = TypeVar("T")
-Members = Mapping[str, Sequence[Object]] | Iterable[Object]
-"""Objects grouped by a name such as the host's, or single objects that go by their own address."""
 
 _TIMEOUT = 600
 
@@ -70,6 +68,8 @@ class Cluster(pulumi.ComponentResource):
             self.kubeconfig = pulumi.Output.secret(as_inputs(kubeconfig))
         self.connection: Inputs = {"cluster": name, "kubeconfig": self.kubeconfig, "context": context}
         self.access = Access(name, {**self.connection, "uid": uid, "token": owner}, options(self, after))
+        self.inputs: Inputs = {**self.connection, "uid": self.access.uid}
+        """What each resource saves of the cluster that it is on."""
         self.outlives_state = owner is not None
         self._owner = self.access.urn.apply(lambda _: owner) if owner else self.access.id
         self._declared: dict[str, tuple[str, type[Rules]]] = {}
@@ -116,7 +116,7 @@ class Cluster(pulumi.ComponentResource):
     def objects(
         self,
         name: str,
-        members: Members,
+        members: Mapping[str, Sequence[Object]] | Iterable[Object],
         *,
         parent: pulumi.Resource,
         after: After = (),
@@ -124,6 +124,7 @@ class Cluster(pulumi.ComponentResource):
         settings: Mapping[str, Any] | None = None,
         patch: bool = False,
         adopt: bool | Collection[str] = False,
+        reclaim: bool = False,
         if_exists: str | None = None,
         needed_while: Sequence[Kind] = (),
         wait: bool = True,
@@ -135,10 +136,12 @@ class Cluster(pulumi.ComponentResource):
 
         A member's objects are applied in order and deleted in reverse; members are handled concurrently.
 
+        :param members: Objects grouped by a name, or single objects that go by their own address.
         :param settings: Plain data for `rules`, saved in clear.
         :param patch: The objects are somebody else's and must exist. Only the given fields are set, and
             removal takes those fields out again.
         :param adopt: Take over objects that exist: of every member, or of those named.
+        :param reclaim: What is adopted was metalfleet's before, so it goes on removal like the rest.
         :param if_exists: The way out to offer when an object exists and is not adopted.
         :param needed_while: Deleting the set leaves it in place while an object of such a kind exists.
         :param wait: False to go on without waiting for the members to be ready.
@@ -151,6 +154,7 @@ class Cluster(pulumi.ComponentResource):
         policy = {
             "patch": patch,
             "adopt": adopt if isinstance(adopt, bool) else sorted(adopt),
+            "reclaim": reclaim,
             "ifExists": if_exists,
             "neededWhile": needed_while,
             "noWait": not wait,
@@ -167,7 +171,7 @@ class Cluster(pulumi.ComponentResource):
             grouped,
             rules,
             {**(settings or {}), **{key: value for key, value in policy.items() if value}},
-            {**self.connection, "owner": self._owner, "elsewhere": pulumi.Output.from_input(elsewhere())},
+            {**self.inputs, "owner": self._owner, "elsewhere": pulumi.Output.from_input(elsewhere())},
             options(parent, after, opts),
         )
         if wait and any(obj["kind"] in rules.awaited for objects in grouped.values() for obj in objects):
@@ -213,7 +217,7 @@ class Cluster(pulumi.ComponentResource):
         inputs: Inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None}
         inputs |= {"reread": reread or None, "recheck": recheck and path_of(recheck)}
         opts = options(parent, [*after, self.access], opts)
-        return Wait(name, probe, params or {}, on_delete, {**self.connection, **inputs}, opts)
+        return Wait(name, probe, params or {}, on_delete, {**self.inputs, **inputs}, opts)
 
     def release(
         self,
@@ -226,6 +230,7 @@ class Cluster(pulumi.ComponentResource):
         parent: pulumi.Resource,
         after: After = (),
         adopt: bool = False,
+        reclaim: bool = False,
         if_exists: str = "set `adopt: true` to manage it",
         needed_while: Sequence[Kind] = (),
         timeout: int = _TIMEOUT,
@@ -241,7 +246,7 @@ class Cluster(pulumi.ComponentResource):
         title = f"{self.name}/{namespace}/{name}"
         self.once(f"Helm release {namespace}/{name}", object(), lambda: None)
         location, repository = self.sources.chart(chart.at(version.value))
-        target = {**self.connection, "release": name, "namespace": namespace}
+        target = {**self.inputs, "release": name, "namespace": namespace}
         target["owner"] = self._owner
         wanted = json.dumps(version._asdict(), sort_keys=True)
         claim = Claim(
@@ -249,7 +254,7 @@ class Cluster(pulumi.ComponentResource):
             {**target, "version": wanted, "adopt": adopt, "ifExists": if_exists},
             options(parent, [*after, self.access], opts),
         )
-        retained = adopt or bool(opts and opts.retain_on_delete)
+        retained = (adopt and not reclaim) or bool(opts and opts.retain_on_delete)
         own = pulumi.ResourceOptions(
             provider=self.provider,
             retain_on_delete=retained,
@@ -272,7 +277,7 @@ class Cluster(pulumi.ComponentResource):
         )
         outcome = {
             "revision": release.status.apply(lambda status: status and status.revision),
-            "adopted": claim.adopted,
+            "adopted": False if reclaim else claim.adopted,
             "retained": retained,
             "neededWhile": [list(kind) for kind in needed_while],
         }

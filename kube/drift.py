@@ -1,6 +1,6 @@
 """Finds hand edits to the fields that a set owns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from metalfleet.kube.api import Api, ApiError
@@ -13,11 +13,11 @@ from metalfleet.kube.set_writer import Writer
 _BOOKKEEPING = ("metadata.managedFields", "metadata.resourceVersion", "metadata.generation", "status")
 
 
-def drift(api: Api, state: SetState) -> dict[str, str]:
+def drift(api: Api, state: SetState, live: Mapping[Ref, Object] | None = None) -> dict[str, str]:
     """For each member that differs from what was applied, where. It names fields, never values."""
     writer = Writer(api, state, state)
     members = {key: state.objects(key) for key in state.members}
-    live = fetch(api, (ref for objects in members.values() for ref in refs(objects)))
+    live = live or fetch(api, (ref for objects in members.values() for ref in refs(objects)))
     found = {}
     for key, objects in members.items():
         notes = [note for obj in objects if (note := _compare(writer, obj, live.get(Ref.of(obj))))]
@@ -28,7 +28,7 @@ def drift(api: Api, state: SetState) -> dict[str, str]:
 
 def _compare(writer: Writer, obj: Object, live: Object | None) -> str | None:
     if live is None:
-        return None if writer.rules.optional else f"{Ref.of(obj)} is missing"
+        return None if writer.rules.may_lack(Ref.of(obj)) else f"{Ref.of(obj)} is missing"
     suspects = differences(writer.outgoing(obj, live), live)
     if not suspects:
         return None

@@ -12,9 +12,11 @@ from uuid import uuid4
 import pulumi
 from pulumi import dynamic
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Consequence, Level, lines
+from metalfleet.kube.objects import NAMESPACE, dig
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -56,9 +58,23 @@ def client(inputs: Inputs) -> "Api":
     return connect(inputs["kubeconfig"], inputs.get("context"))
 
 
-def say(message: str) -> None:
-    """Show a line in Pulumi's live display, and again under Diagnostics."""
-    print(message, file=sys.stderr, flush=True)
+def uid_of(api: "Api") -> Any:
+    """What tells one cluster from another."""
+    return dig(api.get(NAMESPACE.ref("kube-system")), "metadata", "uid")
+
+
+def same_cluster(api: "Api", inputs: Inputs) -> "Api":
+    """The client, if it leads to the cluster with the `uid` of the inputs. No `check` precedes a deletion."""
+    if (expected := inputs.get("uid")) and (found := uid_of(api)) != expected:
+        raise Failure(
+            "refused: the kubeconfig now leads to a different cluster than before. Point it back or, "
+            f'if the cluster was rebuilt, set `uid: "{found}"` on it and run `pulumi up --refresh`'
+        )
+    return api
+
+
+def deleting_client(inputs: Inputs) -> "Api":
+    return same_cluster(client(inputs), inputs)
 
 
 def refuse(consequences: Iterable[Consequence]) -> None:

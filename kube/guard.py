@@ -8,7 +8,16 @@ import pulumi
 from pulumi import dynamic
 
 from metalfleet.kube.consequence import Consequence, refusal
-from metalfleet.kube.dynamic import After, Inputs, Provider, client, load, options, path_of, refuse
+from metalfleet.kube.dynamic import (
+    After,
+    Inputs,
+    Provider,
+    deleting_client,
+    load,
+    options,
+    path_of,
+    refuse,
+)
 from metalfleet.kube.upgrades import Versioned
 
 if TYPE_CHECKING:
@@ -36,7 +45,7 @@ class Guard(dynamic.Resource, module="metalfleet", name="Guard"):
         self,
         name: str,
         *,
-        parent: pulumi.Resource,
+        parent: pulumi.Resource | None,
         versions: Sequence[Versioned] = (),
         frozen: Settings | None = None,
         rule: Rule | None = None,
@@ -58,7 +67,7 @@ class Guard(dynamic.Resource, module="metalfleet", name="Guard"):
             },
             sort_keys=True,
         )
-        inputs = {"record": record, "rule": rule and path_of(rule), **(cluster.connection if cluster else {})}
+        inputs = {"record": record, "rule": rule and path_of(rule), **(cluster.inputs if cluster else {})}
         after = [*after, cluster and cluster.access]
         super().__init__(GuardProvider(), name, inputs, options(parent, after, opts))
         self.gates = [consulted(self, name, self.record, record)]
@@ -95,4 +104,4 @@ class GuardProvider(Provider):
             yield from load(rule)(old and old["settings"], new and new["settings"], api)
 
     def delete(self, _id: str, _props: Inputs) -> None:
-        refuse(self.consequences(_props, {}, client(_props) if self.reads_cluster(_props) else None))
+        refuse(self.consequences(_props, {}, deleting_client(_props) if self.reads_cluster(_props) else None))

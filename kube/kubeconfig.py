@@ -31,10 +31,19 @@ def read(kubeconfig: str) -> tuple[str, Path | None]:
         ) from None
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=8192)
 def parsed(text: str) -> Any:
-    """Shared between callers, so that choosing each of a thousand contexts parses the file once."""
+    """Shared between callers, so that each file of a fleet is parsed once."""
     return yaml.load(text, yaml.CSafeLoader)
+
+
+@lru_cache(maxsize=8)
+def _entries(text: str) -> list[dict[str, Object]]:
+    """The contexts, clusters and users by name, so that choosing each of a thousand contexts is quick."""
+    return [
+        {entry["name"]: entry[part] or {} for entry in parsed(text).get(f"{part}s") or []}
+        for part in ("context", "cluster", "user")
+    ]
 
 
 def select(text: str, context: str | None) -> tuple[Object, Object]:
@@ -43,12 +52,8 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
     `current-context` counts only if it is alone: `kubectl config use-context` must not redirect a stack.
     """
     try:
-        config = parsed(text)
-        contexts, clusters, users = (
-            {entry["name"]: entry[part] or {} for entry in config.get(f"{part}s") or []}
-            for part in ("context", "cluster", "user")
-        )
-        if context is None and list(contexts) == [config.get("current-context")]:
+        contexts, clusters, users = _entries(text)
+        if context is None and list(contexts) == [parsed(text).get("current-context")]:
             [context] = contexts
         if context not in contexts:
             problem = f"has no context {context!r}" if context else "leaves the choice of context open"
@@ -58,7 +63,7 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
                 f"the kubeconfig is malformed: context {context!r} needs a cluster {named!r}; add it"
             )
         cluster = clusters[named]
-        return {**cluster, "server": cluster["server"]}, users.get(contexts[context].get("user"), {})
+        return {**cluster, "server": cluster["server"]}, users.get(contexts[context].get("user", ""), {})
     except (yaml.YAMLError, AttributeError, KeyError, TypeError):
         # The parser's own message would quote the text, credentials included.
         raise Failure("the kubeconfig is malformed; check it with `kubectl config view`") from None

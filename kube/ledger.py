@@ -9,6 +9,7 @@ import json
 import zlib
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from metalfleet.catalog.failure import Failure
 from metalfleet.kube.objects import SECRET, Object, Ref
 from metalfleet.kube.ownership import Owner
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 _NAMESPACE = "kube-system"
 _LABEL = "metalfleet.io/ledger"
+_CONFIRMED = "metalfleet.io/confirmed"
+_MAX_BYTES = 1 << 20
+"""What a Secret can hold."""
 
 
 class Ledger(NamedTuple):
@@ -34,8 +38,9 @@ class Ledger(NamedTuple):
         return cls._decode(secret) if secret else None
 
     @classmethod
-    def of_stack(cls, api: "Api", token: str) -> list[Self]:
-        return [cls._decode(secret) for secret in api.list(SECRET, _NAMESPACE, labels=f"{_LABEL}={token}")]
+    def of_stack(cls, api: "Api", token: str, *, confirmed: bool = False) -> list[Self]:
+        labels = f"{_LABEL}={token}" + f",{_CONFIRMED}" * confirmed
+        return [cls._decode(secret) for secret in api.list(SECRET, _NAMESPACE, labels=labels)]
 
     @classmethod
     def _decode(cls, secret: Object) -> Self:
@@ -44,8 +49,19 @@ class Ledger(NamedTuple):
         return cls(**fields, members=members)
 
     def write(self, api: "Api", owner: Owner) -> None:
-        data = {"ledger": base64.b64encode(zlib.compress(json.dumps(self._asdict()).encode())).decode()}
+        packed = zlib.compress(json.dumps(self._asdict()).encode())
+        if len(packed) > _MAX_BYTES:
+            raise Failure(
+                f"{self.name}: the names of its {len(self.members):,} members take over 1 MiB, the limit; "
+                "share them out among several stacks"
+            )
+        data = {"ledger": base64.b64encode(packed).decode()}
         api.apply(SECRET.new(_ref(owner).name, _NAMESPACE, labels={_LABEL: owner.token}, data=data))
+
+
+def confirm(api: "Api", owner: Owner) -> None:
+    """Tell the ledger from that of a failed create, whose set Pulumi does not know."""
+    api.patch(_ref(owner), {"metadata": {"labels": {_CONFIRMED: "true"}}})
 
 
 def forget(api: "Api", owner: Owner) -> None:

@@ -15,8 +15,8 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.consequence import Consequence
-from metalfleet.kube.dynamic import Inputs, Provider, client, path_of, refuse, resumed
-from metalfleet.kube.ledger import Ledger, forget
+from metalfleet.kube.dynamic import Inputs, Provider, client, deleting_client, path_of, refuse, resumed
+from metalfleet.kube.ledger import Ledger, confirm, forget
 from metalfleet.kube.objects import SECRET, Object
 from metalfleet.kube.packing import pack, seal
 from metalfleet.kube.readiness import member_state, settle
@@ -124,12 +124,15 @@ class ObjectSetProvider(Provider):
         writer.remove(found)
         if during != members:
             entry._replace(members=members).write(api, new.owner)
-        if olds and old.owner != new.owner:
-            forget(api, old.owner)
+        if old.owner != new.owner:
+            confirm(api, new.owner)
+            if olds:
+                writer.leave_old_name(found)
+                forget(api, old.owner)
         return {"applied": uuid4().hex[:8]}
 
     def delete(self, _id: str, _props: Inputs) -> None:
-        remove_set(client(_props), SetState(_props))
+        remove_set(deleting_client(_props), SetState(_props))
 
     def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         from metalfleet.kube.drift import drift
@@ -150,10 +153,14 @@ def remove_set(api: "Api", old: SetState) -> None:
     from metalfleet.kube.set_writer import Writer
 
     writer = Writer(api, old, SetState({}))
-    found = changes(old, SetState({}), api, Ledger.read(api, old.owner))
+    ledger = Ledger.read(api, old.owner)
+    found = changes(old, SetState({}), api, ledger)
     stays = writer.stays()
     if not stays:
         refuse(writer.rules.consequences(writer.removals(found), len(old.members), -1))
+    if ledger:
+        # If this stops half-way and the set is put back, every member must be applied again.
+        ledger._replace(digest="").write(api, old.owner)
     writer.remove(found, keep_all=stays)
     forget(api, old.owner)
 

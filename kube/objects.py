@@ -1,10 +1,12 @@
 """Kubernetes objects as plain dictionaries: making, naming and reading them."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 Object = dict[str, Any]
+Members = dict[str, list[Object]]
+"""Objects grouped by a name, such as the host's."""
 
 
 class Kind(NamedTuple):
@@ -62,7 +64,10 @@ CLUSTER_ROLE = Kind("rbac.authorization.k8s.io/v1", "ClusterRole")
 CLUSTER_ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")
 CONFIG_MAP = Kind("v1", "ConfigMap")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+DAEMON_SET = Kind("apps/v1", "DaemonSet")
 DEPLOYMENT = Kind("apps/v1", "Deployment")
+HELM_CHART = Kind("helm.cattle.io/v1", "HelmChart")
+"""What k3s and RKE2, and so Harvester, install a chart from."""
 NAMESPACE = Kind("v1", "Namespace")
 NODE = Kind("v1", "Node")
 POD = Kind("v1", "Pod")
@@ -71,6 +76,9 @@ SECRET = Kind("v1", "Secret")
 SERVICE = Kind("v1", "Service")
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet")
+VOLUME_CLAIM = Kind("v1", "PersistentVolumeClaim")
+
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
 def present(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,6 +100,13 @@ def merge(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
         both_maps = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
         merged[key] = merge(base[key], value) if both_maps else value
     return merged
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested maps and lists, with each scalar changed."""
+    if isinstance(value, dict):
+        return {key: mapped(item, change) for key, item in value.items()}
+    return [mapped(item, change) for item in value] if isinstance(value, list) else change(value)
 
 
 def label(obj: Object | None, key: str) -> Any:

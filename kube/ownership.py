@@ -3,7 +3,7 @@
 import hashlib
 from typing import NamedTuple
 
-from metalfleet.kube.objects import Object, annotation, label
+from metalfleet.kube.objects import Object, annotation, dig, label
 
 OWNER = "metalfleet.io/owner"
 """Label: a random token that only one stack's state holds, a dot, and a hash of the set's name."""
@@ -20,6 +20,16 @@ class Owner(NamedTuple):
     @property
     def mark(self) -> str:
         return f"{self.token}.{hashlib.sha256(self.set_name.encode()).hexdigest()[:12]}"
+
+    @property
+    def manager(self) -> str:
+        """Its field manager, on an object that it shares."""
+        return f"metalfleet-{self.mark}"
+
+    def patchers(self, obj: Object | None) -> set[str]:
+        """The field managers of this stack's sets that share the object."""
+        managers = (each["manager"] for each in dig(obj, "metadata", "managedFields", default=[]))
+        return {name for name in managers if name.startswith(f"metalfleet-{self.token}.")}
 
     def same_stack(self, obj: Object) -> bool:
         return str(label(obj, OWNER)).partition(".")[0] == self.token

@@ -67,6 +67,11 @@ def scrub(message: str, hidden: Iterable[Any]) -> str:
     return message
 
 
+def telling(hidden: Iterable[Any]) -> list[Any]:
+    """Those worth masking in every message. Masking a user name such as `metal` would garble them all."""
+    return [each for each in hidden if len(str(each)) >= 6]
+
+
 def as_inputs(data: Any) -> Any:
     """Nested data for another provider: each `SecretStr` becomes a Pulumi secret, and None is left out."""
     if isinstance(data, Mapping):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import say
 from metalfleet.kube.objects import Kind, Object, Ref
 
 if TYPE_CHECKING:
@@ -66,6 +66,14 @@ def fetch(api: "Api", refs: Iterable[Ref]) -> dict[Ref, Object]:
             listed = ((Ref.of(obj), obj) for obj in api.list(kind, _sole({ref.namespace for ref in wanted})))
             found.update((ref, obj) for ref, obj in listed if ref in wanted)
     return found
+
+
+def until_gone(api: "Api", refs: Collection[Ref], timeout: float) -> None:
+    def gone() -> None:
+        if left := fetch(api, refs):
+            raise Pending(", ".join(map(str, left)))
+
+    until("objects to be deleted", timeout, gone)
 
 
 def _sole(namespaces: Collection[str | None]) -> str | None:

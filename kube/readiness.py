@@ -4,8 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import say
 from metalfleet.kube.objects import Object, Ref
 from metalfleet.kube.polling import Pending, fetch, until
 from metalfleet.kube.rules import READY, Rules, State
@@ -16,14 +16,22 @@ _QUIET, _LONGEST_AFTERMATH = 5.0, 120.0
 """Once the run has failed, it goes on while others still change, so that one failure does not hide them."""
 
 
-def member_state(rules: Rules, refs: Sequence[Ref], live: Mapping[Ref, Object]) -> State:
-    """The state of the member's first awaited object that is not done, else of its last."""
+def member_state(
+    rules: Rules, refs: Sequence[Ref], live: Mapping[Ref, Object], *, whole: bool = False
+) -> State:
+    """The state of the member's first awaited object that is not done, else of its last.
+
+    :param whole: `live` has every object of the member that exists, and not only the awaited ones.
+    """
     state = READY
     for ref in refs:
-        if ref.kind in rules.awaited:
-            state = rules.state(live[ref]) if ref in live else State("missing", failed=True)
-            if not state.done:
-                break
+        awaited = ref.kind in rules.awaited
+        if ref not in live and (awaited or whole):
+            state = State("not needed", done=True) if rules.may_lack(ref) else State("missing", failed=True)
+        elif awaited:
+            state = rules.state(live[ref])
+        if not state.done:
+            break
     return state
 
 

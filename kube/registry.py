@@ -5,16 +5,25 @@ from copy import deepcopy
 from typing import Any
 
 from metalfleet.catalog.sources import Sources
-from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, POD, SECRET, STATEFUL_SET, Kind, Object, dig
+from metalfleet.kube.objects import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    NAMESPACE,
+    POD,
+    SECRET,
+    STATEFUL_SET,
+    Members,
+    Object,
+    dig,
+)
 from metalfleet.kube.rules import Rules
 
 PULL_SECRET = "metalfleet-registry"
-_DAEMON_SET = Kind("apps/v1", "DaemonSet")
 _TEMPLATE = ("spec", "template", "spec")
 _POD_SPEC = {
     POD.kind: ("spec",),
     "CronJob": ("spec", "jobTemplate", *_TEMPLATE),
-    **dict.fromkeys((DEPLOYMENT.kind, STATEFUL_SET.kind, _DAEMON_SET.kind, "ReplicaSet", "Job"), _TEMPLATE),
+    **dict.fromkeys((DEPLOYMENT.kind, STATEFUL_SET.kind, DAEMON_SET.kind, "ReplicaSet", "Job"), _TEMPLATE),
 }
 
 
@@ -35,7 +44,7 @@ def login_objects(sources: Sources, namespace: str, name: str = PULL_SECRET) -> 
     return [SECRET.new(name, namespace, type="kubernetes.io/dockerconfigjson", stringData=data)]
 
 
-def login_members(sources: Sources, *namespaces: str) -> dict[str, list[Object]]:
+def login_members(sources: Sources, *namespaces: str) -> Members:
     """For a set that brings the Secret itself."""
     return {
         f"registry login in {namespace}": [NAMESPACE.new(namespace), *secrets]
@@ -71,6 +80,6 @@ class LoginRules(Rules):
         name, namespace = live["metadata"]["name"], live["metadata"]["namespace"]
         return any(
             {"name": name} in dig(each, *_TEMPLATE, "imagePullSecrets", default=())
-            for kind in (DEPLOYMENT, STATEFUL_SET, _DAEMON_SET)
+            for kind in (DEPLOYMENT, STATEFUL_SET, DAEMON_SET)
             for each in self.api.list(kind, namespace)
         )

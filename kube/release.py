@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 import pulumi
 from pulumi import dynamic
 
+from metalfleet.catalog.console import say
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import Inputs, Provider, client, resumed, say
+from metalfleet.kube.dynamic import Inputs, Provider, client, deleting_client, resumed
 from metalfleet.kube.helm_records import Record, history
 from metalfleet.kube.objects import label
 from metalfleet.kube.ownership import OWNER
@@ -85,10 +86,11 @@ class ClaimProvider(Provider):
         records = _history(api, news)
         if records and not olds and not _is_ours(records, news):
             if any(label(record.secret, OWNER) for record in records):
+                lost = f"if that stack's state is lost, delete the label {OWNER} from its Helm Secrets"
                 yield refusal(
                     subject,
                     "belongs to another stack, or its cluster was renamed in this one; put the name back, "
-                    f"or {news['ifExists']}",
+                    f"or {lost if news['adopt'] else news['ifExists']}",
                 )
                 return
             if not news["adopt"]:
@@ -131,7 +133,7 @@ class ReceiptProvider(Provider):
     def delete(self, _id: str, _props: Inputs) -> None:
         from metalfleet.kube.set_writer import still_needed
 
-        api = client(_props)
+        api = deleting_client(_props)
         records = _history(api, _props)
         if _props["retained"]:
             for record in records:

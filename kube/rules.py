@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from metalfleet.kube.consequence import Consequence
 from metalfleet.kube.objects import CRD, DEPLOYMENT, Kind, Object, Ref, condition, dig, is_true
+from metalfleet.kube.ownership import Owner
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -67,11 +68,9 @@ class Rules:
     """
     kept: ClassVar[tuple[str, ...]] = (CRD.kind, "Namespace", "PersistentVolumeClaim")
     """The kinds that removal leaves in place, since they hold what is not ours to delete."""
-    optional: ClassVar[bool] = False
-    """Whether `write` may leave a declared object unwritten, so that its absence is not drift."""
 
-    def __init__(self, settings: Mapping[str, Any], api: "Api | None") -> None:
-        self.settings = settings
+    def __init__(self, settings: Mapping[str, Any], api: "Api | None", owner: Owner) -> None:
+        self.settings, self.owner = settings, owner
         self._api = api
 
     @property
@@ -100,6 +99,10 @@ class Rules:
         """Apply one member. Override to do something before or after; it must be safe to repeat."""
         for obj in change.new:
             apply(obj, change.live.get(Ref.of(obj)))
+
+    def may_lack(self, ref: Ref) -> bool:
+        """Whether `write` leaves this declared object unwritten, so that its absence is no fault."""
+        return False
 
     def before_delete(self, changes: Sequence[Change]) -> None:
         """Get members ready for deletion, and wait until they are."""

@@ -42,7 +42,7 @@ class SetState:
         return hashlib.sha256(text.encode()).hexdigest()
 
     def rules(self, api: "Api | None") -> Rules:
-        rules: Rules = load(self.inputs["rules"])(self.settings, api)
+        rules: Rules = load(self.inputs["rules"])(self.settings, api, self.owner)
         return rules
 
     def secrets(self, key: str) -> list[Any]:

@@ -1,16 +1,19 @@
 """Writes and removes the objects of one ObjectSet."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.api import MANAGER, Api, ApiError
 from metalfleet.kube.consequence import Consequence, lines, refusal, some
-from metalfleet.kube.dynamic import say
+from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.objects import CRD, NAMESPACE, SECRET, Kind, Object, Ref, dig, encode, label, merge
-from metalfleet.kube.ownership import ADOPTED, OWNER, RELEASED, is_adopted, release_patch
+from metalfleet.kube.ownership import ADOPTED, OWNER, RELEASED, Owner, is_adopted, release_patch
 from metalfleet.kube.packing import scrub
 from metalfleet.kube.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.rules import Change
@@ -88,10 +91,22 @@ class Writer:
                     raise
                 live = self.api.get(ref)
 
+    def _is_shared(self, ref: Ref) -> bool:
+        """Several sets may write to one namespace or one patched object, and must not undo each other."""
+        return self.patches or ref.kind == NAMESPACE.kind
+
     def _manager(self, ref: Ref) -> str:
-        # Several sets may write to one namespace or one patched object, and must not undo each other.
-        shared = self.patches or ref.kind == NAMESPACE.kind
-        return f"{MANAGER}-{self.mark}" if shared else MANAGER
+        return self.set.owner.manager if self._is_shared(ref) else MANAGER
+
+    def leave_old_name(self, changes: Sequence[Change]) -> None:
+        """After a rename, the fields that the old name holds could never be removed."""
+        shared = [
+            live
+            for change in changes
+            for ref, live in change.live.items()
+            if self._is_shared(ref) and (change.new or (self.patches and not self.rules.keeps(live)))
+        ]
+        concurrently(lambda live: self._relinquish(live, self.old.owner), shared)
 
     def outgoing(self, obj: Object, live: Object | None) -> Object:
         """The object as it is sent: marked as ours, and with creation-only fields as others left them."""
@@ -105,7 +120,9 @@ class Writer:
             metadata["uid"] = dig(live, "metadata", "uid")
         elif obj["kind"] != NAMESPACE.kind or live is None or label(live, OWNER) in (*self.marks, RELEASED):
             metadata["labels"] = {OWNER: self.mark}
-            if live and (is_adopted(live) or self._is_stranger(live)):
+            if live and (
+                is_adopted(live) or (self._is_stranger(live) and not self.set.settings.get("reclaim"))
+            ):
                 metadata["annotations"] = {ADOPTED: "true"}
         if live and (paths := self.rules.created_only.get(obj["kind"])):
             obj = deepcopy(obj)
@@ -125,7 +142,27 @@ class Writer:
         ]
 
     def _is_disposable(self, live: Object) -> bool:
-        return live["kind"] == NAMESPACE.kind or (self.owns(live) and (self.patches or not is_adopted(live)))
+        if live["kind"] == NAMESPACE.kind or self.patches:
+            return True
+        return self.owns(live) and not is_adopted(live) and Ref.of(live).identity not in self._claimed
+
+    @cached_property
+    def _claimed(self) -> dict[str, str]:
+        """What the stack's other sets declare, with their marks. A hand-over that was reverted leaves it with us."""
+        token = self.set.owner.token
+        return {
+            ref.identity: mark
+            for ledger in Ledger.of_stack(self.api, token, confirmed=True)
+            if (mark := Owner(token, ledger.name).mark) not in self.marks
+            and not json.loads(ledger.settings).get("patch")
+            for refs in ledger.members.values()
+            for ref in refs
+        }
+
+    def _let_go(self, live: Object) -> None:
+        ref = Ref.of(live)
+        heir = self._claimed.get(ref.identity)
+        self.api.patch(ref, {"metadata": {"labels": {OWNER: heir}}} if heir else release_patch(live))
 
     def remove(self, changes: Sequence[Change], *, keep_all: bool = False) -> None:
         """Delete, or let go of, every object of ours that the changes no longer declare."""
@@ -146,11 +183,11 @@ class Writer:
                     kept.append(live)
         for order in sorted(waves):
             self._delete(waves[order])
-        concurrently(lambda live: self.api.patch(Ref.of(live), release_patch(live)), kept)
+        concurrently(self._let_go, kept)
 
     def _delete(self, objects: Sequence[Object]) -> None:
         if self.patches:
-            concurrently(self._relinquish, objects)
+            concurrently(lambda live: self._relinquish(live, self.set.owner), objects)
             return
         lingers = concurrently(lambda obj: self.api.delete(Ref.of(obj), uid=obj["metadata"]["uid"]), objects)
         left = {Ref.of(obj): obj for obj, stays in zip(objects, lingers, strict=True) if stays}
@@ -163,10 +200,10 @@ class Writer:
 
         until(f"the removal of {self.set.owner.set_name}", self.set.settings["timeout"], gone)
 
-    def _relinquish(self, live: Object) -> None:
+    def _relinquish(self, live: Object, owner: Owner) -> None:
         ref = Ref.of(live)
         empty = merge(ref.type.new(ref.name, ref.namespace), {"metadata": {"uid": live["metadata"]["uid"]}})
-        self.api.apply(empty, manager=self._manager(ref))
+        self.api.apply(empty, manager=owner.manager)
 
     def stays(self) -> bool:
         """Whether deleting the whole set must leave it in place, for the sake of what still uses it."""

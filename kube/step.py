@@ -18,7 +18,7 @@ from pulumi_command import local
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.dynamic import After, load, options, path_of
-from metalfleet.kube.packing import pack, scrub, seal, unpack
+from metalfleet.kube.packing import pack, scrub, seal, telling, unpack
 from metalfleet.kube.workbench import Workbench
 
 Plan = Mapping[str, Any]
@@ -31,8 +31,6 @@ INTERPRETER = ("env", "-S", "PATH=.venv/bin:${PATH} metalfleet step")
 _OWNER, _SECRETS = "METALFLEET_STEP_OWNER", "METALFLEET_STEP_SECRETS_"
 _CHUNK = 100_000
 """Linux refuses a variable of 128 KiB."""
-_SHORTEST_SCRUBBED = 6
-"""Masking a user name such as `metal` would garble every message."""
 
 
 class Step(local.Command):
@@ -114,8 +112,7 @@ def perform(action: str, stdin: str) -> str:
     except TimeLimit:
         raise Failure(f"{given['name']} was stopped after {given['timeout']} s; run again to go on") from None
     except Failure as failure:
-        telling = [each for each in hidden if len(str(each)) >= _SHORTEST_SCRUBBED]
-        raise Failure(scrub(str(failure), telling)) from None
+        raise Failure(scrub(str(failure), telling(hidden))) from None
     finally:
         signal.alarm(0)
 

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import pulumi
@@ -11,7 +11,7 @@ from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import Inputs, Provider, client, known, load, path_of, resumed
+from metalfleet.kube.dynamic import Inputs, Provider, client, deleting_client, known, load, path_of, resumed
 from metalfleet.kube.objects import present
 from metalfleet.kube.packing import pack, scrub, seal, unpack, unseal
 from metalfleet.kube.polling import Pending, until
@@ -82,6 +82,7 @@ class WaitProvider(Provider):
 
     def delete(self, _id: str, _props: Inputs) -> None:
         if _props.get("onDelete"):
+            deleting_client(_props)
             _run(_props["onDelete"], _props, _props["timeout"])
 
     def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
@@ -91,17 +92,29 @@ class WaitProvider(Provider):
         return dynamic.ReadResult(id_, props)
 
 
-def _run(path: str, inputs: Inputs, timeout: float) -> Mapping[str, Any]:
+@contextmanager
+def scrubbing(hidden: Iterable[Any]) -> Iterator[None]:
+    """Takes these values out of what a probe has to say."""
+    try:
+        yield
+    except (Pending, Failure) as error:
+        raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), hidden)) from None
+
+
+def params_of(inputs: Inputs) -> tuple[Any, list[Any]]:
+    """A Wait's parameters, and the secrets among them."""
     hidden = (unseal(inputs["secrets"]) or {}).get("params", [])
-    probe, params, api = load(path), unpack(inputs["params"], hidden), client(inputs)
+    return unpack(inputs["params"], hidden), hidden
 
-    def scrubbed() -> Any:
-        try:
+
+def _run(path: str, inputs: Inputs, timeout: float) -> Mapping[str, Any]:
+    (params, hidden), probe, api = params_of(inputs), load(path), client(inputs)
+
+    def ask() -> Any:
+        with scrubbing(hidden):
             return probe(api, params)
-        except (Pending, Failure) as error:
-            raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), hidden)) from None
 
-    return until(inputs["what"], timeout, scrubbed) or {}
+    return until(inputs["what"], timeout, ask) or {}
 
 
 def _findings(values: Mapping[str, Any]) -> Inputs:

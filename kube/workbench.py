@@ -12,9 +12,9 @@ from uuid import uuid4
 import platformdirs
 
 from metalfleet.catalog import tools
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.programs import OPTIONAL
-from metalfleet.kube.dynamic import say
 from metalfleet.kube.kubeconfig import is_inline
 
 

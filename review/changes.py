@@ -15,10 +15,10 @@ from metalfleet.kube.objects import Object, Ref
 from metalfleet.kube.packing import MASK, unpack
 from metalfleet.review.model import Action, Change, Field
 from metalfleet.review.steps import OURS, Step
+from metalfleet.stacks.names import NAMES
 from metalfleet.stacks.rehearsal import Declared
-from metalfleet.stacks.rendering import OBJECT_SET, RELEASE
+from metalfleet.stacks.rendering import COMPUTED, OBJECT_SET, RELEASE
 
-COMPUTED = "[computed]"
 _CLUSTER = "metalfleet:kube:Cluster"
 _SETTINGS = {
     f"{OURS}Guard": ("record",),
@@ -37,7 +37,7 @@ def changes_in(steps: Sequence[Step]) -> tuple[Change, ...]:
     by_urn = {each.urn: each for step in steps for each in (step.old, step.new) if each}
     found: list[Change] = []
     for step in steps:
-        if step.action:
+        if step.action and step.resource.name != NAMES:
             component = component_of(step.resource, by_urn)
             describe = _of_set if step.resource.type == OBJECT_SET else _of_resource
             found += describe(step, component)

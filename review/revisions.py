@@ -25,6 +25,7 @@ from metalfleet.review.steps import Step, provider_of, unchecked
 from metalfleet.review.written import Written, unseen_edits, written
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.names import former_name
 from metalfleet.stacks.rehearsal import Declared, rehearse
 from metalfleet.stacks.site import Site
 
@@ -95,13 +96,14 @@ def _load(root: Path, relative: Path, successor: Environment | None) -> _Side:
 
 def _aliased(old: Environment, new: Environment) -> Environment:
     """`old` with the names that the engine would follow by alias, so that naming a component removes nothing."""
-    entries = []
-    for entry in old.components:
-        heir = next(iter(new.of_key(entry.key)), entry)
-        unnamed = entry.name == type(entry).model_fields["name"].default
-        freed = all(each.name != entry.name for each in new.components)
-        follows = unnamed and freed and all(each.name != heir.name for each in old.components)
-        entries.append(entry.model_copy(update={"name": heir.name}) if follows else entry)
+    were, are = ({each.name for each in side.components} for side in (old, new))
+    heirs = {(each.key, former_name(new, each)): each for each in new.components if each.name not in were}
+    entries = [
+        entry.model_copy(update={"name": heir.name, "renamed_from": heir.renamed_from})
+        if entry.name not in are and (heir := heirs.get((entry.key, entry.name)))
+        else entry
+        for entry in old.components
+    ]
     with suppress(Failure):
         return replace(old, components=entries)
     return old

@@ -11,9 +11,6 @@ from metalfleet.catalog.programs import COMMAND_PROVIDER, KUBERNETES_PROVIDER
 
 def install(sandbox: Path) -> None:
     plugins = sandbox / "pulumi" / "plugins"
-    if plugins.is_symlink():
-        # Nothing may be written through it into the user's cache.
-        plugins.unlink()
     for plugin in (KUBERNETES_PROVIDER, COMMAND_PROVIDER):
         real = tools.location(plugin)
         target = plugins / real.relative_to(tools.plugin_folder())

@@ -18,10 +18,9 @@ from metalfleet.components.common.model import Problem, join_path
 from metalfleet.kube.objects import CRD, Ref
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError, RegistryArgs
 from metalfleet.stacks.rehearsal import Declared, rehearse
-from metalfleet.stacks.rendering import objects_of
+from metalfleet.stacks.rendering import STEP, objects_of
 from metalfleet.stacks.site import Site
 
-_STEP = "command:local:Command"
 _URL = re.compile(r"""(?<![-+\w])(?:https?|oci|ssh|git)://[^\s"'<>\\,;()|]+|(?<![-\w])git@[-.\w]+:\S+""")
 _IMAGE_KEY = re.compile(r"(image|imageUrl|[a-z]+Image|ironic|keepalived|deployRamdiskDownloader)")
 _REGISTRY_KEY = re.compile(r"(?i)\w*(registry|repository|oci)")
@@ -42,7 +41,7 @@ def references(resources: Sequence[Declared]) -> Iterator[Reference]:
     """Every URL, image and registry in the objects, releases and steps. A secret cannot be looked into."""
     for resource in resources:
         parts = [(str(Ref.of(obj)), obj) for obj in objects_of(resource) if obj["kind"] != CRD.kind]
-        if resource.type == _STEP and isinstance(resource.inputs["stdin"], str):
+        if resource.type == STEP and isinstance(resource.inputs["stdin"], str):
             parts.append((resource.name, json.loads(resource.inputs["stdin"])["plan"]))
         for subject, data in parts:
             for path, value in leaves(data):

@@ -38,6 +38,8 @@ class Entry(Model):
 
     name: Name
     """Tells instances apart, and prefixes the names of their resources and outputs."""
+    renamed_from: Name | None = None
+    """Its last `name`, so that a rename replaces nothing. It can stay in the file."""
 
     def uses(self) -> Mapping[str, str | None]:
         """The clusters that it names, by the setting that names each. None is the stack's only cluster."""

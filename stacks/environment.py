@@ -72,8 +72,7 @@ class RegistryArgs(Model):
     """With `username`. It goes to every cluster, so use a login that can only pull."""
 
     def problems(self) -> Iterator[Problem]:
-        if (self.username is None) != (self.password is None):
-            yield Problem("password" if self.username else "username", "is required for a login; give both")
+        yield from self.paired("username", "password")
 
     def plainly(self) -> Registry:
         return Registry(**dict(self))
@@ -82,7 +81,7 @@ class RegistryArgs(Model):
 class Commons(Model):
     """The keys that are not components."""
 
-    clusters: dict[Name, ClusterArgs] = {}  # noqa: RUF012
+    clusters: dict[Name, ClusterArgs] = {}
     """The clusters that exist, by name."""
     bundle: str | None = None
     """A folder of charts and manifests to use in place of the internet, from the project's folder."""
@@ -187,6 +186,13 @@ class Environment:
         for index, _ in repeats(entry.name for entry in self.components):
             entry = self.components[index]
             yield Problem(f"{self.path(entry)}.name", f"{entry.name} is taken; give each its own `name`")
+        claimed = {entry.name for entry in self.components}
+        for entry in (each for each in self.components if each.renamed_from):
+            if entry.renamed_from in claimed:
+                yield Problem(
+                    f"{self.path(entry)}.renamedFrom", f"{entry.renamed_from} is in use; remove this line"
+                )
+            claimed.add(str(entry.renamed_from))
         known = list(self.clusters)
         for entry in self.components:
             for name in entry.provides():

@@ -7,7 +7,7 @@ import yaml
 from pydantic import SecretStr
 
 from metalfleet.kube.dynamic import known
-from metalfleet.kube.objects import Kind, Object, dig, present
+from metalfleet.kube.objects import Kind, Object, dig, mapped, present
 from metalfleet.kube.packing import MASK, unpack
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rehearsal import Declared, rehearse
@@ -15,6 +15,8 @@ from metalfleet.stacks.site import Site
 
 OBJECT_SET = "pulumi-python:dynamic/metalfleet:ObjectSet"
 RELEASE = "kubernetes:helm.sh/v3:Release"
+STEP = "command:local:Command"
+COMPUTED = "[computed]"
 HELM_RELEASE = Kind("metalfleet.io/v1", "HelmRelease")
 MANIFEST = Kind("metalfleet.io/v1", "Manifest")
 """Neither kind exists on a cluster. They stand for a release, and for a manifest that is not at hand."""
@@ -35,7 +37,7 @@ def objects_of(resource: Declared) -> list[Object]:
         "chart": inputs["chart"],
         "repository": dig(inputs, "repositoryOpts", "repo"),
         "version": inputs["version"],
-        "values": _masked(inputs.get("values", {})),
+        "values": mapped(inputs.get("values", {}), _masked),
     }
     return [HELM_RELEASE.new(inputs["name"], inputs["namespace"], spec=present(spec))]
 
@@ -59,8 +61,4 @@ def _in_stable_order(resources: Sequence[Declared]) -> list[Declared]:
 
 
 def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item) for item in value]
-    return MASK if isinstance(value, SecretStr) else value if known(value) else "[computed]"
+    return MASK if isinstance(value, SecretStr) else value if known(value) else COMPUTED

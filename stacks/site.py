@@ -1,6 +1,6 @@
 """Builds an environment: each cluster and component once, in the order in which they need each other."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pulumi
@@ -8,9 +8,11 @@ import pulumi
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.dynamic import options
 from metalfleet.kube.objects import dig
 from metalfleet.stacks.entry import Entry
 from metalfleet.stacks.environment import ClusterArgs, Environment
+from metalfleet.stacks.names import former_name, guard_names
 
 
 class Site:
@@ -56,14 +58,13 @@ class Site:
         return self._components[entry.name]
 
     def options(self, entry: Entry) -> pulumi.ResourceOptions:
-        return pulumi.ResourceOptions(aliases=self._aliases(entry))
+        former = former_name(self.environment, entry)
+        aliased = pulumi.ResourceOptions(aliases=[pulumi.Alias(name=former)] if former else [])
+        return options(None, [self._names], aliased)
 
-    def _aliases(self, entry: Entry) -> list[pulumi.Alias]:
-        """The first of a list is what the single instance was, whatever name it has been given since."""
-        default = type(entry).model_fields["name"].default
-        taken = any(each.name == default for each in self.environment.components)
-        first = self.environment.of_key(entry.key)[0] is entry
-        return [pulumi.Alias(name=default)] if first and not taken else []
+    @cached_property
+    def _names(self) -> pulumi.Resource:
+        return guard_names(self.environment)
 
     def kubeconfig(self, name: str) -> Any:
         """That of a cluster that exists, without contacting it: a path, a secret or another stack's output."""

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal.kinds import IRONIC_OPERATOR, OUR_IRONIC
-from metalfleet.kube.objects import SECRET, SERVICE_ACCOUNT, Object, dig
+from metalfleet.kube.objects import SECRET, SERVICE_ACCOUNT, Members, Object, dig
 from metalfleet.kube.registry import PULL_SECRET, login_members, mirrored
 
 if TYPE_CHECKING:
     from metalfleet.components.bare_metal.ironic_args import IronicArgs
     from metalfleet.kube.api import Api
 
-Members = dict[str, list[Object]]
 _IMAGES = "quay.io/metal3-io"
 _AGENTS = "https://tarballs.opendev.org/openstack/ironic-python-agent/dib"
 

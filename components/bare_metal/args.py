@@ -41,9 +41,7 @@ class OperatorArgs(NoInspector):
     """Extra fields of its pod, such as `tolerations`."""
 
     def problems(self) -> Iterator[Problem]:
-        if (self.deploy_kernel_url is None) != (self.deploy_ramdisk_url is None):
-            missing = "deployRamdiskUrl" if self.deploy_kernel_url else "deployKernelUrl"
-            yield Problem(missing, "is required: the operator exits unless it has both or neither")
+        yield from self.paired("deploy_kernel_url", "deploy_ramdisk_url")
         own = {"DEPLOY_KERNEL_URL": "use deployKernelUrl", "DEPLOY_RAMDISK_URL": "use deployRamdiskUrl"}
         own |= dict.fromkeys(
             ("IRONIC_ENDPOINT", "IRONIC_NAME", "IRONIC_NAMESPACE"), "use mode and ironic.url"

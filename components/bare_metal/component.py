@@ -12,13 +12,13 @@ from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.host_objects import consents, host_objects
 from metalfleet.components.bare_metal.host_rules import HostRules
 from metalfleet.components.bare_metal.ironic_rules import IronicRules, ironic_login
-from metalfleet.components.bare_metal.kinds import HOST
 from metalfleet.components.bare_metal.modes import has_host_kind, mode_change
 from metalfleet.components.common.cert_manager import cert_manager
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
-from metalfleet.kube.objects import NAMESPACE, Kind, Object, present
+from metalfleet.kube.objects import NAMESPACE, Kind, Members, present
 from metalfleet.kube.upgrades import Versioned
 
 
@@ -32,7 +32,7 @@ class Pivot(NamedTuple):
     """The hosts stay as they are on removal while such an object exists: they move out again with it."""
 
 
-def host_members(args: BareMetalOperatorArgs) -> dict[str, list[Object]]:
+def host_members(args: BareMetalOperatorArgs) -> Members:
     return {
         host.name: host_objects(host, args.namespace, movable=args.mode == "pivot") for host in args.hosts
     }

@@ -9,12 +9,12 @@ from metalfleet.components.bare_metal.host_marks import (
     POWER,
     consumer,
     inspections,
+    is_ours,
     mac,
-    phase,
     replaces_board,
     spec,
 )
-from metalfleet.components.bare_metal.kinds import HOST
+from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.kube.consequence import Consequence, Level
 from metalfleet.kube.objects import Object, Ref, annotation
 from metalfleet.kube.rules import Change
@@ -36,6 +36,7 @@ def fleet_consequences(
     consents: Mapping[str, Mapping[str, str]] = settings.get("consents", {})
     removed: dict[str, Object] = {}
     added: dict[str, Object] = {}
+    moved: dict[str, Object] = {}
     for change in changes:
         old, new, live = change.of(HOST)
         current = live if existing else old
@@ -47,11 +48,18 @@ def fleet_consequences(
             added[change.key] = new
         else:
             effects = _edit(old, new, current, consents.get(change.key, {}))
+            moved |= {change.key: new} if {*_identities(new)} - {*_identities(current)} else {}
         yield from (Consequence(level, effect, change.key) for level, effect in effects)
     if added and (existing or removed):
         yield from _identity_refusals(
             added, removed, existing() if existing else [*removed.values()], consents
         )
+    if moved and existing:
+        changing = {Ref.of(host) for host in (*moved.values(), *removed.values())}
+        holders = _holders([host for host in existing() if Ref.of(host) not in changing])
+        for name, host in moved.items():
+            for identity in (each for each in _identities(host) if each in holders):
+                yield Consequence(Level.REFUSED, _taken(identity, holders[identity]), name)
     lost = len(removed.keys() - {consents.get(name, {}).get("renamedFrom") for name in added})
     if after >= 0 and 2 * lost > before > 0 and settings.get("removingHosts") != lost:
         yield Consequence(
@@ -178,20 +186,21 @@ def _claimed(old: Object | None, new: Object, current: Object) -> Effects:
 def _unclaimed(old: Object | None, new: Object, current: Object, consent: Mapping[str, str]) -> Effects:
     running, wanted = spec(current, "image", "url"), spec(new, "image", "url")
     # An image that somebody else wrote is not ours to take away, and neither is a running host's.
-    ends = (
-        running
-        and wanted != running
-        and (wanted or (spec(old, "image") and not spec(new, "externallyProvisioned")))
-    )
-    if ends and consent.get("reimage") != running:
+    ours = (spec(old, "image") or is_ours(current, "image")) and not spec(new, "externallyProvisioned")
+    ends = running and wanted != running and (wanted or ours)
+    # Beside either of these, `reimage` was the consent to enrol the host again.
+    spent = next((f", and remove `{key}`" for key in ("renamedFrom", "replacesMAC") if key in consent), "")
+    if ends and (spent or consent.get("reimage") != running):
         yield (
             Level.REFUSED,
             f"runs {running}, and changing or removing its image deprovisions it; "
-            f"set `reimage: {running}` to do so on purpose",
+            f"set `reimage: {running}` to do so on purpose{spent}",
         )
     elif ends:
         yield Level.DESTRUCTIVE, "is deprovisioned, and the system on it is lost"
-    if wanted != running:
+    wakes = annotation(new, POWER) and spec(new, "online") and not spec(current, "online")
+    # The operator writes no image to a host that is off.
+    if wanted != running or (wakes and phase(current) != "provisioned"):
         yield from _imaging(new)
     if _cleans(new) and (ends or not _cleans(current)):
         yield Level.DESTRUCTIVE, _WIPES if ends else f"{_WIPES} whenever it is next cleaned or deprovisioned"
@@ -212,6 +221,14 @@ def _identities(host: Object) -> list[tuple[str, Any]]:
     return [(what, value) for what, value in (("boot MAC", mac(host)), ("BMC", bmc)) if value]
 
 
+def _holders(hosts: Sequence[Object]) -> dict[tuple[str, Any], Ref]:
+    return {identity: Ref.of(host) for host in hosts for identity in _identities(host)}
+
+
+def _taken(identity: tuple[str, Any], holder: Ref) -> str:
+    return f"has the {identity[0]} of {holder}; enrol each machine once"
+
+
 def _identity_refusals(
     added: Mapping[str, Object],
     removed: Mapping[str, Object],
@@ -219,7 +236,7 @@ def _identity_refusals(
     consents: Mapping[str, Mapping[str, str]],
 ) -> Iterator[Consequence]:
     """Ironic would drive one machine under two names, and upstream checks for neither."""
-    holders = {identity: Ref.of(host) for host in existing for identity in _identities(host)}
+    holders = _holders(existing)
     present, leaving = {Ref.of(host) for host in existing}, {Ref.of(host) for host in removed.values()}
     for name, host in added.items():
         consent = consents.get(name, {})
@@ -237,5 +254,5 @@ def _identity_refusals(
                     (Level.REFUSED, f"is {holder.name} under a new name; put the name back, or {way_out}")
                 ]
             elif holder != former:
-                effects += [(Level.REFUSED, f"has the {identity[0]} of {holder}; enrol each machine once")]
+                effects += [(Level.REFUSED, _taken(identity, holder))]
         yield from (Consequence(level, effect, name) for level, effect in effects)

@@ -11,7 +11,6 @@ ON_REMOVE = "metalfleet.io/on-remove"
 DETACHED_BY_US = "metalfleet.io/detached"
 
 DETACHED = "baremetalhost.metal3.io/detached"
-PAUSED = "baremetalhost.metal3.io/paused"
 INSPECT = "inspect.metal3.io"
 FINALIZER = "baremetalhost.metal3.io"
 
@@ -21,10 +20,6 @@ CLAIMED_FIELDS = ("online", "image", "userData", "automatedCleaningMode")
 
 def spec(host: Object | None, *path: str) -> Any:
     return dig(host, "spec", *path)
-
-
-def phase(host: Object | None) -> str:
-    return str(dig(host, "status", "provisioning", "state") or "new")
 
 
 def consumer(host: Object | None) -> str | None:
@@ -47,3 +42,12 @@ def inspections(host: Object | None) -> int:
 
 def replaces_board(current: Object | None, wanted: Object) -> bool:
     return bool(mac(current) and mac(wanted) and mac(current) != mac(wanted))
+
+
+def is_ours(live: Object, field: str) -> bool:
+    """Whether leaving the field out would remove it."""
+    entries = dig(live, "metadata", "managedFields", default=[])
+    holders = [
+        each["manager"] for each in entries if dig(each, "fieldsV1", "f:spec", f"f:{field}") is not None
+    ]
+    return holders == ["metalfleet"]

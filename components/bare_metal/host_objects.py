@@ -4,7 +4,7 @@ from pydantic import SecretStr
 
 from metalfleet.components.bare_metal.host import Host
 from metalfleet.components.bare_metal.host_marks import INSPECTION, ON_REMOVE, POWER
-from metalfleet.components.bare_metal.kinds import HOST, MOVE
+from metalfleet.components.common.metal3 import HOST, MOVE
 from metalfleet.kube.objects import SECRET, Object, merge, present
 
 _AS_GIVEN = (
@@ -20,7 +20,7 @@ _AS_GIVEN = (
 
 def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
     """The Secrets come first. Each host has its own, since deleting a host lifts their finalizer."""
-    labels = MOVE if movable else {}
+    labels = {MOVE: ""} if movable else {}
     secrets: list[Object] = []
 
     def secret(purpose: str, data: Object) -> str:

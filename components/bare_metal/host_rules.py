@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal import host_marks as marks
 from metalfleet.components.bare_metal.host_changes import fleet_consequences
-from metalfleet.components.bare_metal.host_marks import consumer, is_detached, phase, spec
-from metalfleet.components.bare_metal.kinds import HOST
+from metalfleet.components.bare_metal.host_marks import consumer, is_detached, spec
+from metalfleet.components.common.metal3 import HOST, PAUSED, phase
 from metalfleet.kube.consequence import Consequence
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig, present, secret_text
+from metalfleet.kube.ownership import Owner
 from metalfleet.kube.packing import scrub
-from metalfleet.kube.polling import Pending, concurrently, fetch, until
+from metalfleet.kube.polling import Pending, concurrently, fetch, until, until_gone
 from metalfleet.kube.rules import Apply, Change, Rules, State
 
 if TYPE_CHECKING:
@@ -23,10 +24,10 @@ _DETACH_TIMEOUT = 600
 class HostRules(Rules):
     awaited = (HOST.kind,)
     # Which fields are left to others depends on the host, so `desired` decides.
-    created_only = {HOST.kind: ()}  # noqa: RUF012
+    created_only = {HOST.kind: ()}
 
-    def __init__(self, settings: Mapping[str, Any], api: "Api | None") -> None:
-        super().__init__(settings, api)
+    def __init__(self, settings: Mapping[str, Any], api: "Api | None", owner: Owner) -> None:
+        super().__init__(settings, api, owner)
         self._logins: dict[str, int] = {}
         """By host, the version of the new login that the operator has to try."""
 
@@ -44,7 +45,7 @@ class HostRules(Rules):
             # The operator turns this on only for an idle host. A provisioned one is kept as it is.
             theirs += ["externallyProvisioned", "image", "userData"]
         wanted = obj["spec"] | {
-            field: spec(live, field) for field in theirs if field in obj["spec"] or _is_ours(live, field)
+            field: spec(live, field) for field in theirs if field in obj["spec"] or marks.is_ours(live, field)
         }
         if not wanted["online"]:
             # Upstream refuses the pair, and a host that is off stays off until the settings say otherwise.
@@ -95,20 +96,12 @@ class HostRules(Rules):
         for each in (ref, *secrets):
             self.api.delete(each)
 
-        def gone() -> None:
-            if left := fetch(self.api, (ref, *secrets)):
-                raise Pending(", ".join(map(str, left)))
-
-        until(f"the removal of {ref}", _DETACH_TIMEOUT, gone)
+        until_gone(self.api, (ref, *secrets), _DETACH_TIMEOUT)
 
     def _detach(self, hosts: Sequence[Object]) -> None:
         """Deleting a host powers it off and may wipe it, unless the operator has confirmed it detached."""
-        if paused := [
-            host["metadata"]["name"] for host in hosts if annotation(host, marks.PAUSED) is not None
-        ]:
-            raise Failure(
-                f"{', '.join(paused)}: cannot be detached while paused; remove {marks.PAUSED} first"
-            )
+        if paused := [host["metadata"]["name"] for host in hosts if annotation(host, PAUSED) is not None]:
+            raise Failure(f"{', '.join(paused)}: cannot be detached while paused; remove {PAUSED} first")
         mark = {"metadata": {"annotations": {marks.DETACHED: '{"force":true}', marks.DETACHED_BY_US: "true"}}}
         refs = [
             Ref.of(host)
@@ -130,7 +123,7 @@ class HostRules(Rules):
     def state(self, live: Object) -> State:
         status, now = live.get("status", {}), phase(live)
         tried = dig(status, "triedCredentials", "credentialsVersion", default=0)
-        if annotation(live, marks.DETACHED) is not None or annotation(live, marks.PAUSED) is not None:
+        if annotation(live, marks.DETACHED) is not None or annotation(live, PAUSED) is not None:
             return State("detached or paused", done=True)
         if is_detached(live) or int(tried) < self._logins.get(live["metadata"]["name"], 0):
             return State("registering")
@@ -158,14 +151,6 @@ class HostRules(Rules):
         ):
             return State("changing power")
         return State(now, done=arrived)
-
-
-def _is_ours(live: Object, field: str) -> bool:
-    """Whether leaving the field out would remove it."""
-    entries = dig(live, "metadata", "managedFields", default=[])
-    return [
-        each["manager"] for each in entries if dig(each, "fieldsV1", "f:spec", f"f:{field}") is not None
-    ] == ["metalfleet"]
 
 
 def _is_out_of_reach(host: Object) -> bool:

@@ -7,8 +7,10 @@ from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal import air_gap
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.ironic_args import IronicArgs
-from metalfleet.components.bare_metal.kinds import IRONIC, OUR_IRONIC
+from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.components.common.cert_manager import CERTIFICATE, ISSUER
+from metalfleet.components.common.fields import bracketed
+from metalfleet.components.common.metal3 import IRONIC
 from metalfleet.kube.objects import NAMESPACE, SECRET, Object, merge, present
 
 # The operator sees no Secret without this label.
@@ -97,5 +99,4 @@ def endpoint(args: IronicArgs) -> str | None:
     address = args.networking.external_ip or args.networking.ip_address
     if args.url or not address:
         return args.url
-    host = f"[{address}]" if ":" in address else address
-    return f"{'https' if args.tls.enabled else 'http'}://{host}:{args.networking.api_port or 6385}/v1/"
+    return f"{'https' if args.tls.enabled else 'http'}://{bracketed(address)}:{args.networking.api_port or 6385}/v1/"

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from ipaddress import ip_address
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
 from metalfleet.catalog import versions
+from metalfleet.components.bare_metal.disks import ImageUrl
 from metalfleet.components.bare_metal.networking import Networking
 from metalfleet.components.common.fields import (
     HttpUrl,
@@ -17,15 +18,13 @@ from metalfleet.components.common.fields import (
     Secret,
     Values,
     Version,
+    Vlan,
     readable,
     reserved,
-    url,
 )
 from metalfleet.components.common.model import Model, Problem, invalid, repeats
 from metalfleet.kube.upgrades import numbers
 
-AgentUrl = Annotated[str, url("http", "https", "oci", "file")]
-Vlan = Annotated[int, Field(ge=1, le=4094)]
 EXTERNAL_KEYS = ("url", "username", "password", "ca")
 
 
@@ -61,8 +60,7 @@ class Tls(Model):
     insecure_rpc: bool | None = Field(None, alias="insecureRPC")
 
     def problems(self) -> Iterator[Problem]:
-        if (self.certificate is None) != (self.key is None):
-            yield Problem("key" if self.certificate else "certificate", "is required: give both or neither")
+        yield from self.paired("certificate", "key")
         if self.certificate and not self.enabled:
             yield Problem("certificate", "would not be used, as `enabled` is false")
 
@@ -78,8 +76,8 @@ class Database(Model):
 
 
 class AgentImage(Model):
-    kernel: AgentUrl
-    initramfs: AgentUrl
+    kernel: ImageUrl
+    initramfs: ImageUrl
     architecture: Literal["x86_64", "aarch64"] | None = None
 
 
@@ -183,8 +181,7 @@ class IronicArgs(NoInspector):
     """Other fields of the Ironic object, such as `images`, `deployRamdisk` and `extraConfig`."""
 
     def problems(self) -> Iterator[Problem]:
-        if (self.username is None) != (self.password is None):
-            yield Problem("password" if self.username else "username", "is required: give both or neither")
+        yield from self.paired("username", "password")
         if not self.url and not re.fullmatch(r"[-\w]+", readable(self.username) or "-", re.ASCII):
             yield Problem("username", "may hold only letters, digits, '-' and '_'")
         if (pinned := self.networking.given("interface", "ipAddress")) and not self.node_selector:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import SecretStr
 
 from metalfleet.components.bare_metal import air_gap
-from metalfleet.components.bare_metal.kinds import IRONIC, OUR_IRONIC
+from metalfleet.components.bare_metal.kinds import OUR_IRONIC
+from metalfleet.components.common.metal3 import IRONIC, IRONIC_ELSEWHERE
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.objects import (
     NAMESPACE,
@@ -26,9 +27,6 @@ from metalfleet.kube.upgrades import numbers
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
-
-_ELSEWHERE = "metalfleet.io/ironic-elsewhere"
-"""Annotation that `SelfManagedRancher` puts on Ironic's namespace while it moves the hosts out."""
 
 
 class IronicRules(Rules):
@@ -60,7 +58,7 @@ class IronicRules(Rules):
             if new and self.online:
                 yield from self._placement_refusals(new["spec"])
                 yield from self._second_dhcp_refusals(new)
-                if annotation(self.api.get(NAMESPACE.ref(str(OUR_IRONIC.namespace))), _ELSEWHERE):
+                if annotation(self.api.get(NAMESPACE.ref(str(OUR_IRONIC.namespace))), IRONIC_ELSEWHERE):
                     yield refusal(
                         "Ironic", "runs on a temporary cluster for a teardown; finish `pulumi destroy`"
                     )

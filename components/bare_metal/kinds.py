@@ -1,9 +1,7 @@
 """Metal3's kinds, and the names that its manifests fix."""
 
-from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, Kind
-
-HOST = Kind("metal3.io/v1alpha1", "BareMetalHost")
-IRONIC = Kind("ironic.metal3.io/v1alpha1", "Ironic")
+from metalfleet.components.common.metal3 import IRONIC
+from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT
 
 OPERATOR = DEPLOYMENT.ref("baremetal-operator-controller-manager", "baremetal-operator-system")
 OPERATOR_CONFIG = CONFIG_MAP.ref("ironic", OPERATOR.namespace)
@@ -14,7 +12,3 @@ IRONIC_OPERATOR_CONFIG = CONFIG_MAP.ref(
     "ironic-standalone-operator-ironic-standalone-operator-config", IRONIC_OPERATOR.namespace
 )
 OUR_IRONIC = IRONIC.ref("ironic", "ironic")
-
-CLUSTERCTL = "clusterctl.cluster.x-k8s.io"
-MOVE = {f"{CLUSTERCTL}/move": ""}
-"""Labels that make `clusterctl move` take an object that no Cluster owns."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.bare_metal.kinds import HOST
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.consequence import Consequence, refusal
 from metalfleet.kube.guard import Settings
 

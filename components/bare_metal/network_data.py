@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
-from metalfleet.components.common.fields import IpAddress, leaves
+from metalfleet.components.common.fields import IpAddress, Vlan, leaves
 from metalfleet.components.common.model import Model, Problem, join_path
 
 DOCUMENT_KEYS = ("links", "networks", "services")
@@ -33,7 +33,7 @@ class NetworkData(Model):
     address: Annotated[str, AfterValidator(_with_prefix)] | None = None
     gateway: IpAddress | None = None
     nameservers: list[IpAddress] | None = None
-    vlan: Annotated[int, Field(ge=1, le=4094)] | None = None
+    vlan: Vlan | None = None
     links: list[dict[str, Any]] | None = None
     networks: list[dict[str, Any]] | None = None
     services: list[dict[str, Any]] | None = None

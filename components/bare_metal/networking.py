@@ -9,10 +9,8 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from metalfleet.components.bare_metal.host import Mac
-from metalfleet.components.common.fields import Cidr, DnsName, HttpUrl, IpAddress
+from metalfleet.components.common.fields import Cidr, DnsName, HttpUrl, IpAddress, Port
 from metalfleet.components.common.model import Model, Problem
-
-Port = Annotated[int, Field(ge=1, le=65535)]
 
 
 class _Range(NamedTuple):

@@ -11,27 +11,36 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal import air_gap
 from metalfleet.components.bare_metal.kinds import (
-    CLUSTERCTL,
     IRONIC_OPERATOR,
     IRONIC_OPERATOR_CONFIG,
-    MOVE,
     OPERATOR,
     OPERATOR_CONFIG,
     OUR_IRONIC,
 )
+from metalfleet.components.common.metal3 import CLUSTERCTL, MOVE, MOVE_HIERARCHY
 from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.objects import CRD, DEPLOYMENT, NAMESPACE, SECRET, Object, Ref, dig, merge, present
+from metalfleet.kube.objects import (
+    CRD,
+    DEPLOYMENT,
+    NAMESPACE,
+    SECRET,
+    Members,
+    Object,
+    Ref,
+    dig,
+    merge,
+    present,
+)
 from metalfleet.kube.rules import Change, Rules
 
 if TYPE_CHECKING:
     from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
     from metalfleet.components.bare_metal.ironic_args import IronicArgs
 
-Members = dict[str, list[Object]]
 
 _CRD_LABELS = {
-    "baremetalhosts.metal3.io": {CLUSTERCTL: "", **MOVE, f"{CLUSTERCTL}/move-hierarchy": ""},
-    "hardwaredata.metal3.io": {CLUSTERCTL: "", **MOVE},
+    "baremetalhosts.metal3.io": {CLUSTERCTL: "", MOVE: "", MOVE_HIERARCHY: ""},
+    "hardwaredata.metal3.io": {CLUSTERCTL: "", MOVE: ""},
 }
 _LOGIN = SECRET.ref("ironic-credentials", OPERATOR.namespace)
 _CA = SECRET.ref("ironic-cacert", OPERATOR.namespace)

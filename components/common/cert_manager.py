@@ -36,7 +36,7 @@ class CertManagerArgs(Model):
     """Manage the Helm release `cert-manager/cert-manager` that the cluster has."""
     version: Version | None = None
     repository: ChartRepository | None = None
-    values: Values = {}  # noqa: RUF012
+    values: Values = {}
     """Extra chart values."""
 
     def problems(self) -> Iterator[Problem]:

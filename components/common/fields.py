@@ -11,12 +11,15 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Field,
     PlainValidator,
     SecretStr,
     WithJsonSchema,
 )
 
+from metalfleet.catalog import versions
 from metalfleet.components.common.model import Problem, invalid, join_path
+from metalfleet.kube.objects import mapped
 
 
 class Sealed(SecretStr):
@@ -34,11 +37,11 @@ def _secret(value: Any) -> SecretStr:
     raise ValueError("must be text; put it in quotes, or set it with `pulumi config set --secret --path`")
 
 
-_SECURE = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
+SECURE = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
 Secret = Annotated[
     SecretStr,
     PlainValidator(_secret),
-    WithJsonSchema({"anyOf": [{"type": "string"}, _SECURE]}),
+    WithJsonSchema({"anyOf": [{"type": "string"}, SECURE]}),
 ]
 """Text that is encrypted in state and masked everywhere else, however it was given."""
 
@@ -66,6 +69,7 @@ DnsName = Annotated[
     str, matching(rf"{_LABEL}(\.{_LABEL})*", "a valid name; use lower-case letters, digits, '-' and '.'")
 ]
 Version = Annotated[str, matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "an exact version, such as v1.2.3")]
+Rke2Version = Annotated[str, matching(r"v1\.\d+\.\d+\+rke2r\d+", f"an RKE2 release, such as {versions.RKE2}")]
 LabelKey = Annotated[
     str,
     matching(rf"({_LABEL}(\.{_LABEL})*/)?{_WORD}", "a label key, such as example.com/rack", limit=317),
@@ -94,6 +98,13 @@ def _network(value: str) -> str:
     return str(network)
 
 
+def bracketed(address: str) -> str:
+    """As it stands in a URL."""
+    return f"[{address}]" if ":" in address else address
+
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+Vlan = Annotated[int, Field(ge=1, le=4094)]
 IpAddress = Annotated[str, AfterValidator(_address)]
 Cidr = Annotated[str, AfterValidator(_network)]
 
@@ -139,14 +150,6 @@ def leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple
         yield path, value
 
 
-def _all_secret(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _all_secret(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_all_secret(item) for item in value]
-    return SecretStr(value) if isinstance(value, str) else value
-
-
 OPAQUE = ContextVar("opaque", default=False)
 """True while settings are validated that hold a secret at an unknown place: any free-form text may be it."""
 
@@ -160,7 +163,11 @@ def _values(values: Any) -> Any:
     ]
     if problems:
         raise invalid(problems)
-    return _all_secret(values) if OPAQUE.get() else values
+    return (
+        mapped(values, lambda each: SecretStr(each) if isinstance(each, str) else each)
+        if OPAQUE.get()
+        else values
+    )
 
 
 Values = Annotated[dict[str, Any], BeforeValidator(_values)]

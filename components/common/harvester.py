@@ -12,6 +12,7 @@ from metalfleet.components.common.rancher.kinds import FEATURE, MULTI_CLUSTER, i
 from metalfleet.kube.consequence import Consequence, refusal
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, Kind, Object, annotation, condition, dig, label
 from metalfleet.kube.rules import READY, State
+from metalfleet.kube.upgrades import numbers
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -37,6 +38,11 @@ def version(api: "Api") -> str:
     if setting is None:
         raise Failure(f"{api.server} is not a Harvester; name a cluster that is")
     return str(setting.get("value") or "dev")
+
+
+def oldest_rancher(release: str) -> int:
+    """The minor version of the oldest Rancher 2 that can manage it, or load its UI extension: 14 for 1.8."""
+    return numbers(release)[1] + 6
 
 
 def vip(api: "Api") -> str:
@@ -66,6 +72,11 @@ def registration_url(api: "Api") -> str:
         return str(dig(json.loads(value), "url", default=""))
     except ValueError:
         return value
+
+
+def verified(url: str) -> str:
+    """The value of `cluster-registration-url` that keeps TLS verified. A bare URL is fetched with no check."""
+    return json.dumps({"url": url, "insecureSkipTLSVerify": False})
 
 
 def imported_into(api: "Api") -> str | None:

@@ -1,6 +1,7 @@
 """The base of every settings model, and how its mistakes are reported."""
 
 import difflib
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -54,6 +55,13 @@ class Model(BaseModel):
     def plain(self, *names: str) -> dict[str, Any]:
         """The fields that are set (all, or those named) under upstream's keys. Secrets stay `SecretStr`."""
         return self.model_dump(by_alias=True, exclude_none=True, include=set(names) or None)
+
+    def paired(self, *names: str) -> Iterator[Problem]:
+        """The problem, if only one of two fields is given."""
+        keys = {type(self).model_fields[name].alias or name: getattr(self, name) for name in names}
+        for key, other in itertools.permutations(keys):
+            if keys[key] is None and keys[other] is not None:
+                yield Problem(key, f"is required with `{other}`; give both or neither")
 
     def changed_keys(self) -> list[str]:
         """The keys whose values are not the defaults."""

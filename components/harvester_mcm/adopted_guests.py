@@ -1,7 +1,6 @@
 """Guests that somebody else made. Their machine configs and credentials stay theirs, so no VM is rebuilt."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
 
 from metalfleet.components.common.model import nearest
 from metalfleet.components.common.rancher.kinds import FLEET_DEFAULT, PROVISIONING_CLUSTER
@@ -23,7 +22,7 @@ def guest_patch(guest: AdoptedGuestArgs) -> Object:
 
 class AdoptedGuestRules(Rules):
     awaited = ()
-    created_only: ClassVar[Mapping[str, Sequence[tuple[str, ...]]]] = {PROVISIONING_CLUSTER.kind: ()}
+    created_only = {PROVISIONING_CLUSTER.kind: ()}
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         """The pools are one atomic list. It is always sent whole, as leaving it out could delete it."""

@@ -15,7 +15,7 @@ from metalfleet.components.harvester_mcm.rules import HarvesterRules
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.dynamic import After
-from metalfleet.kube.objects import Object, dig
+from metalfleet.kube.objects import Object, Ref, dig
 from metalfleet.kube.rules import Apply, Change
 
 if TYPE_CHECKING:
@@ -116,7 +116,8 @@ class LockedRules(FeatureRules):
 class SupportRules(HarvesterRules):
     """A release that lacks the setting would store it and do nothing, so it is not written there."""
 
-    optional = True
+    def may_lack(self, ref: Ref) -> bool:
+        return True
 
     def effects(self, change: Change) -> Iterator[Consequence]:
         old, new, _ = change.of(harvester.SETTING)

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 import pulumi
 import yaml
 
-from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.fields import bracketed
+from metalfleet.components.common.rancher import kinds, web
 from metalfleet.components.common.rancher.handle import Managed, Rancher
 from metalfleet.components.harvester_mcm import air_gap, guest_rules
 from metalfleet.components.harvester_mcm.adopted_guests import AdoptedGuestRules, guest_patch
@@ -149,11 +150,8 @@ class Guest:
 def kubeconfig(name: str, url: str, ca: str, token: str, address: str | None) -> str:
     """Through Rancher's proxy. `address` is where to connect in place of what the hostname resolves to."""
     parts = urlsplit(url)
-    # RFC 6761 reserves these names for loopback, but many resolvers pass them on to DNS.
-    address = address or ("127.0.0.1" if str(parts.hostname).endswith(".localhost") else None)
-    if address:
-        host = f"[{address}]" if ":" in address else address
-        url = parts._replace(netloc=f"{host}:{parts.port or 443}").geturl()
+    if address := address or web.loopback(str(parts.hostname)):
+        url = parts._replace(netloc=f"{bracketed(address)}:{parts.port or 443}").geturl()
     cluster = {
         "server": url,
         "certificate-authority-data": encode(ca) if ca else None,

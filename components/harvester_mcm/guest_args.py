@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -11,9 +11,9 @@ from metalfleet.components.common.fields import (
     Labels,
     LabelValue,
     Name,
+    Rke2Version,
     Values,
     leaves,
-    matching,
     reserved,
 )
 from metalfleet.components.common.model import Model, Problem, join_path, repeats
@@ -21,7 +21,6 @@ from metalfleet.components.harvester_mcm.fields import OwnNamespace, Reference, 
 
 Role = Literal["etcd", "controlPlane", "worker"]
 ROLES: tuple[Role, ...] = ("etcd", "controlPlane", "worker")
-Rke2Version = Annotated[str, matching(r"v1\.\d+\.\d+\+rke2r\d+", "an RKE2 release, such as v1.35.8+rke2r1")]
 
 _DERIVED = "it follows from the guest's other settings"
 _RESERVED_SPEC = {
@@ -68,13 +67,13 @@ class PoolArgs(Model):
     cpu_count: PositiveInt = 2
     memory_gib: PositiveInt = 4
     disk_gib: PositiveInt = 40
-    user_data: Values = {}  # noqa: RUF012
+    user_data: Values = {}
     """cloud-config, as a map."""
     install_guest_agent: bool = True
     """False if the image has `qemu-guest-agent` running already."""
-    labels: Labels = {}  # noqa: RUF012
+    labels: Labels = {}
     taints: tuple[TaintArgs, ...] = ()
-    machine_config: Values = {}  # noqa: RUF012
+    machine_config: Values = {}
     """Extra fields of the HarvesterConfig, such as `enableEfi`."""
 
     def problems(self) -> Iterator[Problem]:
@@ -103,7 +102,7 @@ class AdoptedGuestArgs(Model):
     id: Name
     """Rancher's id for it, such as `c-m-x7k2m9qp`."""
     kubernetes_version: Rke2Version
-    quantities: dict[Name, NonNegativeInt] = {}  # noqa: RUF012
+    quantities: dict[Name, NonNegativeInt] = {}
     """By pool, how many VMs it has. Other pools are left as they are."""
 
 
@@ -116,9 +115,9 @@ class GuestArgs(Model):
     kubernetes_version: Rke2Version
     pools: tuple[PoolArgs, ...] = Field(min_length=1)
     cni: Literal["calico", "canal", "cilium", "none"] = "calico"
-    labels: Labels = {}  # noqa: RUF012
+    labels: Labels = {}
     """For Fleet's selectors."""
-    spec: Values = {}  # noqa: RUF012
+    spec: Values = {}
     """Extra fields of the provisioning Cluster's `spec`."""
     protect: bool = True
     """Apply `false` before removing the guest, which deletes its VMs and volumes."""

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic import SecretStr
 
 from metalfleet.components.common import harvester
+from metalfleet.kube.accounts import binding, token_secret
 from metalfleet.kube.kubeconfig import for_token
 from metalfleet.kube.objects import (
     CLUSTER_ROLE,
-    CLUSTER_ROLE_BINDING,
-    ROLE_BINDING,
     SECRET,
     SERVICE_ACCOUNT,
     Object,
@@ -20,8 +19,6 @@ from metalfleet.kube.polling import Pending
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
-
-_RBAC = "rbac.authorization.k8s.io"
 
 
 def _accounts(guest: str) -> dict[str, str]:
@@ -56,22 +53,11 @@ def identity_objects(guest: str, namespace: str) -> list[Object]:
 
 
 def _account(name: str, namespace: str) -> list[Object]:
-    token = SECRET.new(
-        f"{name}-token",
-        namespace,
-        annotations={"kubernetes.io/service-account.name": name},
-        type="kubernetes.io/service-account-token",
-    )
-    return [SERVICE_ACCOUNT.new(name, namespace), token]
+    return [SERVICE_ACCOUNT.new(name, namespace), token_secret(SERVICE_ACCOUNT.ref(name, namespace))]
 
 
 def _binding(account: str, namespace: str, role: str, *, within: str | None) -> Object:
-    return (ROLE_BINDING if within else CLUSTER_ROLE_BINDING).new(
-        f"{namespace}-{account}",
-        within,
-        roleRef={"apiGroup": _RBAC, "kind": CLUSTER_ROLE.kind, "name": role},
-        subjects=[{"kind": SERVICE_ACCOUNT.kind, "name": account, "namespace": namespace}],
-    )
+    return binding(f"{namespace}-{account}", SERVICE_ACCOUNT.ref(account, namespace), role, within=within)
 
 
 def kubeconfigs(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:

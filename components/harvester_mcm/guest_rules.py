@@ -1,6 +1,6 @@
 """What an edit does to a guest, and when a guest works."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
@@ -58,11 +58,20 @@ class GuestRules(Rules):
                 )
             else:
                 yield from version_effects(change.key, was, new)
-                yield from pool_effects(change.key, was, new, declared=pools_of(old))
+                yield from pool_effects(change.key, was, new, declared=pools_of(old), idle=self._idle(was))
                 if _is_protected(was) and not _is_protected(new):
                     yield Consequence(Level.NOTICE, "is no longer protected from deletion", change.key)
                 if old and _node_settings(old) not in (None, _node_settings(new)):
                     yield Consequence(Level.DISRUPTIVE, "restarts RKE2 on each node in turn", change.key)
+
+    def _idle(self, cluster: Object) -> set[str]:
+        """The pools of which no machine has come up."""
+        guest = cluster["metadata"]["name"]
+        return {
+            pool["metadata"]["name"].removeprefix(f"{guest}-")
+            for pool in (_deployments(self.api, guest) if self.online else ())
+            if not dig(pool, "status", "readyReplicas")
+        }
 
     def deleting(self, live: Object) -> str:
         return condition(live, "Removed").get("message") or super().deleting(live)
@@ -83,7 +92,7 @@ def version_effects(subject: str, was: Object, new: Object) -> Iterator[Conseque
 
 
 def pool_effects(
-    guest: str, was: Object, new: Object, declared: Mapping[str, Object]
+    guest: str, was: Object, new: Object, declared: Mapping[str, Object], idle: Collection[str] = ()
 ) -> Iterator[Consequence]:
     before, after = pools_of(was), pools_of(new)
     # A pool that somebody added in Rancher is theirs, and stays.
@@ -105,7 +114,9 @@ def pool_effects(
         ):
             effect = "rebuilds every VM of the pool in turn; what is on their own disks is lost"
             yield Consequence(Level.DISRUPTIVE, effect, subject)
-    members = [name for name, pool in before.items() if pool.get("etcdRole") and _size(pool)]
+    members = [
+        name for name, pool in before.items() if pool.get("etcdRole") and _size(pool) and name not in idle
+    ]
     if (
         members
         and dig(was, "status", "ready", default="status" not in was)
@@ -114,7 +125,7 @@ def pool_effects(
         yield refusal(
             guest,
             "would lose every etcd machine at once, and its data with them; add the new pool with one `up`, "
-            "and remove the old with the next",
+            "and remove the old once that runs. Keep the total odd: 3 and 2, then 0 and 3",
         )
 
 
@@ -153,23 +164,26 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
     raise Pending(f"{reason}\n{_USUAL_CAUSES}")
 
 
+def _deployments(api: "Api", guest: str) -> list[Object]:
+    """One for each pool."""
+    for version in ("v1beta2", "v1beta1"):
+        kind = Kind(f"cluster.x-k8s.io/{version}", "MachineDeployment")
+        if pools := api.list(kind, kinds.FLEET_DEFAULT, labels=f"cluster.x-k8s.io/cluster-name={guest}"):
+            return pools
+    return []
+
+
 def _rolling(api: "Api", guest: str) -> list[str]:
     """Rancher writes a pool's MachineDeployment before it marks an edit as seen, so this misses no rebuild."""
-    selector = f"cluster.x-k8s.io/cluster-name={guest}"
-    # Cluster API renamed the counter between its two versions.
-    for version, counter in (("v1beta2", "upToDateReplicas"), ("v1beta1", "updatedReplicas")):
-        kind = Kind(f"cluster.x-k8s.io/{version}", "MachineDeployment")
-        if pools := api.list(kind, kinds.FLEET_DEFAULT, labels=selector):
-            return [
-                pool["metadata"]["name"]
-                for pool in pools
-                if dig(pool, "status", "observedGeneration") != pool["metadata"]["generation"]
-                or any(
-                    dig(pool, "status", key, default=0) != pool["spec"]["replicas"]
-                    for key in ("replicas", counter)
-                )
-            ]
-    return []
+    rolling = []
+    for pool in _deployments(api, guest):
+        status, wanted = pool.get("status", {}), pool["spec"]["replicas"]
+        # Cluster API renamed the counter between its two versions.
+        fresh = status.get("upToDateReplicas", status.get("updatedReplicas", 0))
+        seen = status.get("observedGeneration") == pool["metadata"]["generation"]
+        if not (seen and status.get("replicas", 0) == fresh == wanted):
+            rolling.append(pool["metadata"]["name"])
+    return rolling
 
 
 def token(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:

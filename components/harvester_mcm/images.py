@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import Annotated
 from urllib.parse import urlsplit
 
+from metalfleet.catalog.console import say
 from metalfleet.components.common.fields import DnsName, HttpUrl, Name, matching
 from metalfleet.components.common.model import Model, Problem
 from metalfleet.components.common.rancher.kinds import derived_name
 from metalfleet.components.harvester_mcm.fields import SharedNamespace
-from metalfleet.components.harvester_mcm.kinds import IMAGE, VOLUME
+from metalfleet.components.harvester_mcm.kinds import IMAGE
 from metalfleet.components.harvester_mcm.rules import HarvesterRules
 from metalfleet.kube.consequence import Consequence, Level, some
-from metalfleet.kube.dynamic import say
-from metalfleet.kube.objects import Object, Ref, condition, dig, is_true, present
+from metalfleet.kube.objects import VOLUME_CLAIM, Object, Ref, condition, dig, is_true, present
 from metalfleet.kube.rules import READY, Change, State
 
 
@@ -74,7 +74,7 @@ class ImageRules(HarvesterRules):
         from metalfleet.kube.api import ApiError
 
         storage_class = dig(live, "status", "storageClassName")
-        volumes = self.api.list(VOLUME) if storage_class else []
+        volumes = self.api.list(VOLUME_CLAIM) if storage_class else []
         users = [
             str(Ref.of(each)) for each in volumes if dig(each, "spec", "storageClassName") == storage_class
         ]

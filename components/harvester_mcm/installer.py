@@ -10,12 +10,14 @@ import yaml
 from pydantic import Field, SecretStr
 
 from metalfleet.catalog import artifacts, versions
+from metalfleet.components.common import harvester
 from metalfleet.components.common.fields import (
     DnsName,
     HttpUrl,
     Secret,
     Values,
     Version,
+    Vlan,
     matching,
     readable,
     reserved,
@@ -81,7 +83,7 @@ class NodeArgs(Model):
     ip: Ipv4 | None = None
     """Without it the node uses DHCP."""
     role: Literal["default", "management", "worker", "witness"] = "default"
-    config: Values = {}  # noqa: RUF012
+    config: Values = {}
     """Extra keys for this node's file."""
 
     def problems(self) -> Iterator[Problem]:
@@ -108,14 +110,14 @@ class InstallerArgs(Model):
     gateway: Ipv4 | None = None
     dns_nameservers: tuple[Ipv4, ...] = ()
     ntp_servers: tuple[str, ...] = ()
-    vlan_id: Annotated[int, Field(ge=1, le=4094)] | None = None
+    vlan_id: Vlan | None = None
     mtu: Mtu | None = None
     bond_mode: BondMode = "active-backup"
-    system_settings: Values = {}  # noqa: RUF012
+    system_settings: Values = {}
     """Harvester's settings by name. A map, number or boolean is written as JSON."""
     addons: tuple[Addon, ...] = ()
     nodes: tuple[NodeArgs, ...] = Field(min_length=1)
-    config: Values = {}  # noqa: RUF012
+    config: Values = {}
     """Extra keys for every file."""
 
     @property
@@ -189,9 +191,8 @@ def files(args: InstallerArgs, registration: Mapping[str, str] | None) -> dict[s
 def _creating(args: InstallerArgs, node: NodeArgs, registration: Mapping[str, str]) -> dict[str, Any]:
     settings = {name: _text(value) for name, value in args.system_settings.items()}
     if url := registration.get("url"):
-        # Later releases fetch a bare URL without checking the certificate, and earlier ones know no other form.
-        verified = json.dumps({"url": url, "insecureSkipTLSVerify": False})
-        settings["cluster-registration-url"] = verified if numbers(args.release) >= (1, 7, 2) else url
+        can_verify = numbers(args.release) >= (1, 7, 2)
+        settings[harvester.REGISTRATION.name] = harvester.verified(url) if can_verify else url
     if ca := registration.get("ca"):
         settings["additional-ca"] = "\n".join(filter(None, [settings.get("additional-ca", "").strip(), ca]))
     install = {

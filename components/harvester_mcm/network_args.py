@@ -26,7 +26,7 @@ class UplinkArgs(Model):
 
     name: Name = "all"
     nics: tuple[Nic, ...] = Field(min_length=1)
-    node_selector: Labels = {}  # noqa: RUF012
+    node_selector: Labels = {}
     bond_mode: BondMode = "active-backup"
     miimon: Annotated[int, Field(ge=0)] | None = None
 

@@ -9,8 +9,21 @@ from metalfleet.components.harvester_mcm.kinds import CLUSTER_NETWORK, NETWORK, 
 from metalfleet.components.harvester_mcm.network_args import DEFAULT_MTU, ClusterNetworkArgs, NetworkArgs
 from metalfleet.components.harvester_mcm.rules import HarvesterRules, address, vms_by_network
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
-from metalfleet.kube.objects import Object, Ref, annotation, condition, dig, is_true, label, merge, present
-from metalfleet.kube.rules import READY, Change, State
+from metalfleet.kube.objects import (
+    Members,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    is_true,
+    label,
+    merge,
+    present,
+)
+from metalfleet.kube.ownership import is_adopted
+from metalfleet.kube.polling import until_gone
+from metalfleet.kube.rules import READY, Apply, Change, State
 
 ROUTE = "network.harvesterhci.io/route"
 IS_READY = "network.harvesterhci.io/ready"
@@ -69,7 +82,7 @@ def _running(vms: Sequence[Object]) -> list[str]:
 
 class _Attached(HarvesterRules):
     @cached_property
-    def vms(self) -> dict[str, list[Object]]:
+    def vms(self) -> Members:
         return vms_by_network(self.api) if self.online else {}
 
 
@@ -96,6 +109,22 @@ class UplinkRules(_Attached):
             effect = "takes the uplink down on its hosts" + " and sets it up anew" * (ref in wanted)
             yield Consequence(Level.DISRUPTIVE, effect, str(ref))
 
+    def write(self, change: Change, apply: Apply) -> None:
+        """The webhook allows a node one uplink, and a cluster network one MTU, so what would clash goes first."""
+        wanted = {Ref.of(obj): obj for obj in change.new}
+        uplinks = {ref: live for ref, live in change.live.items() if ref.type == VLAN_CONFIG}
+        clashing = [
+            ref
+            for ref, live in uplinks.items()
+            if self.owner.same_stack(live) and not is_adopted(live)
+            if ref not in wanted or (len(uplinks) > 1 and _mtu(wanted[ref]) != _mtu(live))
+        ]
+        for ref in clashing:
+            self.api.delete(ref)
+            del change.live[ref]
+        until_gone(self.api, clashing, self.settings["timeout"])
+        super().write(change, apply)
+
     def state(self, live: Object) -> State:
         if live["kind"] == CLUSTER_NETWORK.kind:
             broken = self._broken("clusterNetwork", live)
@@ -117,6 +146,10 @@ class UplinkRules(_Attached):
         return None
 
 
+def _mtu(config: Object) -> int:
+    return int(dig(config, "spec", "uplink", "linkAttributes", "mtu") or DEFAULT_MTU)
+
+
 def _wiring(config: Object) -> list[Any]:
     uplink = dig(config, "spec", "uplink")
     return [
@@ -124,14 +157,14 @@ def _wiring(config: Object) -> list[Any]:
         dig(uplink, "nics"),
         dig(uplink, "bondOptions", "mode", default="active-backup"),
         dig(uplink, "bondOptions", "miimon", default=-1),
-        dig(uplink, "linkAttributes", "mtu") or DEFAULT_MTU,
+        _mtu(config),
     ]
 
 
 class NetworkRules(_Attached):
     awaited = (NETWORK.kind,)
     # Controllers rewrite the route: https://github.com/harvester/harvester/issues/2261
-    created_only = {NETWORK.kind: [("metadata", "annotations", ROUTE)]}  # noqa: RUF012
+    created_only = {NETWORK.kind: [("metadata", "annotations", ROUTE)]}
 
     def effects(self, change: Change) -> Iterator[Consequence]:
         old, new, live = change.of(NETWORK)

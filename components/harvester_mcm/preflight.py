@@ -23,9 +23,9 @@ def frozen(args: HarvesterMcmArgs, harvester: str, manager: str) -> Settings:
     fixed = {"cluster": harvester, "manager": manager} if args.installed else {}
     for guest in args.guests if args.installed else ():
         fixed |= {f"guest {guest.name}: namespace": guest.vm_namespace, f"guest {guest.name}: cni": guest.cni}
-    for each in args.all_guests if args.installed else ():
+    for key, guests in (("guests", args.guests), ("adoptedGuests", args.adopted_guests)):
         # Moving one out of `guests` would delete it.
-        fixed[f"guest {each.name}: its list"] = "guests" if each in args.guests else "adoptedGuests"
+        fixed |= {f"guest {each.name}: its list": key for each in guests if args.installed}
     return fixed
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from metalfleet.catalog.console import say
 from metalfleet.components.common import harvester
-from metalfleet.components.harvester_mcm.kinds import IMAGE, NETWORK, VM, VOLUME
+from metalfleet.components.harvester_mcm.kinds import IMAGE, NETWORK, VM
 from metalfleet.kube.consequence import Consequence, Level, some
-from metalfleet.kube.dynamic import say
-from metalfleet.kube.objects import Object, Ref, dig
+from metalfleet.kube.objects import VOLUME_CLAIM, Object, Ref, dig
 from metalfleet.kube.rules import Change, Rules
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class NamespaceRules(HarvesterRules):
         name = live["metadata"]["name"]
         held = [
             str(Ref.of(obj))
-            for kind in (VM, VOLUME, IMAGE, NETWORK)
+            for kind in (VM, VOLUME_CLAIM, IMAGE, NETWORK)
             for obj in self.api.list(kind, name, metadata_only=True)
         ]
         if held:

@@ -7,6 +7,7 @@ import pulumi
 
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.failure import Failure
+from metalfleet.components.common import harvester
 from metalfleet.components.common.fields import ChartRepository, Values, Version
 from metalfleet.components.common.model import Model, Problem
 from metalfleet.components.common.rancher import kinds
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 
 WORKLOAD_FLAG = "harvester-baremetal-container-workload"
 LOCKED_FLAGS = ("harvester", "rke2", kinds.MULTI_CLUSTER)
-_MINORS_AHEAD = 6
-"""Harvester 1.8 and its UI extension need Rancher 2.14, 1.7 needs 2.13, and so on."""
 
 
 class UiExtensionArgs(Model):
@@ -40,7 +39,7 @@ class UiExtensionArgs(Model):
     version: Version | None = None
     """At least the minor version of the newest Harvester under this Rancher."""
     repository: ChartRepository | None = None
-    values: Values = {}  # noqa: RUF012
+    values: Values = {}
 
     @property
     def versioned(self) -> Versioned:
@@ -112,7 +111,7 @@ def _install(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Re
 
 def _too_old(api: "Api", harvester_version: str) -> str | None:
     """What the Rancher lacks for that Harvester or extension. A development build passes."""
-    running, least = kinds.setting(api, "server-version"), numbers(harvester_version)[1] + _MINORS_AHEAD
+    running, least = kinds.setting(api, "server-version"), harvester.oldest_rancher(harvester_version)
     major, minor, _ = numbers(running)
     return f"needs Rancher 2.{least}, and this is {running}" if major == 2 and minor < least else None
 

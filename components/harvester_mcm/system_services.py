@@ -7,7 +7,7 @@ from typing import Any
 from metalfleet.components.harvester_mcm.fields import is_system_namespace
 from metalfleet.components.harvester_mcm.kinds import BUDGET
 from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.objects import CRD, NAMESPACE, Object, Ref, annotation, dig
+from metalfleet.kube.objects import CRD, DEFAULT_CLASS, NAMESPACE, Object, Ref, annotation, dig
 
 _CHARTS = {
     "Rancher": ("rancher", "fleet", "system-upgrade-controller"),
@@ -60,7 +60,7 @@ def trespass(obj: Object) -> str | None:
     for suffix, service in _GROUPS.items():
         if f".{group}".endswith(f".{suffix}") and ref.kind not in _FOR_WORKLOADS:
             return f"would touch the hosts' own {service}, which Harvester manages; take it out"
-    if annotation(obj, "storageclass.kubernetes.io/is-default-class") == "true":
+    if annotation(obj, DEFAULT_CLASS) == "true":
         return "would change the storage class of new VM disks; do not make it the default"
     return None
 

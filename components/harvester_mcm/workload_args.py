@@ -2,20 +2,20 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
 
-from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, leaves, matching
+from metalfleet.catalog.tangles import TangledError, refuse_tangles
+from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, matching
 from metalfleet.components.common.model import Model, Problem, base_folder, repeats
 from metalfleet.components.harvester_mcm.fields import OwnNamespace
 from metalfleet.components.harvester_mcm.system_services import service_of_chart, trespass
 from metalfleet.kube.objects import CRD, Object, Ref, dig, merge, present
 
-_LARGEST_MIB, _MOST_VALUES = 16, 300_000
+_LARGEST_MIB, _MOST_VALUES, _DEEPEST = 16, 600_000, 100
 _CLUSTER_SCOPED = """
     APIService CSIDriver ClusterRole ClusterRoleBinding
     CustomResourceDefinition GatewayClass IngressClass MutatingWebhookConfiguration
@@ -26,9 +26,7 @@ _CLUSTER_SCOPED = """
 
 def documents(text: bytes | str) -> list[Any]:
     """The objects in YAML text, with each `List` unpacked and dates as text."""
-    found = [each for each in yaml.load_all(text, yaml.SafeLoader) if each]
-    if next(islice(leaves(found), _MOST_VALUES, None), None):
-        raise ValueError(f"holds over {_MOST_VALUES} values once its aliases are expanded; split it")
+    found = [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
     found = json.loads(json.dumps(found, default=str))
     return [obj for each in found for obj in (each["items"] if dig(each, "kind") == "List" else [each])]
 
@@ -56,17 +54,20 @@ def _from_file(value: Any, info: ValidationInfo) -> Any:
     try:
         if file.stat().st_size > _LARGEST_MIB << 20:
             raise ValueError(f"{value} is larger than {_LARGEST_MIB} MiB; split it")
-        return documents(file.read_bytes())
+        text = file.read_bytes()
+        refuse_tangles(text, depth=_DEEPEST, values=_MOST_VALUES)
+        return documents(text)
+    except TangledError as error:
+        raise ValueError(f"{value}: {error.problem}") from None
     except OSError as error:
         raise ValueError(
             f"cannot read {value} ({error.strerror}); give a path from this file's folder"
         ) from None
     except yaml.MarkedYAMLError as error:
-        # The parser's full message would quote the line, which may be a Secret's.
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ValueError(f"{value} is not valid YAML{line}: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError, KeyError, TypeError):
-        raise ValueError(f"{value} is not a text file of Kubernetes objects, or is nested too deep") from None
+    except (yaml.YAMLError, KeyError, TypeError):
+        raise ValueError(f"{value} is not a text file of Kubernetes objects") from None
 
 
 def _addressed(obj: Object) -> Object:
@@ -103,7 +104,7 @@ class WorkloadArgs(Model):
     name: Annotated[Name, matching(".*", "a name", limit=53)]
     namespace: OwnNamespace
     chart: ChartArgs | None = None
-    values: Values = {}  # noqa: RUF012
+    values: Values = {}
     manifest: Manifest | None = None
     """A list of objects, or the path of a YAML file."""
     adopt: bool = False

@@ -1,8 +1,6 @@
 """Declares the workloads. A chart is rendered and inspected before it is installed."""
 
 import json
-import shutil
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +77,8 @@ def _release(
         adopt=workload.adopt,
     )
     return cluster.wait(
-        f"{name}-volumes",
+        # Named like the release, so that it is deleted whenever that is.
+        f"{cluster.name}/{workload.namespace}/{workload.name}-volumes",
         mark_volumes,
         {"release": workload.name, "namespace": workload.namespace},
         what=f"the volumes of workload {workload.name}",
@@ -135,11 +134,8 @@ def inspect_chart(old: Settings | None, new: Settings | None, api: "Api | None")
 
 
 def _rendered(release: Settings, api: "Api") -> list[Object]:
-    from metalfleet.catalog.tools import bin_folder
+    from metalfleet.catalog.charts import helm
 
-    helm = shutil.which("helm", path=bin_folder()) or shutil.which("helm")
-    if helm is None:
-        raise Failure(f"workload {release['release']}: inspecting a chart takes Helm; run `metalfleet tools`")
     flags = {
         "namespace": release["namespace"],
         "repo": release["repository"],
@@ -148,24 +144,13 @@ def _rendered(release: Settings, api: "Api") -> list[Object]:
         "api-versions": ",".join(_api_versions(api)) or None,
         "values": "-",
     }
-    command = [helm, "template", "--include-crds", "--skip-tests", "--skip-schema-validation"]
+    command = ["template", "--include-crds", "--skip-tests", "--skip-schema-validation"]
     command += [f"--{key}={value}" for key, value in present(flags).items()]
     command += ["--", release["release"], release["chart"]]
-    try:
-        result = subprocess.run(
-            command,
-            input=json.dumps(release["values"]),
-            capture_output=True,
-            text=True,
-            timeout=_RENDER_TIMEOUT,
-        )
-    except subprocess.TimeoutExpired:
-        raise Failure(
-            f"workload {release['release']}: its chart did not arrive; check `repository`"
-        ) from None
-    if result.returncode:
-        raise Failure(f"workload {release['release']}: Helm cannot render its chart: {result.stderr.strip()}")
-    return _objects(result.stdout, release["namespace"])
+    manifest, error = helm(*command, stdin=json.dumps(release["values"]), timeout=_RENDER_TIMEOUT)
+    if error:
+        raise Failure(f"workload {release['release']}: Helm cannot render its chart: {error}")
+    return _objects(manifest, release["namespace"])
 
 
 def _objects(manifest: str, namespace: str) -> list[Object]:

@@ -10,7 +10,7 @@ from metalfleet.catalog import versions
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, reserved
 from metalfleet.components.common.model import Model, Problem, nearest, repeats
-from metalfleet.components.ocm_fleet.discovery import SpokesFrom
+from metalfleet.components.ocm_fleet.discovery import MAX_SPOKES, TOO_MANY, SpokesFrom
 from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.components.ocm_fleet.hub_args import HubArgs
 from metalfleet.components.ocm_fleet.kinds import BUILT_IN_SETS
@@ -34,7 +34,7 @@ class ControllerArgs(Model):
     repository: ChartRepository | None = None
     spoke_concurrent_reconciles: PositiveInt = 5
     """How many spokes join at once."""
-    values: Values = {}  # noqa: RUF012
+    values: Values = {}
     """Extra chart values."""
 
     def problems(self) -> Iterator[Problem]:
@@ -67,14 +67,16 @@ class OcmFleetArgs(Model):
     hub: HubArgs = HubArgs()
     hub_as_spoke: bool = False
     """Join the hub to itself, as spoke `hub-as-spoke`."""
-    spokes: list[SpokeArgs] = []  # noqa: RUF012
+    spokes: list[SpokeArgs] = []
     spokes_from: SpokesFrom = None
     """A folder with a kubeconfig for each spoke, or one kubeconfig with a context for each."""
     spoke_defaults: SpokeSettings = SpokeSettings()
-    force_remove: list[Name] = []  # noqa: RUF012
+    force_remove: list[Name] = []
     """Dead spokes whose removal skips the unjoin and drops their ManifestWorks."""
-    cluster_sets: list[ClusterSetArgs] = []  # noqa: RUF012
-    placements: list[PlacementArgs] = []  # noqa: RUF012
+    removing_spokes: PositiveInt | None = None
+    """Consent to unjoin more than half of the spokes at once: exactly how many."""
+    cluster_sets: list[ClusterSetArgs] = []
+    placements: list[PlacementArgs] = []
     controller: ControllerArgs = ControllerArgs()
     cert_manager: CertManagerArgs = CertManagerArgs()
     adopt: bool = False
@@ -122,6 +124,8 @@ class OcmFleetArgs(Model):
         yield from self._hub_problems()
         yield from self._placement_problems()
         spokes = self.roster.spokes
+        if len(spokes) > MAX_SPOKES:
+            yield Problem("spokes", TOO_MANY)
         for spoke in spokes:
             yield from self._spoke_problems(spoke)
         for index, first in repeats(spoke.arn for spoke in spokes):

@@ -154,6 +154,7 @@ class OcmFleet(pulumi.ComponentResource):
             rules=SpokeRules,
             settings={
                 **args.hub.plain("protect", "other_add_ons"),
+                **args.plain("removing_spokes"),
                 "addonMode": args.has_agents,
                 "forceRemove": args.force_remove,
             },

@@ -3,19 +3,22 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import PlainValidator, SecretStr, ValidationInfo, WithJsonSchema
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import Sealed
+from metalfleet.components.common.fields import SECURE, Sealed
 from metalfleet.components.common.model import Problem, base_folder, invalid, repeats
 from metalfleet.components.ocm_fleet.fields import ARN
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 
+T = TypeVar("T")
 _SUFFIXES = r"(\.(kubeconfig|config|conf|yaml|yml|json|txt))+$"
 _NOT_KUBECONFIGS = r"\..*|readme.*|thumbs\.db|desktop\.ini|.*(~|\.(md|crt|key|pem|token|bak|orig|lock))"
 _LONGEST_NAME = 63
+MAX_SPOKES = 5000
+TOO_MANY = f"is more than {MAX_SPOKES:,} spokes, the limit; share them out among several hubs"
 
 
 class Found(NamedTuple):
@@ -33,13 +36,23 @@ def spoke_name(text: str) -> str:
 
 
 def _in_folder(folder: Path) -> Iterator[Found | Problem]:
-    for file in sorted(folder.iterdir()):
-        if not (file.is_dir() or re.fullmatch(_NOT_KUBECONFIGS, file.name.lower())):
-            try:
-                name = spoke_name(re.sub(_SUFFIXES, "", file.name.lower()))
-                yield Found(name, file.name, Kubeconfig.load(str(file)))
-            except Failure as failure:
-                yield Problem("", f"{file.name}: {failure}")
+    files = [
+        each
+        for each in folder.iterdir()
+        if not (each.is_dir() or re.fullmatch(_NOT_KUBECONFIGS, each.name.lower()))
+    ]
+    for file in sorted(_within_limit(files, folder)):
+        try:
+            name = spoke_name(re.sub(_SUFFIXES, "", file.name.lower()))
+            yield Found(name, file.name, Kubeconfig.load(str(file)))
+        except Failure as failure:
+            yield Problem("", f"{file.name}: {failure}")
+
+
+def _within_limit(spokes: list[T], path: Path) -> list[T]:
+    if len(spokes) > MAX_SPOKES:
+        raise Failure(f"{path} {TOO_MANY}")
+    return spokes
 
 
 def discover(path: Path) -> tuple[Found, ...]:
@@ -47,10 +60,13 @@ def discover(path: Path) -> tuple[Found, ...]:
         results = list(_in_folder(path))
     else:
         config = Kubeconfig.load(str(path))
-        results = [Found(spoke_name(each), each, config, each) for each in config.names("contexts")]
+        results = [
+            Found(spoke_name(each), each, config, each)
+            for each in _within_limit(config.names("contexts"), path)
+        ]
     if not results:
         # As in a fresh clone, where the files are ignored by git. Going on would unjoin every spoke.
-        raise Failure(f"{path} holds no kubeconfig; put them there, or remove this setting")
+        raise Failure(f"{path} holds no kubeconfig; put them there")
     found = [each for each in results if isinstance(each, Found)]
     problems = [each for each in results if isinstance(each, Problem)]
     problems += [
@@ -89,8 +105,7 @@ def _kubeconfig(value: Any, info: ValidationInfo) -> Kubeconfig | Sealed:
 
 
 _TEXT = {"type": "string"}
-_SECURE = {"type": "object", "properties": {"secure": _TEXT}, "required": ["secure"]}
 SpokesFrom = Annotated[Any, PlainValidator(_spokes_from), WithJsonSchema(_TEXT)]
 """Given as a path, and held as a tuple of `Found`."""
-KubeconfigSetting = Annotated[Any, PlainValidator(_kubeconfig), WithJsonSchema({"anyOf": [_TEXT, _SECURE]})]
+KubeconfigSetting = Annotated[Any, PlainValidator(_kubeconfig), WithJsonSchema({"anyOf": [_TEXT, SECURE]})]
 """Given as a path or a secret, and held as a `Kubeconfig`, or as `Sealed` while it is encrypted."""

@@ -7,6 +7,7 @@ from pydantic import AfterValidator
 
 from metalfleet.components.common.fields import matching
 from metalfleet.components.common.model import Model, Problem, invalid, nearest
+from metalfleet.components.common.quantities import Quantity, amount
 from metalfleet.kube.objects import Object
 
 Provider = Literal["Generic", "EKS", "GKE"]
@@ -65,14 +66,6 @@ ClusterArn = Annotated[
     str, matching(ARN, "like arn:aws:eks:eu-west-1:111122223333:cluster/name; OCM takes no '_' in the name")
 ]
 
-_UNITS = {"": 1, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
-Quantity = Annotated[str, matching(rf"\d+(\.\d+)?({'|'.join(_UNITS)})", "a quantity, such as 500m or 1Gi")]
-
-
-def _amount(quantity: str) -> float:
-    number = quantity.rstrip("".join(_UNITS))
-    return float(number) * _UNITS[quantity.removeprefix(number)]
-
 
 class Amounts(Model):
     cpu: Quantity | None = None
@@ -91,7 +84,7 @@ class Resources(Model):
         if self.best_effort and (requests or limits):
             yield Problem("bestEffort", "allows no requests or limits; keep one or the other")
         for key, request in requests.items():
-            if key in limits and _amount(request) > _amount(limits[key]):
+            if key in limits and amount(request) > amount(limits[key]):
                 yield Problem(f"requests.{key}", f"{request} is over the limit of {limits[key]}; lower it")
 
     def spec(self) -> Object | None:

@@ -11,7 +11,7 @@ from metalfleet.components.ocm_fleet.addresses import ServerUrl
 from metalfleet.components.ocm_fleet.fields import ClusterArn, HubGates, Resources
 from metalfleet.components.ocm_fleet.kinds import AGENT
 
-_OFFERS = {
+OFFERS = {
     "argocd": ("argocd",),
     "governance-policy-framework": ("governance-policy-framework", "config-policy-controller"),
 }
@@ -99,26 +99,26 @@ class HubArgs(Model):
     """Of `apiServer`. Without it, each join reads it over an unverified connection. It cannot change."""
     protect: bool = True
     """Refuse to delete the hub, which would unjoin every spoke."""
-    feature_gates: HubGates = {}  # noqa: RUF012
+    feature_gates: HubGates = {}
     resources: Resources = Resources()
     use_bootstrap_token: bool = False
     registration_auth: RegistrationAuth = RegistrationAuth()
-    hub_add_ons: list[HubAddOn] = []  # noqa: RUF012
-    remove_add_ons: list[str] = []  # noqa: RUF012
+    hub_add_ons: list[HubAddOn] = []
+    remove_add_ons: list[str] = []
     """Hub add-ons that may be uninstalled, with what they manage, once they are out of `hubAddOns`."""
-    add_on_configs: list[AddOnConfig] = []  # noqa: RUF012
-    other_add_ons: list[DnsName] = []  # noqa: RUF012
+    add_on_configs: list[AddOnConfig] = []
+    other_add_ons: list[DnsName] = []
     """ClusterManagementAddOns that were installed another way, and that spokes may enable."""
     timeout: PositiveInt | None = None
     """Seconds for each of clusteradm's own waits."""
     log_verbosity: Annotated[int, Field(ge=0, le=10)] | None = None
-    values: Values = {}  # noqa: RUF012
+    values: Values = {}
     """Values of the cluster-manager chart."""
 
     @property
     def offered(self) -> list[str]:
         """The add-ons that a spoke may enable."""
-        built_in = [name for each in self.hub_add_ons for name in _OFFERS[each.name]]
+        built_in = [name for each in self.hub_add_ons for name in OFFERS[each.name]]
         return [*built_in, *(each.name for each in self.add_on_configs), *self.other_add_ons]
 
     def problems(self) -> Iterator[Problem]:
@@ -126,7 +126,7 @@ class HubArgs(Model):
             yield Problem(f"hubAddOns[{index}]", "is listed twice; keep one")
         for index, _ in repeats(f"{each.name}-{each.version}" for each in self.add_on_configs):
             yield Problem(f"addOnConfigs[{index}]", "repeats a name and version; give it a new `version`")
-        taken = {AGENT, *(name for each in self.hub_add_ons for name in _OFFERS[each.name])}
+        taken = {AGENT, *(name for each in self.hub_add_ons for name in OFFERS[each.name])}
         for index, config in enumerate(self.add_on_configs):
             if config.name in taken:
                 yield Problem(f"addOnConfigs[{index}].name", f"{config.name} is a built-in add-on; rename it")

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple, Self
 
@@ -12,13 +13,14 @@ import yaml
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.tangles import TangledError, refuse_tangles
 from metalfleet.components.common.model import repeats
 from metalfleet.components.ocm_fleet.addresses import is_loopback, server_id
 from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.kube import kubeconfig as kubeconfigs
 from metalfleet.kube.objects import Object
 
-_MAX_FILE, _MAX_UPLOAD, _MAX_DEPTH = 32 << 20, 256 << 10, 20
+_MAX_FILE, _MAX_UPLOAD, _MAX_DEPTH, _MAX_VALUES = 32 << 20, 256 << 10, 20, 500_000
 _MALFORMED = "the kubeconfig is malformed; check it with `kubectl config view`"
 _PLUGINS = {"EKS": "aws-iam-authenticator", "GKE": "gke-gcloud-auth-plugin"}
 """The one exec plugin that each variant of the controller's image holds."""
@@ -49,22 +51,7 @@ class Kubeconfig:
                 raise Failure(f"{file} is over {_MAX_FILE >> 20} MiB, so it is no kubeconfig; move it away")
             source = str(file)
         loaded = cls(*kubeconfigs.read(source))
-        if not loaded.text.strip():
-            raise Failure("the kubeconfig is empty; save it again")
-        try:
-            _refuse_tangles(loaded.text)
-            for part in ("contexts", "clusters", "users"):
-                names = loaded.names(part)
-                for index, _ in repeats(names):
-                    raise Failure(f"the kubeconfig has two {part} named {names[index]}; rename one")
-        except (yaml.scanner.ScannerError, yaml.parser.ParserError) as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise Failure(f"the kubeconfig is malformed at line {line}: {error.problem}") from None
-        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-            # The parser's full message would quote the text, credentials included.
-            raise Failure(_MALFORMED) from None
-        if not loaded.names("contexts"):
-            raise Failure("the kubeconfig has no context; add one with `kubectl config set-context`")
+        _vet(loaded.text)
         return loaded
 
     def names(self, part: str) -> list[str]:
@@ -120,17 +107,29 @@ def _size(file: Path) -> int:
         return 0  # Reading it gives the message.
 
 
-def _refuse_tangles(text: str) -> None:
+@lru_cache(maxsize=8)
+def _vet(text: str) -> None:
+    """Once for a file that a thousand spokes name."""
+    if not text.strip():
+        raise Failure("the kubeconfig is empty; save it again")
     if len(re.findall(r"^contexts:", text, re.MULTILINE)) > 1:
         raise Failure("it is several kubeconfigs end to end; merge them with `kubectl config view --flatten`")
-    anchored: list[bool] = []
-    for event in yaml.parse(text, yaml.CSafeLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            anchored.append(event.anchor is not None)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchored.pop()
-        if len(anchored) > _MAX_DEPTH or (isinstance(event, yaml.AliasEvent) and any(anchored)):
-            raise Failure(f"the kubeconfig nests aliases, or is over {_MAX_DEPTH} deep; write it out plainly")
+    try:
+        refuse_tangles(text, depth=_MAX_DEPTH, values=_MAX_VALUES)
+        for part in ("contexts", "clusters", "users"):
+            names = Kubeconfig(text).names(part)
+            for index, _ in repeats(names):
+                raise Failure(f"the kubeconfig has two {part} named {names[index]}; rename one")
+    except TangledError as error:
+        raise Failure(f"the kubeconfig is {error.problem}") from None
+    except (yaml.scanner.ScannerError, yaml.parser.ParserError) as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Failure(f"the kubeconfig is malformed at line {line}: {error.problem}") from None
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        # The parser's full message would quote the text, credentials included.
+        raise Failure(_MALFORMED) from None
+    if not Kubeconfig(text).names("contexts"):
+        raise Failure("the kubeconfig has no context; add one with `kubectl config set-context`")
 
 
 def _refuse_unreachable(cluster: Object) -> None:

@@ -30,7 +30,7 @@ class ClusterSetArgs(Model):
     name: Name
     match_labels: Labels | None = None
     """Take every cluster with these labels. Otherwise a spoke joins by its `clusterSet`."""
-    namespaces: list[Name] = []  # noqa: RUF012
+    namespaces: list[Name] = []
     """Where to bind it, besides the namespaces of the Placements that use it."""
 
     def problems(self) -> Iterator[Problem]:
@@ -45,9 +45,9 @@ class PlacementArgs(Model):
     namespace: Name
     cluster_sets: list[Name] = Field(min_length=1)
     """Each is bound to the namespace, since without that a Placement selects nothing."""
-    match_labels: Labels = {}  # noqa: RUF012
+    match_labels: Labels = {}
     number_of_clusters: NonNegativeInt | None = None
-    spec: Values = {}  # noqa: RUF012
+    spec: Values = {}
     """Other fields of the Placement."""
 
     def problems(self) -> Iterator[Problem]:

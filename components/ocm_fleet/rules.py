@@ -8,7 +8,17 @@ from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
 from metalfleet.components.ocm_fleet.kinds import HUB, SPOKE
 from metalfleet.kube.consequence import Consequence, refusal
-from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, POD, SECRET, Kind, Object, dig, label, merge
+from metalfleet.kube.objects import (
+    CONFIG_MAP,
+    NAMESPACE,
+    POD,
+    SECRET,
+    VOLUME_CLAIM,
+    Object,
+    dig,
+    label,
+    merge,
+)
 from metalfleet.kube.ownership import ADOPTED, OWNER
 from metalfleet.kube.rules import Rules, State, Versions
 
@@ -16,7 +26,7 @@ PROTECTED = refusal(
     "the OCM hub",
     "is protected, as deleting it unjoins every spoke; set `hub.protect: false` and run `pulumi up` first",
 )
-_CONTENTS = (SECRET, CONFIG_MAP, POD, Kind("v1", "PersistentVolumeClaim"), HUB, SPOKE)
+_CONTENTS = (SECRET, CONFIG_MAP, POD, VOLUME_CLAIM, HUB, SPOKE)
 
 
 class FleetRules(Rules):

@@ -26,15 +26,15 @@ from metalfleet.components.ocm_fleet.kinds import AGENT, FLEETCONFIG, SET_LABEL
 class Klusterlet(Model):
     """Only `annotations` and `values` can change after the join."""
 
-    feature_gates: KlusterletGates = {}  # noqa: RUF012
+    feature_gates: KlusterletGates = {}
     resources: Resources = Resources()
     singleton: bool = False
     force_internal_endpoint_lookup: bool | None = None
     """Dial the address in the hub's `cluster-info`, not `apiServer`. By default only hub-as-spoke does."""
     addon_kube_client_registration_auth: Literal["csr", "token"] | None = None
     addon_token_expiration_seconds: NonNegativeInt | None = None
-    annotations: dict[LabelKey, str] = {}  # noqa: RUF012
-    values: Values = {}  # noqa: RUF012
+    annotations: dict[LabelKey, str] = {}
+    values: Values = {}
     """Values of the klusterlet chart."""
 
     def problems(self) -> Iterator[Problem]:
@@ -49,8 +49,8 @@ class Klusterlet(Model):
 
 class SpokeAddOn(Model):
     config_name: DnsName
-    annotations: dict[LabelKey, str] = {}  # noqa: RUF012
-    deployment_config: Values = {}  # noqa: RUF012
+    annotations: dict[LabelKey, str] = {}
+    deployment_config: Values = {}
 
 
 class CleanupConfig(Model):
@@ -65,10 +65,10 @@ class CleanupConfig(Model):
 class SpokeSettings(Model):
     """What `spokeDefaults` can hold. A spoke's maps are merged over these; its lists replace them."""
 
-    labels: Labels = {}  # noqa: RUF012
+    labels: Labels = {}
     """For its ManagedCluster."""
     cluster_set: Name | None = None
-    add_ons: list[SpokeAddOn] = []  # noqa: RUF012
+    add_ons: list[SpokeAddOn] = []
     """Each is a name, or a map with `configName`."""
     klusterlet: Klusterlet = Klusterlet()
     cleanup_config: CleanupConfig = CleanupConfig()

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.ocm_fleet.addresses import server_id
-from metalfleet.components.ocm_fleet.kinds import ADD_ON, FORCE_DELETE, MANAGED_CLUSTER, SERVER, SPOKE
+from metalfleet.components.ocm_fleet.kinds import (
+    ADD_ON,
+    AGENT,
+    FORCE_DELETE,
+    MANAGED_CLUSTER,
+    RELEASE,
+    SERVER,
+    SPOKE,
+)
 from metalfleet.components.ocm_fleet.removal import blockers, cluster_name, drains, workloads
 from metalfleet.components.ocm_fleet.rules import (
     PROTECTED,
@@ -21,11 +29,13 @@ from metalfleet.kube import kubeconfig as kubeconfigs
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, secret_text
 from metalfleet.kube.packing import MASK
-from metalfleet.kube.rules import Change, State
+from metalfleet.kube.polling import Pending, until
+from metalfleet.kube.rules import Apply, Change, State
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
+_ADD_ON_TIMEOUT = 600
 _REJOIN = "remove the spoke with one `up` and add it with the next"
 _WHERE_TO_LOOK = "on the spoke, `kubectl describe klusterlet` says whether it reaches and trusts the hub"
 
@@ -33,7 +43,7 @@ _WHERE_TO_LOOK = "on the spoke, `kubectl describe klusterlet` says whether it re
 class SpokeRules(FleetRules):
     awaited = (SPOKE.kind,)
     # The webhook compares the text, and an adopted Spoke may list the same gates in another order.
-    created_only = {SPOKE.kind: [("spec", "klusterlet", "featureGates")]}  # noqa: RUF012
+    created_only = {SPOKE.kind: [("spec", "klusterlet", "featureGates")]}
     mutable = (
         *("kubeconfig", "timeout", "logVerbosity", "cleanupConfig", "addOns"),
         *("klusterlet.annotations", "klusterlet.values"),
@@ -57,6 +67,23 @@ class SpokeRules(FleetRules):
             return State("Joined", done=True)
         return state
 
+    def write(self, change: Change, apply: Apply) -> None:
+        """The webhook refuses an add-on that the hub lacks, and a Hub says `Running` before it has a new one."""
+        wanted = names_in(change.new[-1], "addOns", "configName") - {AGENT}
+
+        def offered() -> None:
+            for name in sorted(wanted - self._offered):
+                if not self.api.get(ADD_ON.ref(name)):
+                    raise Pending(f"the hub has no {ADD_ON.ref(name)} yet; see the log of {RELEASE}")
+                self._offered.add(name)
+
+        until("the hub's add-ons", min(self.settings["timeout"], _ADD_ON_TIMEOUT), offered)
+        super().write(change, apply)
+
+    @cached_property
+    def _offered(self) -> set[str]:
+        return set()
+
     def before_delete(self, changes: Sequence[Change]) -> None:
         for change in changes:
             if change.key in self.settings["forceRemove"] and (live := change.of(SPOKE).live):
@@ -75,6 +102,13 @@ class SpokeRules(FleetRules):
         declared = [change for change in changes if change.new]
         removed = [change for change in changes if not change.new]
         yield from self._removals(removed)
+        lost = len({change.key for change in removed} - {*self.settings["forceRemove"]})
+        if after >= 0 and lost > 1 and 2 * lost > before > 0 and self.settings.get("removingSpokes") != lost:
+            yield refusal(
+                "spokes",
+                f"{lost} of {before} spokes would be unjoined, as if their kubeconfigs were missing; "
+                f"restore them, or set `removingSpokes: {lost}`",
+            )
         for change in declared:
             yield from self._edit(change)
         if declared:

@@ -9,8 +9,9 @@ import yaml
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.fields import bracketed
 from metalfleet.components.rancher_vcluster.host import vip
-from metalfleet.components.rancher_vcluster.kinds import RELEASE, VOLUME_CLAIM
+from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.volume import RAN
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.objects import (
@@ -21,6 +22,7 @@ from metalfleet.kube.objects import (
     SECRET,
     SERVICE,
     STATEFUL_SET,
+    VOLUME_CLAIM,
     Object,
     condition,
     dig,
@@ -54,7 +56,7 @@ def credentials(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
     }
     failures = []
     for host, port in dict.fromkeys(_endpoints(api, service, params.get("address"))):
-        entry = {"server": f"https://{f'[{host}]' if ':' in host else host}:{port}", **trust}
+        entry = {"server": f"https://{bracketed(host)}:{port}", **trust}
         inner = Api(entry, user)
         inner.patience = 0
         try:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from metalfleet.catalog.artifacts import Chart
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.rancher_vcluster.kinds import ADDON, HELM_CHART, JOB_PODS, RELEASE
+from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS, RELEASE
 from metalfleet.components.rancher_vcluster.volume import inner_losses
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import refuse, say
-from metalfleet.kube.objects import POD, Object, Ref, condition, dig, is_true
+from metalfleet.kube.dynamic import refuse
+from metalfleet.kube.objects import HELM_CHART, POD, Object, Ref, condition, dig, is_true
 from metalfleet.kube.polling import Pending, until
 from metalfleet.kube.rules import Apply, Change, Rules
 

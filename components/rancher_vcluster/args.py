@@ -11,6 +11,7 @@ from metalfleet.components.common.fields import (
     DnsName,
     IpAddress,
     Name,
+    Port,
     Values,
     Version,
     leaves,
@@ -87,7 +88,7 @@ class VclusterArgs(Model):
     """On the host. It cannot change."""
     memory_gib: Annotated[int, Field(ge=2)] = 8
     """The control plane's limit. It needs more as Rancher gains clusters."""
-    node_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    node_port: Port | None = None
     """The host's port for the virtual cluster's API. By default Kubernetes chooses one."""
     api_address: IpAddress | DnsName | None = None
     """Where this machine reaches that port. By default Harvester's VIP, else the host's API or a node."""

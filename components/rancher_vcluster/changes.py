@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from metalfleet.components.common.rancher.projects import project_key
 from metalfleet.components.rancher_vcluster import addon, host, volume
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs, unsupported_pair
 from metalfleet.components.rancher_vcluster.values import vcluster_values
@@ -45,7 +46,7 @@ def summary(args: RancherVclusterArgs) -> dict[str, Any]:
         "content": [
             *(f"content.{key}" for key in args.content.changed_keys() if key != "adopt"),
             *(f"the import of {each.cluster}" for each in args.content.imports),
-            *sorted({f"the projects of {each.cluster}" for each in args.content.projects}),
+            *map(project_key, args.content.projects),
         ],
         "ingressClass": args.ingress_class,
         "deleteOnRemoval": args.storage.delete_on_removal,

@@ -105,6 +105,7 @@ class RancherVcluster(pulumi.ComponentResource):
             parent=self,
             after=after,
             adopt=args.adopt,
+            reclaim=True,
             if_exists=_IF_EXISTS,
             timeout=args.timeout,
         )
@@ -120,6 +121,7 @@ class RancherVcluster(pulumi.ComponentResource):
             parent=self,
             after=after,
             rules=addon.AddonRules,
+            reclaim=True,
             adopt=args.adopt,
             if_exists=_IF_EXISTS,
             timeout=args.timeout,
@@ -194,17 +196,19 @@ class RancherVcluster(pulumi.ComponentResource):
                 after=[guard],
                 recheck=host.read_vip,
             ).value("vip")
+        withdrawal = self._withdrawal([guard, running])
         self.rancher = install_rancher(
             f"{name}-rancher",
             args.model_copy(update={"adopt": False}),
             cluster=inner,
             parent=inner,
-            after=[guard],
+            after=[guard, withdrawal],
             address=address,
         )
         self.clusters[name] = inner
         self.outputs |= {"url": self.rancher.url, "ca": self.rancher.ca, "kubeconfig": inner.kubeconfig}
-        agent = self._import(self.rancher, [guard, running]) if args.import_harvester else None
+        if args.import_harvester:
+            self._import(self.rancher, [withdrawal])
         Guard(
             f"{name}-removal",
             parent=self,
@@ -214,30 +218,35 @@ class RancherVcluster(pulumi.ComponentResource):
                 "deleteOnRemoval": args.storage.delete_on_removal,
             },
             cluster=self._host,
-            after=[running, agent],
+            after=[running, withdrawal],
         )
         return self.rancher
 
-    def _import(self, rancher: Rancher, after: After) -> Wait:
-        """When the whole stops, the host loses its agent. Rancher keeps the host's projects and bindings."""
-        agent = self._host.wait(
+    def _withdrawal(self, after: After) -> Wait:
+        """When the whole stops, the host loses its agent. Rancher keeps the host's projects and bindings.
+
+        It is there whoever imports the host, so that handing the import over takes no agent away.
+        """
+        like_any_other = any(each.cluster == self._host.name for each in self._args.content.imports)
+        return self._host.wait(
             f"{self._title}-withdrawal",
             host.nothing,
             {"url": self._args.url, "id": cluster_id(self._host.name), "harvester": True},
             what="Rancher's agent to leave the host",
             parent=self,
             after=after,
-            on_delete=remove_agent,
+            on_delete=None if like_any_other else remove_agent,
         )
+
+    def _import(self, rancher: Rancher, after: After) -> None:
         self.harvester = import_cluster(
             f"{self._title}-host",
             rancher=rancher,
             cluster=self._host,
             harvester=True,
             parent=rancher.cluster,
-            after=[agent],
+            after=after,
             adopt=self._args.adopt,
             timeout=self._args.timeout,
         )
         self.outputs["harvesterId"] = self.harvester.id
-        return agent

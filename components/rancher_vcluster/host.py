@@ -1,6 +1,5 @@
 """What the host must offer before anything is installed: a DNS record, and a Harvester that fits."""
 
-import socket
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 _DEPRECATED_FROM = (1, 9)
-_RANCHER_MINOR_AHEAD = 6
-"""Harvester 1.8 needs Rancher 2.14, and so on; its UI extension sets that floor."""
 
 
 def vip(api: "Api") -> str | None:
@@ -36,14 +33,6 @@ def read_vip(api: "Api", params: Mapping[str, Any]) -> dict[str, str | None]:
     return {"vip": vip(api)}
 
 
-def _resolve(hostname: str) -> list[str]:
-    if not web.resolves(f"https://{hostname}"):
-        return []
-    if f".{hostname}".endswith(".localhost"):
-        return ["127.0.0.1"]
-    return sorted({str(each[4][0]) for each in socket.getaddrinfo(hostname, None)})
-
-
 def dns_problems(wanted: Settings, api: "Api") -> Iterator[Consequence]:
     """Harvester never checks the name, and reports success for a Rancher that nobody can reach."""
     hostname, host_vip = wanted["hostname"], vip(api)
@@ -57,7 +46,7 @@ def dns_problems(wanted: Settings, api: "Api") -> Iterator[Consequence]:
     elif wanted["split"]:
         if not expected and wanted["verify"]:
             yield refusal("ingressAddress", "is required with splitDns, as the host has no Harvester VIP")
-    elif not (found := _resolve(hostname)) or (expected and expected not in found):
+    elif not (found := web.addresses(hostname)) or (expected and expected not in found):
         record = (
             f"{hostname}. IN {'AAAA' if ':' in (expected or '') else 'A'} {expected or '<ingress address>'}"
         )
@@ -91,7 +80,7 @@ def harvester_problems(new: Settings, api: "Api", *, installing: bool) -> Iterat
         yield refusal("harvesterVersion", f'the host runs {running}; set it to "{running}"')
     elif addon and numbers(running) >= _DEPRECATED_FROM:
         yield Consequence(Level.NOTICE, "Harvester deprecates the addon from 1.9; prefer the chart", "route")
-    floor = numbers(running)[1] + _RANCHER_MINOR_AHEAD
+    floor = harvester.oldest_rancher(running)
     if new["imports"] and numbers(new["rancher"])[:2] < (2, floor):
         yield refusal("version", f"Harvester {running} needs Rancher 2.{floor} or later to manage it")
 

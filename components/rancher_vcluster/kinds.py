@@ -3,10 +3,8 @@
 from metalfleet.kube.objects import Kind
 
 ADDON = Kind("harvesterhci.io/v1beta1", "Addon")
-HELM_CHART = Kind("helm.cattle.io/v1", "HelmChart")
 INGRESS_CLASS = Kind("networking.k8s.io/v1", "IngressClass")
 STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass")
-VOLUME_CLAIM = Kind("v1", "PersistentVolumeClaim")
 
 RELEASE = "rancher-vcluster"
 """The Helm release on both routes. Harvester also knows the Addon and its namespace by this name."""

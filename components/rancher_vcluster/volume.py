@@ -8,9 +8,9 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.components.rancher_vcluster.kinds import RELEASE, STORAGE_CLASS, VOLUME_CLAIM
+from metalfleet.components.rancher_vcluster.kinds import RELEASE, STORAGE_CLASS
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.objects import Object, Ref, annotation, dig, label, present
+from metalfleet.kube.objects import DEFAULT_CLASS, VOLUME_CLAIM, Object, Ref, annotation, dig, label, present
 from metalfleet.kube.ownership import OWNER
 from metalfleet.kube.rules import Change, Rules
 
@@ -23,7 +23,6 @@ CLAIM_NAMES = {"sqlite": f"data-{RELEASE}-0", "etcd": f"data-{RELEASE}-etcd-0"}
 """By backing store, the name under which the chart's StatefulSet looks for its claim."""
 _SIZE = ("spec", "resources", "requests", "storage")
 _SYNCED = f"vcluster.loft.sh/managed-by={RELEASE}"
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
 def claim(namespace: str, backing_store: str, size_gib: int, storage_class: str | None) -> Object:
@@ -86,7 +85,7 @@ class VolumeRules(Rules):
             known = ", ".join(classes) or "none"
             yield refusal("storage.className", f"the cluster has no class {wanted}; it has: {known}")
         for name, each in classes.items():
-            used = name == wanted or (not wanted and annotation(each, _DEFAULT_CLASS) == "true")
+            used = name == wanted or (not wanted and annotation(each, DEFAULT_CLASS) == "true")
             if used and dig(each, "parameters", "numberOfReplicas") == "1":
                 effect = "keeps one copy of Rancher's data, and such a volume blocks Harvester's upgrades"
                 yield Consequence(Level.NOTICE, effect, f"StorageClass {name}")

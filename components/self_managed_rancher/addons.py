@@ -5,11 +5,17 @@ from ipaddress import ip_address
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import IpAddress, Version
 from metalfleet.components.common.model import Model
-from metalfleet.kube.objects import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, SERVICE_ACCOUNT, Kind, Object
+from metalfleet.kube.accounts import binding
+from metalfleet.kube.objects import (
+    CLUSTER_ROLE,
+    DAEMON_SET,
+    HELM_CHART,
+    SERVICE_ACCOUNT,
+    Object,
+)
 from metalfleet.kube.upgrades import Versioned
 
 KUBE_VIP_IMAGE = "ghcr.io/kube-vip/kube-vip"
-HELM_CHART = Kind("helm.cattle.io/v1", "HelmChart")
 API_PORT = 6443
 OTHER_PORTS = {"rke2-join": 9345, "http": 80, "https": 443}
 """RKE2's ingress controller listens on every node, so the control plane's address serves Rancher too."""
@@ -70,12 +76,8 @@ class Endpoint(Model):
         return [
             SERVICE_ACCOUNT.new(name, namespace),
             CLUSTER_ROLE.new(name, rules=rules),
-            CLUSTER_ROLE_BINDING.new(
-                name,
-                roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": CLUSTER_ROLE.kind, "name": name},
-                subjects=[{"kind": SERVICE_ACCOUNT.kind, "name": name, "namespace": namespace}],
-            ),
-            Kind("apps/v1", "DaemonSet").new(
+            binding(name, SERVICE_ACCOUNT.ref(name, namespace), name),
+            DAEMON_SET.new(
                 name,
                 namespace,
                 spec={

@@ -10,10 +10,9 @@ from metalfleet.catalog import artifacts, versions
 from metalfleet.catalog.artifacts import Chart, Manifest
 from metalfleet.catalog.images import IMAGE_LINE, Image, Registry
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.self_managed_rancher.addons import HELM_CHART
 from metalfleet.components.self_managed_rancher.infrastructure.base import Parts, Place
 from metalfleet.components.self_managed_rancher.providers import Provider, providers
-from metalfleet.kube.objects import CONFIG_MAP, SECRET, Object, dig, merge, present
+from metalfleet.kube.objects import CONFIG_MAP, HELM_CHART, SECRET, Object, dig, merge, present
 from metalfleet.kube.registry import login_objects, mirrored, pull_secrets
 
 if TYPE_CHECKING:

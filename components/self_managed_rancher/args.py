@@ -14,6 +14,7 @@ from metalfleet.components.common.fields import (
     Labels,
     Name,
     Pem,
+    Rke2Version,
     Secret,
     Values,
     Version,
@@ -27,7 +28,6 @@ from metalfleet.components.self_managed_rancher import compatibility
 from metalfleet.components.self_managed_rancher.infrastructure import AnyInfrastructure
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 
-Rke2Version = Annotated[str, matching(r"v1\.\d+\.\d+\+rke2r\d+", f"an RKE2 release, such as {versions.RKE2}")]
 ShortName = Annotated[
     str,
     matching(r"[a-z]([-a-z0-9]*[a-z0-9])?", "a valid name; use lower-case letters, digits and '-'", limit=24),
@@ -93,10 +93,7 @@ class S3Args(Model):
     ca: Pem | None = None
 
     def problems(self) -> Iterator[Problem]:
-        if (self.access_key is None) != (self.secret_key is None):
-            yield Problem(
-                "secretKey" if self.access_key else "accessKey", "is required: give both or neither"
-            )
+        yield from self.paired("access_key", "secret_key")
 
 
 class SnapshotArgs(Model):

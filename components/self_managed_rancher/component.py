@@ -3,7 +3,7 @@
 Pulumi deletes in reverse, so the order of its Steps is also the teardown:
 
     resource      on create                              on delete
-    teardown                                             deletes the temporary cluster
+    teardown      notes this machine                     deletes the temporary cluster
     bootstrap     makes both clusters
     machines                                             deletes the Cluster, from the temporary cluster
     (Rancher and the providers, on the final cluster)
@@ -26,6 +26,7 @@ import pulumi
 from metalfleet.catalog import versions
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.common.rancher.content import configure_rancher
 from metalfleet.components.common.rancher.server import install_rancher
 from metalfleet.components.self_managed_rancher import guards, host_supply, kinds, protection, providers
@@ -33,13 +34,13 @@ from metalfleet.components.self_managed_rancher.args import SelfManagedRancherAr
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.components.self_managed_rancher.machines import MachineRules, has_settled
-from metalfleet.components.self_managed_rancher.objects import Members, cluster_objects
+from metalfleet.components.self_managed_rancher.objects import cluster_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.plans import Plans
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
-from metalfleet.kube.objects import dig
+from metalfleet.kube.objects import Members, dig
 from metalfleet.kube.step import Plan, Step
 from metalfleet.kube.upgrades import Versioned
 
@@ -77,7 +78,13 @@ class SelfManagedRancher(pulumi.ComponentResource):
         objects = cluster_objects(args, plans.sources)
 
         self._identity = self._guard_identity(hosts, after)
-        teardown = self._step("teardown", plans.teardown(objects), [self._identity], delete=actions.teardown)
+        teardown = self._step(
+            "teardown",
+            plans.teardown(objects),
+            [self._identity],
+            create=actions.begin,
+            delete=actions.teardown,
+        )
         bootstrap = self._step("bootstrap", plans.bootstrap(objects), [teardown], create=actions.bootstrap)
         final = {"kubeconfig": bootstrap.secret("kubeconfig"), "backupKey": bootstrap.secret("backupKey")}
         machines = self._step("machines", plans.place() | final, [bootstrap], delete=actions.delete_machines)
@@ -128,7 +135,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
             rule=guards.removal,
             settings={**plans.cluster, "protected": args.deletion_protection},
             cluster=cluster,
-            after=[drop],
+            after=[drop, *content.done],
             opts=self._protected,
         )
         # Other components start once it manages itself, and are removed before it moves back.
@@ -224,7 +231,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
         held = [
             infrastructure.kind("Cluster"),
             infrastructure.kind("Machine"),
-            *[kinds.HOST] * bool(self.bare_metal),
+            *[HOST] * bool(self.bare_metal),
         ]
         ref = kinds.CLUSTER.ref(args.cluster_name, args.namespace)
         policies = self.cluster.objects(
@@ -248,6 +255,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
     def _machines(self, role: str, members: Members, after: After) -> pulumi.Resource:
         """Take over moved objects. They outlive the set, since only the temporary cluster can delete them."""
         name, timeout = f"{self._prefix}-{role}", self._args.timeout_seconds
+        pools = [f"{self._args.cluster_name}-{pool.name}" for pool in self._args.workers]
         objects = self.cluster.objects(
             name,
             members,
@@ -260,7 +268,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
         return self.cluster.wait(
             f"{name}-settled",
             has_settled,
-            self._plans.cluster,
+            {**self._plans.cluster, "pools": pools if role == "workers" else None},
             what=f"the {role.replace('-', ' ')}",
             parent=self,
             after=[objects],

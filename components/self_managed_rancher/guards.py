@@ -21,14 +21,9 @@ def _cluster(settings: Settings) -> Ref:
 
 def hosts_at_stake(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
     """Names the hosts that Cluster API is free to take."""
-    if new and old is None and new["hosts"]:
-        effect = "may be taken as a node, now or in a later rollout, which overwrites its root disk"
-        yield from (Consequence(Level.DESTRUCTIVE, effect, host) for host in new["hosts"])
-    elif new and old:
-        effect = "may now be taken as a node, which overwrites its root disk"
-        yield from (
-            Consequence(Level.DESTRUCTIVE, effect, host) for host in new["hosts"] if host not in old["hosts"]
-        )
+    when = "may now be taken as a node" if old else "may be taken as a node, now or in a later rollout"
+    for host in sorted({*new["hosts"]} - {*(old["hosts"] if old else ())}) if new else ():
+        yield Consequence(Level.DESTRUCTIVE, f"{when}, which overwrites its root disk", host)
 
 
 def _rke2_order(version: str) -> tuple[int, ...]:
@@ -40,7 +35,10 @@ def upgrades(old: Settings | None, new: Settings | None, api: "Api | None") -> I
     if new is None:
         return
     before, wanted = old or new, new["kubernetes"]
-    live = {each["spec"].get("version") for each in machines(api, _cluster(new))} - {None} if api else set()
+    joined = [
+        each for each in (machines(api, _cluster(new)) if api else ()) if dig(each, "status", "nodeRef")
+    ]
+    live = {each["spec"].get("version") for each in joined} - {None}
     running = sorted(live or {before["kubernetes"]}, key=_rke2_order)
     yield from Versioned("kubernetesVersion", wanted, wanted, one_minor=True).refusals(running[0])
     if _rke2_order(wanted) < _rke2_order(running[-1]):
@@ -81,7 +79,8 @@ def removal(old: Settings | None, new: Settings | None, api: "Api | None") -> It
                 Level.NOTICE, "loses its deletion protection; `pulumi destroy` will delete it", subject
             )
         return
-    if old["protected"]:
+    # Pulumi itself holds a protected deletion back, unless somebody has lifted that in the state.
+    if old["protected"] and api is None:
         yield refusal(
             subject,
             "is protected; set `deletionProtection: false` with one `up`, and remove it with the next",

@@ -1,5 +1,6 @@
 """Cluster API's kinds and marks."""
 
+from metalfleet.components.common.metal3 import CLUSTERCTL
 from metalfleet.kube.objects import Kind
 
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
@@ -10,15 +11,10 @@ CONTROL_PLANE = Kind("controlplane.cluster.x-k8s.io/v1beta2", "RKE2ControlPlane"
 CONFIG_TEMPLATE = Kind("bootstrap.cluster.x-k8s.io/v1beta2", "RKE2ConfigTemplate")
 CAPI_PROVIDER = Kind("turtles-capi.cattle.io/v1alpha1", "CAPIProvider")
 INVENTORY = Kind("clusterctl.cluster.x-k8s.io/v1alpha3", "Provider")
-HOST = Kind("metal3.io/v1alpha1", "BareMetalHost")
-IRONIC = Kind("ironic.metal3.io/v1alpha1", "Ironic")
 
 CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 POOL_NAME = "cluster.x-k8s.io/deployment-name"
 PAUSED = "cluster.x-k8s.io/paused"
-CLUSTERCTL = "clusterctl.cluster.x-k8s.io"
-MOVE = f"{CLUSTERCTL}/move"
-MOVE_HIERARCHY = f"{CLUSTERCTL}/move-hierarchy"
 DELETE_FOR_MOVE = f"{CLUSTERCTL}/delete-for-move"
 
 

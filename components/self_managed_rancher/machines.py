@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from metalfleet.catalog.failure import Failure
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.protection import REMOVABLE
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, label
+from metalfleet.kube.ownership import OWNER, RELEASED
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import Change, Rules
 
@@ -29,19 +31,25 @@ def machines(api: "Api", cluster: Ref) -> list[Object]:
     return api.list(kinds.MACHINE, cluster.namespace, labels=f"{kinds.CLUSTER_NAME}={cluster.name}")
 
 
+def pools(api: "Api", cluster: Ref) -> list[Object]:
+    return api.list(
+        kinds.MACHINE_DEPLOYMENT, cluster.namespace, labels=f"{kinds.CLUSTER_NAME}={cluster.name}"
+    )
+
+
 def complaints(obj: Object) -> str:
     """Upstream's own words on what is wrong with an object."""
     messages = (each.get("message") for each in dig(obj, "status", "conditions", default=[]))
     return "; ".join(dict.fromkeys(" ".join(message.split()) for message in messages if message))
 
 
-def unplaced(api: "Api", cluster: Ref) -> list[str]:
+def unplaced(members: Sequence[Object]) -> list[str]:
     """A line for each Machine that is still coming or going."""
     return [
         f"{Ref.of(each)} is {dig(each, 'status', 'phase', default='new')}: {complaints(each)}".removesuffix(
             ": "
         )
-        for each in machines(api, cluster)
+        for each in members
         if not dig(each, "status", "nodeRef") or dig(each, "metadata", "deletionTimestamp")
     ]
 
@@ -60,26 +68,29 @@ def _unfinished(group: Object, members: Sequence[Object]) -> str | None:
     return f"{counts}: {complaints(group)}".removesuffix(": ")
 
 
-def require_settled(api: "Api", ref: Ref) -> None:
-    """Raise `Pending`, naming what is stuck, unless the cluster is available, whole, unpaused and at rest."""
+def require_settled(api: "Api", ref: Ref, *, workers: bool = True) -> None:
+    """Raise `Pending`, naming what is stuck, unless the cluster is available, whole, unpaused and at rest.
+
+    :param workers: False to judge the control plane alone, so that a sick pool cannot block the edit that mends it.
+    """
     cluster = api.get(ref)
     if cluster is None or is_paused(cluster):
         raise Pending(f"{ref} is {'paused' if cluster else 'missing'}")
-    everything, selector = machines(api, ref), f"{kinds.CLUSTER_NAME}={ref.name}"
+    everything = machines(api, ref)
     control_plane = api.get(
         kinds.CONTROL_PLANE.ref(cluster["spec"]["controlPlaneRef"]["name"], ref.namespace)
     )
     if control_plane is None:
         raise Pending(f"{ref} has no control plane")
-    stalled = _unfinished(control_plane, [each for each in everything if not label(each, kinds.POOL_NAME)])
-    reasons = [stalled]
-    for pool in api.list(kinds.MACHINE_DEPLOYMENT, ref.namespace, labels=selector):
+    servers = [each for each in everything if not label(each, kinds.POOL_NAME)]
+    reasons = [stalled := _unfinished(control_plane, servers)]
+    for pool in pools(api, ref) if workers else ():
         name = pool["metadata"]["name"]
         reasons.append(
             _unfinished(pool, [each for each in everything if label(each, kinds.POOL_NAME) == name])
         )
-    reasons += unplaced(api, ref)
-    if condition(cluster, "Available").get("status") != "True":
+    reasons += unplaced(everything if workers else servers)
+    if workers and condition(cluster, "Available").get("status") != "True":
         reasons.append(f"{ref} is not available: {complaints(cluster)}".removesuffix(": "))
     if any(reasons):
         raise Pending("\n".join(filter(None, [*reasons, stalled and _STALL_ADVICE])))
@@ -88,8 +99,15 @@ def require_settled(api: "Api", ref: Ref) -> None:
 def has_settled(api: "Api", params: Mapping[str, Any]) -> None:
     from metalfleet.kube.api import UnreachableError
 
+    ref, workers = kinds.CLUSTER.ref(params["name"], params["namespace"]), params["pools"] is not None
     try:
-        require_settled(api, kinds.CLUSTER.ref(params["name"], params["namespace"]))
+        for pool in pools(api, ref) if workers else ():
+            if label(pool, OWNER) == RELEASED and (name := pool["metadata"]["name"]) not in params["pools"]:
+                raise Failure(
+                    f"workers: the bootstrap made a pool {name.removeprefix(f'{ref.name}-')}, which is no longer "
+                    "listed; put it back with `replicas: 0` for one `up`, then remove it"
+                )
+        require_settled(api, ref, workers=workers)
     except UnreachableError as error:
         # The cluster is replacing the very nodes that answer us.
         raise Pending(str(error)) from None

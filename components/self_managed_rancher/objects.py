@@ -9,6 +9,7 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import leaves
+from metalfleet.components.common.metal3 import MOVE
 from metalfleet.components.self_managed_rancher import air_gap, kinds
 from metalfleet.components.self_managed_rancher.args import (
     CONTROL_PLANE,
@@ -17,9 +18,8 @@ from metalfleet.components.self_managed_rancher.args import (
     SelfManagedRancherArgs,
 )
 from metalfleet.components.self_managed_rancher.infrastructure.base import Parts, Place
-from metalfleet.kube.objects import SECRET, Object, Ref, encode, merge, present
+from metalfleet.kube.objects import SECRET, Members, Object, Ref, encode, merge, present
 
-Members = dict[str, list[Object]]
 _MANIFESTS = "/var/lib/rancher/rke2/server/manifests"
 # Turtles would register the cluster a second time beside `local`, and add a finalizer that outlives Rancher.
 _NOT_IMPORTED = {"cluster-api.cattle.io/rancher-auto-import": "false"}
@@ -56,7 +56,7 @@ def cluster_objects(args: SelfManagedRancherArgs, sources: Sources | None = None
 
 def _movable(members: Members) -> Members:
     """clusterctl leaves behind whatever no Cluster owns, credentials included, unless it has this label."""
-    mark = {"metadata": {"labels": {kinds.MOVE: ""}}}
+    mark = {"metadata": {"labels": {MOVE: ""}}}
     return {key: [merge(obj, mark) for obj in objects] for key, objects in members.items()}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.components.self_managed_rancher import kinds
-from metalfleet.kube.objects import CRD, NAMESPACE, Kind, Object, Ref
+from metalfleet.kube.objects import CRD, NAMESPACE, Kind, Members, Object, Ref
 from metalfleet.kube.polling import Pending
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _MESSAGE = (
 )
 
 
-def policies(cluster: Ref, infrastructure: Sequence[Kind]) -> dict[str, list[Object]]:
+def policies(cluster: Ref, infrastructure: Sequence[Kind]) -> Members:
     """`infrastructure` is the provider's cluster kind, then its other kinds whose CRDs must stay."""
     # Machines are left out, as rollouts delete them.
     guarded = [kinds.CLUSTER, kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT, infrastructure[0]]

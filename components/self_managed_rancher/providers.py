@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from metalfleet.catalog import versions
 from metalfleet.components.self_managed_rancher.kinds import CAPI_PROVIDER
 from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.objects import NAMESPACE, SECRET, Kind, Object, Ref, annotation, condition, dig, merge
+from metalfleet.kube.objects import (
+    NAMESPACE,
+    SECRET,
+    Kind,
+    Members,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    merge,
+)
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import READY, Change, Rules, State
 from metalfleet.kube.upgrades import Versioned
@@ -60,7 +71,7 @@ class Provider(NamedTuple):
         spec = merge({"version": self.version, **fields}, self.spec)
         return ref.type.new(ref.name, ref.namespace, annotations={_WANTED: self.version}, spec=spec)
 
-    def members(self, *, turtles: bool) -> dict[str, list[Object]]:
+    def members(self, *, turtles: bool) -> Members:
         secret = {"name": f"{self.name}-variables", "namespace": self.namespace}
         fields = {"configSecret": secret, **self.preloaded.get("spec", {})}
         obj = (
@@ -118,7 +129,7 @@ def providers(args: "SelfManagedRancherArgs") -> list[Provider]:
     ]
 
 
-def members(listed: Iterable[Provider], *, turtles: bool) -> dict[str, list[Object]]:
+def members(listed: Iterable[Provider], *, turtles: bool) -> Members:
     return {key: objects for each in listed for key, objects in each.members(turtles=turtles).items()}
 
 

@@ -3,12 +3,13 @@
 import trustme
 
 from metalfleet.catalog import artifacts
+from metalfleet.components.common import cert_manager
 from metalfleet.kube.objects import SECRET, Kind, Object, dig, encode, is_true, secret_text
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import Served, StandInChart, System, deployment
 
-CERTIFICATE = Served(Kind("cert-manager.io/v1", "Certificate"), "certificates")
-ISSUER = Served(Kind("cert-manager.io/v1", "Issuer"), "issuers")
+CERTIFICATE = Served(cert_manager.CERTIFICATE, "certificates")
+ISSUER = Served(cert_manager.ISSUER, "issuers")
 CLUSTER_ISSUER = Served(Kind("cert-manager.io/v1", "ClusterIssuer"), "clusterissuers", namespaced=False)
 
 

@@ -1,6 +1,7 @@
 """The Cluster API operator and Turtles: a provider object brings its CRDs and a Deployment."""
 
 from metalfleet.catalog import artifacts, versions
+from metalfleet.components.common.metal3 import CLUSTERCTL
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.providers import OPERATOR_KINDS, TURTLES_CORE, TURTLES_GATES
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, merge, secret_text
@@ -22,7 +23,7 @@ def _served(kind: Kind) -> Served:
 
 class _Movable(Served):
     def crd(self) -> Object:
-        return merge(super().crd(), {"metadata": {"labels": {kinds.CLUSTERCTL: ""}}})
+        return merge(super().crd(), {"metadata": {"labels": {CLUSTERCTL: ""}}})
 
 
 def _kinds(type_: str, name: str) -> list[Kind]:

@@ -9,8 +9,8 @@ import json
 import secrets
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.machines import is_paused, machines
 from metalfleet.components.self_managed_rancher.pivot.credentials import token_kubeconfig
@@ -20,9 +20,6 @@ from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import System
 from metalfleet.sandbox.systems.cluster_api import WORKLOAD
-
-if TYPE_CHECKING:
-    pass
 
 _FINALIZER = "cluster.cluster.x-k8s.io"
 _REVISION = "sandbox.metalfleet.io/revision"
@@ -170,7 +167,7 @@ class _Reconcile:
         self.sandbox.cluster(str(self.workload)).record("upgrades", f"{group['kind']} {wanted['version']}")
 
     def hosts_of(self, machine: Object) -> Iterator[Object]:
-        hosts = self.api.list(kinds.HOST, self.namespace)
+        hosts = self.api.list(HOST, self.namespace)
         return (
             host for host in hosts if dig(host, "spec", "consumerRef", "name") == machine["metadata"]["name"]
         )
@@ -195,21 +192,13 @@ class _Reconcile:
         if machine["spec"]["infrastructureRef"]["kind"] != "Metal3Machine":
             return None
         if host := next(self.hosts_of(machine), None):
-            return (
-                None
-                if dig(host, "status", "provisioning", "state") == "provisioned"
-                else "its host is being imaged"
-            )
+            return None if phase(host) == "provisioned" else "its host is being imaged"
         wanted = dig(_referred(self.sim, machine["spec"]["infrastructureRef"], self.namespace), "spec")
-        for host in self.api.list(kinds.HOST, self.namespace):
+        for host in self.api.list(HOST, self.namespace):
             matches = all(
                 label(host, key) == value for key, value in wanted["hostSelector"]["matchLabels"].items()
             )
-            if (
-                matches
-                and not host["spec"].get("consumerRef")
-                and dig(host, "status", "provisioning", "state") == "available"
-            ):
+            if matches and not host["spec"].get("consumerRef") and phase(host) == "available":
                 consumer = {
                     "kind": "Metal3Machine",
                     "name": machine["metadata"]["name"],
@@ -223,7 +212,7 @@ class _Reconcile:
     def destroy(self, machine: Object) -> None:
         for host in self.hosts_of(machine):
             self.sim.patch(host, {"spec": {"image": None}})
-            if dig(host, "status", "provisioning", "state") != "available":
+            if phase(host) != "available":
                 raise Pending("its host is being deprovisioned")
             self.sim.patch(host, {"spec": {"consumerRef": None}})
         # The garbage collector takes up to half a minute to notice a new kind.

@@ -18,10 +18,21 @@ import yaml
 from metalfleet.catalog import artifacts
 from metalfleet.components.common.rancher import kinds
 from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
-from metalfleet.components.harvester_mcm.kinds import IMAGE, MACHINE_CONFIG, NETWORK, VM, VOLUME
+from metalfleet.components.harvester_mcm.kinds import IMAGE, MACHINE_CONFIG, NETWORK, VM
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.api import Api, ApiError
-from metalfleet.kube.objects import NAMESPACE, SECRET, Kind, Object, Ref, annotation, dig, encode, secret_text
+from metalfleet.kube.objects import (
+    NAMESPACE,
+    SECRET,
+    VOLUME_CLAIM,
+    Kind,
+    Object,
+    Ref,
+    annotation,
+    dig,
+    encode,
+    secret_text,
+)
 from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.sandbox import Sandbox
@@ -86,7 +97,7 @@ def _machines(sim: Simulator, driver: Api, guest: Object) -> list[Object]:
         template = {"spec": {"networks": [{"multus": each} for each in interfaces]}}
         for index in range(pool["quantity"]):
             where = f"{config['metadata']['name']}-{index}", config["vmNamespace"]
-            objects.append(VOLUME.new(*where, labels=labels, spec=claim))
+            objects.append(VOLUME_CLAIM.new(*where, labels=labels, spec=claim))
             objects.append(
                 VM.new(*where, labels=labels, spec={"template": template}, status={"created": True})
             )
@@ -105,7 +116,7 @@ def _converge(sim: Simulator, guest: Object, *, deleting: bool) -> int:
     wanted = {} if deleting else {Ref.of(obj): obj for obj in _machines(sim, driver, guest)}
     there = [
         Ref.of(obj)
-        for kind in (VM, VOLUME)
+        for kind in (VM, VOLUME_CLAIM)
         for obj in driver.list(kind, namespace, labels=f"{_GUEST}={name}")
     ]
     for ref in (ref for ref in wanted if ref not in there):

@@ -3,7 +3,18 @@
 import json
 
 from metalfleet.components.harvester_mcm import kinds
-from metalfleet.kube.objects import CLUSTER_ROLE, NODE, Object, Ref, annotation, dig, is_true, label, merge
+from metalfleet.kube.objects import (
+    CLUSTER_ROLE,
+    NODE,
+    VOLUME_CLAIM,
+    Object,
+    Ref,
+    annotation,
+    dig,
+    is_true,
+    label,
+    merge,
+)
 from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import Served, System
@@ -105,7 +116,7 @@ SYSTEM = System(
         kinds.VLAN_CONFIG: set_up_uplink,
         kinds.NETWORK: ready_network,
         kinds.IP_POOL: ready_pool,
-        kinds.VOLUME: bind_volume,
+        VOLUME_CLAIM: bind_volume,
     },
     on_delete={kinds.IMAGE: forget_image, kinds.VLAN_CONFIG: tear_down_uplink},
     flavours={"harvester": furnish},

@@ -4,12 +4,12 @@ import secrets
 
 from metalfleet.catalog import artifacts
 from metalfleet.components.bare_metal.kinds import (
-    IRONIC,
     IRONIC_OPERATOR,
     IRONIC_OPERATOR_CONFIG,
     OPERATOR,
     OPERATOR_CONFIG,
 )
+from metalfleet.components.common.metal3 import IRONIC
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, label
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout

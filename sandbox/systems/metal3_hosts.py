@@ -4,31 +4,32 @@ import json
 
 from metalfleet.components.bare_metal import host_marks as marks
 from metalfleet.components.bare_metal import kinds
-from metalfleet.components.bare_metal.host_marks import is_detached, phase, spec
+from metalfleet.components.bare_metal.host_marks import is_detached, spec
+from metalfleet.components.common import metal3
+from metalfleet.components.common.metal3 import phase
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig, secret_text
 from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import Served, System
 
-HOST = Served(kinds.HOST, "baremetalhosts")
-_STATUS = "baremetalhost.metal3.io/status"
+HOST = Served(metal3.HOST, "baremetalhosts")
 _BLANK = {"errorCount": 0, "errorMessage": "", "operationalStatus": "OK", "poweredOn": True}
 
 
 def reconcile(sim: Simulator, seen: Object) -> None:
     """One step. Writing the status brings the next."""
     host = sim.api.get(Ref.of(seen))
-    if host is None or annotation(host, marks.PAUSED) is not None:
+    if host is None or annotation(host, metal3.PAUSED) is not None:
         return
     sim.require(kinds.OPERATOR.name, str(kinds.OPERATOR.namespace))
     if dig(host, "metadata", "deletionTimestamp"):
         _delete(sim, host)
     elif marks.FINALIZER not in dig(host, "metadata", "finalizers", default=[]):
         sim.set_finalizer(host, marks.FINALIZER, True)
-    elif saved := annotation(host, _STATUS):
+    elif saved := annotation(host, metal3.STATUS):
         if "status" not in host:
             sim.set_status(host, **json.loads(saved))
-        sim.patch(host, {"metadata": {"annotations": {_STATUS: None}}})
+        sim.patch(host, {"metadata": {"annotations": {metal3.STATUS: None}}})
     elif "status" not in host:
         sim.set_status(host, **_BLANK, provisioning={"ID": "", "state": "registering"})
     elif (request := annotation(host, marks.DETACHED)) is not None and (
@@ -50,7 +51,7 @@ def _clean(sim: Simulator, host: Object) -> None:
 
 
 def _delete(sim: Simulator, host: Object) -> None:
-    if annotation(host, f"{kinds.CLUSTERCTL}/delete-for-move") is not None and not sim.api.get(
+    if annotation(host, f"{metal3.CLUSTERCTL}/delete-for-move") is not None and not sim.api.get(
         kinds.OUR_IRONIC
     ):
         raise Pending("clusterctl has wiped its pause, but without Ironic nothing reaches the machine")

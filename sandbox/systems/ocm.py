@@ -5,6 +5,7 @@ from typing import Any
 
 from metalfleet.catalog import artifacts
 from metalfleet.components.ocm_fleet import kinds
+from metalfleet.components.ocm_fleet.hub_args import OFFERS
 from metalfleet.components.ocm_fleet.kinds import FLEETCONFIG, HUB, MANAGED_CLUSTER, SPOKE
 from metalfleet.kube.objects import (
     CONFIG_MAP,
@@ -79,6 +80,9 @@ def run_hub(sim: Simulator, hub: Object) -> None:
         sim.serve(_AT_INIT)
     image = f"registration:{dig(hub, 'spec', 'clusterManager', 'source', 'bundleVersion')}"
     sim.apply(kinds.CLUSTER_MANAGER.type.new("cluster-manager", spec={"registrationImagePullSpec": image}))
+    built_in = [name for each in hub["spec"].get("hubAddOns", []) for name in OFFERS[each["name"]]]
+    for name in {*built_in, *(each["name"] for each in configs)}:
+        sim.apply(kinds.ADD_ON.new(name, spec={}))
     for spoke in _spokes_of(sim, hub) if configs else ():
         _enable_add_ons(sim, spoke, hub)
     return _report(sim, hub, "Running", {})

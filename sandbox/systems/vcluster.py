@@ -11,9 +11,18 @@ import yaml
 
 from metalfleet.catalog import artifacts, versions
 from metalfleet.components.rancher_vcluster.host import vip
-from metalfleet.components.rancher_vcluster.kinds import RELEASE, VOLUME_CLAIM
+from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.volume import CLAIM_NAMES
-from metalfleet.kube.objects import DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET, Object, dig, secret_text
+from metalfleet.kube.objects import (
+    DEPLOYMENT,
+    SECRET,
+    SERVICE,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+    Object,
+    dig,
+    secret_text,
+)
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout
 from metalfleet.kube.upgrades import numbers

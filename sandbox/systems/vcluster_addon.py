@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from metalfleet.catalog import artifacts, tools
-from metalfleet.components.rancher_vcluster.kinds import ADDON, HELM_CHART, JOB_PODS
-from metalfleet.kube.objects import NODE, POD, Object, Ref, annotation, dig, is_true
+from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS
+from metalfleet.kube.objects import HELM_CHART, NODE, POD, Object, Ref, annotation, dig, is_true
 from metalfleet.kube.polling import Pending
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.simulator import Simulator

@@ -162,7 +162,7 @@ def test_the_settings_say_what_they_lack():
     for wrong in ("https://r.example.com", "r.example.com/team", "registry"):
         assert "a registry's host with no scheme or path" in mistakes({"registry": {"host": wrong}})[0]
     assert mistakes({"registry": {"host": REGISTRY, "username": "a"}}) == [
-        "registry.password: is required for a login; give both"
+        "registry.password: is required with `username`; give both or neither"
     ]
 
 

@@ -16,7 +16,7 @@ from metalfleet.automation import (
     markdown,
 )
 from metalfleet.cli.main import main
-from metalfleet.components.bare_metal.kinds import HOST
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.objects import DEPLOYMENT, dig, label
 from metalfleet.kube.polling import Pending, until
 from support.bare_metal import PASSWORD, fleet, host

@@ -5,7 +5,7 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal import host_marks as marks
-from metalfleet.components.bare_metal.kinds import HOST
+from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.kube.objects import NAMESPACE, SECRET, annotation, label, merge, secret_text
 from metalfleet.kube.ownership import OWNER
 from metalfleet.kube.polling import Pending, until
@@ -58,8 +58,8 @@ class Rack:
 
     def reaches(self, machine, state):
         def probe():
-            if marks.phase(self.live(machine)) != state:
-                raise Pending(marks.phase(self.live(machine)))
+            if phase(self.live(machine)) != state:
+                raise Pending(phase(self.live(machine)))
 
         until(state, 60, probe)
 
@@ -91,7 +91,7 @@ def rack(sandbox, cluster, unique):
 def test_enrolling_inspects_a_new_server_and_wipes_nothing(rack):
     machine = host()
     rack.up(machine)
-    assert marks.phase(rack.live(machine)) == "available"
+    assert phase(rack.live(machine)) == "available"
     assert rack.events(machine) == ["inspected"]
     assert rack.up(machine) == {}
 
@@ -99,7 +99,7 @@ def test_enrolling_inspects_a_new_server_and_wipes_nothing(rack):
 def test_a_running_server_is_never_inspected_powered_off_or_available(rack):
     machine, defaults = host(state="running"), {"cleaning": True, "onRemove": "deprovision"}
     rack.up(machine, hostDefaults=defaults)
-    assert marks.phase(rack.live(machine)) == "externally provisioned"
+    assert phase(rack.live(machine)) == "externally provisioned"
     rack.refuses("cannot be undone in place", {**machine, "state": "new"})
     rack.stack.destroy()
     assert rack.live(machine) is None
@@ -130,7 +130,7 @@ def test_every_host_setting_reaches_the_real_schema(rack):
     )
     rack.up(machine)
     live = rack.live(machine)
-    assert marks.phase(live) == "provisioned"
+    assert phase(live) == "provisioned"
     assert {key: live["spec"][key] for key in ("bootMode", "raid", "image", "rootDeviceHints")} == {
         key: machine[key] for key in ("bootMode", "raid", "image", "rootDeviceHints")
     }
@@ -350,3 +350,44 @@ def test_a_host_moves_between_two_instances_without_being_deleted(rack):
     assert rack.live(moving)["metadata"]["uid"] == uid
     assert rack.stack.up(both([staying], [moving])) == {}
     assert rack.events(moving) == ["inspected"]
+
+
+def test_an_image_that_we_wrote_is_not_dropped_by_way_of_another_instance(rack):
+    machine, others = host(rootDeviceHints=HINTS), [host(), host()]
+    shared = {"mode": "existing", "namespace": rack.namespace}
+
+    def both(first, second):
+        instances = [fleet(*others, *first, name="a", **shared), fleet(*second, name="b", **shared)]
+        return {**rack.base, "bareMetal": instances}
+
+    rack.stack.up(both([{**machine, "image": IMAGE}], []))
+    with pytest.raises(Failure, match=f"set `reimage: {IMAGE['url']}`"):
+        rack.stack.up(both([], [machine]))
+    assert rack.events(machine) == ["inspected", "imaged"]
+
+
+def test_powering_on_a_host_that_awaits_its_image_is_destructive(rack, capsys):
+    machine = host(image=IMAGE, rootDeviceHints=HINTS)
+    rack.up({**machine, "online": False})
+    assert "imaged" not in rack.events(machine)
+    capsys.readouterr()
+    rack.stack.preview(rack.config([{**machine, "online": True}], {}))
+    assert f"destructive: {machine['name']}: " in capsys.readouterr().err
+
+
+def test_a_bmc_cannot_be_edited_into_that_of_another_stacks_host(rack, sandbox, cluster):
+    theirs, ours = host(), host()
+    Rack(sandbox, cluster, rack.namespace).up(theirs)
+    rack.up(ours)
+    rack.refuses(
+        f"BareMetalHost {rack.namespace}/{theirs['name']}; enrol each", {**ours, "bmc": theirs["bmc"]}
+    )
+
+
+def test_the_consent_to_enrol_again_is_none_to_change_the_image_later(rack):
+    machine = host(image=IMAGE, rootDeviceHints=HINTS)
+    rack.up(machine)
+    board = {"bootMACAddress": "52:54:00:fe:00:02", "replacesMAC": machine["bootMACAddress"]}
+    again = {**machine, **board, "reimage": IMAGE["url"]}
+    rack.up(again)
+    rack.refuses("and remove `replacesMAC`", {**again, "image": OTHER_IMAGE})

@@ -12,6 +12,7 @@ from metalfleet.catalog import artifacts, tools, versions
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal import kinds
 from metalfleet.components.bare_metal.kinds import OPERATOR, OPERATOR_CONFIG, OUR_IRONIC
+from metalfleet.components.common.metal3 import CLUSTERCTL, HOST, IRONIC
 from metalfleet.kube.objects import CRD, DEPLOYMENT, SECRET, Kind, dig, label, merge, secret_text
 from metalfleet.kube.ownership import OWNER
 from metalfleet.sandbox import bundle
@@ -153,24 +154,22 @@ def test_pivot_labels_everything_that_clusterctl_must_move(up, cluster):
     up(host(networkData={"address": "192.0.2.10/24"}), mode="pivot", ironic=PXE)
     assert dig(api.get(OUR_IRONIC), "spec", "networking", "keepalived") == {"enabled": True}
     hosts = api.get(CRD.ref("baremetalhosts.metal3.io"))
-    assert [label(hosts, key) for key in (kinds.CLUSTERCTL, move, f"{move}-hierarchy")] == [""] * 3
+    assert [label(hosts, key) for key in (CLUSTERCTL, move, f"{move}-hierarchy")] == [""] * 3
     assert label(api.get(CRD.ref("hardwaredata.metal3.io")), move) == ""
-    assert label(api.get(CRD.ref("ironics.ironic.metal3.io")), kinds.CLUSTERCTL) is None
-    assert [label(each, move) for kind in (kinds.HOST, SECRET) for each in api.list(kind, "metal3")] == [
-        ""
-    ] * 3
+    assert label(api.get(CRD.ref("ironics.ironic.metal3.io")), CLUSTERCTL) is None
+    assert [label(each, move) for kind in (HOST, SECRET) for each in api.list(kind, "metal3")] == [""] * 3
 
 
 def test_ironic_is_refused_without_a_node_or_beside_another_dhcp_server(up, cluster):
     with pytest.raises(Failure, match="no untainted node matches rack=none"):
         up(ironic={**PXE, "nodeSelector": {"rack": "none"}})
     up()
-    other = kinds.IRONIC.new("other", "default", spec={"networking": {"dhcp": DHCP}})
+    other = IRONIC.new("other", "default", spec={"networking": {"dhcp": DHCP}})
     cluster.set_fault("Ironic/other", "stall")
     cluster.api.apply(other)
     with pytest.raises(Failure, match=r"Ironic default/other serves DHCP on 172\.22\.0\.0/24 already"):
         up(ironic=PXE)
-    cluster.api.delete(kinds.IRONIC.ref("other", "default"))
+    cluster.api.delete(IRONIC.ref("other", "default"))
 
 
 def test_a_failed_ironic_ends_the_run_with_upstreams_message(up, cluster):

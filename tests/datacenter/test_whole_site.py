@@ -14,15 +14,25 @@ import pytest
 from metalfleet.catalog import tools
 from metalfleet.catalog.programs import CLUSTERCTL
 from metalfleet.components.common import harvester
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.common.rancher import agent
 from metalfleet.components.common.rancher import kinds as rancher
-from metalfleet.components.harvester_mcm.kinds import IMAGE, NETWORK, VM, VOLUME
+from metalfleet.components.harvester_mcm.kinds import IMAGE, NETWORK, VM
 from metalfleet.components.ocm_fleet import kinds as ocm
 from metalfleet.components.self_managed_rancher import kinds as capi
 from metalfleet.components.self_managed_rancher.machines import require_settled
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.helm_records import history
-from metalfleet.kube.objects import DEPLOYMENT, SECRET, SERVICE_ACCOUNT, STATEFUL_SET, dig, label, merge
+from metalfleet.kube.objects import (
+    DEPLOYMENT,
+    SECRET,
+    SERVICE_ACCOUNT,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+    dig,
+    label,
+    merge,
+)
 from metalfleet.kube.ownership import OWNER
 from metalfleet.kube.polling import concurrently
 from support.datacenter import PASSWORD, Saboteur, on_the_sandbox
@@ -80,7 +90,7 @@ def assert_one_of_everything(site, vms):
     flavours = [cluster.name.partition("-")[0] for cluster in site.saboteur.clusters()]
     assert flavours == ["capi", "guest", "guest", "harvester", "harvester", "vcluster"]
     require_settled(api, capi.CLUSTER.ref("rancher", "metal3"))
-    states = sorted(dig(each, "status", "provisioning", "state") for each in api.list(capi.HOST))
+    states = sorted(dig(each, "status", "provisioning", "state") for each in api.list(HOST))
     assert states == ["available", "externally provisioned", *["provisioned"] * 3]
     assert "rack1-db" not in events
     assert [events[name].count("inspected") for name in SERVERS] == [1] * 4
@@ -178,7 +188,9 @@ def test_destroy_leaves_nothing_however_often_it_is_interrupted(site):
     for cluster in site.harvesters.values():
         assert harvester.registration_url(cluster.api) == ""
         assert not [
-            each for kind in (VM, VOLUME, IMAGE, NETWORK, STATEFUL_SET) for each in cluster.api.list(kind)
+            each
+            for kind in (VM, VOLUME_CLAIM, IMAGE, NETWORK, STATEFUL_SET)
+            for each in cluster.api.list(kind)
         ]
         assert not [
             each for kind in (SECRET, SERVICE_ACCOUNT) for each in cluster.api.list(kind, labels=OWNER)

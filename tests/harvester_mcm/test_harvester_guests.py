@@ -11,15 +11,7 @@ from metalfleet.components.common import harvester as harvesters
 from metalfleet.components.common.rancher import kinds
 from metalfleet.components.harvester_mcm.guest_rules import is_ready
 from metalfleet.components.harvester_mcm.images import ImageArgs
-from metalfleet.components.harvester_mcm.kinds import (
-    IMAGE,
-    IP_POOL,
-    MACHINE_CONFIG,
-    NETWORK,
-    VLAN_CONFIG,
-    VM,
-    VOLUME,
-)
+from metalfleet.components.harvester_mcm.kinds import IMAGE, IP_POOL, MACHINE_CONFIG, NETWORK, VLAN_CONFIG, VM
 from metalfleet.components.harvester_mcm.networks import ROUTE
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.api import Api, ApiError
@@ -28,6 +20,7 @@ from metalfleet.kube.objects import (
     NAMESPACE,
     SECRET,
     SERVICE_ACCOUNT,
+    VOLUME_CLAIM,
     Ref,
     annotation,
     secret_text,
@@ -93,9 +86,9 @@ def test_the_cloud_provider_can_act_only_in_the_guests_namespace(running, harves
     cluster, user = kubeconfig.select(text, None)
     assert cluster["server"] == "https://127.0.0.1:6443"
     provider = Api({**cluster, "server": harvester.api.server}, user)
-    assert len(provider.list(VOLUME, "web")) == 2
+    assert len(provider.list(VOLUME_CLAIM, "web")) == 2
     with pytest.raises(ApiError, match="forbidden"):
-        provider.list(VOLUME, "default")
+        provider.list(VOLUME_CLAIM, "default")
 
 
 def test_another_component_can_use_a_guest_through_its_kubeconfig(running, site, sandbox):
@@ -160,7 +153,7 @@ def test_a_new_image_is_ready_before_the_vms_move_and_the_old_goes_last(running,
     running.up(site(images=[given.NEWER_IMAGE]))
     [new] = harvester.api.list(IMAGE)
     assert not before & vms(harvester)
-    assert {each["spec"]["storageClassName"] for each in harvester.api.list(VOLUME)} == {
+    assert {each["spec"]["storageClassName"] for each in harvester.api.list(VOLUME_CLAIM)} == {
         new["status"]["storageClassName"]
     }
     assert harvester.events("images")[seen:] == [f"imported {new['metadata']['name']}", f"deleted {old}"]
@@ -189,11 +182,11 @@ def test_an_image_that_backs_somebody_elses_volume_stays(running, site, harveste
         "resources": {"requests": {"storage": "1Gi"}},
         "storageClassName": image["status"]["storageClassName"],
     }
-    harvester.api.apply(VOLUME.new("theirs", "default", spec=claim))
+    harvester.api.apply(VOLUME_CLAIM.new("theirs", "default", spec=claim))
     running.up(site())
     assert harvester.api.get(Ref.of(image))
     harvester.api.delete(Ref.of(image))
-    harvester.api.delete(VOLUME.ref("theirs", "default"))
+    harvester.api.delete(VOLUME_CLAIM.ref("theirs", "default"))
 
 
 def test_a_failed_download_or_uplink_is_reported_in_harvesters_words(running, site, harvester):
@@ -207,6 +200,27 @@ def test_a_failed_download_or_uplink_is_reported_in_harvesters_words(running, si
     running.up(site())
     assert len(harvester.api.list(IMAGE)) == 1
     assert [each["metadata"]["name"] for each in harvester.api.list(VLAN_CONFIG)] == ["data-all"]
+
+
+def test_a_renamed_uplink_is_never_beside_its_old_self(running, site, harvester, monkeypatch):
+    """As Harvester's webhook demands, which the sandbox does not run."""
+    apply = Api.apply
+
+    def checked(api, obj, **options):
+        if obj["kind"] == VLAN_CONFIG.kind:
+            assert not api.get(VLAN_CONFIG.ref("spare-old"))
+        return apply(api, obj, **options)
+
+    def spare(name):
+        return site(
+            clusterNetworks=[UPLINK, {"name": "spare", "uplinks": [{"name": name, "nics": ["eno3"]}]}]
+        )
+
+    running.up(spare("old"))
+    assert harvester.api.get(VLAN_CONFIG.ref("spare-old"))
+    monkeypatch.setattr(Api, "apply", checked)
+    running.up(spare("new"))
+    assert harvester.api.get(VLAN_CONFIG.ref("spare-new"))
 
 
 def test_a_pool_that_lends_an_address_names_the_holder_and_stays(running, site, harvester):

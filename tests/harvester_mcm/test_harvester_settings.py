@@ -106,7 +106,7 @@ MISTAKES = [
     (settings(guest("mgmt")), "that name is taken"),
     (settings(guest("fleet-a")), "namespace: is required"),
     (settings(guest("a-b", pool("c")), guest("aa"), guest("web", pool("x-y")), guest("web-x", pool("y"))), "web-x-y"),
-    (settings(guest(kubernetesVersion="1.35.8")), "such as v1.35.8+rke2r1"),
+    (settings(guest(kubernetesVersion="1.35.8")), "is not an RKE2 release, such as v1.35"),
     (settings(guest("web", pool(image="ubunto"))), "did you mean ubuntu?"),
     (settings(guest("web", pool(userData={"password": SecretStr("hunter2")}))), "userData.password: cannot be a secret"),
     (settings(guest("web", pool(machineConfig={"vmNamespace": "other"}))), "which all its pools share"),

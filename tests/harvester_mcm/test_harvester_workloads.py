@@ -8,11 +8,11 @@ import yaml
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common import harvester as harvesters
-from metalfleet.components.harvester_mcm.kinds import BUDGET, VOLUME
-from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, annotation
+from metalfleet.components.harvester_mcm.kinds import BUDGET
+from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, VOLUME_CLAIM, annotation
 from support.harvester_mcm import PASSWORD, budget, deployment, settings
 
-CLAIM = VOLUME.new(
+CLAIM = VOLUME_CLAIM.new(
     "data",
     spec={
         "storageClassName": "harvester-longhorn",
@@ -41,8 +41,8 @@ def release(sandbox, tmp_path_factory, config):
         [helm, "package", folder, "-d", sandbox.bundle / "charts"], check=True, capture_output=True
     )
     chart = {"name": "shop", "repository": "https://charts.example.com", "version": "1.0.0"}
-    return lambda **values: config(
-        settings(workloads=[{"name": "shop", "namespace": "shop", "chart": chart, "values": values}])
+    return lambda namespace="shop", **values: config(
+        settings(workloads=[{"name": "shop", "namespace": namespace, "chart": chart, "values": values}])
     )
 
 
@@ -63,16 +63,23 @@ def test_a_release_runs_its_budget_is_pointed_out_and_its_volume_outlives_it(
         each.inputs.get("record", "") for each in stack.state.values()
     )
     assert harvester.api.get(DEPLOYMENT.ref("app", "shop"))["status"]["availableReplicas"] == 1
-    claim = harvester.api.get(VOLUME.ref("data", "shop"))
+    claim = harvester.api.get(VOLUME_CLAIM.ref("data", "shop"))
     assert annotation(claim, "helm.sh/resource-policy") == "keep"
 
     stack.up(config(settings()))
     assert harvester.api.get(DEPLOYMENT.ref("app", "shop")) is None
-    left = harvester.api.get(VOLUME.ref("data", "shop"))
+    left = harvester.api.get(VOLUME_CLAIM.ref("data", "shop"))
     assert (left["metadata"]["uid"], left["metadata"].get("deletionTimestamp")) == (
         claim["metadata"]["uid"],
         None,
     )
+
+
+def test_a_release_that_changes_namespace_leaves_its_volume(stack, release, harvester):
+    stack.up(release("before"))
+    stack.up(release("after"))
+    assert harvester.api.get(DEPLOYMENT.ref("app", "before")) is None
+    assert "deletionTimestamp" not in harvester.api.get(VOLUME_CLAIM.ref("data", "before"))["metadata"]
 
 
 def test_a_budget_that_somebody_else_made_is_pointed_out_unless_it_guards_a_vm(

@@ -1,12 +1,16 @@
 """ObjectSet's promises, against a real API server."""
 
+import random
+import shutil
+
 import pytest
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube import Cluster
 from metalfleet.kube.api import Api
-from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, label, merge, secret_text
+from metalfleet.kube.dynamic import uid_of
+from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, Ref, label, merge, secret_text
 from metalfleet.kube.ownership import OWNER
 from metalfleet.kube.rules import Rules
 from metalfleet.sandbox.system import deployment
@@ -14,7 +18,7 @@ from support.direct import DirectStack
 
 
 class Seeded(Rules):
-    created_only = {"ConfigMap": [("data", "seed")]}  # noqa: RUF012
+    created_only = {"ConfigMap": [("data", "seed")]}
 
 
 @pytest.fixture(scope="module")
@@ -189,3 +193,74 @@ def test_two_sets_cannot_declare_one_object(direct, cluster):
 
     with pytest.raises(Failure, match="one and two both declare ConfigMap default/m"):
         direct.preview(program)
+
+
+def test_a_destroy_is_refused_on_another_cluster_and_a_rebuilt_one_is_filled_again(
+    direct, cluster, start_cluster, space, tmp_path
+):
+    file, obj, rebuilt = (
+        tmp_path / "kubeconfig",
+        CONFIG_MAP.new(space, "default"),
+        start_cluster(simulate=False),
+    )
+
+    def program(uid=None):
+        target = Cluster("mgmt", kubeconfig=file, uid=uid)
+        target.objects("things", [obj], parent=target)
+
+    shutil.copy(cluster.kubeconfig, file)
+    direct.up(program)
+    before = list(direct.state)
+    shutil.copy(rebuilt.kubeconfig, file)
+    uid = uid_of(rebuilt.api)
+    with pytest.raises(Failure, match=f'set `uid: "{uid}"` on it and run `pulumi up --refresh`'):
+        direct.destroy()
+    assert list(direct.state) == before
+    direct.refresh()
+    direct.up(lambda: program(uid))
+    assert rebuilt.api.get(Ref.of(obj))
+    direct.destroy()
+    assert rebuilt.api.get(Ref.of(obj)) is None
+
+
+def test_a_rename_that_is_reverted_before_the_old_set_went_deletes_nothing(direct, declaring, cluster, space):
+    obj = CONFIG_MAP.new("m", space)
+    direct.up(declaring(obj))
+    before, uid = dict(direct.state), cluster.api.get(Ref.of(obj))["metadata"]["uid"]
+    direct.interrupted(declaring(obj, name="renamed"))
+    assert before.keys() < direct.state.keys()
+    direct.up(declaring(obj))
+    assert cluster.api.get(Ref.of(obj))["metadata"]["uid"] == uid
+    direct.destroy()
+    assert contents(cluster, space) == {}
+
+
+def test_a_set_whose_removal_stopped_half_way_is_applied_again(direct, declaring, cluster, space):
+    held = merge(CONFIG_MAP.new("held", space), {"metadata": {"finalizers": ["example.com/hold"]}})
+    program = declaring(held, CONFIG_MAP.new("plain", space), timeout=1)
+    direct.up(program)
+    with pytest.raises(Failure, match="gave up waiting for the removal"):
+        direct.destroy()
+    cluster.api.patch(Ref.of(held), {"metadata": {"finalizers": None}})
+    direct.up(program)
+    assert list(contents(cluster, space)) == ["held", "plain"]
+
+
+def test_a_patch_under_a_new_name_can_still_give_its_fields_back(direct, declaring, cluster, space):
+    cluster.api.apply(CONFIG_MAP.new("theirs", space, data={"own": "0"}), manager="controller")
+    patch = CONFIG_MAP.new("theirs", space, data={"ours": "1"})
+    direct.up(declaring(patch, patch=True))
+    direct.state = {urn.replace("::things", "::renamed"): saved for urn, saved in direct.state.items()}
+    assert direct.up(declaring(patch, patch=True, name="renamed"))["renamed"] == "update"
+    direct.destroy()
+    assert contents(cluster, space) == {"theirs": {"own": "0"}}
+
+
+def test_a_set_too_large_for_its_ledger_is_refused_before_anything_is_written(
+    direct, declaring, cluster, space
+):
+    chance = random.Random(1)
+    maps = [CONFIG_MAP.new(chance.randbytes(120).hex(), space) for _ in range(9000)]
+    with pytest.raises(Failure, match="9,000 members take over 1 MiB"):
+        direct.up(declaring(*maps))
+    assert contents(cluster, space) == {}

@@ -11,8 +11,10 @@ from metalfleet.components.common.cert_manager import CertManagerArgs, cert_mana
 from metalfleet.kube import Cluster
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.objects import DEPLOYMENT
+from metalfleet.kube.ownership import OWNER
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.system import deployment
+from support.direct import DirectStack
 
 PROGRAM = """
 import pulumi
@@ -134,3 +136,13 @@ def test_a_cert_manager_installed_another_way_is_refused(direct, installing, clu
     ):
         direct.preview(installing())
     cluster.api.delete(DEPLOYMENT.ref("theirs", "default"))
+
+
+def test_another_stacks_release_is_refused_with_a_way_out_that_works(direct, installing, sandbox, cluster):
+    direct.up(installing())
+    other = DirectStack(sandbox)
+    with pytest.raises(Failure, match=f"another stack.*{OWNER}"):
+        other.preview(installing(adopt=True))
+    for record in history(cluster.api, "cert-manager", "cert-manager"):
+        record.mark(cluster.api, {OWNER: None})
+    other.up(installing(adopt=True))

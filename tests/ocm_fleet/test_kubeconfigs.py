@@ -98,7 +98,7 @@ def test_the_plugin_that_the_image_has_is_called_by_its_bare_name(provider, comm
         ("a: " + "[" * 100_000 + "\n", "malformed|over 20 deep"),
         ("- " * 100_000 + "a\n", "malformed|over 20 deep"),
         ("a: " + "[" * 21 + "]" * 21 + "\n", "over 20 deep"),
-        ("a: &a [1, 1]\nb: &b [*a, *a]\n", "nests aliases"),
+        ("a: &a [1, *a]\n", "once its aliases are expanded"),
     ],
     ids=lambda value: value[-24:],
 )
@@ -172,3 +172,10 @@ def test_an_empty_or_damaged_folder_does_not_unjoin_its_spokes(tmp_path):
         "ocmFleet.spokesFrom: c.yaml: the kubeconfig is empty; save it again",
         "ocmFleet.spokesFrom: a.yaml and a.yml are both a; rename one",
     ]
+
+
+def test_too_many_spokes_are_refused_before_any_is_read(tmp_path):
+    for number in range(5001):
+        (tmp_path / f"edge-{number}").touch()
+    [mistake] = mistakes({"ocmFleet": {"spokesFrom": str(tmp_path)}})
+    assert "is more than 5,000 spokes, the limit" in mistake

@@ -24,7 +24,10 @@ CONFIG_MAP = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a",
 
 @pytest.fixture(scope="module")
 def hub(sandbox, cluster):
-    stack, base = DirectStack(sandbox), {"timeoutSeconds": 120, "hub": {"protect": False}}
+    stack, base = (
+        DirectStack(sandbox),
+        {"timeoutSeconds": 120, "removingSpokes": 2, "hub": {"protect": False}},
+    )
 
     def config(*spokes, **settings):
         return {**on(sandbox, mgmt=cluster), **fleet(*spokes, **merge(base, settings))}
@@ -173,6 +176,15 @@ def test_an_add_on_rolls_in_two_steps(hub, cluster):
     hub.up(hub={"addOnConfigs": [add_on("v2")]})
     names = {each["metadata"]["name"] for each in cluster.api.list(Ref.of(CONFIG_MAP).type, "ocm-hub")}
     assert names - {"kube-root-ca.crt"} == {"fleet-addon-probe-v2"}
+
+
+def test_losing_most_spokes_is_refused_until_it_says_how_many(hub, cluster):
+    spokes = [adopted(name) for name in ("one", "two", "three")]
+    hub.up(*spokes)
+    with pytest.raises(Failure, match=r"2 of 3 spokes would be unjoined.*`removingSpokes: 2`"):
+        hub.preview(spokes[0], removingSpokes=3)
+    hub.up(spokes[0], removingSpokes=2)
+    assert len(cluster.api.list(SPOKE)) == 1
 
 
 def test_an_existing_spoke_is_refused_by_name_until_adopted_and_then_stays(hub, cluster):

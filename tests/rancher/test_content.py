@@ -166,7 +166,15 @@ def test_switching_providers_turns_the_old_one_off(home, direct):
     direct.destroy()
 
 
-def test_an_estate_that_exists_is_refused_by_name_and_stays_once_adopted(home, direct):
+def test_a_login_provider_stays_on_when_another_component_takes_it_over(home, direct):
+    direct.up(program(home, content={"login": OIDC}))
+    direct.up(program(home, content={"login": OIDC}, title="heir"))
+    assert home.api.get(kinds.AUTH_CONFIG.ref("genericoidc"))["enabled"]
+    direct.destroy()
+    assert not home.api.get(kinds.AUTH_CONFIG.ref("genericoidc")).get("enabled")
+
+
+def test_an_estate_that_exists_is_refused_by_name_and_stays_once_adopted(home, direct, capsys):
     estate = [
         kinds.USER.new("u-dave", username="dave"),
         kinds.PROJECT.new(
@@ -226,8 +234,15 @@ def test_an_estate_that_exists_is_refused_by_name_and_stays_once_adopted(home, d
         "roles": [role],
         "gitRepos": [repo],
         "login": GITHUB,
+        "clusterBindings": [{"role": "cluster-member", "subjects": [OPS]}],
     }
     direct.up(program(home, content=adopted))
+    assert [each["metadata"]["name"] for each in home.api.list(kinds.CLUSTER_BINDING, "local")] == ["crtb-1"]
+    direct.refresh()
+    assert direct.preview(program(home, content=adopted)) == {}
+    capsys.readouterr()
+    direct.preview(program(home, content=adopted | {"clusterBindings": []}))
+    assert "keeps that access by a binding that was there before" in capsys.readouterr().err
     direct.destroy()
     assert [dig(home.api.get(Ref.of(obj)), "metadata", "uid") for obj in estate] == uids
     github = home.api.get(kinds.AUTH_CONFIG.ref("github"))

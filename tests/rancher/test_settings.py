@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from metalfleet.components.common.fields import Sealed, leaves
+from metalfleet.components.common.quantities import amount
 from metalfleet.components.common.rancher.access import binding_members
 from metalfleet.components.common.rancher.content_args import RancherContentArgs
 from metalfleet.components.common.rancher.login import login_objects
-from metalfleet.components.common.rancher.project_args import amount
-from metalfleet.components.common.rancher.server import chart_values, server_secrets
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
+from metalfleet.components.common.rancher.server_values import chart_values, server_secrets
 from metalfleet.components.common.rancher.users import password_hash
 from metalfleet.kube.objects import Ref, dig, merge
 from metalfleet.sandbox.system import upstream

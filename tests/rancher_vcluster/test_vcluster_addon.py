@@ -11,20 +11,16 @@ from pydantic import SecretStr
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common import harvester as harvesters
 from metalfleet.components.common.rancher import agent, kinds, web
-from metalfleet.components.rancher_vcluster.kinds import (
-    ADDON,
-    HELM_CHART,
-    RELEASE,
-    STORAGE_CLASS,
-    VOLUME_CLAIM,
-)
+from metalfleet.components.rancher_vcluster.kinds import ADDON, RELEASE, STORAGE_CLASS
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.api import Api, connect
 from metalfleet.kube.objects import (
     CONFIG_MAP,
+    HELM_CHART,
     NAMESPACE,
     SECRET,
     STATEFUL_SET,
+    VOLUME_CLAIM,
     Ref,
     condition,
     merge,
@@ -36,12 +32,14 @@ from metalfleet.stacks.rehearsal import rehearse
 from metalfleet.stacks.rendering import objects_of
 from metalfleet.stacks.site import Site
 from support.direct import DirectStack
+from support.rancher import OIDC
 from support.rancher_vcluster import CLAIM, PASSWORD, settings, virtual_cluster
 from support.settings import environment, on
 
 THE_ADDON = ADDON.ref(RELEASE, RELEASE)
 CONTENT = {
     "settings": {"ui-pl": "Acme"},
+    "login": OIDC,
     "users": [{"username": "ada", "password": SecretStr("a-long-password")}],
     "projects": [{"name": "vms", "cluster": "harvester", "namespaces": ["vms"]}],
 }
@@ -315,6 +313,8 @@ def test_disabling_keeps_the_data_and_enabling_takes_it_up_again(stack, config, 
     assert users(sandbox, host) == before
     assert stack.up(config(UPGRADED, enabled=False)) == {}
     assert "content.users: cannot be taken out" in refusal(stack, config(UPGRADED, content={"users": []}))
+    other = {"projects": [{"name": "other", "cluster": "harvester"}]}
+    assert "project harvester/vms" in refusal(stack, config(UPGRADED, content=other))
 
     stack.up(config(UPGRADED))
     assert users(sandbox, host) == before

@@ -9,9 +9,10 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.rancher import agent, web
-from metalfleet.components.rancher_vcluster.kinds import RELEASE, VOLUME_CLAIM
+from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube import kubeconfig
-from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE
+from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, VOLUME_CLAIM, Ref
+from metalfleet.kube.ownership import OWNER
 from metalfleet.sandbox.processes import free_port
 from support.direct import DirectStack
 from support.rancher_vcluster import settings, virtual_cluster
@@ -111,3 +112,15 @@ def test_destroy_deletes_the_data_when_told_to(stack, config, cluster):
     stack.destroy()
     assert cluster.api.get(ETCD_CLAIM) is None
     assert cluster.api.get(NAMESPACE.ref("management"))
+
+
+def test_a_vcluster_that_was_taken_back_after_its_state_was_lost_can_be_stopped(sandbox, config, cluster):
+    DirectStack(sandbox).up(config(content={"imports": []}))
+    for kind in (SECRET, VOLUME_CLAIM):
+        for obj in cluster.api.list(kind, labels=OWNER):
+            cluster.api.patch(Ref.of(obj), {"metadata": {"labels": {OWNER: None}}})
+    heir = DirectStack(sandbox)
+    heir.up(config(content={"imports": []}, adopt=True))
+    assert cluster.api.list(DEPLOYMENT, "management")
+    heir.up(config(content={"imports": []}, adopt=True, enabled=False))
+    assert not cluster.api.list(DEPLOYMENT, "management")

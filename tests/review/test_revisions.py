@@ -209,3 +209,11 @@ def test_an_unknown_revision_is_named(repository, revision):
     repository.commit(metal(A))
     with pytest.raises(Failure, match=f"git knows no revision {revision}"):
         compare(repository.file, revision)
+
+
+def test_a_rename_is_refused_unless_it_says_so(repository):
+    repository.commit(metal(A, name="east"))
+    repository.write(metal(A, name="west"))
+    assert_found(compare(repository.file, "HEAD"), Level.REFUSED, "set `renamedFrom: east`")
+    repository.write(metal(A, name="west", renamedFrom="east"))
+    assert not compare(repository.file, "HEAD").consequences

@@ -5,6 +5,7 @@ clusterctl retries that for 40 s, and meanwhile the whole step is killed.
 """
 
 import os
+import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -23,8 +24,8 @@ from metalfleet.kube import objects
 from metalfleet.kube.api import ApiError, connect
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, SECRET, Ref, annotation, dig, is_true
-from metalfleet.kube.polling import Pending, until
 from metalfleet.sandbox import bundle
+from support.rancher import eventually
 from support.self_managed_rancher import (
     CLOUD_SECRET,
     CLUSTER,
@@ -49,14 +50,6 @@ RKE2 = OPERATOR_KINDS["bootstrap"].ref("rke2", "rke2-bootstrap-system")
 
 class KilledError(Exception):
     pass
-
-
-def eventually(condition):
-    def probe():
-        if not condition():
-            raise Pending("not yet")
-
-    until("a test's condition", 300, probe)
 
 
 class Killable(Stack):
@@ -161,12 +154,13 @@ def refusing(cluster, operation, resource, *, when="true", dry_runs=False):
 @contextmanager
 def standing_in(sandbox, program, script):
     file = sandbox.folder / "bin" / program
+    before = file.read_text() if file.exists() else None
     file.write_text(f"#!/bin/sh\n{script}\n")
     file.chmod(0o755)
     try:
         yield
     finally:
-        file.unlink()
+        file.write_text(before) if before else file.unlink()
 
 
 def test_a_temporary_cluster_from_clusterctl_init_is_refused(stack):
@@ -207,6 +201,18 @@ def test_a_half_built_cluster_cannot_be_renamed_or_begun_again_elsewhere(stack):
     elsewhere = {"kubeconfig": str(stack.final.kubeconfig)}
     with pytest.raises(Failure, match="began on another temporary cluster"):
         stack.up(edited(stack.config, bootstrap=elsewhere))
+
+
+def test_a_half_built_cluster_is_not_given_up_where_its_temporary_one_cannot_be_found(stack, start_cluster):
+    [step] = [each.outputs for each in stack.state.values() if each.declared.name == "self-managed-teardown"]
+    file, kept = stack.temporary.kubeconfig, stack.temporary.kubeconfig.read_text()
+    other = start_cluster(simulate=False).kubeconfig.read_text()
+    file.write_text(other)
+    try:
+        with pytest.raises(Failure, match="began on another temporary cluster"):
+            stack._command("delete", step, step)
+    finally:
+        file.write_text(kept)
 
 
 def test_a_move_that_exits_0_having_moved_nothing_is_a_failure(stack):
@@ -481,5 +487,17 @@ def test_kind_killed_while_starting_is_made_anew_and_destroy_cleans_up_a_failed_
     }
     fresh.killed("bootstrap", lambda: named(stack.sandbox, "kind-"))
     fresh.killed("bootstrap", lambda: named(stack.sandbox, "capi-"))
+    [kind], steps = named(stack.sandbox, "kind-"), stack.sandbox.folder / "steps"
+    with standing_in(stack.sandbox, "kind", "exit 0"):
+        with pytest.raises(Failure, match="began on another temporary cluster"):
+            fresh.destroy()
+        # Another machine has neither the kind cluster nor the notes.
+        notes = steps.rename(steps.with_name("elsewhere"))
+        for run in (fresh.go, fresh.destroy):
+            with pytest.raises(Failure, match="began on another machine"):
+                run()
+    shutil.rmtree(steps)
+    notes.rename(steps)
+    assert kind.api.get(CLUSTER)
     fresh.destroy()
     assert not named(stack.sandbox, "kind-") + named(stack.sandbox, "capi-")

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from metalfleet.components.self_managed_rancher import guards, kinds
+from metalfleet.components.common.metal3 import MOVE
+from metalfleet.components.self_managed_rancher import guards
 from metalfleet.components.self_managed_rancher.host_supply import shortages
 from metalfleet.components.self_managed_rancher.objects import cluster_objects
 from metalfleet.kube.consequence import Level
@@ -149,7 +150,7 @@ def test_snapshots_go_to_s3_over_verified_tls():
 @pytest.mark.parametrize("provider", INFRASTRUCTURE)
 def test_no_credential_stays_behind_and_the_pause_is_never_declared(provider):
     objects = objects_of(config(provider, snapshots={"s3": S3}))
-    assert all(label(obj, kinds.MOVE) is not None for obj in objects)
+    assert all(label(obj, MOVE) is not None for obj in objects)
     assert not [obj for obj in objects if "paused" in obj.get("spec", {})]
 
 

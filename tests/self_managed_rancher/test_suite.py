@@ -13,6 +13,7 @@ import yaml
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.infrastructure import PROVIDERS
 from metalfleet.components.self_managed_rancher.machines import require_settled
@@ -178,7 +179,7 @@ def test_one_up_leaves_a_cluster_that_manages_itself(stack):
     [final] = named(stack.sandbox, "capi-")
     machines = [each["metadata"]["name"] for each in api.list(kinds.MACHINE)]
     assert sorted(final.events("machines")) == [f"created {name}" for name in machines]
-    hosts = api.list(kinds.HOST)
+    hosts = api.list(HOST)
     assert sorted(each["status"]["provisioning"]["state"] for each in hosts) in (
         [],
         ["available", *["provisioned"] * 3],
@@ -251,7 +252,7 @@ def test_providers_and_kubernetes_are_upgraded_without_a_temporary_cluster(stack
 
 def test_destroy_moves_back_and_leaves_nothing(stack):
     api, _, _ = the_cluster(stack)
-    has_hosts = bool(api.list(kinds.HOST))
+    has_hosts = bool(api.list(HOST))
     if has_hosts and stack.sandbox:
         stack.stack.undo("bare-metal-ironic")
         with pytest.raises(Failure, match="runs on a temporary cluster"):

@@ -9,6 +9,7 @@ import base64
 import json
 import subprocess
 from dataclasses import dataclass
+from unittest import mock
 
 import dill
 import pulumi
@@ -85,6 +86,11 @@ class DirectStack:
             raise
         self._delete([urn for urn in self.state if urn not in declared], changed, preview)
         return changed
+
+    def interrupted(self, config):
+        """An `up` that is stopped before its deletions."""
+        with mock.patch.object(self, "_delete"):
+            self.up(config)
 
     def destroy(self):
         changed = {}

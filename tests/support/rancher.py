@@ -36,7 +36,7 @@ LDAP = {
 }
 
 
-def program(home, *, server=None, content=None, outputs=None, **others):
+def program(home, *, server=None, content=None, outputs=None, title="r", **others):
     """Installs `server` on `home`, or else awaits the Rancher there, and puts `content` in it."""
 
     def declare():
@@ -51,7 +51,7 @@ def program(home, *, server=None, content=None, outputs=None, **others):
         else:
             rancher = install_rancher("r", RancherServerArgs(**server), **place)
         args = RancherContentArgs(**content or {})
-        configure_rancher("r", args, rancher=rancher, clusters=clusters, parent=place["parent"])
+        configure_rancher(title, args, rancher=rancher, clusters=clusters, parent=place["parent"])
         if outputs is not None:
             pulumi.Output.all(url=rancher.url, ca=rancher.ca).apply(outputs.update)
 
@@ -73,7 +73,7 @@ def eventually(holds):
             raise Pending("not yet")
         return found
 
-    return until("the cluster", 90, probe)
+    return until("the cluster", 300, probe)
 
 
 def complaints(model, **settings):

@@ -2,9 +2,9 @@
 
 from pydantic import SecretStr
 
-from metalfleet.components.rancher_vcluster.kinds import RELEASE, VOLUME_CLAIM
+from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube.consequence import Level
-from metalfleet.kube.objects import merge
+from metalfleet.kube.objects import VOLUME_CLAIM, merge
 from metalfleet.sandbox.systems.vcluster import inner_name
 
 PASSWORD = "004815162342108"

@@ -1,21 +1,24 @@
 """What each example leaves in a user's state that a later metalfleet must still fit.
 
-To record the examples anew: `PYTHONPATH=tests .venv/bin/python -m support.saved_states`
+To record each example that has no file yet: `PYTHONPATH=tests .venv/bin/python -m support.saved_states`
 """
 
 import json
 import re
 from unittest import mock
 
-import yaml
 from pulumi.runtime.proto import resource_pb2
+from pydantic import SecretStr
 
 from metalfleet.catalog.sources import Sources
-from metalfleet.kube.dynamic import load
-from metalfleet.kube.objects import Ref, present
+from metalfleet.components.common.fields import leaves
+from metalfleet.kube.consequence import Level, lines
+from metalfleet.kube.dynamic import known, load
+from metalfleet.kube.objects import Ref, mapped, present
+from metalfleet.kube.packing import unpack
 from metalfleet.stacks import rehearsal
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.rendering import OBJECT_SET, RELEASE, declared_by, objects_of
+from metalfleet.stacks.rendering import RELEASE, declared_by
 from support.direct import _provider
 from support.settings import ROOT
 
@@ -35,7 +38,7 @@ def _inherited(parent_was, parent, child):
 
 
 def declared(environment):
-    """By URN, what identifies each resource; and by each URN that one had before, today's."""
+    """By URN, each resource's inputs; and by each URN that one had before, today's."""
     renamed = {}
 
     class Monitor(rehearsal._Monitor):
@@ -59,54 +62,60 @@ def declared(environment):
         mock.patch.object(Sources, "manifest_file", return_value=None),
     ):
         resources = declared_by(environment)
-    return {_short(each.urn): _identity(each) for each in resources}, renamed
+    return {_short(each.urn): _saved(each) for each in resources}, renamed
 
 
-def _identity(resource):
-    inputs = resource.inputs
-    code = {path for value in inputs.values() if isinstance(value, str) for path in _PATH.findall(value)}
-    if provider := _provider(inputs):
-        code.add(f"{type(provider).__module__}:{type(provider).__qualname__}")
-    objects = objects_of(resource) if resource.type == OBJECT_SET else ()
-    found = {
-        "code": sorted(code),
-        "objects": sorted({str(Ref.of(obj)) for obj in objects}),
-        "release": resource.type == RELEASE and f"{inputs['namespace']}/{inputs['name']}",
-        "frozen": "record" in inputs and json.loads(inputs["record"])["frozen"],
-    }
-    return present({key: value or None for key, value in found.items()})
+def _saved(resource):
+    """Its inputs as Pulumi hands them back, less what only a cluster could supply."""
+    inputs = mapped(
+        resource.inputs, lambda each: each.get_secret_value() if isinstance(each, SecretStr) else each
+    )
+    inputs = {key: value for key, value in inputs.items() if all(known(each) for _, each in leaves(value))}
+    return present(inputs | {"elsewhere": None})
 
 
 def breaks(saved, environment):
-    """What today's code would delete, replace, refuse or fail to load, given that state."""
+    """What today's code would delete, replace, disturb, refuse or fail to read, given that state."""
     today, renamed = declared(environment)
-    for urn, was in saved.items():
-        for path in was.get("code", ()):
-            try:
-                load(path)
-            except (ImportError, AttributeError):
-                yield f"{urn}: {path} has gone"
-        if (now := today.get(urn, today.get(renamed.get(urn)))) is None:
-            yield f"{urn}: would be deleted"
-            continue
-        if was.get("release") != now.get("release"):
-            yield f"{urn}: would be replaced by {now.get('release')}"
-        for name in (name for name in was.get("objects", ()) if name not in now.get("objects", ())):
-            yield f"{urn}: {name} would be deleted"
-        for setting, value in was.get("frozen", {}).items():
-            if now.get("frozen", {}).get(setting, value) != value:
-                yield f"{urn}: {setting} is frozen, and would be refused"
+    for urn, old in saved.items():
+        new = today.get(urn, today.get(renamed.get(urn)))
+        try:
+            yield from (f"{urn}: {each}" for each in _breaks(urn, old, new))
+        except (ImportError, AttributeError, LookupError) as error:
+            yield f"{urn}: cannot be read: {error!r}"
+
+
+def _breaks(urn, old, new):
+    for path in (path for value in old.values() if isinstance(value, str) for path in _PATH.findall(value)):
+        load(path)
+    if new is None:
+        yield "would be deleted"
+    elif RELEASE in urn and _release(old) != _release(new):
+        yield f"would be replaced by {_release(new)}"
+    elif provider := _provider(old):
+        list(provider.consequences(old, {}))  # A removal, too, must be able to read it.
+        yield from (f"{name} would be deleted" for name in sorted(_objects(old) - _objects(new)))
+        # A default version that has moved asks for a setting, and changes nothing until it has one.
+        found = (each for each in provider.consequences(old, new) if "the default is now" not in each.effect)
+        yield from lines(each for each in found if each.level > Level.NOTICE)
+
+
+def _release(inputs):
+    return f"{inputs['namespace']}/{inputs['name']}"
+
+
+def _objects(inputs):
+    return {str(Ref.of(obj)) for member in inputs.get("members", {}).values() for obj in unpack(member)}
 
 
 def read(name):
-    return yaml.safe_load((FOLDER / f"{name}.yaml").read_text())
+    return json.loads((FOLDER / f"{name}.json").read_text())
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for stale in FOLDER.glob("*.yaml"):
-        stale.unlink()
     for name, file in EXAMPLES.items():
-        record, _ = declared(Environment.from_file(file))
-        (FOLDER / file.name).write_text(yaml.safe_dump(record, default_flow_style=None, width=1000))
-        print(f"{name}: {len(record)} resources")
+        if not (target := FOLDER / f"{name}.json").exists():
+            record, _ = declared(Environment.from_file(file))
+            rows = (f"{json.dumps(urn)}: {json.dumps(record[urn], sort_keys=True)}" for urn in sorted(record))
+            target.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+            print(f"{name}: {len(record)} resources")

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from metalfleet.components.bare_metal.inventory.record import MAX_DEPTH
+from metalfleet.kube.objects import mapped
 
 MAX_ALIASED = 2_000_000
 """How many values a file's aliases may stand for."""
@@ -35,11 +36,7 @@ def place_of(value: Any, otherwise: str) -> str:
 
 def typed(value: Any) -> Any:
     """With numbers and truth values, for data that no model describes."""
-    if isinstance(value, dict):
-        return {str(key): typed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [typed(item) for item in value]
-    return json.loads(value.lower()) if isinstance(value, Unquoted) else value
+    return mapped(value, lambda each: json.loads(each.lower()) if isinstance(each, Unquoted) else each)
 
 
 def parse_json(text: str) -> Any:
@@ -82,7 +79,7 @@ def parse_yaml(text: str) -> list[Any]:
     # From events, because PyYAML's composer has no limits, and its constructor is several times slower.
     builder = _Builder()
     try:
-        for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        for event in yaml.parse(text, Loader=yaml.CBaseLoader):
             try:
                 builder.take(event)
             except ValueError as error:

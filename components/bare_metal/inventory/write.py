@@ -57,8 +57,7 @@ def _save(text: str, target: Path, *, private: bool, overwrite: bool) -> None:
 
 
 def as_yaml(hosts: list[dict[str, Any]]) -> str:
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    return yaml.dump({"hosts": hosts}, Dumper=dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump({"hosts": hosts}, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
 
 
 def as_csv(hosts: list[dict[str, Any]]) -> str:

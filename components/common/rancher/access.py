@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from metalfleet.components.common.model import nearest
@@ -16,10 +17,9 @@ from metalfleet.components.common.rancher.kinds import (
 )
 from metalfleet.components.common.rancher.project_args import BindingArgs
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.objects import Kind, Object, Ref, dig
+from metalfleet.kube.objects import Kind, Members, Object, Ref, dig
 from metalfleet.kube.rules import READY, Apply, Change, Rules, State
 
-Members = dict[str, list[Object]]
 _SUBJECT_FIELDS = ("userName", "userPrincipalName", "groupPrincipalName")
 _INHERITING = ("roleTemplateNames", "inheritedClusterRoles")
 _CONTEXTS = {GLOBAL_BINDING.kind: "global", CLUSTER_BINDING.kind: "cluster", PROJECT_BINDING.kind: "project"}
@@ -71,11 +71,15 @@ def _bindings(
     for binding in bindings:
         for subject in binding.subjects:
             field, value = _subject(subject, users)
-            # Every field is immutable, so each goes into the name.
-            name = kinds.derived_name("metalfleet", binding.role, value, length=16)
+            name = _binding_name(binding.role, value)
             fields = {_role_field(kind.kind): binding.role, field: value, **scope}
             members[f"{subject} as {binding.role} {place}"] = [kind.new(name, namespace, **fields)]
     return members
+
+
+def _binding_name(role: str, subject: str) -> str:
+    """Every field is immutable, so each goes into the name."""
+    return kinds.derived_name("metalfleet", role, subject, length=16)
 
 
 def _subject(subject: str, users: Mapping[str, str]) -> tuple[str, str]:
@@ -87,12 +91,6 @@ def _subject(subject: str, users: Mapping[str, str]) -> tuple[str, str]:
 
 def _role_field(kind: str) -> str:
     return "globalRoleName" if kind == GLOBAL_BINDING.kind else "roleTemplateName"
-
-
-def _grants(binding: Object) -> Iterator[tuple[Any, ...]]:
-    """What a binding gives to whom, under each name that it has for its subject."""
-    place = binding["kind"], binding["metadata"].get("namespace"), binding.get(_role_field(binding["kind"]))
-    return ((*place, binding[field]) for field in _SUBJECT_FIELDS if binding.get(field))
 
 
 def _inherited(role: Object) -> list[str]:
@@ -146,6 +144,25 @@ class BindingRules(Rules):
 
     awaited = (GLOBAL_BINDING.kind, CLUSTER_BINDING.kind)
 
+    @cached_property
+    def _twins(self) -> dict[Ref, Ref]:
+        """By the address that a binding of ours would have, another one that gives the same already."""
+        twins = {}
+        for kind in (GLOBAL_BINDING, CLUSTER_BINDING, PROJECT_BINDING):
+            for live in self.api.list(kind):
+                theirs, role = Ref.of(live), live.get(_role_field(kind.kind), "")
+                for subject in filter(None, map(live.get, _SUBJECT_FIELDS)):
+                    if (ours := theirs._replace(name=_binding_name(role, subject))) != theirs:
+                        twins[ours] = theirs
+        return twins
+
+    def may_lack(self, ref: Ref) -> bool:
+        return bool(self.settings.get("adopt")) and ref in self._twins
+
+    def write(self, change: Change, apply: Apply) -> None:
+        if change.live or not self.may_lack(Ref.of(change.new[0])):
+            super().write(change, apply)
+
     def state(self, live: Object) -> State:
         if dig(live, "status", "summary") == "Completed":
             return READY
@@ -161,7 +178,11 @@ class BindingRules(Rules):
             yield from self._unknown_roles(added)
             yield from self._duplicates(added)
         for change in changes:
-            if not change.new:
+            if self.online and not change.live and self.may_lack(Ref.of((change.new or change.old)[0])):
+                if not change.new:
+                    effect = "keeps that access by a binding that was there before; to end it, delete that in Rancher"
+                    yield Consequence(Level.NOTICE, effect, change.key)
+            elif not change.new:
                 yield Consequence(Level.DISRUPTIVE, "loses that access", change.key)
             elif not change.old and change.new[0].get("globalRoleName") == "admin":
                 yield Consequence(
@@ -183,13 +204,9 @@ class BindingRules(Rules):
 
     def _duplicates(self, added: Sequence[Change]) -> Iterator[Consequence]:
         """The webhook refuses a second cluster or project binding for one subject and role."""
-        present = {Ref.of(change.new[0]).type for change in added} - {GLOBAL_BINDING}
-        existing = {
-            grant: Ref.of(live) for kind in present for live in self.api.list(kind) for grant in _grants(live)
-        }
         for change in added:
-            for grant in _grants(change.new[0]):
-                if grant in existing:
-                    yield refusal(
-                        change.key, f"exists already as {existing[grant]}; delete that, or leave it out here"
-                    )
+            ref = Ref.of(change.new[0])
+            if ref.type != GLOBAL_BINDING and ref in self._twins and not self.may_lack(ref):
+                yield refusal(
+                    change.key, f"exists already as {self._twins[ref]}; set `adopt: true` to count that"
+                )

@@ -23,12 +23,10 @@ from metalfleet.components.common.rancher.settings import (
     setting_members,
 )
 from metalfleet.components.common.rancher.users import UserRules, user_members
-from metalfleet.kube.cluster import Cluster, Members
+from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.object_set import ObjectSet
-from metalfleet.kube.objects import NAMESPACE
-
-__all__ = ["Content", "Managed", "configure_rancher"]
+from metalfleet.kube.objects import NAMESPACE, Members
 
 
 @dataclass(frozen=True)
@@ -176,6 +174,7 @@ class _Builder:
             access.binding_members(args, ids),
             *(users, roles, *made, *ready),
             rules=access.BindingRules,
+            adopt=args.adopt,
             settings={"roles": contexts},
         )
 

@@ -137,8 +137,7 @@ class GitRepoArgs(Model):
             yield Problem(
                 "clusters", "Fleet keeps `local` apart from the rest; give it a repository of its own"
             )
-        if (self.username is None) != (self.password is None):
-            yield Problem("password" if self.username else "username", "is required for a login; give both")
+        yield from self.paired("username", "password")
         if self.ssh_key and self.password:
             yield Problem("sshKey", "cannot go with `password`; keep one")
         if self.known_hosts and not self.ssh_key:
@@ -187,7 +186,7 @@ class RancherContentArgs(Model):
         ...,
     ] = ()
     adopt: bool = False
-    """Take over the settings, login provider, roles, namespaces and repositories that exist."""
+    """Take over the settings, login provider, roles, bindings, namespaces and repositories that exist."""
 
     def uses(self) -> dict[str, str]:
         """The stack's clusters that it imports, by the setting that names each."""

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from metalfleet.components.common.rancher.content_args import GitRepoArgs
 from metalfleet.components.common.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, LOCAL, PROVIDER
 from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.objects import SECRET, Object, condition, dig, encode, merge, present
+from metalfleet.kube.objects import SECRET, Members, Object, condition, dig, encode, merge, present
 from metalfleet.kube.rules import READY, Change, Rules, State
 
 # An empty selector would match the Harvester hosts too.
 _NO_HARVESTER = {"key": PROVIDER, "operator": "NotIn", "values": ["harvester"]}
 
 
-def git_repo_members(repos: Sequence[GitRepoArgs]) -> dict[str, list[Object]]:
+def git_repo_members(repos: Sequence[GitRepoArgs]) -> Members:
     return {f"repository {repo.name}": _objects(repo) for repo in repos}
 
 

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.common.rancher import kinds, web
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.components.common.rancher.settings import SettingRules, setting_members
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import After, say
+from metalfleet.kube.dynamic import After
 from metalfleet.kube.objects import NAMESPACE, Kind, Ref, present
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout

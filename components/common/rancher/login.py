@@ -101,9 +101,13 @@ class LoginRules(Rules):
     def keeps(self, live: Object) -> bool:
         return bool(annotation(live, _ORIGIN) == "adopted")
 
+    def _stays_on(self, live: Object) -> bool:
+        """Also when another of the stack's components has taken it over."""
+        return self.keeps(live) or len(self.owner.patchers(live)) > 1
+
     def before_delete(self, changes: Sequence[Change]) -> None:
         for ref, live in (item for change in changes for item in change.live.items()):
-            if not self.keeps(live):
+            if not self._stays_on(live):
                 # Saving the provider in Rancher's UI shares its fields, and they would then outlive ours.
                 self.api.patch(ref, {"enabled": False, "metadata": {"annotations": {CLEANUP: _LOCK}}})
 
@@ -113,7 +117,7 @@ class LoginRules(Rules):
             old, new, live = change.of(AUTH_CONFIG)
             if new and old is None and self.online:
                 yield from self._rivals(change.key, new, live, declared)
-            if old is None or not old.get("enabled", True) or (new is None and live and self.keeps(live)):
+            if old is None or not old.get("enabled", True) or (new is None and live and self._stays_on(live)):
                 continue
             if new is None or not new["enabled"]:
                 effect = (
@@ -126,7 +130,7 @@ class LoginRules(Rules):
     def _rivals(
         self, subject: str, new: Object, live: Object | None, declared: set[str]
     ) -> Iterator[Consequence]:
-        if live and live.get("enabled") and not self.settings.get("adopt"):
+        if live and live.get("enabled") and not (self.settings.get("adopt") or self.owner.patchers(live)):
             yield refusal(subject, "is set up already; set `adopt: true` to manage it")
         for other in self.api.list(AUTH_CONFIG) if new["enabled"] else ():
             name = other["metadata"]["name"]

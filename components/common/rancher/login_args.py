@@ -5,7 +5,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from metalfleet.components.common.fields import DnsName, HttpsUrl, Pem, Secret, Values, matching, reserved
+from metalfleet.components.common.fields import (
+    DnsName,
+    HttpsUrl,
+    Pem,
+    Port,
+    Secret,
+    Values,
+    matching,
+    reserved,
+)
 from metalfleet.components.common.model import Model, Problem
 
 _PRINCIPAL = r"(local|github_(user|org|team)(?=://\d+$)|(?!github_)[a-z]+_(user|group))://\S(.*\S)?"
@@ -71,7 +80,7 @@ class _Directory(_Provider):
         Field(min_length=1),
     ]
     encryption: Literal["tls", "starttls", "none"] = "tls"
-    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    port: Port | None = None
     """By default 636 with `tls`, else 389."""
     certificate: Pem | None = None
     """The CA of the servers."""

@@ -5,12 +5,24 @@ from typing import TYPE_CHECKING
 
 import pulumi
 
+from metalfleet.components.common.quantities import amount
 from metalfleet.components.common.rancher.handle import Managed
 from metalfleet.components.common.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID, adoption
-from metalfleet.components.common.rancher.project_args import ProjectArgs, amount
+from metalfleet.components.common.rancher.project_args import ProjectArgs
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Guard, Settings
-from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref, annotation, condition, dig, label, present
+from metalfleet.kube.objects import (
+    NAMESPACE,
+    SECRET,
+    Members,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    label,
+    present,
+)
 from metalfleet.kube.ownership import OWNER, is_adopted
 from metalfleet.kube.rules import READY, Change, Rules, State
 
@@ -25,7 +37,7 @@ def project_key(project: ProjectArgs) -> str:
     return f"project {project.cluster}/{project.name}"
 
 
-def project_members(projects: Sequence[ProjectArgs], ids: Mapping[str, str]) -> dict[str, list[Object]]:
+def project_members(projects: Sequence[ProjectArgs], ids: Mapping[str, str]) -> Members:
     return {project_key(project): [_project(project, ids[project.cluster])] for project in projects}
 
 
@@ -59,7 +71,12 @@ class ProjectRules(Rules):
             yield from self._clashes(added)
         for change in changes:
             old, new, live = change.of(PROJECT)
-            if new is None:
+            if new is None and before == 0:
+                # The guard of its namespaces is new too, and so knows nothing of it.
+                yield refusal(
+                    change.key, "is left from an earlier run; put it back for one `up`, then remove it"
+                )
+            elif new is None:
                 yield from () if old and is_adopted(old) else self._removal(change.key, live)
             elif live and self.settings["backing"].get(change.key) not in (None, _backing(live)):
                 yield refusal(
@@ -141,7 +158,7 @@ def spares_namespaces(old: Settings | None, new: Settings | None, api: "Api | No
         )
 
 
-def namespace_members(projects: Sequence[ProjectArgs], cluster_id: str) -> dict[str, list[Object]]:
+def namespace_members(projects: Sequence[ProjectArgs], cluster_id: str) -> Members:
     return {
         f"namespace {project.cluster}/{namespace}": [
             NAMESPACE.new(namespace, annotations={PROJECT_ID: f"{cluster_id}:{project.object_name}"})

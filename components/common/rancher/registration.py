@@ -4,7 +4,6 @@ The registration URL holds a token that Rancher rotates. So each of these probes
 Rancher's cluster, and it is never an input, an output or part of a message.
 """
 
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.components.common import harvester
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.common.rancher import agent, kinds, web
-from metalfleet.kube.dynamic import client, refuse
+from metalfleet.kube.dynamic import client, refuse, uid_of
 from metalfleet.kube.objects import (
     CLUSTER_ROLE_BINDING,
     NAMESPACE,
@@ -26,9 +25,9 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
-from metalfleet.kube.packing import scrub
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout
+from metalfleet.kube.wait import scrubbing
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -46,8 +45,7 @@ _CLUSTER_ID = "metalfleet.io/rancher-cluster"
 
 def may_register(api: "Api", params: Params) -> None:
     rancher = client(params["rancher"])
-    uids = {dig(each.get(NAMESPACE.ref("kube-system")), "metadata", "uid") for each in (api, rancher)}
-    if len(uids) == 1:
+    if uid_of(api) == uid_of(rancher):
         raise Failure("refused: Rancher runs on this very cluster and knows it as `local`; do not import it")
     server = harvester.imported_into(api)
     if server and server.rstrip("/") != _url(rancher):
@@ -88,13 +86,11 @@ def register(api: "Api", params: Params) -> None:
         api.apply(
             NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: params["id"]}), manager=_MARKER
         )
-    try:
+    with scrubbing([url, token]):
         if params["harvester"] and verifies:
             _tell_harvester(api, url, ca)
         elif not (marked and agent.server(api)):
             _apply_manifest(api, url, ca, params.get("address"))
-    except (Pending, Failure) as error:
-        raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), [url, token])) from None
     said = "; ".join(filter(None, (condition(record, name).get("message") for name in unmet)))
     raise Pending(
         f"Rancher does not report it connected{f' ({said})' if said else ''}; its pods must resolve and reach "
@@ -148,8 +144,7 @@ def _tell_harvester(api: "Api", url: str, ca: str) -> None:
     else:
         refuse(harvester.upgrade_refusals(api))
         _trust(api, ca)
-        # A bare URL would be fetched with no TLS check.
-        api.patch(harvester.REGISTRATION, {"value": json.dumps({"url": url, "insecureSkipTLSVerify": False})})
+        api.patch(harvester.REGISTRATION, {"value": harvester.verified(url)})
     _configured(api, harvester.REGISTRATION)
 
 

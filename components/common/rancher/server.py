@@ -13,8 +13,6 @@ from metalfleet.components.common.rancher.server_values import chart_values, ser
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After
 
-__all__ = ["chart_values", "install_rancher", "server_secrets"]
-
 
 def install_rancher(
     name: str,

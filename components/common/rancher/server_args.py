@@ -13,6 +13,7 @@ from metalfleet.components.common.fields import (
     DnsName,
     Name,
     Pem,
+    Port,
     Secret,
     Values,
     Version,
@@ -122,8 +123,7 @@ class RegistryArgs(Model):
     """Use the system charts inside Rancher's image, and not those on the internet."""
 
     def problems(self) -> Iterator[Problem]:
-        if (self.username is None) != (self.password is None):
-            yield Problem("password" if self.username else "username", "is required for a login; give both")
+        yield from self.paired("username", "password")
 
 
 class RancherServerArgs(Model):
@@ -132,7 +132,7 @@ class RancherServerArgs(Model):
     hostname: Annotated[DnsName, AfterValidator(_not_an_address)]
     bootstrap_password: Secret
     """The first password of `admin`. Rancher reads it once, at first installation."""
-    port: Annotated[int, Field(ge=1, le=65535)] = 443
+    port: Port = 443
     """Where browsers and agents reach the hostname."""
     version: Version | None = None
     repository: ChartRepository | None = None

@@ -1,14 +1,14 @@
 """The chart values and Secrets of a Rancher server, as plain data."""
 
 import hashlib
-import json
 from typing import Any
 
 from pydantic import SecretStr
 
+from metalfleet.catalog.images import Registry
 from metalfleet.components.common.rancher.kinds import SYSTEM_NAMESPACE
-from metalfleet.components.common.rancher.server_args import RancherServerArgs, RegistryArgs
-from metalfleet.kube.objects import NAMESPACE, SECRET, Object, encode, merge, present
+from metalfleet.components.common.rancher.server_args import RancherServerArgs
+from metalfleet.kube.objects import NAMESPACE, SECRET, Object, merge, present
 
 # Not the chart's `bootstrap-secret`: that is a hook object, which Helm deletes and remakes at each upgrade.
 _ENVIRONMENT = "rancher-environment"
@@ -78,12 +78,6 @@ def chart_values(args: RancherServerArgs) -> dict[str, Any]:
     }
 
 
-def _docker_config(registry: RegistryArgs, password: SecretStr) -> SecretStr:
-    login = {"username": registry.username, "password": password.get_secret_value()}
-    login["auth"] = encode(f"{login['username']}:{login['password']}")
-    return SecretStr(json.dumps({"auths": {registry.host.partition("/")[0]: login}}))
-
-
 def server_secrets(args: RancherServerArgs) -> list[Object]:
     """The namespace and the Secrets that `chart_values` refers to. Declare them with `ServerSecretRules`."""
     tls, registry = args.tls, args.registry
@@ -95,7 +89,8 @@ def server_secrets(args: RancherServerArgs) -> list[Object]:
     if args.additional_ca:
         secrets.append(("tls-ca-additional", "Opaque", {"ca-additional.pem": args.additional_ca}))
     if registry and registry.password:
-        config = {".dockerconfigjson": _docker_config(registry, registry.password)}
+        login = Registry(registry.host.partition("/")[0], None, registry.username, registry.password)
+        config = {".dockerconfigjson": login.docker_config()}
         secrets.append((_PULL_SECRET, "kubernetes.io/dockerconfigjson", config))
     return [
         NAMESPACE.new(SYSTEM_NAMESPACE),

@@ -7,7 +7,7 @@ from typing import Any
 from metalfleet.components.common.model import nearest
 from metalfleet.components.common.rancher.kinds import FEATURE, SETTING, is_on, registered_clusters, setting
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
-from metalfleet.kube.objects import Kind, Object, dig
+from metalfleet.kube.objects import Kind, Members, Object, dig
 from metalfleet.kube.packing import MASK
 from metalfleet.kube.rules import Apply, Change, Rules
 
@@ -25,11 +25,11 @@ _EXIT_DELAY = 5.0
 """Rancher's pods exit three seconds after such a flag changes, and look healthy until then."""
 
 
-def setting_members(settings: Mapping[str, Any]) -> dict[str, list[Object]]:
+def setting_members(settings: Mapping[str, Any]) -> Members:
     return {f"setting {name}": [SETTING.new(name, value=value)] for name, value in settings.items()}
 
 
-def feature_members(features: Mapping[str, bool]) -> dict[str, list[Object]]:
+def feature_members(features: Mapping[str, bool]) -> Members:
     return {f"feature {name}": [FEATURE.new(name, spec={"value": on})] for name, on in features.items()}
 
 

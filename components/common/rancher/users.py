@@ -3,13 +3,12 @@
 import base64
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
 
 from metalfleet.components.common.rancher.content_args import UserArgs
 from metalfleet.components.common.rancher.kinds import PASSWORDS, USER, adoption, setting
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig, merge
+from metalfleet.kube.objects import SECRET, Members, Object, Ref, annotation, dig, merge
 from metalfleet.kube.ownership import is_adopted
 from metalfleet.kube.rules import Apply, Change, Rules
 from metalfleet.kube.upgrades import numbers
@@ -23,7 +22,7 @@ def password_hash(password: str, salt: bytes) -> bytes:
     return hashlib.pbkdf2_hmac("sha3_512", password.encode(), salt, 210_000, 32)
 
 
-def user_members(users: Sequence[UserArgs]) -> dict[str, list[Object]]:
+def user_members(users: Sequence[UserArgs]) -> Members:
     return {f"user {user.username}": _objects(user) for user in users}
 
 
@@ -39,7 +38,7 @@ class UserRules(Rules):
     """Rancher's webhook hashes a password only once: applied again, plain text would be taken for the hash."""
 
     awaited = ()
-    created_only: ClassVar[Mapping[str, Sequence[tuple[str, ...]]]] = {USER.kind: [("mustChangePassword",)]}
+    created_only = {USER.kind: [("mustChangePassword",)]}
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         """A password that `write` did not hash stays as it is, so one that the user chose is no drift."""

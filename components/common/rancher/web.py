@@ -7,19 +7,23 @@ from urllib.parse import urlsplit
 from metalfleet.kube.polling import Pending
 
 
-def _is_loopback(hostname: str) -> bool:
-    # RFC 6761 reserves `.localhost` and `.invalid`, but many resolvers pass them on to DNS.
-    return f".{hostname}".endswith(".localhost")
+def loopback(hostname: str) -> str | None:
+    """The address of a name under `.localhost`. RFC 6761 reserves it, but many resolvers pass it on to DNS."""
+    return "127.0.0.1" if f".{hostname}".endswith(".localhost") else None
+
+
+def addresses(hostname: str) -> list[str]:
+    if address := loopback(hostname):
+        return [address]
+    try:
+        found = [] if hostname.endswith(".invalid") else socket.getaddrinfo(hostname, None)
+    except socket.gaierror:
+        return []
+    return sorted({str(each[4][0]) for each in found})
 
 
 def resolves(url: str) -> bool:
-    hostname = str(urlsplit(url).hostname)
-    try:
-        return _is_loopback(hostname) or (
-            not hostname.endswith(".invalid") and bool(socket.getaddrinfo(hostname, None))
-        )
-    except socket.gaierror:
-        return False
+    return bool(addresses(str(urlsplit(url).hostname)))
 
 
 def download(url: str, ca: str, address: str | None = None) -> str:
@@ -28,7 +32,7 @@ def download(url: str, ca: str, address: str | None = None) -> str:
 
     target = httpx2.URL(url)
     host = target.netloc.decode()
-    address = address or ("127.0.0.1" if _is_loopback(target.host) else None)
+    address = address or loopback(target.host)
     try:
         with httpx2.Client(
             verify=ssl.create_default_context(cadata=ca or None), trust_env=not address

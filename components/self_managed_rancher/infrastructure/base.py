@@ -44,9 +44,9 @@ class Parts(NamedTuple):
     """The `spec` of the infrastructure cluster."""
     objects: Iterable[Object] = ()
     """What that or the machines refer to. Each is labelled to move with the cluster."""
-    nodes: Object = {}  # noqa: RUF012
+    nodes: Object = {}
     """RKE2 settings for every node."""
-    servers: Object = {}  # noqa: RUF012
+    servers: Object = {}
     """More RKE2 settings for the control plane."""
     manifests: Mapping[str, list[Object]] = {}
     """By file name, what RKE2 applies as it starts. It may hold secrets."""

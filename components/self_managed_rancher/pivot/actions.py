@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.self_managed_rancher import guards, kinds
 from metalfleet.components.self_managed_rancher.machines import complaints, is_paused, require_settled
@@ -18,7 +19,6 @@ from metalfleet.components.self_managed_rancher.pivot.temporary import Temporary
 from metalfleet.components.self_managed_rancher.providers import Provider
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.consequence import some
-from metalfleet.kube.dynamic import say
 from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, dig, label, secret_text
 from metalfleet.kube.ownership import OWNER, RELEASED, Owner
@@ -50,13 +50,18 @@ def _mover(plan: Plan, bench: Workbench, temporary: Side) -> "Mover":
     return Mover(_cluster(plan), temporary, _final(plan, bench), _providers(plan), plan["backupKey"], bench)
 
 
+def begin(plan: Plan, bench: Workbench) -> None:
+    """Pulumi saves nothing of a bootstrap that fails, so this is how a later run knows where that was."""
+    Temporary(plan, bench).note_machine()
+
+
 def bootstrap(plan: Plan, bench: Workbench) -> dict[str, str]:
     """Make the temporary cluster, and from it the final one."""
     from metalfleet.components.self_managed_rancher.pivot import backup
 
     scaffold, cluster = Temporary(plan, bench), _cluster(plan)
+    scaffold.insist(scaffold.find())
     side = scaffold.ensure()
-    scaffold.insist(side)
     found = side.api.list(kinds.CLUSTER, cluster.namespace, metadata_only=True)
     if others := [str(Ref.of(each)) for each in found if not Owner(bench.owner, "").same_stack(each)]:
         raise Failure(f"namespace: {side} holds {some(others)}, which a move would take; choose another")
@@ -206,6 +211,7 @@ def teardown(plan: Plan, bench: Workbench) -> None:
     """Delete what is left, which after a failed bootstrap is a half-built cluster."""
     scaffold = Temporary(plan, bench)
     side = scaffold.find()
+    scaffold.insist(side)
     if side is None:
         return
     if cluster := side.api.get(_cluster(plan)):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.metal3 import CLUSTERCTL, MOVE, MOVE_HIERARCHY
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.kube.consequence import some
 from metalfleet.kube.objects import CONFIG_MAP, CRD, SECRET, Kind, Object, Ref, dig
@@ -26,7 +27,7 @@ def _owners(obj: Object) -> set[str]:
 def _visible(api: "Api") -> dict[Kind, Mapping[str, str]]:
     """The kinds that clusterctl looks at, with their CRDs' labels."""
     found: dict[Kind, Mapping[str, str]] = {SECRET: {}, CONFIG_MAP: {}}
-    for crd in api.list(CRD, labels=kinds.CLUSTERCTL):
+    for crd in api.list(CRD, labels=CLUSTERCTL):
         version = next(each["name"] for each in crd["spec"]["versions"] if each["storage"])
         found[Kind(f"{crd['spec']['group']}/{version}", crd["spec"]["names"]["kind"])] = crd["metadata"][
             "labels"
@@ -43,13 +44,9 @@ def survey(api: "Api", cluster: Ref) -> list[Object]:
     roots, single = set(), set()
     for uid, obj in by_uid.items():
         labels = {*visible[Ref.of(obj).type], *dig(obj, "metadata", "labels", default={})}
-        if (
-            obj["kind"] in _ROOTS
-            or kinds.MOVE_HIERARCHY in labels
-            or (Ref.of(obj) in secrets and not _owners(obj))
-        ):
+        if obj["kind"] in _ROOTS or MOVE_HIERARCHY in labels or (Ref.of(obj) in secrets and not _owners(obj)):
             roots.add(uid)
-        elif kinds.MOVE in labels:
+        elif MOVE in labels:
             single.add(uid)
     while more := {uid for uid, obj in by_uid.items() if _owners(obj) & roots} - roots:
         roots |= more
@@ -57,7 +54,7 @@ def survey(api: "Api", cluster: Ref) -> list[Object]:
     if stranded := sorted(str(Ref.of(by_uid[uid])) for uid in taken if _owners(by_uid[uid]) - taken):
         raise Failure(
             f"clusterctl would leave {some(stranded)} behind, because of an owner that does not move; "
-            f"remove that owner reference, or label the owner {kinds.MOVE}"
+            f"remove that owner reference, or label the owner {MOVE}"
         )
     cargo = [by_uid[uid] for uid in taken if by_uid[uid]["metadata"].get("namespace")]
     clusters = [Ref.of(obj) for obj in cargo if obj["kind"] == kinds.CLUSTER.kind]
@@ -66,7 +63,7 @@ def survey(api: "Api", cluster: Ref) -> list[Object]:
             f"a move takes all of namespace {cluster.namespace}, which also holds {some(others)}; move them out"
         )
     if not clusters:
-        raise Failure(f"clusterctl cannot see {cluster}; its CRD needs the label {kinds.CLUSTERCTL}")
+        raise Failure(f"clusterctl cannot see {cluster}; its CRD needs the label {CLUSTERCTL}")
     return sorted(cargo, key=lambda obj: str(Ref.of(obj)))
 
 

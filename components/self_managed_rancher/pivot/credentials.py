@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING
 import yaml
 
 from metalfleet.kube import kubeconfig
+from metalfleet.kube.accounts import binding, token_secret
 from metalfleet.kube.objects import (
-    CLUSTER_ROLE,
-    CLUSTER_ROLE_BINDING,
-    SECRET,
     SERVICE_ACCOUNT,
     Object,
     Ref,
@@ -25,15 +23,9 @@ _NAMESPACE = "kube-system"
 def token_kubeconfig(api: "Api", cluster: Object, account: str) -> str:
     """For an administrator's service account. Raises `Pending` until the cluster has issued its token."""
     api.apply(SERVICE_ACCOUNT.new(account, _NAMESPACE))
-    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": CLUSTER_ROLE.kind, "name": "cluster-admin"}
-    subject = {"kind": SERVICE_ACCOUNT.kind, "name": account, "namespace": _NAMESPACE}
-    api.apply(CLUSTER_ROLE_BINDING.new(account, roleRef=role, subjects=[subject]))
-    secret = SECRET.new(
-        f"{account}-token",
-        _NAMESPACE,
-        annotations={"kubernetes.io/service-account.name": account},
-        type="kubernetes.io/service-account-token",
-    )
+    ref = SERVICE_ACCOUNT.ref(account, _NAMESPACE)
+    api.apply(binding(account, ref, "cluster-admin"))
+    secret = token_secret(ref)
     token = secret_text(api.apply(secret), "token")
     if not token:
         raise Pending(f"{Ref.of(secret)} has no token yet")

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from metalfleet.components.self_managed_rancher.kinds import HOST
+from metalfleet.catalog.console import say
+from metalfleet.components.common.metal3 import HOST, IRONIC_ELSEWHERE, PAUSED, STATUS, phase
 from metalfleet.components.self_managed_rancher.pivot.side import Side
 from metalfleet.kube.consequence import some
-from metalfleet.kube.dynamic import say
 from metalfleet.kube.objects import NAMESPACE, POD, Object, Ref, annotation, dig, is_true, merge
 from metalfleet.kube.ownership import OWNER, RELEASED
 from metalfleet.kube.polling import Pending, concurrently, until
@@ -15,20 +15,14 @@ from metalfleet.kube.polling import Pending, concurrently, until
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
-PAUSED, STATUS = "baremetalhost.metal3.io/paused", "baremetalhost.metal3.io/status"
 _OURS = "metalfleet.io/move"
-_ELSEWHERE = "metalfleet.io/ironic-elsewhere"
 _AT_REST = ("available", "provisioned", "externally provisioned", "unmanaged")
-
-
-def _state(host: Object) -> str:
-    return str(dig(host, "status", "provisioning", "state") or "new")
 
 
 def states(api: "Api", namespace: str | None) -> dict[str, str]:
     """By name, for the hosts that `hold` paused."""
     held = (host for host in api.list(HOST, namespace) if annotation(host, PAUSED) == _OURS)
-    return {host["metadata"]["name"]: _state(host) for host in held}
+    return {host["metadata"]["name"]: phase(host) for host in held}
 
 
 def hold(side: Side, namespace: str | None) -> None:
@@ -47,10 +41,10 @@ def hold(side: Side, namespace: str | None) -> None:
         hosts = [host for host in side.api.list(HOST, namespace) if annotation(host, STATUS) is None]
         # Running operations do not move. One that has failed is not running.
         busy = [
-            each for each in hosts if _state(each) not in _AT_REST and not dig(each, "status", "errorType")
+            each for each in hosts if phase(each) not in _AT_REST and not dig(each, "status", "errorType")
         ]
         if busy:
-            raise Pending(some([f"{host['metadata']['name']} is {_state(host)}" for host in busy]))
+            raise Pending(some([f"{host['metadata']['name']} is {phase(host)}" for host in busy]))
         return hosts
 
     concurrently(pause, until("the hosts to be at rest", side.timeout, at_rest))
@@ -65,7 +59,7 @@ def release(side: Side, namespace: str | None) -> None:
 
 
 def require_states(api: "Api", namespace: str | None, expected: Mapping[str, str]) -> None:
-    found = {host["metadata"]["name"]: _state(host) for host in api.list(HOST, namespace)}
+    found = {host["metadata"]["name"]: phase(host) for host in api.list(HOST, namespace)}
     wrong = [
         f"{name} is {found.get(name, 'missing')}, not {state}"
         for name, state in expected.items()
@@ -77,7 +71,7 @@ def require_states(api: "Api", namespace: str | None, expected: Mapping[str, str
 
 def mark_elsewhere(final: Side, ironic: Object, elsewhere: bool) -> None:
     """While it is marked, `BareMetalOperator` refuses to start an Ironic on the final cluster."""
-    marks = {"metadata": {"annotations": {_ELSEWHERE: "true" if elsewhere else None}}}
+    marks = {"metadata": {"annotations": {IRONIC_ELSEWHERE: "true" if elsewhere else None}}}
     final.api.patch(NAMESPACE.ref(ironic["metadata"]["namespace"]), marks)
 
 

@@ -7,6 +7,7 @@ unpaused copies would fight over the machines, and an unpaused source that has l
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.machines import is_paused, machines, require_settled, unplaced
@@ -15,7 +16,6 @@ from metalfleet.components.self_managed_rancher.pivot.journal import JOURNAL, Jo
 from metalfleet.components.self_managed_rancher.pivot.side import Side
 from metalfleet.components.self_managed_rancher.providers import Provider
 from metalfleet.kube.consequence import some
-from metalfleet.kube.dynamic import say
 from metalfleet.kube.objects import Object, Ref, annotation, dig, label
 from metalfleet.kube.ownership import OWNER, RELEASED, release_patch
 from metalfleet.kube.polling import Pending, concurrently, fetch, until
@@ -104,7 +104,7 @@ class Mover:
                 raise Failure(f"somebody else paused {self.cluster} on {side}; unpause it, and run again")
             if strictly:
                 require_settled(side.api, self.cluster)
-            elif side is self.final and (reasons := unplaced(side.api, self.cluster)):
+            elif side is self.final and (reasons := unplaced(machines(side.api, self.cluster))):
                 raise Pending(
                     "\n".join([*reasons, "clusterctl moves no Machine without a node; delete those"])
                 )

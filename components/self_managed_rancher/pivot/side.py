@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from metalfleet.kube.dynamic import client, path_of, refuse
+from metalfleet.kube.dynamic import client, path_of, refuse, uid_of
 from metalfleet.kube.ledger import Ledger, forget
 from metalfleet.kube.object_set import ObjectSetProvider, concealed, remove_set, set_is_ready
-from metalfleet.kube.objects import NAMESPACE, Object, dig
+from metalfleet.kube.objects import Object
 from metalfleet.kube.ownership import Owner
 from metalfleet.kube.packing import pack
 from metalfleet.kube.rules import Rules
@@ -43,7 +43,7 @@ class Side(NamedTuple):
 
     @property
     def uid(self) -> str:
-        return str(dig(self.api.get(NAMESPACE.ref("kube-system")), "metadata", "uid"))
+        return str(uid_of(self.api))
 
     def apply(self, objects: Staged) -> None:
         """Write a set as `Cluster.objects` would, and wait until it is ready."""

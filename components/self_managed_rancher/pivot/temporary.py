@@ -4,13 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.cert_manager import CERTIFICATE
 from metalfleet.components.self_managed_rancher import kinds, providers
 from metalfleet.components.self_managed_rancher.pivot.side import Side, staged
 from metalfleet.components.self_managed_rancher.providers import Provider, ProviderRules
 from metalfleet.kube.consequence import some
-from metalfleet.kube.dynamic import say
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.step import Plan
 from metalfleet.kube.workbench import Workbench, find_program
@@ -37,6 +37,7 @@ class Temporary:
         # The owner is random and known only to this stack, so a kind cluster of this name is ours.
         self.name = f"metalfleet-{plan['name']}-{bench.owner[:8]}"
         self._half_made = bench.folder / "kind-is-starting"
+        self._here = bench.folder / "runs-here"
         self._in_use = bench.folder / "temporary-uid"
 
     def _side(self, kubeconfig: str, context: str | None = None) -> Side:
@@ -71,6 +72,7 @@ class Temporary:
             find_program(program)
         if found := self.find():
             return found
+        self.note_machine()
         say(f"starting kind cluster {self.name}")
         node = {"role": "control-plane", "extraMounts": [*self.settings["mounts"], *self._trust()]}
         config = json.dumps({"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": [node]})
@@ -95,13 +97,22 @@ class Temporary:
         """Note that machines may now depend on this very cluster."""
         self._in_use.write_text(side.uid)
 
-    def insist(self, side: Side) -> None:
-        """A bootstrap that went on elsewhere would orphan the machines that it has made, or overwrite them."""
-        if self._in_use.exists() and self._in_use.read_text() != side.uid:
+    def insist(self, side: Side | None) -> None:
+        """Going on without the cluster that an earlier run used would orphan its machines, or overwrite them."""
+        if self._in_use.exists() and self._in_use.read_text() != (side and side.uid):
             raise Failure(
                 "bootstrap: an earlier run began on another temporary cluster, which holds its machines. Put "
-                f"the settings back; or, if that cluster is lost, remove its machines by hand and delete {self._in_use}"
+                "the settings back and run `pulumi up`; or, if that cluster is lost, remove its machines by hand "
+                f"and delete {self._in_use}"
             )
+        if side is None and not self._here.exists():
+            raise Failure(
+                "bootstrap: an earlier run began on another machine, whose kind cluster may hold machines. Run "
+                f"there; or, if that is lost, remove any machines by hand and create the file {self._here}"
+            )
+
+    def note_machine(self) -> None:
+        self._here.touch()
 
     def furnish(self, side: Side, wanted: Sequence[Provider]) -> None:
         """Install cert-manager, the operator and the providers."""
@@ -161,6 +172,7 @@ class Temporary:
 
     def discard(self, side: Side) -> None:
         """Delete it if it is ours. Otherwise take out the providers, with their credentials."""
+        self._in_use.unlink(missing_ok=True)
         if not self.settings.get("kubeconfig"):
             say(f"deleting kind cluster {self.name}")
             self._kind("delete", "cluster")

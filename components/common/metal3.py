@@ -1,0 +1,20 @@
+"""What `BareMetalOperator` and a pivot both know of Metal3."""
+
+from metalfleet.kube.objects import Kind, Object, dig
+
+HOST = Kind("metal3.io/v1alpha1", "BareMetalHost")
+IRONIC = Kind("ironic.metal3.io/v1alpha1", "Ironic")
+PAUSED = "baremetalhost.metal3.io/paused"
+STATUS = "baremetalhost.metal3.io/status"
+"""Annotation: a host's status, for the operator to restore after a move."""
+IRONIC_ELSEWHERE = "metalfleet.io/ironic-elsewhere"
+"""Annotation on Ironic's namespace while a teardown moves the hosts out."""
+
+CLUSTERCTL = "clusterctl.cluster.x-k8s.io"
+MOVE = f"{CLUSTERCTL}/move"
+"""Label: `clusterctl move` takes the object although no Cluster owns it."""
+MOVE_HIERARCHY = f"{CLUSTERCTL}/move-hierarchy"
+
+
+def phase(host: Object | None) -> str:
+    return str(dig(host, "status", "provisioning", "state") or "new")

@@ -1,0 +1,44 @@
+"""Renaming an instance. Its name is in that of every resource, so Pulumi would delete them all and start again."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from metalfleet.kube.consequence import Consequence, refusal, some
+from metalfleet.kube.guard import Guard, Settings
+from metalfleet.stacks.entry import Entry
+from metalfleet.stacks.environment import Environment
+
+if TYPE_CHECKING:
+    from metalfleet.kube.api import Api
+
+NAMES = "component-names"
+"""The Guard that every component comes after."""
+
+
+def former_name(environment: Environment, entry: Entry) -> str | None:
+    """Unless it says otherwise, the first of a list is what the single instance was."""
+    default = type(entry).model_fields["name"].default
+    taken = any(default in (each.name, each.renamed_from) for each in environment.components)
+    first = environment.of_key(entry.key)[0] is entry
+    return entry.renamed_from or (default if first and not taken else None)
+
+
+def guard_names(environment: Environment) -> Guard:
+    names: dict[str, dict[str, str | None]] = {}
+    for entry in environment.components:
+        names.setdefault(entry.key, {})[entry.name] = former_name(environment, entry)
+    return Guard(NAMES, parent=None, rule=renames, settings=names)
+
+
+def renames(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    for key, now in new.items() if old and new else ():
+        before = (old or {}).get(key, {})
+        added = [name for name in now if name not in before and now[name] not in before]
+        followed = {former for name, former in now.items() if name not in before}
+        gone = sorted(before.keys() - now.keys() - followed)
+        for name in added if gone else ():
+            yield refusal(
+                f"{key} {name}",
+                f"would be built while {some(gone)} is torn down. If it is the same one, set `renamedFrom: "
+                f"{gone[0]}` on it; if not, remove with one `up` and add with the next",
+            )
