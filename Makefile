@@ -3,7 +3,7 @@ SOURCE := automation catalog cli components kube review sandbox stacks
 PYTHON ?= python3
 MARKS ?= not long
 
-.PHONY: up down test test-all bench lint install
+.PHONY: up down test test-all bench bench-paths lint install
 
 up: install ## Start the sandbox and run `pulumi up` on the dev stack
 	$(BIN)/metalfleet sandbox up --stack dev
@@ -20,6 +20,9 @@ test: install ## Run the tests; pass options to pytest with ARGS=...
 
 bench: install ## Compare with the peers; for instance ARGS="--hosts 1000 --tools metalfleet helm"
 	$(BIN)/python -m benchmarks.fleet $(ARGS)
+
+bench-paths: install ## Time the other commands; for instance ARGS="--cases inventories live-spokes"
+	$(BIN)/python -m benchmarks.paths $(ARGS)
 
 # mypy and import-linter find modules by folder, so they get a folder named like the package.
 lint: install

@@ -2,12 +2,12 @@
 
 import json
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
 
+from benchmarks import sites
 from metalfleet.catalog import tools
 from metalfleet.components.bare_metal.fleet import Fleet
 from metalfleet.components.bare_metal.host_objects import host_objects
@@ -16,19 +16,7 @@ from metalfleet.kube.packing import pack, unpack
 
 Command = Sequence[str] | None
 NAMESPACE = "metal3"
-_ROOT = Path(__file__).parents[1]
 _YES = ("--yes", "--skip-preview")
-
-
-def write_inventory(file: Path, size: int, edited: bool) -> None:
-    """Hosts with a password each. The edit moves one to another rack."""
-    rows = ["name,state,bootMACAddress,bmc.address,bmc.username,bmc.password,labels"]
-    for number in range(size):
-        address = f"redfish-virtualmedia://10.1.{number // 250}.{number % 250 + 1}/redfish/v1/Systems/1"
-        rack = "moved" if edited and number == size // 2 else f"r{number // 40}"
-        mac = f"52:54:00:{number.to_bytes(3).hex(':')}"
-        rows.append(f"host-{number:05},new,{mac},{address},metal,pw-{number * 2654435761:x},rack={rack}")
-    file.write_text("\n".join(rows))
 
 
 class Contender:
@@ -45,8 +33,9 @@ class Contender:
     def __init__(self, folder: Path, kubeconfig: Path) -> None:
         self.folder, self.kubeconfig = folder, kubeconfig
 
-    def describe(self, inventory: Path) -> None:
+    def describe(self, size: int, *, edited: bool) -> None:
         """Write the tool's input. It is not timed."""
+        inventory = self.folder / sites.hosts(self.folder, size, edited)["bareMetal"]["hosts"]
         hosts = Fleet.model_validate({"hosts": str(inventory)}).hosts
         objects = [obj for host in hosts for obj in host_objects(host, NAMESPACE, movable=False)]
         self.write(unpack(*pack(objects)))
@@ -65,11 +54,6 @@ class _Pulumi(Contender):
     refresh = ("pulumi", "refresh", *_YES)
     remove = ("pulumi", "destroy", *_YES)
 
-    def project(self, program: str) -> None:
-        runtime = {"name": "python", "options": {"virtualenv": sys.prefix}}
-        (self.folder / "Pulumi.yaml").write_text(yaml.safe_dump({"name": "bench", "runtime": runtime}))
-        (self.folder / "__main__.py").write_text(program)
-
     def state_files(self) -> list[Path]:
         return list(self.folder.glob(".pulumi/stacks/*/bench.json"))
 
@@ -77,15 +61,10 @@ class _Pulumi(Contender):
 class Metalfleet(_Pulumi):
     name = "metalfleet"
 
-    def describe(self, inventory: Path) -> None:
-        self.project((_ROOT / "__main__.py").read_text())
-        shutil.copy(inventory, self.folder / "hosts.csv")
-        config = {
-            "metalfleet:clusters": {"bench": {"kubeconfig": str(self.kubeconfig)}},
-            "metalfleet:bareMetal": {"mode": "existing", "hosts": "hosts.csv", "waitForHosts": False},
-        }
-        if not (file := self.folder / "Pulumi.bench.yaml").exists():
-            file.write_text(yaml.safe_dump({"config": config}))
+    def describe(self, size: int, *, edited: bool) -> None:
+        sites.write_project(self.folder)
+        clusters = {"clusters": {"bench": {"kubeconfig": str(self.kubeconfig)}}}
+        sites.write_settings(self.folder, clusters | sites.hosts(self.folder, size, edited))
 
 
 class PlainPulumi(_Pulumi):
@@ -93,7 +72,7 @@ class PlainPulumi(_Pulumi):
 
     def write(self, objects: list[Object]) -> None:
         (self.folder / "objects.json").write_text(json.dumps(objects))
-        self.project(Path(__file__).with_name("plain_pulumi.py").read_text())
+        sites.write_project(self.folder, Path(__file__).with_name("plain_pulumi.py"))
 
 
 class OpenTofu(Contender):

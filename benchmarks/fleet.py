@@ -6,9 +6,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contenders import CONTENDERS, NAMESPACE, write_inventory
-from benchmarks.measuring import measure
+from benchmarks.contenders import CONTENDERS, NAMESPACE
+from benchmarks.measuring import markdown_table, measure
 from metalfleet.kube import objects
+from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.sandbox import Sandbox
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import upstream
@@ -23,23 +24,28 @@ STEPS = {
 }
 
 
+def bare_cluster(sandbox: Sandbox) -> ControlPlane:
+    """It serves hosts, and no operator acts on them."""
+    cluster = sandbox.start("mgmt", simulate=False)
+    Simulator(cluster).serve([HOST])
+    # Pulumi's provider deletes in the foreground, which needs the garbage collector.
+    cluster.start_controller_manager()
+    cluster.api.apply(objects.NAMESPACE.new(NAMESPACE))
+    return cluster
+
+
 def run(name: str, size: int, folder: Path) -> dict[str, Any]:
     sandbox, project = Sandbox(folder / "sandbox"), folder / "project"
     project.mkdir()
     sandbox.prepare()
     try:
-        cluster = sandbox.start("mgmt", simulate=False)
-        Simulator(cluster).serve([HOST])
-        # Pulumi's provider deletes in the foreground, which needs the garbage collector.
-        cluster.start_controller_manager()
-        cluster.api.apply(objects.NAMESPACE.new(NAMESPACE))
-        contender, inventory = CONTENDERS[name](project, cluster.kubeconfig), folder / "hosts.csv"
+        cluster = bare_cluster(sandbox)
+        contender = CONTENDERS[name](project, cluster.kubeconfig)
         own = {"PULUMI_BACKEND_URL": f"file://{project}", "KUBE_CONFIG_PATH": str(cluster.kubeconfig)}
         environment = sandbox.environment() | own
         result: dict[str, Any] = {"tool": name, "hosts": size, "megabytes": 0}
         for step in STEPS:
-            write_inventory(inventory, size, edited=step != "create")
-            contender.describe(inventory)
+            contender.describe(size, edited=step != "create")
             for setup in contender.prepare if step == "create" else ():
                 measure(setup, project, environment)
             if command := getattr(contender, step):
@@ -65,7 +71,7 @@ def run(name: str, size: int, folder: Path) -> dict[str, Any]:
 def table(results: list[dict[str, Any]]) -> str:
     """Seconds and, for a peer, how many times metalfleet's they are."""
     ours = {result["hosts"]: result for result in results if result["tool"] == "metalfleet"}
-    rows = [["Hosts", "Tool", *STEPS.values(), "Peak memory", "State"], ["---"] * (len(STEPS) + 4)]
+    rows = []
     for result in results:
         base = ours.get(result["hosts"], result)
         cells = [
@@ -76,7 +82,7 @@ def table(results: list[dict[str, Any]]) -> str:
         ]
         state = f"{result['state'] / 1e6:.1f} MB" if result["state"] else ""
         rows.append([f"{result['hosts']:,}", result["tool"], *cells, f"{result['megabytes']:,} MB", state])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown_table(["Hosts", "Tool", *STEPS.values(), "Peak memory", "State"], rows)
 
 
 def plot(results: list[dict[str, Any]], size: int) -> str:

@@ -1,0 +1,113 @@
+"""Stacks that are large in one way each. A site writes the files that it names, and returns its settings."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from benchmarks.inventories import own_csv, servers
+from metalfleet.kube import kubeconfig
+
+Settings = dict[str, Any]
+STACK_FILE = "Pulumi.bench.yaml"
+_CA = "x" * 1100
+
+
+def write_project(folder: Path, program: Path = Path(__file__).parents[1] / "__main__.py") -> None:
+    runtime = {"name": "python", "options": {"virtualenv": sys.prefix}}
+    (folder / "Pulumi.yaml").write_text(yaml.safe_dump({"name": "bench", "runtime": runtime}))
+    (folder / "__main__.py").write_text(program.read_text())
+
+
+def write_settings(folder: Path, settings: Settings) -> None:
+    """Beside the salt that `pulumi stack init` may have written."""
+    file = folder / STACK_FILE
+    document = yaml.load(file.read_text(), yaml.CSafeLoader) if file.exists() else {}
+    config = json.loads(json.dumps({f"metalfleet:{key}": value for key, value in settings.items()}))
+    file.write_text(yaml.dump(document | {"config": config}, Dumper=yaml.CSafeDumper))
+
+
+def hosts(folder: Path, size: int, edited: bool) -> Settings:
+    (folder / "hosts.csv").write_text(own_csv(servers(size, edited=edited)))
+    return {"bareMetal": {"mode": "existing", "hosts": "hosts.csv", "waitForHosts": False}}
+
+
+def _kubeconfigs(size: int) -> dict[str, str]:
+    return {
+        f"edge-{number}": kubeconfig.for_token(f"https://edge-{number}.example.com", _CA, f"token-{number}")
+        for number in range(size)
+    }
+
+
+def _fleet(source: str, edited: bool) -> Settings:
+    first = {"name": "edge-0", "labels": {"region": "south" if edited else "north"}}
+    hub = {"apiServer": "https://hub.example.com:6443"}
+    defaults = {"labels": {"tier": "edge"}}
+    return {"ocmFleet": {"hub": hub, "spokesFrom": source, "spokes": [first], "spokeDefaults": defaults}}
+
+
+def spokes(folder: Path, size: int, edited: bool) -> Settings:
+    (folder / "spokes").mkdir(exist_ok=True)
+    for name, text in _kubeconfigs(size).items():
+        (folder / "spokes" / f"{name}.yaml").write_text(text)
+    return _fleet("spokes", edited)
+
+
+def contexts(folder: Path, size: int, edited: bool) -> Settings:
+    each = [
+        kubeconfig.single(*kubeconfig.select(text, None), name=name)
+        for name, text in _kubeconfigs(size).items()
+    ]
+    merged = {part: [config[part][0] for config in each] for part in ("clusters", "users", "contexts")}
+    (folder / "spokes.yaml").write_text(yaml.dump(merged, Dumper=yaml.CSafeDumper))
+    return _fleet("spokes.yaml", edited)
+
+
+def tenants(folder: Path, size: int, edited: bool) -> Settings:
+    """Each is a user with a project and a namespace."""
+    users: list[Settings] = [{"username": f"user-{n}", "password": f"password-of-{n}"} for n in range(size)]
+    users[0]["displayName"] = "Edited" if edited else "First"
+    projects = [
+        {"name": f"team-{n}", "namespaces": [f"team-{n}"]}
+        | {"bindings": [{"role": "project-owner", "subjects": [f"user-{n}"]}]}
+        for n in range(size)
+    ]
+    server = {
+        "hostname": "rancher.invalid",
+        "splitDns": True,
+        "verifyUrl": False,
+        "bootstrapPassword": "x" * 12,
+    }
+    return {"rancherVcluster": server | {"content": {"users": users, "projects": projects}}}
+
+
+def guests(folder: Path, size: int, edited: bool) -> Settings:
+    pool = {"name": "all", "image": "default/ubuntu", "network": "default/vlan", "sshUser": "ubuntu"}
+    listed = [
+        {"name": f"guest-{n}", "kubernetesVersion": "v1.35.8+rke2r1"}
+        | {"pools": [pool | {"quantity": 3 if edited and not n else 1}]}
+        for n in range(size)
+    ]
+    embedded = {"serverUrl": "https://harvester.example.com"}
+    return {"harvesterMcm": {"manager": "embedded", "embedded": embedded, "guests": listed}}
+
+
+class Site(NamedTuple):
+    write: Callable[[Path, int, bool], Settings]
+    usual: int
+    kinds: str = ""
+    """What kubectl is to read of it. Without any, it is timed only where no cluster is needed."""
+
+
+SITES = {
+    "hosts": Site(hosts, 500, "baremetalhosts,secrets"),
+    "spokes": Site(spokes, 100, "namespaces,secrets,spokes"),
+    "contexts": Site(contexts, 300),
+    "tenants": Site(
+        tenants, 30, "namespaces,secrets,users,projects,globalrolebindings,projectroletemplatebindings"
+    ),
+    "guests": Site(guests, 10),
+}
