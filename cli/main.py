@@ -1,13 +1,13 @@
 """The `metalfleet` command."""
 
 import argparse
-import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.garbage import collect_rarely
 
 COMMANDS = {
     "check": "report every mistake in a stack file",
@@ -32,8 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
     parser = argparse.ArgumentParser(prog="metalfleet", description="From bare metal to a fleet of clusters.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    # Little here is garbage, and looking for it would take a quarter of a short command's time.
-    gc.set_threshold(200_000)
+    collect_rarely()
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:

@@ -125,6 +125,7 @@ class Cluster(pulumi.ComponentResource):
         patch: bool = False,
         adopt: bool | Collection[str] = False,
         reclaim: bool = False,
+        hands_over: bool = True,
         if_exists: str | None = None,
         needed_while: Sequence[Kind] = (),
         wait: bool = True,
@@ -142,6 +143,8 @@ class Cluster(pulumi.ComponentResource):
             removal takes those fields out again.
         :param adopt: Take over objects that exist: of every member, or of those named.
         :param reclaim: What is adopted was metalfleet's before, so it goes on removal like the rest.
+        :param hands_over: False if no object can move from it to another set. It then need not be told what
+            the others hold, which for hundreds of sets is quadratic.
         :param if_exists: The way out to offer when an object exists and is not adopted.
         :param needed_while: Deleting the set leaves it in place while an object of such a kind exists.
         :param wait: False to go on without waiting for the members to be ready.
@@ -162,9 +165,10 @@ class Cluster(pulumi.ComponentResource):
             "tolerate": tolerate,
         }
 
-        async def elsewhere() -> list[str]:
+        async def elsewhere() -> str:
             # This runs once the program has declared everything.
-            return [key for key, (by, sort) in self._declared.items() if by != name and sort is rules]
+            others = self._declared.items() if hands_over else ()
+            return "\n".join(key for key, (by, sort) in others if by != name and sort is rules)
 
         result = ObjectSet(
             name,

@@ -14,6 +14,7 @@ from pulumi import dynamic
 
 from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.garbage import collect_rarely
 from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Consequence, Level, lines
 from metalfleet.kube.objects import NAMESPACE, dig
@@ -91,6 +92,7 @@ class Provider(dynamic.ResourceProvider):
     def configure(self, req: dynamic.ConfigureRequest) -> None:
         # Pulumi shows a failed operation as a traceback, which would bury the message.
         sys.tracebacklimit = 0
+        collect_rarely()
 
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
         """What going from `olds` to `news` does. Either may be empty; without `api` it assumes the worst."""

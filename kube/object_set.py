@@ -84,7 +84,9 @@ class ObjectSetProvider(Provider):
         moved = olds.get("handedOver")
         if elsewhere and old.members != new.members:
             leaving = (key for key, member in old.members.items() if member != new.members.get(key))
-            moved = sorted({ref.identity for key in leaving for ref in refs(old.objects(key))} & {*elsewhere})
+            moved = sorted(
+                {ref.identity for key in leaving for ref in refs(old.objects(key))} & {*elsewhere.split("\n")}
+            )
         extra = {"secretChanges": counters, "handedOver": moved if elsewhere else None}
         news = {**news, **{key: value for key, value in extra.items() if value}}
         return resumed(olds, news, bool(api and olds) and unfinished(old, ledger))

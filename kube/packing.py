@@ -8,6 +8,7 @@ other half: one Pulumi secret for the whole resource.
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pulumi
@@ -17,12 +18,20 @@ MASK = "[secret]"
 _SLOT = "$secret"
 
 
+@dataclass(frozen=True, eq=False)
+class Item:
+    """One value of a map that only `up` will know. An `Output` for each of a thousand would take seconds."""
+
+    of: pulumi.Output[Any]
+    key: str
+
+
 def pack(data: Any) -> tuple[str, list[Any]]:
     """The public half, and the values taken out of it."""
     hidden: list[Any] = []
 
     def hide(value: Any) -> dict[str, int]:
-        if not isinstance(value, SecretStr | pulumi.Output):
+        if not isinstance(value, SecretStr | pulumi.Output | Item):
             raise TypeError(f"a {type(value).__name__} cannot be sent to a cluster")
         hidden.append(value.get_secret_value() if isinstance(value, SecretStr) else value)
         return {_SLOT: len(hidden) - 1}
@@ -33,13 +42,21 @@ def pack(data: Any) -> tuple[str, list[Any]]:
 def seal(hidden: Mapping[str, list[Any]]) -> pulumi.Output[str]:
     """The secret half, for several packed values by name."""
     known = {key: values for key, values in hidden.items() if values}
-    late = {
-        key: values
-        for key, values in known.items()
-        if any(isinstance(value, pulumi.Output) for value in values)
-    }
-    text = pulumi.Output.from_input(late).apply(lambda ready: json.dumps({**known, **ready}, sort_keys=True))
-    return pulumi.Output.secret(text)
+    late = {id(each): each for values in known.values() for each in map(_source, values) if each is not None}
+
+    def text(ready: Sequence[Any]) -> str:
+        found = dict(zip(late, ready, strict=True))
+
+        def value(each: Any) -> Any:
+            return found[id(each.of)][each.key] if isinstance(each, Item) else found[id(each)]
+
+        return json.dumps(known, default=value, sort_keys=True)
+
+    return pulumi.Output.secret(pulumi.Output.from_input([*late.values()]).apply(text))
+
+
+def _source(value: Any) -> pulumi.Output[Any] | None:
+    return value.of if isinstance(value, Item) else value if isinstance(value, pulumi.Output) else None
 
 
 def unseal(secrets: Any) -> dict[str, list[Any]] | None:

@@ -10,6 +10,7 @@ from pulumi.runtime import config as runtime_config
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.garbage import collect_rarely
 from metalfleet.components.common.fields import Sealed, leaves
 from metalfleet.stacks import air_gap, stack_file, stored
 from metalfleet.stacks.environment import Environment
@@ -17,6 +18,7 @@ from metalfleet.stacks.site import Site
 
 
 def main(project: Path = Path()) -> None:
+    collect_rarely()
     try:
         environment = configured(project)
         if environment.air_gapped:

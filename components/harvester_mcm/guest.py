@@ -102,6 +102,7 @@ class Guest:
             parent=parent,
             after=[*after, host.ready],
             rules=HarvesterRules,
+            hands_over=False,
             if_exists=f"{_ADOPT} or `namespace`",
         )
         logins = host.cluster.wait(
@@ -129,6 +130,7 @@ class Guest:
             parent=parent,
             after=[*after, logins, host.ready, rancher.ready],
             rules=guest_rules.GuestRules,
+            hands_over=False,
             if_exists=_ADOPT,
             wait=False,
             timeout=max(timeout, _REMOVAL_TIMEOUT),

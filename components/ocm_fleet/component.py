@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pulumi
@@ -30,7 +29,7 @@ from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.object_set import ObjectSet, set_is_ready
-from metalfleet.kube.packing import as_inputs
+from metalfleet.kube.packing import Item, as_inputs
 
 _ENCRYPTED = Sealed(""), Sealed("")
 
@@ -179,7 +178,7 @@ class OcmFleet(pulumi.ComponentResource):
         # A preview that follows a failed update may hold the names of other spokes than these.
         names = joined.value("names").apply(lambda found: {name: found.get(name, "") for name in listed})
         patches = {
-            spoke.name: [MANAGED_CLUSTER.new(names.apply(itemgetter(spoke.name)), labels=labels)]
+            spoke.name: [MANAGED_CLUSTER.new(Item(names, spoke.name), labels=labels)]
             for spoke in spokes
             if (labels := cluster_labels(spoke.settings))
         }
