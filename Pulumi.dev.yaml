@@ -21,8 +21,23 @@ config:
         node-role.kubernetes.io/control-plane: "true"
   metalfleet:bundle: .sandbox/bundle
   metalfleet:clusters:
+    harvester: # The sandbox makes a Harvester of a cluster with such a name.
+      kubeconfig: .sandbox/harvester.kubeconfig
     mgmt:
       kubeconfig: .sandbox/mgmt.kubeconfig
+  metalfleet:harvesterMcm:
+    cluster: harvester
+    guests:
+      - kubernetesVersion: v1.35.8+rke2r1
+        name: shop
+        pools:
+          - {name: all, quantity: 3, image: ubuntu, network: vlan100, sshUser: ubuntu}
+        protect: false # So that `pulumi destroy` works here.
+    images:
+      - {name: ubuntu, url: "https://images.example.com/noble.img"}
+    manager: rancher
+    networks:
+      - {name: vlan100, vlan: 100}
   metalfleet:ocmFleet:
     cluster: mgmt
     hub:
@@ -35,3 +50,11 @@ config:
       - name: edge-2
         labels: {region: south}
     spokesFrom: examples/ocm/spokes # The sandbox's hub never dials them.
+  metalfleet:rancherVcluster:
+    bootstrapPassword:
+      secure: v1:T+ESqWUufEYNVTVu:kC9dbXgrXU77KbIYdHgAMmWkOWlyTwa4pLty9OIfgv4BlsCJ
+    cluster: harvester
+    hostname: rancher.invalid # Nothing listens, so no port is taken.
+    name: rancher
+    splitDns: true
+    verifyUrl: false

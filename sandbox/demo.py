@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.components.common.metal3 import phase
+from metalfleet.components.common.rancher.kinds import PROVISIONING_CLUSTER
+from metalfleet.components.harvester_mcm.kinds import VM
 from metalfleet.components.ocm_fleet.kinds import SPOKE
 from metalfleet.kube.consequence import some
-from metalfleet.kube.objects import DEPLOYMENT, dig
+from metalfleet.kube.objects import DEPLOYMENT
 from metalfleet.kube.polling import concurrently
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.sandbox import Sandbox
@@ -42,10 +45,10 @@ def _clusters_of(sandbox: Sandbox, stack: str) -> Iterator[str]:
 
 def contents(cluster: ControlPlane) -> Iterator[str]:
     """A few lines on what the cluster holds."""
-    if names := [each["metadata"]["name"] for each in cluster.api.list(DEPLOYMENT, metadata_only=True)]:
-        yield f"deployments: {some(names)}"
     hosts = cluster.api.list(HOST.kind)
-    if states := Counter(dig(host, "status", "provisioning", "state", default="new") for host in hosts):
+    if states := Counter(map(phase, hosts)):
         yield f"hosts: {', '.join(f'{count} {state}' for state, count in states.most_common())}"
-    if spokes := [each["metadata"]["name"] for each in cluster.api.list(SPOKE, metadata_only=True)]:
-        yield f"OCM spokes: {some(spokes)}"
+    titles = {SPOKE: "OCM spokes", VM: "virtual machines", PROVISIONING_CLUSTER: "Rancher's clusters"}
+    for kind, title in {DEPLOYMENT: "deployments", **titles}.items():
+        if names := [each["metadata"]["name"] for each in cluster.api.list(kind, metadata_only=True)]:
+            yield f"{title}: {some(names)}"

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from metalfleet.components.bare_metal.kinds import HOST
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.sandbox import processes
 from support import installing
 
@@ -63,6 +63,7 @@ def test_make_up_in_a_fresh_clone_and_nothing_is_left_after_down(tmp_path):
         output = shell("make up")
         assert "hosts: 11 available, 1 externally provisioned" in output
         assert "OCM spokes: edge-1, edge-2, hub-as-spoke" in output
+        assert "Rancher's clusters: harvester, shop" in output
         assert ". .sandbox/env" in output
         shell(". .sandbox/env && pulumi preview --expect-no-changes && metalfleet sandbox status")
         listening = [
