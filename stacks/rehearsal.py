@@ -42,6 +42,12 @@ def rehearse(
     """Every resource, each after those that it depends on. By default every output is unknown."""
     monitor = _Monitor(engine or (lambda declared: ("", {})))
 
+    async def declare() -> None:
+        program()
+        # Pulumi's own wait goes through every output each time that one is done.
+        if tasks := _other_tasks():
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+
     async def run() -> None:
         # One failure reaches every output that depends on it, and asyncio would log each of them.
         asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
@@ -49,10 +55,10 @@ def rehearse(
         settings.SETTINGS.outputs = set()
         mocks.set_mocks(monitor.mocks, "metalfleet", "rehearsal", preview, monitor=monitor)
         try:
-            await stack.run_pulumi_func(program)
+            await stack.run_pulumi_func(declare)
         finally:
             # Cancelled outputs start more tasks, which would otherwise be finalised during a later run.
-            while left := asyncio.all_tasks() - {asyncio.current_task()}:
+            while left := _other_tasks():
                 for task in left:
                     task.cancel()
                 await asyncio.gather(*left, return_exceptions=True)
@@ -63,6 +69,10 @@ def rehearse(
     except pulumi.RunError as error:
         raise Failure(str(error)) from None
     return monitor.declared
+
+
+def _other_tasks() -> set[asyncio.Task[Any]]:
+    return asyncio.all_tasks() - {asyncio.current_task()}
 
 
 class _Monitor(mocks.MockMonitor):
