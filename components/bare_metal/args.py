@@ -79,10 +79,6 @@ class BareMetalOperatorArgs(Fleet, NoInspector):
         return self.mode in ("production", "developer", "pivot")
 
     @property
-    def installs_operator(self) -> bool:
-        return self.mode in ("production", "external", "pivot")
-
-    @property
     def dhcp_networks(self) -> list[str]:
         dhcp = self.ironic.networking.dhcp
         return [each.network for each in dhcp.ranges] if dhcp else []

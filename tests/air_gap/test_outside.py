@@ -30,7 +30,6 @@ EXAMPLES = sorted(ROOT.glob("examples/*.yaml"))
 PUBLIC = re.compile(
     r"\b(?:(?:quay|ghcr|docker|gcr|registry\.k8s|github|jetstack|rke2)\.io|github(?:usercontent)?\.com|rancher\.com|opendev\.org|loft\.sh)\b"
 )
-HARVESTERS = {"harvester": {"kubeconfig": "harvester"}, "mgmt": {"kubeconfig": "mgmt"}}
 IMAGE_VALUES = {"cert-manager": "webhook.image.repository", "rancher": "systemDefaultRegistry", "rancher-vcluster": "controlPlane.advanced.defaultImageRegistry", "fleetconfig-controller": "image.repository"}  # fmt: skip
 
 
