@@ -86,15 +86,24 @@ def table(results: list[dict[str, Any]]) -> str:
 
 
 def plot(results: list[dict[str, Any]], size: int) -> str:
-    """A Mermaid chart of the first apply and of one edit, at one size."""
+    """A Mermaid chart of the first apply and of one edit, at one size. Without peers it is empty."""
+    tools = {result["tool"]: result for result in results if result["hosts"] == size}
+    ours = tools.pop("metalfleet", None)
+    if not (ours and tools):
+        return ""
     bars = {
-        f'"{result["tool"]}: {STEPS[step].lower()}"': result[step]
+        f'"{STEPS[step].lower()}: {name}"': round(result[step] / ours[step], 1)
         for step in ("create", "preview", "update")
-        for result in results
-        if result["hosts"] == size
+        for name, result in tools.items()
     }
-    axes = f'x-axis [{", ".join(bars)}]\n  y-axis "seconds" 0 --> {max(bars.values()) + 1:.0f}'
-    return f'xychart-beta horizontal\n  title "{size:,} hosts"\n  {axes}\n  bar {list(bars.values())}'
+    chart = [
+        "xychart-beta horizontal",
+        f"title \"{size:,} hosts: each peer's time as a multiple of metalfleet's\"",
+        f"x-axis [{', '.join(bars)}]",
+        f'y-axis "times as long" 0 --> {max(bars.values()) + 1:.0f}',
+        f"bar {list(bars.values())}",
+    ]
+    return "```mermaid\n" + "\n  ".join(chart) + "\n```"
 
 
 def main() -> None:
@@ -110,7 +119,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 results.append(run(name, size, Path(folder)))
             print(json.dumps(results[-1]), flush=True)
-    print(table(results), *(f"```mermaid\n{plot(results, size)}\n```" for size in options.hosts), sep="\n\n")
+    print(table(results), *(plot(results, size) for size in options.hosts), sep="\n\n")
     if options.json:
         options.json.write_text(json.dumps(results, indent=1) + "\n")
 
