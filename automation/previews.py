@@ -72,11 +72,9 @@ def _review(
     def connect(resource: Declared) -> "Api | None":
         from metalfleet.automation.foresight import as_found_by
 
-        return (
-            as_found_by(resource, gone, same_cluster(state.connect(resource.inputs), resource.inputs))
-            if state
-            else None
-        )
+        if not state:
+            return None
+        return as_found_by(resource, gone, same_cluster(state.connect(resource.inputs), resource.inputs))
 
     try:
         found += unchecked(steps, connect)

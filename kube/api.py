@@ -18,8 +18,8 @@ from lightkube.config import client_adapter
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube import kubeconfig as kubeconfigs
 from metalfleet.kube.objects import Kind, Object, Ref, merge
+from metalfleet.kube.ownership import MANAGER
 
-MANAGER = "metalfleet"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE = 2000
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from metalfleet.kube.objects import Object, annotation, dig, label
 
+MANAGER = "metalfleet"
+"""The field manager of an object that one set has to itself."""
 OWNER = "metalfleet.io/owner"
 """Label: a random token that only one stack's state holds, a dot, and a hash of the set's name."""
 ADOPTED = "metalfleet.io/adopted"
@@ -24,12 +26,12 @@ class Owner(NamedTuple):
     @property
     def manager(self) -> str:
         """Its field manager, on an object that it shares."""
-        return f"metalfleet-{self.mark}"
+        return f"{MANAGER}-{self.mark}"
 
     def patchers(self, obj: Object | None) -> set[str]:
         """The field managers of this stack's sets that share the object."""
         managers = (each["manager"] for each in dig(obj, "metadata", "managedFields", default=[]))
-        return {name for name in managers if name.startswith(f"metalfleet-{self.token}.")}
+        return {name for name in managers if name.startswith(f"{MANAGER}-{self.token}.")}
 
     def same_stack(self, obj: Object) -> bool:
         return str(label(obj, OWNER)).partition(".")[0] == self.token

@@ -31,8 +31,10 @@ def guard_names(environment: Environment) -> Guard:
 
 
 def renames(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    for key, now in new.items() if old and new else ():
-        before = (old or {}).get(key, {})
+    if not (old and new):
+        return
+    for key, now in new.items():
+        before = old.get(key, {})
         added = [name for name in now if name not in before and now[name] not in before]
         followed = {former for name, former in now.items() if name not in before}
         gone = sorted(before.keys() - now.keys() - followed)

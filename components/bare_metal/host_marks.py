@@ -3,6 +3,7 @@
 from typing import Any
 
 from metalfleet.kube.objects import Object, annotation, dig
+from metalfleet.kube.ownership import MANAGER
 
 POWER = "metalfleet.io/power"
 """Present only while the settings ask for a power state. Otherwise `online` is written just once."""
@@ -50,4 +51,4 @@ def is_ours(live: Object, field: str) -> bool:
     holders = [
         each["manager"] for each in entries if dig(each, "fieldsV1", "f:spec", f"f:{field}") is not None
     ]
-    return holders == ["metalfleet"]
+    return holders == [MANAGER]
