@@ -4,21 +4,21 @@ Import this inside functions, or for types only: a Pulumi program that declares 
 """
 
 import json
-import ssl
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from lightkube import ConfigError, KubeConfig
-from lightkube.config import client_adapter
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.kube import answers
 from metalfleet.kube import kubeconfig as kubeconfigs
-from metalfleet.kube.objects import Kind, Object, Ref, merge
+from metalfleet.kube.login import LoginError, http_client
+from metalfleet.kube.objects import Kind, Object, Ref
 from metalfleet.kube.ownership import MANAGER
+from metalfleet.kube.packing import scrub, telling
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE = 2000
@@ -26,6 +26,10 @@ _PAGE = 2000
 
 class UnreachableError(Failure):
     """The API server does not answer, or does not accept the credentials."""
+
+
+class OddAnswerError(Failure):
+    """Something answers, but not as an API server would. That tells nothing of the cluster."""
 
 
 class ApiError(Failure):
@@ -48,79 +52,123 @@ def _connect(text: str, file: Path | None, context: str | None) -> "Api":
 
 class Api:
     patience = 15.0
-    """Seconds for which a dropped connection or a busy server is retried."""
+    """Seconds for which a dropped connection, a timeout, a busy server or an odd answer is retried."""
     startup = 120.0
     """Seconds for which a write waits for its CRD or its admission webhook to come up."""
 
     def __init__(self, cluster: Object, user: Object, file: Path | None = None) -> None:
-        self.server: str = cluster["server"]
-        if "exec" in user:
-            # lightkube refuses the `v1` protocol by name, but it is the same as `v1beta1`.
-            user = merge(user, {"exec": {"apiVersion": "client.authentication.k8s.io/v1beta1"}})
-        options = client_adapter.ConnectionParams(
-            timeout=httpx2.Timeout(25, connect=10), proxy=cluster.get("proxy-url")
-        )
-        try:
-            config = KubeConfig.from_dict(kubeconfigs.single(cluster, user), fname=file).get()
-            assert config is not None
-            self._http = client_adapter.Client(config, options)
-        except (ConfigError, OSError, ValueError, ssl.SSLError) as error:
-            raise Failure(f"cannot use the kubeconfig for {self.server}: {error}") from None
+        self.server = kubeconfigs.without_login(cluster["server"])
+        self._credentials = kubeconfigs.credentials(cluster, user)
+        self._http = http_client(cluster, user, file)
         name = cluster.get("tls-server-name")
         self._extensions = {"sni_hostname": name} if name else {}
         self._resources: dict[Kind, tuple[str, bool]] = {}
 
-    def request(self, method: str, path: str, *, body: Any = None, **options: Any) -> Any:
-        """The decoded answer, after retrying whatever is likely to pass."""
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: Any = None,
+        expect: answers.Shape = answers.is_success,
+        absent: Callable[[Object], bool] | None = None,
+        **options: Any,
+    ) -> Any:
+        """The decoded answer, after retrying whatever is likely to pass. So a write may be sent twice.
+
+        :param absent: Whether a 404 with this body proves that there is no such thing. That returns None.
+        """
         content = None if body is None else json.dumps(body)
-        started, pause = time.monotonic(), 0.1
+        started, pause, retried = time.monotonic(), 0.1, False
         while True:
-            failure: Failure
             try:
                 response = self._http.request(
                     method, path, content=content, extensions=self._extensions, **options
                 )
-            except (httpx2.TransportError, ConfigError, FileNotFoundError) as error:
-                failure = UnreachableError(
-                    f"cannot reach {self.server} ({error or type(error).__name__}); "
-                    "check the kubeconfig and the network, then run again"
-                )
-                limit = self.patience if isinstance(error, httpx2.NetworkError) else 0
+            except (httpx2.RequestError, httpx2.InvalidURL, LoginError, UnicodeError) as error:
+                failure, limit = self._unreachable(error)
             else:
-                if response.is_success:
-                    return response.json()
-                failure, limit = self._refusal(response)
-            if time.monotonic() - started >= limit:
+                answer = _decoded(response.content)
+                if response.is_success and expect(answer):
+                    return answer
+                if response.status_code == 404 and absent and absent(answer):
+                    return None
+                is_own = answers.is_refusal(answer) and not (absent and response.status_code == 404)
+                failure, limit = self._refusal(response, answer if is_own else None)
+            # One timeout can use up all the patience.
+            if not limit or (retried and time.monotonic() - started >= limit):
                 raise failure
             time.sleep(pause)
-            pause = min(pause * 2, 2)
+            pause, retried = min(pause * 2, 2), True
 
-    def _refusal(self, response: httpx2.Response) -> tuple[Failure, float]:
-        status = response.status_code
+    def _unreachable(self, error: Exception) -> tuple[Failure, float]:
+        is_ours = isinstance(error, httpx2.LocalProtocolError | httpx2.InvalidURL | UnicodeError)
+        # Those quote the request's headers.
+        reason = scrub("" if is_ours else str(error), self._credentials) or type(error).__name__
+        failure = UnreachableError(
+            f"cannot reach {self.server} ({reason}); check the kubeconfig and the network, then run again"
+        )
+        return failure, 0 if is_ours or isinstance(error, LoginError) else self.patience
+
+    def _refusal(self, response: httpx2.Response, refusal: Object | None) -> tuple[Failure, float]:
+        status, request = response.status_code, response.request
         if status == 401:
             return UnreachableError(f"{self.server} rejects the kubeconfig's credentials; renew them"), 0
-        is_json = "json" in response.headers.get("content-type", "")
-        message = response.json().get("message", "") if is_json else response.reason_phrase
+        if refusal is None or not response.is_error:
+            content = response.headers.get("content-type", "").partition(";")[0] or "no content type"
+            odd = OddAnswerError(
+                f"{self.server} did not answer {request.method} {request.url.path} as an API server would "
+                f"(HTTP {status}, {content}); check the address and any proxy on the way, then run again"
+            )
+            return odd, self.patience
+        sent = request.headers.get("authorization", "").partition(" ")[2]
+        message = scrub(refusal.get("message", f"HTTP {status}"), [*self._credentials, *telling([sent])])
         if "failed calling webhook" in message:
             return ApiError(status, message), self.startup
         return ApiError(status, message), self.patience if status in (429, 502, 503, 504) else 0
 
     def _resource(self, kind: Kind) -> tuple[str, bool] | None:
         """The kind's plural and whether it is namespaced; None while it is not served."""
-        if kind not in self._resources:
-            served = self._optional("GET", _group_path(kind)) or {}
-            for each in served.get("resources", []):
-                if "/" not in each["name"]:
-                    self._resources[Kind(kind.api_version, each["kind"])] = each["name"], each["namespaced"]
-        return self._resources.get(kind)
+        return self._resources.get(kind) or self._discover(kind)
 
-    def _optional(self, method: str, path: str | None, **options: Any) -> Any:
-        try:
-            return path and self.request(method, path, **options)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+    def _discover(self, kind: Kind) -> tuple[str, bool] | None:
+        served = self.request(
+            "GET",
+            _group_path(kind),
+            expect=lambda answer: answers.is_resource_list(answer, kind),
+            absent=lambda _: not self._lists(kind.api_version),
+        )
+        found = {
+            Kind(kind.api_version, each["kind"]): (each["name"], each["namespaced"])
+            for each in (served and served["resources"]) or ()
+            if "/" not in each["name"]
+        }
+        self._resources.update(found)
+        if kind not in found:
+            self._resources.pop(kind, None)
+        return found.get(kind)
+
+    def _lists(self, api_version: str) -> bool:
+        """The API server's own 404 for an unknown group is plain text, and could be anybody's."""
+        if api_version == "v1":
+            return True
+        groups = self.request("GET", "/apis", expect=answers.is_group_list, absent=lambda _: False)["groups"]
+        return any(
+            each["groupVersion"] == api_version for group in groups for each in group["versions"] or ()
+        )
+
+    def _if_exists(self, method: str, ref: Ref, subresource: str = "", **options: Any) -> Object | None:
+        """None only if the API server says that the object or its kind does not exist."""
+        resource, path = self._resource(ref.type), self._path(ref)
+        if not (resource and path and ref.name) or "/" in ref.name or (resource[1] and not ref.namespace):
+            return None
+        found: Object | None = self.request(
+            method,
+            path + subresource,
+            absent=lambda answer: answers.is_not_found(answer, ref) or not self.serves(ref.type),
+            **{"expect": lambda answer: answers.is_object(answer, ref), **options},
+        )
+        return found
 
     def _collection(self, kind: Kind, namespace: str | None) -> str | None:
         if (resource := self._resource(kind)) is None:
@@ -141,13 +189,14 @@ class Api:
         return path
 
     def serves(self, kind: Kind) -> bool:
-        self._resources.pop(kind, None)
-        return self._resource(kind) is not None
+        return self._discover(kind) is not None
+
+    def is_healthy(self) -> bool:
+        return self._text("/healthz") == "ok"
 
     def get(self, ref: Ref) -> Object | None:
         """The object, or None if it or its kind does not exist."""
-        found: Object | None = self._optional("GET", self._path(ref))
-        return found
+        return self._if_exists("GET", ref)
 
     def list(
         self, kind: Kind, namespace: str | None = None, *, labels: str = "", metadata_only: bool = False
@@ -160,7 +209,17 @@ class Api:
             "Accept": _METADATA_ONLY if metadata_only else "application/json",
             "Accept-Encoding": "identity",
         }
-        while page := self._optional("GET", path, params=params, headers=headers):
+        while path:
+            page = self.request(
+                "GET",
+                path,
+                params=params,
+                headers=headers,
+                expect=answers.is_page,
+                absent=lambda _: not self.serves(kind),
+            )
+            if page is None:
+                return []
             items += [
                 {**item, "apiVersion": kind.api_version, "kind": kind.kind} for item in page["items"] or ()
             ]
@@ -171,10 +230,12 @@ class Api:
 
     def log(self, pod: Ref, *, lines: int, previous: bool = False) -> str:
         """The end of the log of a pod's only container; empty if it cannot be had."""
-        params = {"tailLines": lines, "previous": previous}
+        return self._text(f"{self._path(pod)}/log", params={"tailLines": lines, "previous": previous})
+
+    def _text(self, path: str, **options: Any) -> str:
         try:
-            response = self._http.get(f"{self._path(pod)}/log", params=params, extensions=self._extensions)
-        except httpx2.TransportError:
+            response = self._http.get(path, extensions=self._extensions, **options)
+        except (httpx2.RequestError, LoginError):
             return ""
         return str(response.text) if response.is_success else ""
 
@@ -187,8 +248,8 @@ class Api:
                 "GET", path, params=params, timeout=None, extensions=self._extensions
             ) as response:
                 for line in response.iter_lines() if response.is_success else ():
-                    event = json.loads(line)
-                    if event["type"] != "ERROR":
+                    event = _decoded(line)
+                    if event.get("type") in ("ADDED", "MODIFIED", "DELETED"):
                         yield event["type"], event["object"]
 
     def apply(self, obj: Object, *, manager: str = MANAGER, dry_run: bool = False) -> Object:
@@ -198,6 +259,7 @@ class Api:
             "PATCH",
             self._writable(Ref.of(obj)),
             body=obj,
+            expect=lambda answer: answers.is_object(answer, Ref.of(obj)),
             params={**params, "dryRun": "All"} if dry_run else params,
             headers={"Content-Type": "application/apply-patch+yaml"},
         )
@@ -207,23 +269,35 @@ class Api:
         self, ref: Ref, changes: Mapping[str, Any], *, status: bool = False, manager: str = MANAGER
     ) -> Object | None:
         """A merge patch, in which None removes a field. Returns None if the object does not exist."""
-        path = self._path(ref)
-        patched: Object | None = self._optional(
+        return self._if_exists(
             "PATCH",
-            path and (f"{path}/status" if status else path),
+            ref,
+            "/status" * status,
             body=changes,
             params={"fieldManager": manager},
             headers={"Content-Type": "application/merge-patch+json"},
         )
-        return patched
 
     def delete(self, ref: Ref, *, uid: str | None = None, dry_run: bool = False) -> bool:
         """Ask for deletion, of that very object if `uid` is given. Returns whether it lingers."""
         body = {"preconditions": {"uid": uid}, "propagationPolicy": "Background", "dryRun": ["All"] * dry_run}
-        answer = self._optional(
-            "DELETE", self._path(ref), body=body, headers={"Content-Type": "application/json"}
+        answer = self._if_exists(
+            "DELETE",
+            ref,
+            body=body,
+            headers={"Content-Type": "application/json"},
+            expect=lambda answer: answers.is_deletion(answer, ref),
         )
-        return bool(answer) and answer["kind"] != "Status"
+        return answer is not None and answer["kind"] != "Status"
+
+
+def _decoded(content: str | bytes) -> Object:
+    """Empty for whatever is no JSON object."""
+    try:
+        answer = json.loads(content)
+    except (ValueError, RecursionError):
+        return {}
+    return answer if isinstance(answer, dict) else {}
 
 
 def _group_path(kind: Kind) -> str:

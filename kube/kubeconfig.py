@@ -1,13 +1,19 @@
 """Reading and writing kubeconfigs."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.tangles import refuse_tangles
 from metalfleet.kube.objects import Object, encode, present
+from metalfleet.kube.packing import telling
+
+_LOGIN = re.compile(r"(\w+://)?(.*)@", re.DOTALL)
 
 
 def is_inline(kubeconfig: str) -> bool:
@@ -19,14 +25,15 @@ def read(kubeconfig: str) -> tuple[str, Path | None]:
     """The text, and the file that it came from."""
     if is_inline(kubeconfig):
         return kubeconfig, None
-    file = Path(kubeconfig).expanduser()
     try:
+        file = Path(kubeconfig).expanduser()
         return file.read_text(encoding="utf-8-sig"), file.absolute()
-    except (OSError, UnicodeError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         # A one-line value that was meant as a kubeconfig's text must not be echoed.
         shown = kubeconfig if len(kubeconfig) < 200 else "of that name"
+        reason = "it is not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
         raise Failure(
-            f"cannot read the kubeconfig {shown} ({getattr(error, 'strerror', 'it is not UTF-8')}); "
+            f"cannot read the kubeconfig {shown} ({reason}); "
             "give a path from the project's folder, or the file's text as a secret"
         ) from None
 
@@ -34,7 +41,11 @@ def read(kubeconfig: str) -> tuple[str, Path | None]:
 @lru_cache(maxsize=8192)
 def parsed(text: str) -> Any:
     """Shared between callers, so that each file of a fleet is parsed once."""
-    return yaml.load(text, yaml.CSafeLoader)
+    refuse_tangles(text, depth=40, values=1_000_000)
+    try:
+        return yaml.load(text, yaml.CSafeLoader)
+    except (ValueError, LookupError, AttributeError):
+        raise yaml.YAMLError("a number or a date is malformed") from None
 
 
 @lru_cache(maxsize=8)
@@ -63,10 +74,24 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
                 f"the kubeconfig is malformed: context {context!r} needs a cluster {named!r}; add it"
             )
         cluster = clusters[named]
-        return {**cluster, "server": cluster["server"]}, users.get(contexts[context].get("user", ""), {})
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError):
+        user = users.get(contexts[context].get("user", ""), {})
+        return {**cluster, "server": cluster["server"].strip()}, {**user}
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, UnicodeError):
         # The parser's own message would quote the text, credentials included.
         raise Failure("the kubeconfig is malformed; check it with `kubectl config view`") from None
+
+
+def without_login(address: str) -> str:
+    """A URL that is fit to show, however malformed."""
+    return _LOGIN.sub(r"\1", address).partition("?")[0]
+
+
+def credentials(cluster: Object, user: Object) -> list[str]:
+    """What no message may hold. A very short one would garble the message and hide nothing."""
+    addresses = [str(cluster.get(key)) for key in ("server", "proxy-url")]
+    logins = [found[2].split(":", 1)[-1] for found in map(_LOGIN.match, addresses) if found]
+    given = [str(user.get(key) or "").strip() for key in ("token", "password")]
+    return telling([*given, *logins, *map(unquote, logins)])
 
 
 def single(cluster: Object, user: Object, *, name: str = "default", namespace: str | None = None) -> Object:

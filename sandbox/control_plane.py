@@ -4,7 +4,6 @@ import json
 import secrets
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -154,9 +153,8 @@ class ControlPlane:
         try:
             if not all(impatient.get(NAMESPACE.ref(name)) for name in ("kube-system", "default")):
                 raise Pending("it is starting")
-            # The controller manager exits unless this passes within 10 s. Its `ok` is no JSON.
-            with suppress(json.JSONDecodeError):
-                impatient.request("GET", "/healthz")
+            if not impatient.is_healthy():  # The controller manager exits unless it is, within 10 s.
+                raise Pending("it is not healthy")
         except Failure as error:
             raise Pending(str(error)) from None
 
