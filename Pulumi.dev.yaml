@@ -42,6 +42,11 @@ config:
     cluster: mgmt
     hub:
       apiServer: https://hub.example.com:6443
+      # Nothing answers at that address, so its CA cannot be found. Leave `ca` out for a real hub.
+      ca: |
+        -----BEGIN CERTIFICATE-----
+        c2FuZGJveA==
+        -----END CERTIFICATE-----
       protect: false # So that `pulumi destroy` works here.
     hubAsSpoke: true
     spokes:

@@ -44,7 +44,7 @@ def _kubeconfigs(size: int) -> dict[str, str]:
 
 def _fleet(source: str, edited: bool) -> Settings:
     first = {"name": "edge-0", "labels": {"region": "south" if edited else "north"}}
-    hub = {"apiServer": "https://hub.example.com:6443"}
+    hub = {"apiServer": "https://hub.example.com:6443", "ca": f"-----BEGIN CERTIFICATE-----\n{_CA}"}
     defaults = {"labels": {"tier": "edge"}}
     return {"ocmFleet": {"hub": hub, "spokesFrom": source, "spokes": [first], "spokeDefaults": defaults}}
 

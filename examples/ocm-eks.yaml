@@ -13,7 +13,7 @@ config:
           annotations:
             eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/fleetconfig-controller
     hub:
-      apiServer: https://hub.eks.example.com
+      apiServer: https://hub.eks.example.com # If only spokes can reach it, give its `ca` too.
       registrationAuth:
         driver: awsirsa
         hubClusterARN: arn:aws:eks:eu-west-1:111122223333:cluster/hub

@@ -11,7 +11,7 @@ config:
           annotations:
             iam.gke.io/gcp-service-account: fleetconfig@example.iam.gserviceaccount.com
     hub:
-      apiServer: https://203.0.113.10
+      apiServer: https://203.0.113.10 # A DNS endpoint has a public certificate, and so needs `ca` too.
     spokes:
       - name: search
         kubeconfig: ocm/gke.kubeconfig

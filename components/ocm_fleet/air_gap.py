@@ -6,14 +6,11 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
-from metalfleet.components.ocm_fleet.kinds import HUB, SPOKE
-from metalfleet.kube.objects import Object, dig, merge
+from metalfleet.kube.objects import dig
 from metalfleet.kube.registry import PULL_SECRET, has_login
 
 _UPSTREAM = "quay.io/open-cluster-management"
 _IMAGES = ("registration-operator", "registration", "work", "placement", "addon-manager")
-_SPOKE_SECRET = "open-cluster-management-image-pull-credentials"
-"""clusteradm writes it, and the klusterlet copies it to where the controller's agent runs."""
 
 
 def controller_values(args: OcmFleetArgs, sources: Sources) -> dict[str, Any]:
@@ -28,9 +25,8 @@ def controller_values(args: OcmFleetArgs, sources: Sources) -> dict[str, Any]:
     names = [sources.image(f"{repository}:{each}") for each in (tag, f"{tag}{suffix}")]
     values: dict[str, Any] = {"image": {"repository": Image.parse(names[0]).repository}}
     if has_login(sources):
-        secrets = [PULL_SECRET, *[_SPOKE_SECRET] * (args.registry_login == "spec")]
         theirs = args.controller.values.get("imagePullSecrets", [])
-        values["imagePullSecrets"] = [*({"name": name} for name in secrets), *theirs]
+        values["imagePullSecrets"] = [{"name": PULL_SECRET}, *theirs]
     return values
 
 
@@ -39,9 +35,8 @@ def with_mirror(name: str, args: OcmFleetArgs, sources: Sources) -> OcmFleetArgs
         return args
     if has_login(sources) and args.registry_login is None:
         raise Failure(
-            f"{name}: registryLogin: is required, as OCM takes a registry's login only as plain text. Set `spec` "
-            "to write it into the Hub and each Spoke, where whoever reads those can see it, or `nodes` if the "
-            "nodes of the hub and of every spoke have the login themselves"
+            f"{name}: registryLogin: is required, as OCM takes a registry's login only as plain text. Give the "
+            "login to the nodes of the hub and of every spoke, and set `registryLogin: nodes`"
         )
     for each in args.hub.hub_add_ons:
         sources.unmirrored.append(
@@ -51,15 +46,3 @@ def with_mirror(name: str, args: OcmFleetArgs, sources: Sources) -> OcmFleetArgs
     upstream, tag = (args.registry or _UPSTREAM).rstrip("/"), f"v{args.bundle.value.lstrip('v')}"
     names = [sources.image(f"{upstream}/{image}:{tag}") for image in _IMAGES]
     return args.model_copy(update={"registry": names[0].rpartition("/")[0]})
-
-
-def with_login(objects: list[Object], args: OcmFleetArgs, sources: Sources) -> list[Object]:
-    """clusteradm overwrites a pull Secret that was made for it, so the login has to go through its values."""
-    if not (sources.registry and has_login(sources) and args.registry_login == "spec"):
-        return objects
-    login = {"createImageCredentials": True, "dockerConfigJson": sources.registry.docker_config()}
-    values = {"values": {"images": {"imageCredentials": login}}}
-    parts = {HUB.kind: "clusterManager", SPOKE.kind: "klusterlet"}
-    return [
-        merge({"spec": {parts[obj["kind"]]: values}}, obj) if obj["kind"] in parts else obj for obj in objects
-    ]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import PositiveInt, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from metalfleet.catalog import versions
 from metalfleet.components.common.cert_manager import CertManagerArgs
@@ -62,8 +63,8 @@ class OcmFleetArgs(Model):
     """OCM's version, for the hub and every klusterlet."""
     registry: str | None = None
     """Where OCM's images are, in place of upstream's."""
-    registry_login: Literal["spec", "nodes"] | None = None
-    """For a `metalfleet:registry` with a login: write it in clear into the Hub and Spokes, or leave it to nodes."""
+    registry_login: Literal["nodes"] | SkipJsonSchema[Literal["spec"]] | None = None
+    """Required for a `metalfleet:registry` with a login: says that the nodes of the hub and every spoke have it."""
     hub: HubArgs = HubArgs()
     hub_as_spoke: bool = False
     """Join the hub to itself, as spoke `hub-as-spoke`."""

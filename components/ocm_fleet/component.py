@@ -12,6 +12,7 @@ from metalfleet.components.common.fields import Sealed
 from metalfleet.components.ocm_fleet import air_gap, controller, eks
 from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
+from metalfleet.components.ocm_fleet.fields import given
 from metalfleet.components.ocm_fleet.hub_rules import HubRules, is_the_only_hub
 from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
@@ -76,7 +77,7 @@ class OcmFleet(pulumi.ComponentResource):
                 "addonMode": args.has_agents,
             },
             rule=is_the_only_hub,
-            settings={**address, "adopt": args.adopt},
+            settings={**address, "adopt": args.adopt, **_to_check(args)},
             cluster=cluster,
             after=after,
         )
@@ -109,7 +110,7 @@ class OcmFleet(pulumi.ComponentResource):
             cluster=cluster,
             after=[placements, klusterlets],
             # The rule runs only on deletion; this makes the preview of one fail too.
-            opts=pulumi.ResourceOptions(protect=args.hub.protect),
+            opts=pulumi.ResourceOptions(protect=args.hub.protect or None),
         )
         self.outputs: dict[str, Any] = {"hub": address, "managedClusters": names, **_iam_roles(args)}
         self.register_outputs(self.outputs)
@@ -119,7 +120,7 @@ class OcmFleet(pulumi.ComponentResource):
         enabled = {each.config_name for spoke in args.roster.spokes for each in spoke.settings.add_ons}
         return self._cluster.objects(
             f"{self._prefix}-hub",
-            {args.hub.name: air_gap.with_login(hub_objects(args), args, self._cluster.sources)},
+            {args.hub.name: hub_objects(args)},
             parent=self,
             after=after,
             rules=HubRules,
@@ -142,8 +143,7 @@ class OcmFleet(pulumi.ComponentResource):
                 if spoke.cluster not in clusters:
                     raise Failure(f"{spoke.path}.cluster: pass {spoke.cluster} in `spoke_clusters`")
                 access = _upload(args, spoke, clusters[spoke.cluster], servers)
-            objects = spoke_objects(args, spoke, *access)
-            members[spoke.name] = air_gap.with_login(objects, args, self._cluster.sources)
+            members[spoke.name] = spoke_objects(args, spoke, *access)
         return self._cluster.objects(
             f"{self._prefix}-spokes",
             members,
@@ -156,6 +156,7 @@ class OcmFleet(pulumi.ComponentResource):
                 **args.plain("removing_spokes"),
                 "addonMode": args.has_agents,
                 "forceRemove": args.force_remove,
+                **given({"hubLookupIsSet": any(map(_sets_hub_lookup, args.roster.spokes))}),
             },
             adopt=[spoke.name for spoke in args.roster.spokes if spoke.settings.adopt],
             if_exists="set `adopt: true` on the spoke to manage it as it is",
@@ -185,6 +186,20 @@ class OcmFleet(pulumi.ComponentResource):
         return names, self._cluster.objects(
             f"{self._prefix}-labels", patches, parent=self, after=[joined], rules=LabelRules, patch=True
         )
+
+
+def _to_check(args: OcmFleetArgs) -> dict[str, Any]:
+    """What the first Guard looks into before anything is installed."""
+    return given(
+        {
+            "findCaOf": args.hub.ca is None and args.hub.api_server,
+            "loginInSpec": args.registry_login == "spec",
+        }
+    )
+
+
+def _sets_hub_lookup(spoke: Spoke) -> bool:
+    return spoke.is_hub and spoke.settings.klusterlet.force_internal_endpoint_lookup is not None
 
 
 def _upload(

@@ -96,7 +96,7 @@ class HubArgs(Model):
     moved_from: str | None = None
     """The former `apiServer`, to confirm a change that joined spokes will not follow."""
     ca: Pem | None = None
-    """Of `apiServer`. Without it, each join reads it over an unverified connection. It cannot change."""
+    """Of `apiServer`. By default a new Hub gets its cluster's own, if `apiServer` uses that. It cannot change."""
     protect: bool = True
     """Refuse to delete the hub, which would unjoin every spoke."""
     feature_gates: HubGates = {}

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from metalfleet.catalog.failure import Failure
+from metalfleet.components.ocm_fleet import hub_ca
 from metalfleet.components.ocm_fleet.kinds import CLUSTER_ADD_ON, CLUSTER_MANAGER, HUB, HUB_AS_SPOKE
 from metalfleet.components.ocm_fleet.removal import bystanders, cluster_name, spokes_of
 from metalfleet.components.ocm_fleet.rules import (
@@ -15,7 +17,7 @@ from metalfleet.components.ocm_fleet.rules import (
 )
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Settings
-from metalfleet.kube.objects import CONFIG_MAP, Object, Ref, dig, label
+from metalfleet.kube.objects import CONFIG_MAP, Object, Ref, dig, label, merge
 from metalfleet.kube.ownership import OWNER
 from metalfleet.kube.rules import Change, State, Versions
 from metalfleet.kube.upgrades import Versioned, numbers
@@ -28,9 +30,25 @@ _BUNDLE = ("spec", "clusterManager", "source", "bundleVersion")
 
 
 def is_the_only_hub(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    """Every Hub on a cluster drives the one ClusterManager, and deleting any of them removes it."""
-    if api is None or old is not None or new is None:
+    """The rule of the Guard that comes before everything."""
+    if new is None:
         return
+    if new.get("loginInSpec"):
+        yield refusal(
+            "registryLogin",
+            "`spec` is withdrawn, as it shows the login to whoever reads the Hub or a Spoke; give the login to "
+            "the nodes of the hub and of every spoke, set `registryLogin: nodes`, and then change the password",
+        )
+    if api is None:
+        return
+    if old is None:
+        yield from _other_hubs(new, api)
+    if server := new.get("findCaOf"):
+        yield from hub_ca.consequences(api, api.get(HUB.ref(new["name"], new["namespace"])), server)
+
+
+def _other_hubs(new: Settings, api: "Api") -> Iterator[Consequence]:
+    """Every Hub on a cluster drives the one ClusterManager, and deleting any of them removes it."""
     hubs = api.list(HUB, metadata_only=True)
     for hub in hubs:
         ref = Ref.of(hub)
@@ -57,8 +75,18 @@ class HubRules(FleetRules):
     )
 
     def desired(self, obj: Object, live: Object | None) -> Object:
-        takes_over = obj["kind"] == HUB.kind and live is None and self.settings.get("adopt")
+        if obj["kind"] != HUB.kind:
+            return obj
+        if not dig(obj, "spec", "ca"):
+            obj = _with_ca(obj, dig(live, "spec", "ca") if live else self._new_ca(obj))
+        takes_over = live is None and self.settings.get("adopt")
         return as_adopted(obj) if takes_over and self.api.get(CLUSTER_MANAGER) else obj
+
+    def _new_ca(self, hub: Object) -> str:
+        try:
+            return hub_ca.verified_ca(self.api, dig(hub, "spec", "apiServer"))
+        except Failure as failure:
+            raise Failure(f"hub.ca: {failure}") from None
 
     def state(self, live: Object) -> State:
         state = progress(live)
@@ -80,9 +108,11 @@ class HubRules(FleetRules):
             if versions.new is None:
                 yield from self._removal(versions)
                 continue
-            for path, way_out in self.frozen_changes(versions):
-                yield refusal(f"hub {path}", f"cannot change once the hub exists; {way_out}")
             current = versions.live if self.online else versions.old
+            sent = _with_ca(versions.new, dig(versions.new, "spec", "ca") or dig(current, "spec", "ca"))
+            for path, way_out in self.frozen_changes(versions._replace(new=sent)):
+                advice = "take it out, and the Hub stays as it is" if path == "ca" else way_out
+                yield refusal(f"hub {path}", f"cannot change once the hub exists; {advice}")
             yield from self._upgrade(current, versions.new)
             if current:
                 yield from self._move(current, versions.new)
@@ -165,6 +195,10 @@ class HubRules(FleetRules):
             for each in dig(add_on, "status", "configReferences", default=[])
             if template in (each.get("name"), dig(each, "lastAppliedConfig", "name"))
         ]
+
+
+def _with_ca(hub: Object, ca: str | None) -> Object:
+    return merge(hub, {"spec": {"ca": ca}}) if ca else hub
 
 
 def _templates(hub: Object) -> dict[str, str]:

@@ -25,6 +25,9 @@ BUILT_IN_SETS = ("default", "global", "spokes")
 
 AVAILABLE = "ManagedClusterConditionAvailable"
 SET_LABEL = f"{_CLUSTER}/clusterset"
+PLACED_BY = "work.open-cluster-management.io/manifestworkreplicaset"
+"""Label on a ManifestWork: the namespace, a dot and the name of the ManifestWorkReplicaSet that made it."""
+DRAIN_TAINT = f"{FLEETCONFIG}/workload-cleanup"
 FORCE_DELETE = f"{FLEETCONFIG}/force-delete"
 SERVER = "metalfleet.io/server"
 """Annotation on a Spoke: a digest of its API server's address."""

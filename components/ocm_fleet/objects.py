@@ -80,9 +80,11 @@ def spoke_objects(
 def _klusterlet(args: OcmFleetArgs, spoke: Spoke) -> Object:
     klusterlet, hub_arn = spoke.settings.klusterlet, args.hub.registration_auth.hub_cluster_arn
     identity = eks.identity_annotations(hub_arn, spoke.arn) if hub_arn and spoke.arn else {}
+    # Every spoke is given `hub.ca`, which may be a proxy's and fit only `apiServer`.
+    inside = spoke.is_hub and not (args.hub.ca and args.hub.api_server)
     return given(
         {
-            "forceInternalEndpointLookup": spoke.is_hub,
+            "forceInternalEndpointLookup": inside,
             **klusterlet.plain(),
             "featureGates": gate_text(klusterlet.feature_gates),
             "resources": klusterlet.resources.spec(),

@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING
 from metalfleet.components.ocm_fleet.kinds import (
     AVAILABLE,
     CLUSTER_ADD_ON,
+    DRAIN_TAINT,
     HUB,
     MANAGED_CLUSTER,
     MANIFEST_WORK,
+    PLACED_BY,
+    PLACEMENT,
     SPOKE,
+    WORK_REPLICA_SET,
 )
 from metalfleet.components.ocm_fleet.rules import PROTECTED
 from metalfleet.kube.consequence import Consequence, refusal, some
@@ -32,13 +36,36 @@ def drains(spoke: Object | None) -> bool:
 
 
 def workloads(api: "Api", spoke: Object) -> list[str]:
+    return [str(Ref.of(work)) for work in _works(api, spoke)]
+
+
+def _works(api: "Api", spoke: Object) -> list[Object]:
     """The controller waits without limit for every ManifestWork that no add-on owns."""
     name = cluster_name(spoke)
     return [
-        str(Ref.of(work))
+        work
         for work in (api.list(MANIFEST_WORK, name, metadata_only=True) if name else ())
         if all(each["kind"] != CLUSTER_ADD_ON.kind for each in work["metadata"].get("ownerReferences", ()))
     ]
+
+
+def _is_drained(api: "Api", work: Object) -> bool:
+    """A drain only taints the cluster. A work goes if the Placements that put it there then choose others."""
+    namespace, _, name = (label(work, PLACED_BY) or "").partition(".")
+    if not name or (maker := api.get(WORK_REPLICA_SET.ref(name, namespace))) is None:
+        return False
+    placements = (api.get(PLACEMENT.ref(each["name"], namespace)) for each in maker["spec"]["placementRefs"])
+    tolerations = (each for found in placements for each in dig(found, "spec", "tolerations", default=[]))
+    return not any(map(_outlasts_drain, tolerations))
+
+
+def _outlasts_drain(toleration: Object) -> bool:
+    return (
+        toleration.get("key", "") in ("", DRAIN_TAINT)
+        and toleration.get("effect", "") in ("", "NoSelect")
+        and (toleration.get("operator") == "Exists" or not toleration.get("value"))
+        and toleration.get("tolerationSeconds") is None
+    )
 
 
 def blockers(api: "Api", spokes: Sequence[Object], forced: Collection[str]) -> list[Consequence]:
@@ -54,7 +81,14 @@ def blockers(api: "Api", spokes: Sequence[Object], forced: Collection[str]) -> l
             return refusal(
                 name, "is offline, so it cannot unjoin; bring it back, or name it in `forceRemove`"
             )
-        if not drains(spoke) and (works := workloads(api, spoke)):
+        if drains(spoke):
+            if left := [str(Ref.of(work)) for work in _works(api, spoke) if not _is_drained(api, work)]:
+                return refusal(
+                    name,
+                    f"still runs {some(left, 50)}, which a drain would leave: no Placement made them, or theirs "
+                    f"tolerates {DRAIN_TAINT}; delete these first",
+                )
+        elif works := workloads(api, spoke):
             return refusal(
                 name,
                 f"still runs {some(works, 50)}; delete these or, for those that Placements made, "

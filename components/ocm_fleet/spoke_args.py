@@ -30,7 +30,7 @@ class Klusterlet(Model):
     resources: Resources = Resources()
     singleton: bool = False
     force_internal_endpoint_lookup: bool | None = None
-    """Dial the address in the hub's `cluster-info`, not `apiServer`. By default only hub-as-spoke does."""
+    """Dial the hub's `cluster-info` address, not `apiServer`. By default hub-as-spoke does, without `hub.ca`."""
     addon_kube_client_registration_auth: Literal["csr", "token"] | None = None
     addon_token_expiration_seconds: NonNegativeInt | None = None
     annotations: dict[LabelKey, str] = {}

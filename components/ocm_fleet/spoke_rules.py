@@ -11,6 +11,8 @@ from metalfleet.components.ocm_fleet.kinds import (
     ADD_ON,
     AGENT,
     FORCE_DELETE,
+    HUB,
+    HUB_AS_SPOKE,
     MANAGED_CLUSTER,
     RELEASE,
     SERVER,
@@ -27,7 +29,7 @@ from metalfleet.components.ocm_fleet.rules import (
 )
 from metalfleet.kube import kubeconfig as kubeconfigs
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
-from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, secret_text
+from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, merge, secret_text
 from metalfleet.kube.packing import MASK
 from metalfleet.kube.polling import Pending, until
 from metalfleet.kube.rules import Apply, Change, State
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 _ADD_ON_TIMEOUT = 600
+_LOOKUP = "forceInternalEndpointLookup"
 _REJOIN = "remove the spoke with one `up` and add it with the next"
 _WHERE_TO_LOOK = "on the spoke, `kubectl describe klusterlet` says whether it reaches and trusts the hub"
 
@@ -51,7 +54,15 @@ class SpokeRules(FleetRules):
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         takes_over = obj["kind"] == SPOKE.kind and live is None and obj["metadata"]["name"] in self._joined
-        return as_adopted(obj) if takes_over else obj
+        return as_adopted(obj) if takes_over else self._as_joined(obj, live)
+
+    def _as_joined(self, obj: Object, current: Object | None) -> Object:
+        """hub-as-spoke goes on dialling the address with which it joined, whatever the default has become."""
+        is_hub = obj["kind"] == SPOKE.kind and obj["metadata"]["name"] == HUB_AS_SPOKE
+        if not (is_hub and current and "spec" in current) or self.settings.get("hubLookupIsSet"):
+            return obj
+        was, now = (bool(dig(each, "spec", "klusterlet", _LOOKUP)) for each in (current, obj))
+        return obj if was == now else merge(obj, {"spec": {"klusterlet": {_LOOKUP: was}}})
 
     @cached_property
     def _joined(self) -> set[str]:
@@ -114,6 +125,7 @@ class SpokeRules(FleetRules):
         if declared:
             yield from self._doubles(declared, removed)
             yield from self._missing_add_ons(declared)
+            yield from self._unverified_joins(declared)
 
     def _removals(self, changes: Sequence[Change]) -> Iterator[Consequence]:
         forced = self.settings["forceRemove"]
@@ -140,7 +152,8 @@ class SpokeRules(FleetRules):
         if len(namespaces) > 1:
             yield refusal(name, f"cannot move to another namespace; put it back, or {_REJOIN}")
             return
-        for path, way_out in self.frozen_changes(versions):
+        sent = new and self._as_joined(new, live if self.online else old)
+        for path, way_out in self.frozen_changes(versions._replace(new=sent)):
             yield refusal(name, f"{path} cannot change after the join; {way_out}, or {_REJOIN}")
         gone = names_in(live or old, "addOns", "configName") - names_in(new, "addOns", "configName")
         if not old:
@@ -191,6 +204,19 @@ class SpokeRules(FleetRules):
             text = secret_text(secret, reference.get("kubeconfigKey", "kubeconfig")) or ""
             return server_id(kubeconfigs.select(text, access.get("context") or None)[0]["server"])
         return None
+
+    def _unverified_joins(self, declared: Sequence[Change]) -> Iterator[Consequence]:
+        hub = self.api.get(HUB.ref(**declared[0].new[-1]["spec"]["hubRef"])) if self.online else None
+        if hub is None or dig(hub, "spec", "ca"):
+            return
+        for change in declared:
+            if not cluster_name(change.of(SPOKE).live) and change.key not in self._joined:
+                yield Consequence(
+                    Level.NOTICE,
+                    "joins unverified: the Hub has no `ca` and cannot get one, so the spoke trusts whatever "
+                    "answers at the hub's address",
+                    change.key,
+                )
 
     def _missing_add_ons(self, declared: Sequence[Change]) -> Iterator[Consequence]:
         wanted = {name for change in declared for name in names_in(change.new[-1], "addOns", "configName")}

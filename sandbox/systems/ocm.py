@@ -160,10 +160,20 @@ def _enable_add_ons(sim: Simulator, spoke: Object, hub: Object) -> None:
         sim.set_status(add_on, configReferences=[reference | {"name": templates.get(name, name)}])
 
 
+def _drain(sim: Simulator, spoke: Object, namespace: str) -> None:
+    """The taint makes Placements choose other clusters, so what ManifestWorkReplicaSets made goes at once."""
+    placed = "work.open-cluster-management.io/manifestworkreplicaset"
+    for work in sim.api.list(kinds.MANIFEST_WORK, namespace, labels=placed):
+        sim.api.delete(Ref.of(work))
+        sim.cluster.record(f"Spoke/{spoke['metadata']['name']}", f"lost {work['metadata']['name']}")
+
+
 def _unjoin(sim: Simulator, spoke: Object) -> None:
     _require_manager(sim)
     name, forced = dig(spoke, "status", "managedClusterName"), annotation(spoke, kinds.FORCE_DELETE) == "true"
     if name and not forced:
+        if dig(spoke, "spec", "cleanupConfig", "forceClusterDrain") and not sim.fault(spoke):
+            _drain(sim, spoke, name)
         works = sim.api.list(kinds.MANIFEST_WORK, name)
         blocked = any("ownerReferences" not in work["metadata"] for work in works)
         offline = condition(sim.api.get(MANAGED_CLUSTER.ref(name)), kinds.AVAILABLE).get("status") == "False"

@@ -48,7 +48,7 @@ def behind_the_gap(example, folder):
     }
     fleets = config.get("metalfleet:ocmFleet", [])
     for each in fleets if isinstance(fleets, list) else [fleets]:
-        each["registryLogin"] = "spec"
+        each["registryLogin"] = "nodes"
     return Environment.from_config(config, example.parent)
 
 
@@ -175,20 +175,15 @@ def test_a_disk_image_is_bundled_by_either_of_its_urls(prefix):
 
 
 @pytest.mark.parametrize("choice", ["spec", "nodes"])
-def test_ocm_shows_the_login_only_when_told_to(choice):
+def test_ocm_never_gets_the_login(choice):
     rendered = {
         obj["kind"]: obj for obj in objects(ocm_fleet.fleet(ocm_fleet.spoke("a"), registryLogin=choice))
     }
-    manager, klusterlet = (
-        rendered["Hub"]["spec"]["clusterManager"],
-        rendered["Spoke"]["spec"].get("klusterlet"),
+    assert (
+        rendered["Hub"]["spec"]["clusterManager"]["source"]["registry"]
+        == f"{REGISTRY}/open-cluster-management"
     )
-    assert manager["source"]["registry"] == f"{REGISTRY}/open-cluster-management"
-    logins = [
-        dig(each, "values", "images", "imageCredentials", "dockerConfigJson")
-        for each in (manager, klusterlet)
-    ]
-    assert logins == ["[secret]" if choice == "spec" else None] * 2
+    assert "[secret]" not in str([rendered["Hub"], rendered["Spoke"]])
 
 
 def test_a_provider_with_its_own_source_is_not_preloaded():

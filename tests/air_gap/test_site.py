@@ -44,7 +44,7 @@ def components(registry, node):
     docker = {"machine": {"image": node}}
     return {
         "bareMetal": fleet(host("n")),
-        **ocm_fleet.fleet(ocm_fleet.spoke("a"), registryLogin="spec", timeoutSeconds=300),
+        **ocm_fleet.fleet(ocm_fleet.spoke("a"), registryLogin="nodes", timeoutSeconds=300),
         "rancherVcluster": rancher_vcluster.settings(
             cluster="harvester", route="addon", harvesterVersion="1.8", port=free_port()
         ),
@@ -164,7 +164,8 @@ def test_ocm_fleet(site, cluster, direct):
     assert site.pulls(controller, login(cluster.api, "fleetconfig-system", given))
     manager = cluster.api.get(HUB.ref("hub", "ocm-hub"))["spec"]["clusterManager"]
     image = "{registry}/registration:{bundleVersion}".format(**manager["source"])
-    assert site.pulls(image, manager["values"]["images"]["imageCredentials"]["dockerConfigJson"])
+    assert site.pulls(image, login(cluster.api, "fleetconfig-system", given))
+    assert "values" not in manager
 
 
 def test_rancher_vcluster_and_harvester_mcm(site, sandbox, start_cluster, direct, tmp_path):

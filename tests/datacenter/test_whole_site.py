@@ -36,6 +36,7 @@ from metalfleet.kube.objects import (
 from metalfleet.kube.ownership import OWNER
 from metalfleet.kube.polling import concurrently
 from support.datacenter import PASSWORD, Saboteur, on_the_sandbox
+from support.ocm_fleet import PEM
 from support.rancher import eventually
 from support.self_managed_rancher import NEXT_KUBERNETES
 
@@ -49,7 +50,8 @@ pytestmark = pytest.mark.timeout(1500 + 120 * ROUNDS)
 class Site:
     def __init__(self, project, saboteur, harvesters):
         self.project, self.saboteur, self.harvesters = project, saboteur, harvesters
-        self.config = on_the_sandbox(project.sandbox, harvesters)
+        # Nothing answers at the example's `apiServer`, so the Hub's CA cannot be found there.
+        self.config = merge(on_the_sandbox(project.sandbox, harvesters), {"ocmFleet": {"hub": {"ca": PEM}}})
         self.steps = 0
 
     @property

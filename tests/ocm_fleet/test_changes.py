@@ -85,7 +85,7 @@ def test_a_frozen_field_or_a_downgrade_is_refused(settings, phrase):
 
 
 def test_a_new_hub_certificate_or_address_does_not_take_clusters_offline_unasked():
-    assert "hub ca: cannot change" in refusals(edited(hub={"ca": PEM}))
+    assert "hub ca: cannot change" in refusals(edited(hub={"ca": PEM.replace("MIIB", "MIIC")}))
     assert f"would go on dialling {HUB_URL}" in refusals(edited(hub={"apiServer": "https://192.0.2.1"}))
 
 

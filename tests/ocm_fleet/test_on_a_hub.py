@@ -1,6 +1,7 @@
 """One hub on a real API server. Each test's first `up` replaces the spokes of the one before."""
 
 import json
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -148,15 +149,36 @@ def test_a_spoke_that_cannot_reach_the_hub_is_named_with_its_conditions(hub, clu
     assert is_true(cluster.api.get(SPOKE.ref("lost", "default")), "KlusterletSynced")
 
 
-def test_a_drain_that_does_not_finish_lists_what_is_left_and_can_be_resumed(hub, cluster):
+def test_a_drain_is_refused_for_a_work_that_it_would_leave_and_can_be_resumed(hub, cluster):
     hub.up(adopted("slow", cleanupConfig={"forceClusterDrain": True}))
-    name = hub.name("slow")
-    work = cluster.api.apply(MANIFEST_WORK.new("shop", name, spec={"workload": {"manifests": [CONFIG_MAP]}}))
+    api, name = cluster.api, hub.name("slow")
+    placed = {"work.open-cluster-management.io/manifestworkreplicaset": "default.shop"}
+    api.apply(MANIFEST_WORK.new("shop", name, labels=placed, spec={"workload": {"manifests": [CONFIG_MAP]}}))
+    left = f"slow: still runs ManifestWork {name}/shop, which a drain would leave"
+    with pytest.raises(Failure, match=left):
+        hub.stack.destroy()
+
+    Simulator(cluster).serve([Served(kinds.WORK_REPLICA_SET, "manifestworkreplicasets")])
+    api.apply(kinds.WORK_REPLICA_SET.new("shop", "default", spec={"placementRefs": [{"name": "all"}]}))
+    taint = "fleetconfig.open-cluster-management.io/workload-cleanup"
+    for toleration, stays in [
+        ({"operator": "Exists"}, True),
+        ({"key": taint, "effect": "NoSelect"}, True),
+        ({"key": taint, "operator": "Exists", "effect": "PreferNoSelect"}, False),
+        ({"key": "example.com/gpu", "operator": "Exists"}, False),
+        ({"operator": "Exists", "tolerationSeconds": 30}, False),
+    ]:
+        placement = api.apply(kinds.PLACEMENT.new("all", "default", spec={"tolerations": [toleration]}))
+        with pytest.raises(Failure, match=left) if stays else nullcontext():
+            hub.preview()
+
+    cluster.set_fault("Spoke/slow", "busy")
     with pytest.raises(Failure, match=f"Spoke default/slow: blocked by ManifestWork {name}/shop"):
         hub.up(timeoutSeconds=3)
-    cluster.api.delete(Ref.of(work))
+    cluster.set_fault("Spoke/slow", None)
     hub.up()
-    assert cluster.api.get(SPOKE.ref("slow", "default")) is None
+    assert cluster.events("Spoke/slow") == ["lost shop", "unjoined"]
+    api.delete(Ref.of(placement))
 
 
 def test_an_add_on_rolls_in_two_steps(hub, cluster):

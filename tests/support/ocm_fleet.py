@@ -30,9 +30,9 @@ def spoke(name, **settings):
 
 
 def fleet(*spokes, **settings):
-    return {
-        "ocmFleet": merge({"cluster": "mgmt", "hub": {"apiServer": HUB_URL}, "spokes": [*spokes]}, settings)
-    }
+    """With a `ca`, since a new Hub without one has its address dialled."""
+    hub = {"apiServer": HUB_URL, "ca": PEM}
+    return {"ocmFleet": merge({"cluster": "mgmt", "hub": hub, "spokes": [*spokes]}, settings)}
 
 
 def rendered(config, kind):
