@@ -4,6 +4,8 @@ A move is stopped where a test wants it by an admission policy that refuses one 
 clusterctl retries that for 40 s, and meanwhile the whole step is killed.
 """
 
+import gzip
+import json
 import os
 import shutil
 import signal
@@ -12,6 +14,7 @@ from contextlib import contextmanager
 from functools import partial
 
 import pytest
+from cryptography.fernet import Fernet
 
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.failure import Failure
@@ -340,6 +343,39 @@ def test_the_backup_is_encrypted_and_clusterctl_restores_it(stack, tmp_path):
     assert not result.returncode, result.stderr
     stack.final.set_fault("Cluster/rancher", None)
     stack.assert_whole_on(stack.final, stack.temporary)
+
+
+def test_a_restore_keeps_the_cluster_paused_until_its_cas_have_arrived(stack, tmp_path):
+    *_, file = sorted(stack.sandbox.folder.glob("steps/*/*.backup"), key=lambda each: each.name)
+    key = stack.outputs["self-managed"]["backupKey"]
+    saved = json.loads(gzip.decompress(Fernet(key).decrypt(file.read_bytes())))
+    [cluster] = [each for each in saved if each["kind"] == "Cluster"]
+    assert cluster["spec"]["paused"]
+    # As the first release wrote it.
+    del cluster["spec"]["paused"]
+    file = tmp_path / "released.backup"
+    file.write_bytes(Fernet(key).encrypt(gzip.compress(json.dumps(saved).encode())))
+    run = {"env": {**stack.sandbox.environment(), "CLUSTERCTL_DISABLE_VERSIONCHECK": "true"}, "check": True}
+    subprocess.run(["metalfleet", "unpack", file, tmp_path / "objects"], input=key.encode(), **run)
+
+    stack.watcher.skipped.add("restored")  # No controller runs this second copy.
+    target = stack.sandbox.start("restored", simulate=False)
+    try:
+        for crd in stack.final.api.list(objects.CRD, labels="clusterctl.cluster.x-k8s.io"):
+            metadata = crd["metadata"]
+            target.api.apply(objects.CRD.new(metadata["name"], labels=metadata["labels"], spec=crd["spec"]))
+        eventually(lambda: all(is_true(each, "Established") for each in target.api.list(objects.CRD)))
+        restore = [f"--from-directory={tmp_path / 'objects'}", f"--to-kubeconfig={target.kubeconfig}"]
+        subprocess.run(["clusterctl", "move", *restore], **run)
+        restored = target.api.get(CLUSTER)
+        assert not is_paused(restored)
+        assert identities(target.api) == stack.born
+        # Its last write unpaused it, and came after every other object's.
+        others = [each for kind in (SECRET, kinds.MACHINE) for each in target.api.list(kind, NAMESPACE)]
+        *_, last = sorted([*others, restored], key=lambda each: int(each["metadata"]["resourceVersion"]))
+        assert last is restored
+    finally:
+        stack.sandbox.remove(target.name)
 
 
 def test_a_move_back_that_is_killed_before_unpausing_can_end_in_either_place(stack):

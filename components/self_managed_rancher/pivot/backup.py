@@ -13,17 +13,27 @@ from cryptography.fernet import Fernet, InvalidToken
 
 from metalfleet.catalog.cache import whole_or_nothing
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.objects import Object, Ref
+from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.kube.objects import Object, Ref, merge
 
 
 def new_key() -> str:
     return Fernet.generate_key().decode()
 
 
+def _paused(objects: Sequence[Object]) -> list[Object]:
+    """A restore creates the Cluster first and only ever unpauses it.
+
+    Unpaused, it would get new CAs and Machines from the controllers before its own had arrived.
+    """
+    pause = {"spec": {"paused": True}}
+    return [merge(obj, pause) if obj["kind"] == kinds.CLUSTER.kind else obj for obj in objects]
+
+
 def write(folder: Path, key: str, objects: Sequence[Object]) -> Path:
     file = folder / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.backup"
     with whole_or_nothing(file) as scratch:
-        scratch.write_bytes(Fernet(key).encrypt(gzip.compress(json.dumps(objects).encode())))
+        scratch.write_bytes(Fernet(key).encrypt(gzip.compress(json.dumps(_paused(objects)).encode())))
     return file
 
 
@@ -38,7 +48,8 @@ def unpack(file: Path, key: str, folder: Path) -> int:
         raise Failure(
             f"{error.filename}: {error.strerror}; name a backup, and a folder that does not exist"
         ) from None
-    for obj in objects:
+    # The first release saved the Cluster as it ran.
+    for obj in _paused(objects):
         ref = Ref.of(obj)
         target = folder / f"{ref.kind}_{ref.namespace}_{ref.name}.yaml"
         target.touch(mode=0o600)
