@@ -34,7 +34,7 @@ from metalfleet.components.self_managed_rancher.args import SelfManagedRancherAr
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.components.self_managed_rancher.machines import MachineRules, has_settled
-from metalfleet.components.self_managed_rancher.objects import cluster_objects
+from metalfleet.components.self_managed_rancher.objects import cluster_objects, day_two_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.plans import Plans
 from metalfleet.kube.cluster import Cluster
@@ -73,7 +73,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
         if problems := [*host_supply.shortages(args, hosts.free)] if hosts else []:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
         self._prefix, self._args = name, args
-        self._protected = pulumi.ResourceOptions(protect=args.deletion_protection)
+        self._protected = pulumi.ResourceOptions(protect=args.deletion_protection or None)
         self._plans = plans = Plans(args, sources or Sources(), hosts)
         objects = cluster_objects(args, plans.sources)
 
@@ -123,8 +123,9 @@ class SelfManagedRancher(pulumi.ComponentResource):
         moved = [self.bare_metal.hosts] if hosts else move([])
 
         protected = self._protect_inside(moved)
-        control_plane = self._machines("control-plane", objects.control_plane, [upgrades, *protected])
-        workers = self._machines("workers", objects.workers, [upgrades, control_plane])
+        later = day_two_objects(args, plans.sources)
+        control_plane = self._machines("control-plane", later.control_plane, [upgrades, *protected])
+        workers = self._machines("workers", later.workers, [upgrades, control_plane])
         drop = self._step("drop", plans.place() | final, [workers], create=actions.drop)
         content = configure_rancher(
             name, args.content, rancher=rancher, clusters=clusters or {}, parent=self, after=[drop]

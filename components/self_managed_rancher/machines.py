@@ -4,17 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.components.self_managed_rancher import fixes, kinds
 from metalfleet.components.self_managed_rancher.protection import REMOVABLE
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, label
 from metalfleet.kube.ownership import OWNER, RELEASED
 from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import Change, Rules
+from metalfleet.kube.rules import Apply, Change, Rules, Versions
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
+_GROUPS = (kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT)
 _BUSY = ("RollingOut", "ScalingUp", "ScalingDown", "Remediating")
 # https://github.com/rancher/cluster-api-provider-rke2/issues/919
 _STALL_ADVICE = (
@@ -113,12 +114,33 @@ def has_settled(api: "Api", params: Mapping[str, Any]) -> None:
         raise Pending(str(error)) from None
 
 
+def _shape(group: Object) -> Object:
+    """All that a machine is built from."""
+    pace = ("replicas", "rolloutStrategy", "rollout")
+    return {key: value for key, value in group["spec"].items() if key not in pace}
+
+
+def _asks_for_rollout(old: Object | None, new: Object) -> bool:
+    """Whether the settings changed the machines, as against a newer metalfleet."""
+    return old is not None and "spec" in old and _shape(old) not in map(_shape, fixes.forms(new))
+
+
 class MachineRules(Rules):
     awaited = ()
 
     def keeps(self, live: Object) -> bool:
         """Machines that are still to be replaced need their old templates, Secrets and addresses."""
         return bool(live["kind"] != kinds.MACHINE_DEPLOYMENT.kind)
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        return fixes.as_on(obj, live or obj)
+
+    def write(self, change: Change, apply: Apply) -> None:
+        rolls = any(new and _asks_for_rollout(old, new) for old, new, _ in map(change.of, _GROUPS))
+        for obj in change.new:
+            live = change.live.get(Ref.of(obj))
+            # `desired` follows the live object, so this lets every fix into the one write that rolls.
+            apply(obj, fixes.as_if_fixed(live, obj) if live and rolls else live)
 
     def before_delete(self, changes: Sequence[Change]) -> None:
         for change in changes:
@@ -131,9 +153,11 @@ class MachineRules(Rules):
                 yield Consequence(
                     Level.NOTICE, "running machines keep the old value until they are replaced", change.key
                 )
-            for kind in (kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT):
-                old, new, live = change.of(kind)
+            for versions in map(change.of, _GROUPS):
+                old, new, live = versions
                 running = dig(live or old, "spec", "replicas", default=0)
+                if new and running:
+                    yield from _held_back(change.key, versions)
                 if old and new:
                     yield from self._edit(change.key, old, new, running)
                 elif old and running:
@@ -149,12 +173,9 @@ class MachineRules(Rules):
                 f"{lost} of its machines are deleted, with the data on their disks",
                 subject,
             )
-        pace = ("replicas", "rolloutStrategy", "rollout")
-        was, now = (
-            {key: value for key, value in each["spec"].items() if key not in pace} for each in (old, new)
-        )
-        if was == now or not running:
+        if not (running and _asks_for_rollout(old, new)):
             return
+        was, now = old["spec"], new["spec"]
         yield Consequence(Level.DISRUPTIVE, "its machines are replaced one at a time", subject)
         losses = "the data on their disks is lost"
         if new["kind"] == kinds.CONTROL_PLANE.kind and not dig(
@@ -166,3 +187,14 @@ class MachineRules(Rules):
             yield Consequence(
                 Level.IRREVERSIBLE, f"Kubernetes goes from {was['version']} to {now['version']}", subject
             )
+
+
+def _held_back(subject: str, versions: Versions) -> Iterator[Consequence]:
+    old, new, live = versions
+    assert new is not None
+    for fix in fixes.missing(new, live or old or new):
+        if _asks_for_rollout(old, new):
+            effect = f"this rollout also brings the fix {fix.name}; until it ends, {fix.until_then}"
+        else:
+            effect = f"takes the fix {fix.name} with the next rollout that you ask for; until then, {fix.until_then}"
+        yield Consequence(Level.NOTICE, effect, subject)

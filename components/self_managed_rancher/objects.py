@@ -1,6 +1,6 @@
 """The cluster as Cluster API objects."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from metalfleet.components.self_managed_rancher.args import (
     PoolArgs,
     SelfManagedRancherArgs,
 )
+from metalfleet.components.self_managed_rancher.fixes import Fix, fixes_for, marked, with_earlier
 from metalfleet.components.self_managed_rancher.infrastructure.base import Parts, Place
 from metalfleet.kube.objects import SECRET, Members, Object, Ref, encode, merge, present
 
@@ -32,7 +33,21 @@ class ClusterObjects(NamedTuple):
 
 
 def cluster_objects(args: SelfManagedRancherArgs, sources: Sources | None = None) -> ClusterObjects:
-    place = Place(args.cluster_name, args.namespace, args.kubernetes, args.cni, sources or Sources())
+    """For a new cluster."""
+    return _built_with(fixes_for(args.infrastructure.provider), args, sources or Sources())
+
+
+def day_two_objects(args: SelfManagedRancherArgs, sources: Sources) -> ClusterObjects:
+    """For `MachineRules`, which holds a fix back from a cluster that was built without it."""
+    fixes = fixes_for(args.infrastructure.provider)
+    return ClusterObjects(
+        with_earlier(fixes, lambda some: _built_with(some, args, sources).control_plane),
+        with_earlier(fixes, lambda some: _built_with(some, args, sources).workers),
+    )
+
+
+def _built_with(fixes: Sequence[Fix], args: SelfManagedRancherArgs, sources: Sources) -> ClusterObjects:
+    place = Place(args.cluster_name, args.namespace, args.kubernetes, args.cni, sources, fixes)
     parts = air_gap.with_mirror(args.infrastructure.parts(place), place)
     files = _Files(place)
     shared = [files.secret(path, text) for path, text in parts.secret_files.items()]
@@ -114,7 +129,8 @@ def _control_plane(args: SelfManagedRancherArgs, place: Place, servers: Object) 
         "serverConfig": {"cni": args.cni},
     }
     spec = _added(merge(spec, servers), settings.spec)
-    return [template, kinds.CONTROL_PLANE.new(f"{place.name}-{CONTROL_PLANE}", place.namespace, spec=spec)]
+    group = kinds.CONTROL_PLANE.new(f"{place.name}-{CONTROL_PLANE}", place.namespace, spec=spec)
+    return [template, marked(group, place.fixes)]
 
 
 def _pool(args: SelfManagedRancherArgs, place: Place, pool: PoolArgs, nodes: Object) -> list[Object]:
@@ -137,7 +153,8 @@ def _pool(args: SelfManagedRancherArgs, place: Place, pool: PoolArgs, nodes: Obj
         "template": {"metadata": {"labels": labels}, "spec": machine},
     }
     cluster = {kinds.CLUSTER_NAME: place.name}
-    return [template, config, kinds.MACHINE_DEPLOYMENT.new(name, place.namespace, labels=cluster, spec=spec)]
+    group = kinds.MACHINE_DEPLOYMENT.new(name, place.namespace, labels=cluster, spec=spec)
+    return [template, config, marked(group, [fix for fix in place.fixes if fix.workers])]
 
 
 def _backup(args: SelfManagedRancherArgs) -> tuple[Object, Object]:

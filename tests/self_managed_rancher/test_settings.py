@@ -14,7 +14,7 @@ from metalfleet.components.self_managed_rancher import guards
 from metalfleet.components.self_managed_rancher.host_supply import shortages
 from metalfleet.components.self_managed_rancher.objects import cluster_objects
 from metalfleet.kube.consequence import Level
-from metalfleet.kube.objects import dig, label, merge
+from metalfleet.kube.objects import dig, label, mapped, merge
 from metalfleet.stacks.rendering import declared_by, render
 from support.bare_metal import PASSWORD as BMC_PASSWORD
 from support.bare_metal import host
@@ -192,8 +192,36 @@ def test_a_password_stays_text_on_its_way_to_the_cloud_controller():
     password = "{{ 7*7 }}: \"'\n#"
     objects = objects_of(config("vsphere", infrastructure={"password": SecretStr(password)}))
     [files] = [obj["stringData"] for obj in objects if obj["metadata"]["name"] == "rancher-files"]
-    chart = yaml.safe_load(base64.b64decode(files["metalfleet-cloud-controller.yaml"].get_secret_value()))
-    assert yaml.safe_load(chart["spec"]["valuesContent"])["config"]["password"] == password
+    manifest = base64.b64decode(files["metalfleet-cloud-controller.yaml"].get_secret_value())
+    login, chart = yaml.safe_load_all(manifest)
+    assert login["stringData"]["vcenter.example.com.password"] == password
+    assert login["metadata"]["namespace"] == chart["metadata"]["namespace"]
+    secret = yaml.safe_load(chart["spec"]["valuesContent"])["config"]["secret"]
+    assert secret == {"create": False, "name": login["metadata"]["name"]}
+
+
+def applied_by_rke2(objects):
+    """What the control plane's manifests hold, wherever their text comes from."""
+    secrets = {obj["metadata"]["name"]: obj["stringData"] for obj in objects if obj["kind"] == "Secret"}
+    [control_plane] = [obj for obj in objects if obj["kind"] == "RKE2ControlPlane"]
+    for file in control_plane["spec"].get("files", ()):
+        if "/server/manifests/" in file["path"]:
+            source = dig(file, "contentFrom", "secret")
+            text = base64.b64decode(secrets[source["name"]][source["key"]]) if source else file["content"]
+            yield from yaml.safe_load_all(text)
+
+
+@pytest.mark.parametrize("provider", INFRASTRUCTURE)
+def test_only_secrets_hold_a_login_on_the_cluster_and_in_what_rke2_applies(provider):
+    objects = mapped(
+        objects_of(config(provider, snapshots={"s3": S3}, workers=[POOL] * (provider != "metal3"))),
+        lambda value: value.get_secret_value() if isinstance(value, SecretStr) else value,
+    )
+    assert CLOUD_SECRET in json.dumps(objects)
+    others = json.dumps([obj for obj in (*objects, *applied_by_rke2(objects)) if obj["kind"] != "Secret"])
+    # Inside longer base64 text, a value has one of three spellings.
+    encoded = [base64.b64encode(b"." * shift + CLOUD_SECRET.encode()).decode()[4:-4] for shift in range(3)]
+    assert [each for each in (CLOUD_SECRET, *encoded) if each in others] == []
 
 
 def test_a_template_is_renamed_only_when_its_content_changes():

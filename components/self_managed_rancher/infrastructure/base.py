@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field, SecretStr
@@ -10,6 +10,7 @@ from pydantic import Field, SecretStr
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import Values
 from metalfleet.components.common.model import Model
+from metalfleet.components.self_managed_rancher.fixes import Fix
 from metalfleet.kube.objects import Kind, Object, merge
 from metalfleet.kube.upgrades import Versioned
 
@@ -30,6 +31,8 @@ class Place(NamedTuple):
     kubernetes: str
     cni: str
     sources: Sources
+    fixes: Sequence[Fix] = ()
+    """Those that its nodes are built with."""
 
     def hashed(self, kind: Kind, role: str, spec: Object) -> Object:
         """An object that upstream keeps immutable. Its name follows its content, so an edit makes a new one."""

@@ -23,6 +23,8 @@ from metalfleet.kube.objects import SECRET, Object
 from metalfleet.kube.upgrades import Versioned, numbers
 
 CHART_REPOSITORY = "https://kubernetes.github.io/cloud-provider-vsphere"
+_LOGIN = "metalfleet-vsphere-login"
+"""Not the chart's own name for it: Helm deletes that Secret when it is told to stop making it."""
 
 
 class VSphereMachine(Machine):
@@ -56,7 +58,8 @@ class VSphere(Infrastructure):
     def parts(self, place: Place) -> Parts:
         login, name = self.plain("username", "password"), f"{place.name}-vsphere"
         config = {"enabled": True, "vcenter": self.server, "region": "", "zone": ""}
-        values = {"config": config | self.plain("datacenter", "thumbprint") | login}
+        config |= self.plain("datacenter", "thumbprint") | {"secret": {"create": False, "name": _LOGIN}}
+        keys = {f"{self.server}.{key}": value for key, value in login.items()}
         # Each minor of the cloud provider supports the Kubernetes minor of the same number.
         version = f"1.{numbers(place.kubernetes)[1]}.0"
         return Parts(
@@ -70,7 +73,10 @@ class VSphere(Infrastructure):
             servers={"serverConfig": NO_RKE2_CLOUD_CONTROLLER},
             manifests={
                 "kube-vip": self.endpoint.kube_vip(),
-                "cloud-controller": cloud_controller("vsphere-cpi", CHART_REPOSITORY, version, values),
+                "cloud-controller": [
+                    SECRET.new(_LOGIN, "kube-system", stringData=keys),
+                    *cloud_controller("vsphere-cpi", CHART_REPOSITORY, version, {"config": config}),
+                ],
             },
         )
 

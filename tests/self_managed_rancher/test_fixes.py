@@ -1,0 +1,117 @@
+"""A cluster that exists takes a change to how nodes are built only with a rollout that was asked for."""
+
+import pulumi
+import pytest
+from pydantic import SecretStr
+
+from metalfleet.catalog.sources import Sources
+from metalfleet.components.self_managed_rancher import fixes, kinds
+from metalfleet.components.self_managed_rancher.infrastructure.vsphere import VSphere
+from metalfleet.components.self_managed_rancher.machines import MachineRules
+from metalfleet.components.self_managed_rancher.objects import day_two_objects
+from metalfleet.kube import Cluster
+from metalfleet.kube.objects import NAMESPACE, merge
+from metalfleet.sandbox.simulator import Simulator
+from metalfleet.sandbox.system import Served
+from support.self_managed_rancher import CLOUD_SECRET, config
+from support.settings import environment
+
+GROUPS = (kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT)
+SWAP = fixes.Fix("no-swap", "they swap")
+RELEASES = {"first": [], "today": [*fixes.FIXES], "next": [*fixes.FIXES, SWAP]}
+
+
+@pytest.fixture(scope="module")
+def cluster(start_cluster):
+    """With the kinds and no controller."""
+    cluster = start_cluster(simulate=False)
+    served = [
+        *GROUPS,
+        kinds.CLUSTER,
+        kinds.CONFIG_TEMPLATE,
+        *map(VSphere.kind, ("Cluster", "MachineTemplate")),
+    ]
+    Simulator(cluster).serve(Served(kind, f"{kind.kind.lower()}s") for kind in served)
+    return cluster
+
+
+@pytest.fixture
+def up(cluster, direct, monkeypatch, capsys, unique):
+    """Applies a vSphere cluster's objects as a release of metalfleet would, and returns what it said."""
+    api, parts = cluster.api, VSphere.parts
+
+    def with_swap_off(self, place):
+        found = parts(self, place)
+        more = {"preRKE2Commands": ["swapoff -a"]} if SWAP in place.fixes else {}
+        return found._replace(nodes=found.nodes | more)
+
+    monkeypatch.setattr(VSphere, "parts", with_swap_off)
+    api.apply(NAMESPACE.new(unique))
+
+    def run(release, *, preview=False, **settings):
+        monkeypatch.setattr(fixes, "FIXES", RELEASES[release])
+        base = {
+            "namespace": unique,
+            "workers": [{"name": "apps", "replicas": 1}],
+            "controlPlane": {"spec": {"postRKE2Commands": [SecretStr(f"register {CLOUD_SECRET}")]}},
+        }
+        [args] = environment(config("vsphere", **merge(base, settings))).of_key("selfManagedRancher")
+
+        def program():
+            final = Cluster("final", kubeconfig=cluster.kubeconfig)
+            parent = pulumi.ComponentResource("test:index:Parent", "parent")
+            for role, members in day_two_objects(args, Sources())._asdict().items():
+                final.objects(role, members, parent=parent, rules=MachineRules)
+
+        capsys.readouterr()
+        run.changed = direct.up(program, preview=preview)
+        return capsys.readouterr().err
+
+    run.groups = lambda: [api.list(kind, unique)[0] for kind in GROUPS]
+    run.generations = lambda: [each["metadata"]["generation"] for each in run.groups()]
+    return run
+
+
+def test_upgrading_rebuilds_nothing_and_a_requested_rollout_brings_every_fix(up, direct):
+    up("first")
+    said = up("today")
+    assert "control plane: takes the fix vsphere-login with the next rollout that you ask for" in said
+    assert "worker pool" not in said
+    said = up("next")
+    assert said.count("takes the fix no-swap") == 2
+    assert "destructive" not in said
+    assert up.generations() == [1, 1]
+    assert CLOUD_SECRET not in str([each.inputs.get("members") for each in direct.state.values()])
+    direct.refresh()
+    up("next", preview=True)
+    assert up.changed == {}
+
+    before = [each["spec"] for each in up.groups()]
+    assert "destructive" not in up("next", controlPlane={"replicas": 5})
+    assert [each["spec"] for each in up.groups()] == [before[0] | {"replicas": 5}, before[1]]
+
+    larger = {"controlPlane": {"replicas": 5, "machine": {"cpus": 8}}}
+    said = up("next", **larger)
+    assert "control plane: this rollout also brings the fix no-swap" in said
+    assert "destructive: control plane" in said
+    assert up.generations() == [3, 1]
+    control_plane = up.groups()[0]
+    assert control_plane["spec"]["preRKE2Commands"] == ["swapoff -a"]
+    assert control_plane["metadata"]["annotations"] == {"metalfleet.io/fixes": "vsphere-login,no-swap"}
+    direct.refresh()
+    assert "fix" not in up("next", **larger)
+    assert up.changed == {}
+
+
+def test_an_edit_that_comes_with_the_upgrade_rolls_once(up):
+    up("first")
+    said = up("next", infrastructure={"machine": {"cpus": 8}})
+    assert "worker pool apps: this rollout also brings the fix no-swap" in said
+    assert up.generations() == [2, 2]
+    assert "swapoff" in str(up.groups()[0])
+
+
+def test_a_new_cluster_has_every_fix_at_once(up):
+    assert "fix" not in up("next")
+    assert "swapoff" in str(up.groups()[0])
+    assert "earlier" not in str(up.groups())
