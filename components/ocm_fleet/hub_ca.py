@@ -47,7 +47,7 @@ def shake_hands(server: str, ca: str) -> None:
         cause: BaseException | None = error
         while cause and not isinstance(cause, ssl.SSLCertVerificationError):
             cause = cause.__cause__ or cause.__context__
-        if cause:
+        if isinstance(cause, ssl.SSLCertVerificationError):
             raise UntrustedError(f"{server} has another certificate ({cause.verify_message})") from None
         raise Failure(f"{server} does not answer from here ({type(error).__name__})") from None
 
