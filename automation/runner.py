@@ -6,27 +6,21 @@
 import json
 import os
 import re
-import signal
-import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple
-
-import psutil
+from typing import Any, Literal, NamedTuple
 
 from metalfleet.automation.errors import CancelledError, LockedError, NoSuchStackError, RunFailedError
+from metalfleet.automation.interrupts import INHERITED, TICK, Interrupts, orderly_exit
+from metalfleet.automation.supervisor import Supervisor
 from metalfleet.catalog import tools
 from metalfleet.kube.packing import scrub
 from metalfleet.review.engine import Json, name_in
 
-GRACE = 10.0
-"""Seconds that a cancelled run gets to finish the steps under way, and then again to exit."""
 _LOCKED = re.compile("the stack is currently locked|Another update is currently in progress")
 _STEPS: dict[str, Literal["started", "finished", "failed"]] = {
     "resourcePreEvent": "started",
@@ -82,14 +76,13 @@ class Runner:
 
     def command(self, *arguments: str, stdin: str = "") -> str:
         """The output of a short command."""
-        return self._run(arguments, {}, Watch(), stdin, None).checked().output
+        return self._run(arguments, {}, Watch(), stdin).checked().output
 
     def operation(
         self, *arguments: str, watch: Watch, variables: Mapping[str, str] | None = None
     ) -> Finished:
         """A preview, update, refresh or destroy."""
-        with tempfile.NamedTemporaryFile(prefix="metalfleet-events-") as log:
-            return self._run([*arguments, f"--event-log={log.name}"], variables or {}, watch, "", log)
+        return self._run(arguments, variables or {}, watch, None)
 
     def state(self, *, secrets: bool = True) -> dict[str, Any]:
         document: dict[str, Any] = json.loads(self.command("stack", "export", *["--show-secrets"] * secrets))
@@ -103,56 +96,50 @@ class Runner:
         return {"PULUMI_SKIP_UPDATE_CHECK": "true", "PULUMI_PYTHON_CMD": sys.executable, **given, **own}
 
     def _run(
-        self,
-        arguments: Sequence[str],
-        variables: Mapping[str, str],
-        watch: Watch,
-        stdin: str,
-        log: IO[bytes] | None,
+        self, arguments: Sequence[str], variables: Mapping[str, str], watch: Watch, stdin: str | None
     ) -> Finished:
-        cancel = watch.cancel or threading.Event()
-        if cancel.is_set():
-            raise CancelledError(f"{self.stack}: cancelled before `{arguments[0]}` began")
-        events: list[Json] = []
-        process = self._start(arguments, variables)
-        # Pipes, since an exported state holds secrets and must not reach a disk.
-        streams: list[bytes] = []
-        reader = threading.Thread(
-            target=lambda: streams.extend(process.communicate(stdin.encode())), daemon=True
-        )
-        reader.start()
-        try:
-            while not cancel.is_set():
-                reader.join(0.05)
-                ended = not reader.is_alive()
-                for event in _new_events(log) if log else ():
-                    events.append(event)
-                    if watch.on_event and (progress := self._progress(arguments[0], event)):
-                        watch.on_event(progress)
-                if ended:
-                    output, complaint = (each.decode(errors="replace") for each in streams)
-                    errors = self._errors(events, complaint or output) if process.returncode else []
-                    return Finished(output, events, errors)
-        finally:
-            # Also for Ctrl-C and for an error in `on_event`: no run may go on unwatched.
-            _stop(process, reader)
-        raise CancelledError(f"{self.stack}: `{arguments[0]}` was cancelled; the next `up` finishes the job")
+        own, inherited = Interrupts(), INHERITED.get() or Interrupts()
 
-    def _start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> "subprocess.Popen[bytes]":
-        try:
-            return subprocess.Popen(
-                ["pulumi", *arguments, f"--stack={self.stack}", "--non-interactive", "--color=never"],
-                cwd=self.project,
-                env={**self._environment(), **variables},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
-        except OSError as error:
+        def urgency() -> int:
+            return max(own.count + inherited.count, bool(watch.cancel and watch.cancel.is_set()))
+
+        if urgency():
+            raise CancelledError(f"{self.stack}: cancelled before `{arguments[0]}` began")
+        command = ["pulumi", *arguments, f"--stack={self.stack}", "--non-interactive", "--color=never"]
+        run = Supervisor(command, self.project, {**self._environment(), **variables}, stdin, urgency)
+        with orderly_exit():
+            try:
+                run.start()
+                self._follow(run, arguments[0], watch)
+            except BaseException:
+                # Ctrl-C, or an error in `on_event`: no run may go on unwatched.
+                own.count += 1
+                own.outlast(lambda: run.ended or run.ident is None)
+                raise
+        if isinstance(run.error, OSError):
             raise RunFailedError(
-                f"cannot run pulumi in {self.project}: {error.strerror}; `metalfleet tools` installs it"
-            ) from None
+                f"cannot run pulumi in {self.project}: {run.error.strerror}; `metalfleet tools` installs it"
+            )
+        if run.error:
+            raise run.error
+        if run.status is None:
+            raise CancelledError(
+                f"{self.stack}: `{arguments[0]}` was cancelled; the next `up` finishes the job"
+            )
+        output, complaint = (each.decode(errors="replace") for each in run.streams)
+        return Finished(
+            output, run.events, self._errors(run.events, complaint or output) if run.status else []
+        )
+
+    def _follow(self, run: Supervisor, operation: str, watch: Watch) -> None:
+        seen, ended = 0, False
+        while not ended:
+            time.sleep(TICK)
+            ended = run.ended
+            for event in run.events[seen:]:
+                seen += 1
+                if watch.on_event and (progress := self._progress(operation, event)):
+                    watch.on_event(progress)
 
     def _progress(self, operation: str, event: Json) -> Event | None:
         if (said := event.get("diagnosticEvent")) and said["severity"] != "debug":
@@ -177,29 +164,3 @@ class Runner:
 
     def _clean(self, message: str) -> str:
         return scrub(re.sub(r"<\{%.*?%\}>", "", message), self.secrets).strip().removeprefix("error: ")
-
-
-def _new_events(log: IO[bytes]) -> Iterator[Json]:
-    while (line := log.readline()).endswith(b"\n"):
-        yield json.loads(line)
-    log.seek(-len(line), os.SEEK_CUR)
-
-
-def _stop(process: "subprocess.Popen[bytes]", reader: threading.Thread) -> None:
-    """Pulumi takes a first interrupt to start nothing more, and a second to leave what is under way."""
-    if not reader.is_alive():
-        return
-    family: set[psutil.Process] = set()
-    for each in (signal.SIGINT, signal.SIGINT, signal.SIGKILL):
-        with suppress(psutil.Error):
-            family |= {*psutil.Process(process.pid).children(recursive=True)}
-        process.send_signal(each)
-        deadline = time.monotonic() + GRACE
-        with suppress(KeyboardInterrupt):  # Another Ctrl-C asks for the next signal at once.
-            while process.returncode is None and reader.is_alive() and time.monotonic() < deadline:
-                time.sleep(0.05)
-        if process.poll() is not None:
-            break
-    for child in family:
-        with suppress(psutil.Error):
-            child.kill()

@@ -129,19 +129,18 @@ class Stack:
     ) -> Result:
         """Preview, and apply unless that shows a reason to halt.
 
-        :param stop_at: Change nothing if a consequence is of this level or worse.
+        :param stop_at: Change nothing if a consequence is of this level or worse. By default `DISRUPTIVE`,
+            unless `reviewed` is given. `REFUSED` accepts whatever is not refused.
         :param reviewed: Change nothing unless the consequences are those of this review or fingerprint.
         :param refresh: Find hand edits first, and repair them.
         """
         watch = Watch(on_event, cancel)
+        if stop_at is None and reviewed is None:
+            stop_at = Level.DISRUPTIVE
         with self._configured(watch):
             review = _approved(self._preview(watch, refresh), stop_at, reviewed)
-            # The cluster can change after the preview, so the providers hold the line too.
-            limit = stop_at or Level.REFUSED
-            if reviewed is not None:
-                limit = min(limit, Level((review.worst or Level.NOTICE) + 1))
             run = self._apply(
-                "up", watch, *["--refresh"] * refresh, variables={oversight.STOP_AT: limit.name}
+                "up", watch, *["--refresh"] * refresh, variables=_limit(review, stop_at, reviewed)
             )
         return Result(self.name, _steps(run), review, SavedStack(self._runner).outputs())
 
@@ -160,9 +159,10 @@ class Stack:
         on_event: OnEvent | None = None,
         cancel: threading.Event | None = None,
     ) -> Result:
-        """Remove everything, or nothing if any part refuses. The parameters are those of `up`."""
+        """Remove everything, or nothing if any part refuses. Only the parameters, as for `up`, halt it besides."""
         review = _approved(self.preview(destroy=True), stop_at, reviewed)
-        return Result(self.name, _steps(self._apply("destroy", Watch(on_event, cancel))), review)
+        run = self._apply("destroy", Watch(on_event, cancel), variables=_limit(review, stop_at, reviewed))
+        return Result(self.name, _steps(run), review)
 
     def status(self) -> health.Status:
         """Live health and drift. It changes nothing."""
@@ -244,6 +244,14 @@ def _approved(review: Review, stop_at: Level | None, reviewed: Review | str | No
         reason = f"the consequences ({review.fingerprint}) are not those that were reviewed ({expected})"
         raise NotReviewedError(reason, review, review.consequences)
     return review
+
+
+def _limit(review: Review, stop_at: Level | None, reviewed: Review | str | None) -> dict[str, str]:
+    """The cluster can change after the preview, so the providers hold the line too."""
+    limit = stop_at or Level.REFUSED
+    if reviewed is not None:
+        limit = min(limit, Level((review.worst or Level.NOTICE) + 1))
+    return {oversight.STOP_AT: limit.name}
 
 
 def _steps(run: Finished) -> dict[str, int]:

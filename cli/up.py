@@ -27,7 +27,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     # A CI runner ends a job with SIGTERM. Pulumi must get to save its state and give up its lock.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    stop_at = LEVELS[options.stop_at or ("disruptive" if options.reviewed is None else "refused")]
+    stop_at = LEVELS.get(options.stop_at)
     try:
         result = Stack(*located(options.stack)).up(
             stop_at=stop_at, reviewed=options.reviewed, refresh=options.refresh, on_event=_show

@@ -13,7 +13,7 @@ from typing import Any
 import httpx2
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube import answers
+from metalfleet.kube import answers, permit
 from metalfleet.kube import kubeconfig as kubeconfigs
 from metalfleet.kube.login import LoginError, http_client
 from metalfleet.kube.objects import Kind, Object, Ref
@@ -81,6 +81,7 @@ class Api:
         content = None if body is None else json.dumps(body)
         started, pause, retried = time.monotonic(), 0.1, False
         while True:
+            permit.require()
             try:
                 response = self._http.request(
                     method, path, content=content, extensions=self._extensions, **options

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
+from metalfleet.kube import permit
 from metalfleet.kube.objects import Kind, Object, Ref
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def until(what: str, timeout: float, probe: Callable[[], T]) -> T:
     started = reported = time.monotonic()
     shown = ""
     while True:
+        permit.require()
         before = time.monotonic()
         try:
             return probe()

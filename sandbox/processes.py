@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from metalfleet.kube import permit
+
 _FOLDER, _ROLE = "METALFLEET_SANDBOX_FOLDER", "METALFLEET_SANDBOX_ROLE"
 
 
@@ -40,6 +42,7 @@ def ensure(folder: Path, role: str, command: Sequence[str | Path]) -> psutil.Pro
     log_of(folder, role).parent.mkdir(exist_ok=True)
     # etcd takes flags from the environment, and nothing here should find the user's own cluster.
     inherited = {key: value for key, value in os.environ.items() if not key.startswith(("ETCD", "KUBE"))}
+    inherited.pop(permit.VARIABLE, None)  # It outlives the run of a Step that starts it.
     # Collecting less often trades some memory for a quicker API server.
     inherited.setdefault("GOGC", "300")
     with log_of(folder, role).open("ab") as log:

@@ -121,7 +121,7 @@ def test_a_refusal_that_only_the_cluster_knows_holds_before_anything_is_deleted(
 
 
 def test_a_run_can_be_cancelled_and_leaves_no_lock(stack, cluster, configure, monkeypatch):
-    monkeypatch.setattr("metalfleet.automation.runner.GRACE", 2)
+    monkeypatch.setattr("metalfleet.automation.supervisor.GRACE", 2)
     configure(A, B, C)
     cluster.set_fault("BareMetalHost/c", "stall")
     cancel = threading.Event()
@@ -132,7 +132,7 @@ def test_a_run_can_be_cancelled_and_leaves_no_lock(stack, cluster, configure, mo
             cancel.set()
 
     with pytest.raises(CancelledError):
-        stack.up(on_event=on_event, cancel=cancel)
+        stack.up(stop_at=Level.REFUSED, on_event=on_event, cancel=cancel)
     status = stack.status()
     assert not status.healthy
     assert "has not finished" in status.as_json()

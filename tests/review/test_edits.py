@@ -89,7 +89,7 @@ class Applied:
         self.where, self.file = on(sandbox, **clusters), folder / f"Pulumi.{folder.name}.yaml"
         write_stack_file(self.file, self.where | config)
         self.stack = Stack.from_file(self.file, env=sandbox.environment())
-        self.stack.up()
+        self.stack.up(stop_at=Level.REFUSED)
 
     def preview(self, config):
         write_stack_file(self.file, self.where | config)
