@@ -17,9 +17,11 @@ from pydantic import SecretStr
 from metalfleet.catalog.cache import whole_or_nothing
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Sealed
-from metalfleet.stacks.environment import Environment
+from metalfleet.stacks import unpickling
+from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
 
 KEY = "metalfleet:settingsKey"
+_REMEDY = "run the code that builds the stack again"
 
 
 class Frozen(NamedTuple):
@@ -68,14 +70,15 @@ def read(file: Path, key: str) -> Environment:
     try:
         content = Fernet(key).decrypt(file.read_bytes())
     except (OSError, ValueError, InvalidToken):
-        content = b""
-    if not content.startswith(_header()):
+        raise Failure(f"{file} is missing, or is of another stack; {_REMEDY}") from None
+    version, _, pickled = content.partition(b"\n")
+    try:
+        return replace(unpickling.environment(pickled), base=file.parent)
+    except InvalidEnvironmentError as error:
         raise Failure(
-            f"{file} is missing, or is of another stack or version of metalfleet; "
-            "run the code that builds the stack again"
-        )
-    environment: Environment = pickle.loads(content.removeprefix(_header()))
-    return replace(environment, base=file.parent)
+            f"{file}, from metalfleet {version.decode()}, does not fit this one; see to the following, "
+            f"and {_REMEDY}:\n{error}"
+        ) from None
 
 
 def _header() -> bytes:
