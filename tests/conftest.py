@@ -13,7 +13,8 @@ _numbers = itertools.count(1)
 
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that no worker is left to finish one alone."""
-    items.sort(key=lambda item: item.path.stem not in ("test_whole_site", "test_resume", "test_suite"))
+    slowest = ("test_whole_site", "test_resume", "test_suite", "test_released_datacenter")
+    items.sort(key=lambda item: item.path.stem not in slowest)
 
 
 @pytest.fixture(scope="session")

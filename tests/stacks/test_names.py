@@ -7,9 +7,9 @@ import pytest
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.names import renames
+from support.aliases import declared
 from support.bare_metal import fleet, host
-from support.saved_states import EXAMPLES, declared, read
-from support.settings import mistakes, on
+from support.settings import ROOT, mistakes, on
 
 
 @pytest.mark.parametrize(
@@ -32,9 +32,10 @@ def test_a_former_name_that_is_in_use_is_a_mistake():
     assert any("bareMetal[1].renamedFrom: a is in use" in line for line in mistakes({"bareMetal": instances}))
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_every_resource_follows_its_instances_rename(name):
-    environment = Environment.from_file(EXAMPLES[name])
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.yaml")), ids=lambda file: file.stem)
+def test_every_resource_follows_its_instances_rename(file):
+    environment = Environment.from_file(file)
+    before, _ = declared(environment)
     entries = [
         each.model_copy(update={"name": f"new{number}", "renamed_from": each.name})
         for number, each in enumerate(environment.components)
@@ -42,7 +43,7 @@ def test_every_resource_follows_its_instances_rename(name):
     ]
     kept = [each for each in environment.components if each.key == "rancherVcluster"]
     today, renamed = declared(replace(environment, components=[*entries, *kept]))
-    assert [urn for urn in read(name) if urn not in today and renamed.get(urn) not in today] == []
+    assert [urn for urn in before if urn not in today and renamed.get(urn) not in today] == []
 
 
 def test_a_rename_is_refused_until_it_says_so_and_then_keeps_the_hosts(sandbox, cluster, new_project):

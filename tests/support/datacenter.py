@@ -22,16 +22,16 @@ PASSWORD = "s3cret-of-the-datacenter"
 _STARTED = re.compile(r"^ *[-+~]+ +(\S+ .+) (?:creating|updating|deleting) \(0s\)", re.MULTILINE)
 
 
-def example():
+def example(file=EXAMPLE):
     """The file's configuration, with `PASSWORD` for every secret."""
-    text = json.dumps(yaml.safe_load(EXAMPLE.read_text())["config"])
+    text = json.dumps(yaml.safe_load(file.read_text())["config"])
     config = json.loads(text, object_hook=lambda each: SecretStr(PASSWORD) if "secure" in each else each)
     return {key.removeprefix("metalfleet:"): value for key, value in config.items()}
 
 
-def on_the_sandbox(sandbox, harvesters):
+def on_the_sandbox(sandbox, harvesters, file=EXAMPLE):
     """Only addresses differ from the example."""
-    config = example() | on(sandbox, **harvesters)
+    config = example(file) | on(sandbox, **harvesters)
     config["selfManagedRancher"]["rancher"] |= {
         "hostname": "rancher.localhost",
         "port": processes.free_port(),
