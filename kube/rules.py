@@ -95,6 +95,11 @@ class Rules:
         """What to send for a declared object, where that depends on what is there. It changes nothing."""
         return obj
 
+    @classmethod
+    def reviewed(cls, obj: Object) -> Object:
+        """A declared object as a review compares it: without what is only sent at creation."""
+        return obj
+
     def write(self, change: Change, apply: Apply) -> None:
         """Apply one member. Override to do something before or after; it must be safe to repeat."""
         for obj in change.new:

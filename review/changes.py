@@ -10,9 +10,10 @@ from pydantic import SecretStr
 
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
-from metalfleet.kube.dynamic import Inputs, known
+from metalfleet.kube.dynamic import Inputs, known, load
 from metalfleet.kube.objects import Object, Ref
 from metalfleet.kube.packing import MASK, unpack
+from metalfleet.kube.rules import Rules
 from metalfleet.review.model import Action, Change, Field
 from metalfleet.review.steps import OURS, Step
 from metalfleet.stacks.names import NAMES
@@ -102,7 +103,8 @@ def _of_set(step: Step, component: str) -> Iterator[Change]:
         if key not in before or key not in after:
             yield Change(component, kind, name, "add" if key in after else "remove")
             continue
-        fields = differences(_member(before[key], key), _member(after[key], key))
+        rules = load(new["rules"])
+        fields = differences(_member(before[key], key, rules), _member(after[key], key, rules))
         if rotated:
             fields.append(Field("its secrets", MASK, _NEW_SECRET))
         if drift:
@@ -133,11 +135,11 @@ def _objects(text: str) -> list[Object]:
     return []
 
 
-def _member(text: str, key: str) -> Any:
+def _member(text: str, key: str, rules: type[Rules]) -> Any:
     """The member's last object is the thing itself. The others go under labels that read alike for all."""
     if not (objects := _objects(text)):
         return {"content": text}
-    *others, main = objects
+    *others, main = map(rules.reviewed, objects)
     return main | {f"{obj['kind']} {obj['metadata']['name'].replace(key, '*')}": obj for obj in others}
 
 

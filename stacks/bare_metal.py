@@ -1,6 +1,6 @@
 """`metalfleet:bareMetal`"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, cast
 
 import pulumi
@@ -8,6 +8,7 @@ import pulumi
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.component import BareMetalOperator
 from metalfleet.components.bare_metal.host import Host
+from metalfleet.components.bare_metal.identity import Machines
 from metalfleet.components.bare_metal.networking import shared_network
 from metalfleet.components.common.fields import Name
 from metalfleet.components.common.model import Problem
@@ -49,8 +50,7 @@ class BareMetalEntry(BareMetalOperatorArgs, Entry):
                 yield Problem(
                     "ironic.networking.dhcp", f"{other.name} serves DHCP on {network} too; keep one"
                 )
-            theirs = {identity for host in other.hosts for identity in _identities(host)}
-            if twice := [host.name for host in self.hosts if theirs & _identities(host)]:
+            if twice := _in_both(self.hosts, other.hosts):
                 yield Problem("hosts", f"{some(twice)}: {other.name} has the same boot MAC or BMC; keep one")
 
     def build(self, site: "Site", opts: pulumi.ResourceOptions) -> BareMetalOperator:
@@ -69,5 +69,12 @@ class BareMetalEntry(BareMetalOperatorArgs, Entry):
         )
 
 
-def _identities(host: Host) -> set[object]:
-    return {each for each in (host.boot_mac_address, host.bmc.endpoint[1:]) if each}
+def _in_both(ours: Sequence[Host], theirs: Sequence[Host]) -> list[str]:
+    machines = Machines[str]()
+    for host in theirs:
+        machines.add(host.name, mac=host.boot_mac_address, bmc=host.bmc.address)
+    return [
+        host.name
+        for host in ours
+        if machines.with_mac(host.boot_mac_address) or machines.with_bmc(host.bmc.address)
+    ]

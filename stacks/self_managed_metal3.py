@@ -60,6 +60,7 @@ def host_supply(
             {**host_settings(args), **patience, "tolerate": args.tolerate_failures},
         ),
         declare=declare,
+        cleaned=frozenset(host.name for host in args.hosts if host.cleaning),
     )
 
 

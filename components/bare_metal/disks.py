@@ -83,7 +83,7 @@ class SoftwareVolume(Model):
 
 
 class Raid(Model):
-    """The volumes to build. An empty list erases those that exist; an absent one leaves them alone."""
+    """The volumes to build. An empty list erases those that exist. Without `raid`, hardware volumes stay."""
 
     hardware_raid_volumes: list[HardwareVolume] | None = Field(None, alias="hardwareRAIDVolumes")
     software_raid_volumes: list[SoftwareVolume] | None = Field(

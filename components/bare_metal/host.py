@@ -71,7 +71,7 @@ class Host(Model):
 
     name: HostName
     state: Literal["new", "running"]
-    """Inspection reboots a `new` server. A `running` one is never inspected, powered off or claimed."""
+    """Inspection reboots a `new` server. A `running` one stays detached: it is never inspected, powered or claimed."""
     bmc: Bmc
     boot_mac_address: Mac | None = Field(None, alias="bootMACAddress")
     """The interface that the host boots from, never the BMC's own."""
@@ -85,9 +85,11 @@ class Host(Model):
     image: Image | None = None
     user_data: Secret | None = None
     cleaning: bool = False
-    """Consent to wipe every disk, on enrolment and on each deprovisioning."""
+    """Consent to wipe every disk before its first image and on each deprovisioning, also for Cluster API."""
     online: bool | None = None
-    """Power an unclaimed host on or off. Unset, the power is left alone."""
+    """Hold an unclaimed host on or off. Unset, it is held as it was last told, and at first on."""
+    attach: bool = False
+    """Consent to attach a host that is or was `running`. The operator then holds its power on."""
     disable_power_off: bool = False
     inspection: NonNegativeInt = 0
     """Raise it to inspect the host again."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from metalfleet.components.common.metal3 import PAUSED, phase
 from metalfleet.kube.objects import Object, annotation, dig
 from metalfleet.kube.ownership import MANAGER
 
@@ -10,10 +11,21 @@ POWER = "metalfleet.io/power"
 INSPECTION = "metalfleet.io/inspection"
 ON_REMOVE = "metalfleet.io/on-remove"
 DETACHED_BY_US = "metalfleet.io/detached"
+"""`RUNNING` while the settings keep the host detached, and `true` during a removal or a move of its BMC."""
+RUNNING = "running"
 
 DETACHED = "baremetalhost.metal3.io/detached"
 INSPECT = "inspect.metal3.io"
 FINALIZER = "baremetalhost.metal3.io"
+UNHEALTHY = "capi.metal3.io/unhealthy"
+"""Cluster API claims no host that has it. Its Metal3 provider 1.13 knows a newer name as well."""
+LEAVING = "metalfleet.io/leaving"
+"""How our value of `UNHEALTHY` starts."""
+
+UNREGISTERED = ("new", "unmanaged", "registering")
+AT_REST = ("available", "ready", "provisioned", "externally provisioned")
+AT_WORK = ("inspecting", "preparing", "provisioning", "deprovisioning")
+IN_USE = ("provisioning", "provisioned")
 
 CLAIMED_FIELDS = ("online", "image", "userData", "automatedCleaningMode")
 """Those that metalfleet can set, and that belong to Cluster API once it has claimed the host."""
@@ -32,6 +44,35 @@ def is_detached(host: Object | None) -> bool:
     return bool(dig(host, "status", "operationalStatus") == "detached")
 
 
+def stays_detached(host: Object | None) -> bool:
+    """Whether it is a `running` host that the operator is to keep away from."""
+    return bool(annotation(host, DETACHED_BY_US) == RUNNING)
+
+
+def is_going(host: Object) -> bool:
+    return dig(host, "metadata", "deletionTimestamp") is not None
+
+
+def is_paused(host: Object) -> bool:
+    return annotation(host, PAUSED) is not None
+
+
+def is_busy(host: Object) -> bool:
+    """Whether Ironic is working on the machine. Work that has failed is not under way."""
+    if is_detached(host) or dig(host, "status", "errorType") not in (None, "", "detach error"):
+        return False
+    return phase(host) in AT_WORK or dig(host, "status", "operationalStatus") == "servicing"
+
+
+def cleans(host: Object) -> bool:
+    return bool(spec(host, "automatedCleaningMode") != "disabled")
+
+
+def bmc_address(host: Object | None) -> str | None:
+    address: str | None = spec(host, "bmc", "address")
+    return address
+
+
 def mac(host: Object | None) -> str | None:
     address = spec(host, "bootMACAddress")
     return address.lower() if address else None
@@ -45,10 +86,8 @@ def replaces_board(current: Object | None, wanted: Object) -> bool:
     return bool(mac(current) and mac(wanted) and mac(current) != mac(wanted))
 
 
-def is_ours(live: Object, field: str) -> bool:
-    """Whether leaving the field out would remove it."""
+def is_ours(live: Object, *path: str) -> bool:
+    """Whether leaving this field of the spec out would remove it."""
     entries = dig(live, "metadata", "managedFields", default=[])
-    holders = [
-        each["manager"] for each in entries if dig(each, "fieldsV1", "f:spec", f"f:{field}") is not None
-    ]
-    return holders == [MANAGER]
+    keys = [f"f:{key}" for key in ("spec", *path)]
+    return {each["manager"] for each in entries if dig(each, "fieldsV1", *keys) is not None} == {MANAGER}

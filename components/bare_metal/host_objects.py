@@ -3,7 +3,14 @@
 from pydantic import SecretStr
 
 from metalfleet.components.bare_metal.host import Host
-from metalfleet.components.bare_metal.host_marks import INSPECTION, ON_REMOVE, POWER
+from metalfleet.components.bare_metal.host_marks import (
+    DETACHED,
+    DETACHED_BY_US,
+    INSPECTION,
+    ON_REMOVE,
+    POWER,
+    RUNNING,
+)
 from metalfleet.components.common.metal3 import HOST, MOVE
 from metalfleet.kube.objects import SECRET, Object, merge, present
 
@@ -44,11 +51,15 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
         spec["preprovisioningNetworkDataName"] = secret("network-data", {"networkData": SecretStr(network)})
     if host.user_data:
         spec["userData"] = {"name": secret("user-data", {"userData": host.user_data}), "namespace": namespace}
+    online = True if host.state == "running" and host.attach else host.online
     marks = {
-        POWER: None if host.online is None else "on" if host.online else "off",
+        POWER: None if online is None else "on" if online else "off",
         INSPECTION: str(host.inspection) if host.inspection else None,
         ON_REMOVE: host.on_remove if host.on_remove != "detach" else None,
     }
+    if host.state == "running" and not host.attach:
+        # Without `force`, the operator checks the BMC's login, and lets go before it first looks at the power.
+        marks |= {DETACHED: "", DETACHED_BY_US: RUNNING}
     return [
         *secrets,
         HOST.new(
@@ -64,5 +75,10 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
 def consents(host: Host) -> dict[str, str]:
     """What the host's settings allow on purpose, for `host_changes` to compare with the cluster."""
     return present(
-        {"replacesMAC": host.replaces_mac, "renamedFrom": host.renamed_from, "reimage": host.reimage}
+        {
+            "replacesMAC": host.replaces_mac,
+            "renamedFrom": host.renamed_from,
+            "reimage": host.reimage,
+            "attach": "true" if host.attach else None,
+        }
     )

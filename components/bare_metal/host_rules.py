@@ -1,24 +1,26 @@
 """How hosts are written, awaited and removed without touching a machine that nobody asked to touch."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal import host_marks as marks
+from metalfleet.components.bare_metal import host_removal as removal
 from metalfleet.components.bare_metal.host_changes import fleet_consequences
-from metalfleet.components.bare_metal.host_marks import consumer, is_detached, spec
-from metalfleet.components.common.metal3 import HOST, PAUSED, phase
+from metalfleet.components.bare_metal.host_marks import stays_detached
+from metalfleet.components.bare_metal.host_state import host_state
+from metalfleet.components.bare_metal.host_writing import as_written, is_on_offer
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.consequence import Consequence
-from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig, present, secret_text
+from metalfleet.kube.objects import Object, Ref, annotation, dig
 from metalfleet.kube.ownership import Owner
-from metalfleet.kube.packing import scrub
-from metalfleet.kube.polling import Pending, concurrently, fetch, until, until_gone
+from metalfleet.kube.polling import Pending, until, until_gone
 from metalfleet.kube.rules import Apply, Change, Rules, State
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
-_DETACH_TIMEOUT = 600
+_PROMPTLY = 600
+"""Seconds for what the operator does without booting the machine."""
 
 
 class HostRules(Rules):
@@ -30,138 +32,98 @@ class HostRules(Rules):
         super().__init__(settings, api, owner)
         self._logins: dict[str, int] = {}
         """By host, the version of the new login that the operator has to try."""
+        self._retired: set[Ref] = set()
 
     def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
         existing = (lambda: self.api.list(HOST)) if self.online else None
         return fleet_consequences(changes, before, after, self.settings, existing)
 
     def desired(self, obj: Object, live: Object | None) -> Object:
-        if obj["kind"] != HOST.kind or live is None:
+        return as_written(obj, live) if live and obj["kind"] == HOST.kind else obj
+
+    @classmethod
+    def reviewed(cls, obj: Object) -> Object:
+        if obj["kind"] != HOST.kind or annotation(obj, marks.POWER):
             return obj
-        theirs = [*marks.CLAIMED_FIELDS] if consumer(live) else []
-        if not annotation(obj, marks.POWER):
-            theirs.append("online")
-        if spec(obj, "externallyProvisioned") and spec(live, "image"):
-            # The operator turns this on only for an idle host. A provisioned one is kept as it is.
-            theirs += ["externallyProvisioned", "image", "userData"]
-        wanted = obj["spec"] | {
-            field: spec(live, field) for field in theirs if field in obj["spec"] or marks.is_ours(live, field)
-        }
-        if not wanted["online"]:
-            # Upstream refuses the pair, and a host that is off stays off until the settings say otherwise.
-            wanted.pop("disablePowerOff", None)
-        return obj | {"spec": present(wanted)}
+        return obj | {"spec": {key: value for key, value in obj["spec"].items() if key != "online"}}
 
     def write(self, change: Change, apply: Apply) -> None:
         _, new, live = change.of(HOST)
         assert new is not None
         ref = Ref.of(new)
         if live is None:
-            if former := dig(self.settings, "consents", change.key, "renamedFrom"):
-                self._retire(ref._replace(name=former), [])
+            former = dig(self.settings, "consents", change.key, "renamedFrom")
+            if predecessor := former and self.api.get(ref._replace(name=former)):
+                self._retire(predecessor, [])
         elif marks.replaces_board(live, new):
-            self._retire(ref, [each for each in change.live if each != ref])
+            self._retire(live, [each for each in change.live if each != ref])
             change.live, live = {}, None
-        elif spec(live, "bmc", "address") != spec(new, "bmc", "address"):
-            self._detach([live])
-            live = self.api.get(ref)
+        elif marks.bmc_address(live) != marks.bmc_address(new):
+            [live] = self._detach([live])
         if live and marks.inspections(new) > marks.inspections(live):
-            live = self.api.patch(ref, {"metadata": {"annotations": {marks.INSPECT: ""}}})
+            self.api.patch(ref, {"metadata": {"annotations": {marks.INSPECT: ""}}})
         login, *_ = [apply(obj, change.live.get(Ref.of(obj))) for obj in change.new[:-1]]
         if live and login["data"] != dig(change.live.get(Ref.of(login)), "data"):
             self._logins[change.key] = int(login["metadata"]["resourceVersion"])
-        if annotation(apply(new, live), marks.DETACHED_BY_US):
-            self.api.patch(
-                ref, {"metadata": {"annotations": {marks.DETACHED: None, marks.DETACHED_BY_US: None}}}
-            )
+        written = apply(new, live)
+        self._end_holds(live, written)
+        if stays_detached(new) and not (stays_detached(written) or marks.consumer(written)):
+            apply(new, self._withdrawn(written))
+
+    def _withdrawn(self, host: Object) -> Object:
+        """An idle host that has become `running`, once the operator no longer offers it."""
+
+        def probe() -> Object:
+            [now] = removal.read_again(self.api, [host])
+            if is_on_offer(now):
+                raise Pending("this needs the operator and Ironic running")
+            return now
+
+        name = host["metadata"]["name"]
+        return until(f"{name} to become `running`", min(self.settings["timeout"], _PROMPTLY), probe)
+
+    def _end_holds(self, before: Object | None, written: Object) -> None:
+        """Remove what we patched in for a move or a removal, which applying the host leaves in place."""
+        ended: list[str] = []
+        ours = annotation(before, marks.DETACHED_BY_US) or annotation(written, marks.DETACHED_BY_US)
+        if ours and not stays_detached(written):
+            ended += [marks.DETACHED, marks.DETACHED_BY_US]
+        if str(annotation(written, marks.UNHEALTHY)).startswith(marks.LEAVING):
+            ended.append(marks.UNHEALTHY)
+        if ended:
+            self.api.patch(Ref.of(written), {"metadata": {"annotations": dict.fromkeys(ended)}})
 
     def before_delete(self, changes: Sequence[Change]) -> None:
-        hosts = fetch(self.api, (ref for change in changes for ref in change.live if ref.kind == HOST.kind))
-        self._detach([host for host in hosts.values() if annotation(host, marks.ON_REMOVE) != "deprovision"])
-        if hosts:
-            # Cluster API does not look at `detached`, so it may have claimed one meanwhile.
-            _refuse_claimed(fetch(self.api, hosts).values())
+        seen = [host for change in changes if (host := change.of(HOST).live)]
+        left = [host for host in seen if not (marks.is_going(host) or Ref.of(host) in self._retired)]
+        hosts = removal.read_again(self.api, left)
+        removal.refuse_claimed(hosts)
+        if decommissioned := [host for host in hosts if removal.is_decommissioned(host)]:
+            removal.deprovision(self, decommissioned)
+        self._detach([host for host in hosts if not removal.is_decommissioned(host)])
+        # Cluster API does not look at `detached`, so it may have claimed one meanwhile.
+        removal.refuse_claimed(removal.read_again(self.api, hosts))
 
     def deleting(self, live: Object) -> str:
-        return dig(live, "status", "errorMessage") or (
-            phase(live) if "status" in live else super().deleting(live)
-        )
+        return removal.progress(live) if "status" in live else super().deleting(live)
 
-    def _retire(self, ref: Ref, secrets: Sequence[Ref]) -> None:
+    def _retire(self, host: Object, secrets: Sequence[Ref]) -> None:
         """Take a host out of Ironic, so that its machine can be enrolled again."""
-        if host := self.api.get(ref):
-            _refuse_claimed([host])
-            self._detach([host])
+        if not marks.is_going(host):
+            removal.refuse_claimed([host])
+            removal.refuse_claimed(self._detach([host]))
+            self.api.delete(Ref.of(host), uid=host["metadata"]["uid"])
         # The Secrets would be collected with their host, perhaps after being written again.
-        for each in (ref, *secrets):
+        for each in secrets:
             self.api.delete(each)
+        until_gone(self.api, (Ref.of(host), *secrets), _PROMPTLY)
+        self._retired.add(Ref.of(host))
 
-        until_gone(self.api, (ref, *secrets), _DETACH_TIMEOUT)
-
-    def _detach(self, hosts: Sequence[Object]) -> None:
-        """Deleting a host powers it off and may wipe it, unless the operator has confirmed it detached."""
-        if paused := [host["metadata"]["name"] for host in hosts if annotation(host, PAUSED) is not None]:
-            raise Failure(f"{', '.join(paused)}: cannot be detached while paused; remove {PAUSED} first")
-        mark = {"metadata": {"annotations": {marks.DETACHED: '{"force":true}', marks.DETACHED_BY_US: "true"}}}
-        refs = [
-            Ref.of(host)
-            for host in hosts
-            if not (is_detached(host) and annotation(host, marks.DETACHED) is not None)
-        ]
-        concurrently(lambda ref: self.api.patch(ref, mark), refs)
-
-        def detached() -> None:
-            attached = [host for host in fetch(self.api, refs).values() if not _is_out_of_reach(host)]
-            if attached:
-                lines = [f"  {host['metadata']['name']}: {self.deleting(host)}" for host in attached]
-                raise Pending(
-                    "\n".join([f"{len(lines)} left; this needs the operator and Ironic running", *lines])
-                )
-
-        until("hosts to be detached", min(self.settings["timeout"], _DETACH_TIMEOUT), detached)
+    def _detach(self, hosts: Sequence[Object]) -> list[Object]:
+        timeout = self.settings["timeout"]
+        return removal.detach(
+            self.api, hosts, timeout if any(map(marks.is_busy, hosts)) else min(timeout, _PROMPTLY)
+        )
 
     def state(self, live: Object) -> State:
-        status, now = live.get("status", {}), phase(live)
-        tried = dig(status, "triedCredentials", "credentialsVersion", default=0)
-        if annotation(live, marks.DETACHED) is not None or annotation(live, PAUSED) is not None:
-            return State("detached or paused", done=True)
-        if is_detached(live) or int(tried) < self._logins.get(live["metadata"]["name"], 0):
-            return State("registering")
-        if error := status.get("errorType"):
-            login = self.api.get(
-                SECRET.ref(spec(live, "bmc", "credentialsName"), live["metadata"]["namespace"])
-            )
-            cause = scrub(status.get("errorMessage", ""), [secret_text(login, "password")])
-            return State(error, failed=True, message=f"{cause} (try {status.get('errorCount')})")
-        if consumer(live):
-            return State("claimed", done=True)
-        if annotation(live, marks.INSPECT) == "":
-            return State("inspecting")
-        image = spec(live, "image", "url")
-        if spec(live, "externallyProvisioned"):
-            arrived = now == "externally provisioned"
-        elif now == "provisioned":
-            arrived = dig(status, "provisioning", "image", "url") == image
-        else:
-            arrived = now == "available" and not (image and spec(live, "online"))
-        if (
-            arrived
-            and annotation(live, marks.POWER)
-            and status.get("poweredOn", False) != spec(live, "online")
-        ):
-            return State("changing power")
-        return State(now, done=arrived)
-
-
-def _is_out_of_reach(host: Object) -> bool:
-    """Whether deleting the host now would leave the machine alone."""
-    unseen = marks.FINALIZER not in dig(host, "metadata", "finalizers", default=[])
-    never_registered = phase(host) == "registering" and dig(host, "status", "errorType") is not None
-    return is_detached(host) or unseen or never_registered or phase(host) == "unmanaged"
-
-
-def _refuse_claimed(hosts: Iterable[Object]) -> None:
-    if claimed := [f"{host['metadata']['name']} ({user})" for host in hosts if (user := consumer(host))]:
-        raise Failure(
-            f"refused: in use by Cluster API: {', '.join(claimed)}; put them back and run `pulumi up`"
-        )
+        return host_state(self.api, live, self._logins.get(live["metadata"]["name"], 0))

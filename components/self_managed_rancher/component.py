@@ -162,7 +162,9 @@ class SelfManagedRancher(pulumi.ComponentResource):
     def _guard_identity(self, hosts: HostSupply | None, after: After) -> Guard:
         """What says which objects are ours cannot change even after a failed bootstrap. Its id is random."""
         args = self._args
-        at_stake = host_supply.selected(args, hosts.free).values() if hosts else ()
+        selected = host_supply.selected(args, hosts.free).values() if hosts else ()
+        at_stake = sorted({host for names in selected for host in names})
+        cleaned = [host for host in at_stake if hosts and host in hosts.cleaned]
         return Guard(
             self._prefix,
             parent=self,
@@ -171,7 +173,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
                 "infrastructure.provider": args.infrastructure.provider,
             },
             rule=guards.hosts_at_stake,
-            settings={"hosts": sorted({host for names in at_stake for host in names})},
+            settings={"hosts": at_stake} | ({"cleaned": cleaned} if cleaned else {}),
             after=after,
             opts=self._protected,
         )

@@ -22,8 +22,10 @@ def _cluster(settings: Settings) -> Ref:
 def hosts_at_stake(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
     """Names the hosts that Cluster API is free to take."""
     when = "may now be taken as a node" if old else "may be taken as a node, now or in a later rollout"
+    cleaned = {*dig(new, "cleaned", default=())}
     for host in sorted({*new["hosts"]} - {*(old["hosts"] if old else ())}) if new else ():
-        yield Consequence(Level.DESTRUCTIVE, f"{when}, which overwrites its root disk", host)
+        wipe = " and wipes the partition table of every disk" if host in cleaned else ""
+        yield Consequence(Level.DESTRUCTIVE, f"{when}, which overwrites its root disk{wipe}", host)
 
 
 def _rke2_order(version: str) -> tuple[int, ...]:

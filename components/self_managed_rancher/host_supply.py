@@ -41,6 +41,8 @@ class HostSupply:
     """Given the cluster, what its Ironic must come after, and a function that declares the move after what
     it is given and returns what the hosts must come after. The result has the `hosts` set.
     """
+    cleaned: frozenset[str] = frozenset()
+    """The hosts whose disks are all wiped when they are claimed."""
 
 
 def selected(args: SelfManagedRancherArgs, free: HostLabels) -> dict[str, list[str]]:

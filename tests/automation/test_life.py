@@ -19,12 +19,12 @@ from metalfleet.cli.main import main
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.objects import DEPLOYMENT, dig, label
 from metalfleet.kube.polling import Pending, until
-from support.bare_metal import PASSWORD, fleet, host
+from support.bare_metal import IMAGED, PASSWORD, fleet, host
 from support.project import write_stack_file
 from support.reviews import assert_found
 from support.settings import on
 
-A, B = host("a", labels={"rack": "r1"}), host("b", onRemove="deprovision")
+A, B = host("a", labels={"rack": "r1"}), host("b", onRemove="deprovision", **IMAGED)
 C = host("c")
 OTHER = {"name": "manager", "image": "example.com/by-hand"}
 CERT_MANAGER = DEPLOYMENT.ref("cert-manager", "cert-manager")
@@ -49,7 +49,7 @@ def live(cluster, name):
 def test_up_stops_at_a_level_before_anything_exists_and_goes_on_once_reviewed(stack, cluster):
     with pytest.raises(StoppedError) as stopped:
         stack.up(stop_at=Level.DISRUPTIVE)
-    assert [each.subject for each in stopped.value.consequences] == ["a", "b"]
+    assert {each.subject for each in stopped.value.consequences} == {"a", "b"}
     assert cluster.api.get(CERT_MANAGER) is None
 
     events = []
@@ -63,7 +63,7 @@ def test_up_stops_at_a_level_before_anything_exists_and_goes_on_once_reviewed(st
 
 def test_status_shows_hand_edits_and_a_refreshing_up_repairs_them(stack, cluster, in_sandbox, capsys):
     assert main(["status", str(stack.file)]) == 0
-    assert "2 available" in capsys.readouterr().out
+    assert "1 available, 1 provisioned" in capsys.readouterr().out
     cluster.api.patch(HOST.ref("a", "metal3"), {"metadata": {"labels": {"rack": "r9"}}}, manager="kubectl")
     cluster.api.patch(
         CERT_MANAGER, {"spec": {"template": {"spec": {"containers": [OTHER]}}}}, manager="kubectl"

@@ -6,86 +6,10 @@ from pydantic import SecretStr
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal import host_marks as marks
 from metalfleet.components.common.metal3 import HOST, phase
-from metalfleet.kube.objects import NAMESPACE, SECRET, annotation, label, merge, secret_text
+from metalfleet.kube.objects import SECRET, annotation, label, merge, present, secret_text
 from metalfleet.kube.ownership import OWNER
-from metalfleet.kube.polling import Pending, until
-from support.bare_metal import HINTS, IMAGE, OTHER_IMAGE, PASSWORD, fleet, host
-from support.direct import DirectStack
-from support.settings import on
-
-MACHINE_IMAGE = {"url": "https://images.example.com/node.qcow2", "checksum": "1" * 64}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _metal3(sandbox, cluster):
-    DirectStack(sandbox).up({**on(sandbox, mgmt=cluster), "bareMetal": fleet()})
-
-
-class Rack:
-    """A stack of hosts alone, in a namespace of its own."""
-
-    def __init__(self, sandbox, cluster, namespace):
-        self.cluster, self.api, self.namespace = cluster, cluster.api, namespace
-        self.stack, self.base = DirectStack(sandbox), on(sandbox, mgmt=cluster)
-
-    def config(self, hosts, settings):
-        return {
-            **self.base,
-            "bareMetal": fleet(*hosts, mode="existing", namespace=self.namespace, **settings),
-        }
-
-    def up(self, *hosts, **settings):
-        return self.stack.up(self.config(hosts, settings))
-
-    def refuses(self, reason, *hosts, **settings):
-        """At preview, and without one; and nothing is written."""
-        before = {each["metadata"]["uid"]: each["spec"] for each in self.api.list(HOST, self.namespace)}
-        for run in (self.stack.preview, self.stack.up):
-            with pytest.raises(Failure, match=reason):
-                run(self.config(hosts, settings))
-        assert {
-            each["metadata"]["uid"]: each["spec"] for each in self.api.list(HOST, self.namespace)
-        } == before
-
-    def ref(self, machine):
-        return HOST.ref(machine["name"], self.namespace)
-
-    def live(self, machine):
-        return self.api.get(self.ref(machine))
-
-    def events(self, machine):
-        return self.cluster.events(machine["name"])
-
-    def reaches(self, machine, state):
-        def probe():
-            if phase(self.live(machine)) != state:
-                raise Pending(phase(self.live(machine)))
-
-        until(state, 60, probe)
-
-    def claim(self, machine):
-        consumer = {"kind": "Metal3Machine", "name": "worker-1", "namespace": self.namespace}
-        spec = {
-            "consumerRef": consumer,
-            "image": MACHINE_IMAGE,
-            "online": True,
-            "automatedCleaningMode": "metadata",
-        }
-        self.api.patch(self.ref(machine), {"spec": spec}, manager="capm3")
-        self.reaches(machine, "provisioned")
-
-    def enrol_by_hand(self, machine, **spec):
-        self.api.apply(NAMESPACE.new(self.namespace))
-        login = {"username": "metal", "password": PASSWORD}
-        self.api.apply(SECRET.new("by-hand", self.namespace, stringData=login), manager="kubectl")
-        bmc = {"address": machine["bmc"]["address"], "credentialsName": "by-hand"}
-        spec = {"online": True, "bmc": bmc, "bootMACAddress": machine["bootMACAddress"], **spec}
-        self.api.apply(HOST.new(machine["name"], self.namespace, spec=spec), manager="kubectl")
-
-
-@pytest.fixture
-def rack(sandbox, cluster, unique):
-    return Rack(sandbox, cluster, unique)
+from support.bare_metal import HINTS, IMAGE, OTHER_IMAGE, fleet, host
+from support.rack import MACHINE_IMAGE, Rack
 
 
 def test_enrolling_inspects_a_new_server_and_wipes_nothing(rack):
@@ -106,15 +30,6 @@ def test_a_running_server_is_never_inspected_powered_off_or_available(rack):
     assert rack.events(machine) == []
 
 
-def test_the_preview_names_each_host_that_cleaning_wipes(rack, capsys):
-    wiped, spared = host("wiped-one", cleaning=True), host("spared-one")
-    rack.stack.preview(rack.config([wiped, spared], {}))
-    [line] = [line for line in capsys.readouterr().err.splitlines() if line.startswith("destructive")]
-    assert line == "destructive: wiped-one: the partition table of every disk is wiped"
-    rack.up(wiped, spared)
-    assert (rack.events(wiped), rack.events(spared)) == (["inspected", "wiped"], ["inspected"])
-
-
 def test_every_host_setting_reaches_the_real_schema(rack):
     machine = host(
         bootMode="UEFISecureBoot",
@@ -131,8 +46,9 @@ def test_every_host_setting_reaches_the_real_schema(rack):
     rack.up(machine)
     live = rack.live(machine)
     assert phase(live) == "provisioned"
-    assert {key: live["spec"][key] for key in ("bootMode", "raid", "image", "rootDeviceHints")} == {
-        key: machine[key] for key in ("bootMode", "raid", "image", "rootDeviceHints")
+    assert present(live["spec"]["raid"]) == machine["raid"]
+    assert {key: live["spec"][key] for key in ("bootMode", "image", "rootDeviceHints")} == {
+        key: machine[key] for key in ("bootMode", "image", "rootDeviceHints")
     }
     user_data = rack.api.get(SECRET.ref(live["spec"]["userData"]["name"], rack.namespace))
     assert secret_text(user_data, "userData") == "#cloud-config\npassword: $(reboot)\n"
@@ -198,7 +114,7 @@ def test_up_leaves_alone_what_cluster_api_wrote(rack):
     rack.refuses("cannot be inspected again", {**machine, "inspection": 1})
 
 
-def test_power_is_left_alone_unless_the_settings_ask(rack):
+def test_power_is_held_as_it_was_last_told_unless_the_settings_ask(rack):
     machine = host()
     rack.up(machine)
     rack.api.patch(rack.ref(machine), {"spec": {"online": False}}, manager="kubectl")

@@ -13,7 +13,7 @@ from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field
 from metalfleet.review.revisions import compare
 from support import ocm_fleet, rancher_vcluster
-from support.bare_metal import fleet, host
+from support.bare_metal import IMAGED, fleet, host
 from support.reviews import assert_found
 
 A, B = host("a"), host("b")
@@ -95,7 +95,7 @@ def test_naming_the_only_instance_of_a_component_enrols_nothing_again(repository
 
 
 def test_a_new_stack_and_a_deleted_one_are_compared_with_nothing(repository):
-    empty, full = repository.commit(), repository.commit(metal(A | {"onRemove": "deprovision"}))
+    empty, full = repository.commit(), repository.commit(metal(A | IMAGED | {"onRemove": "deprovision"}))
     assert_found(compare(repository.file, empty, full), Level.DISRUPTIVE, "rebooted", "a")
     removal = compare(repository.file, full, empty)
     assert_found(removal, Level.DESTRUCTIVE, "deprovisioned", "a")

@@ -11,6 +11,7 @@ PASSWORD = "s3cret-bmc-pw"
 IMAGE = {"url": "https://images.example.com/one.qcow2", "checksum": "0" * 64}
 OTHER_IMAGE = {**IMAGE, "url": "https://images.example.com/two.qcow2"}
 HINTS = {"wwn": "0x5000c500a1b2c3d4"}
+IMAGED = {"image": IMAGE, "rootDeviceHints": HINTS}
 DHCP = {"networkCIDR": "172.22.0.0/24", "rangeBegin": "172.22.0.100", "rangeEnd": "172.22.0.200"}
 ON_A_NODE = {
     "nodeSelector": {"node-role.kubernetes.io/control-plane": "true"},
@@ -51,7 +52,7 @@ def _edits():
     )
     hosts = {name: host(name) for name in names}
     hosts["reimaged"] = host("reimaged", image=IMAGE, rootDeviceHints=HINTS)
-    hosts["retired"] = host("retired", onRemove="deprovision")
+    hosts["retired"] = host("retired", onRemove="deprovision", **IMAGED)
     before = {"bareMetal": fleet(*hosts.values())}
 
     def edit(key, fields=None, **settings):

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from metalfleet.components.bare_metal.bmc import endpoint
 from metalfleet.components.bare_metal.host import Host, mac_address
+from metalfleet.components.bare_metal.identity import Machines
 from metalfleet.components.bare_metal.inventory.layers import IDENTITY, merged
 from metalfleet.components.bare_metal.inventory.record import Inventory, Record
 from metalfleet.components.common.model import Problem, nearest, problems_in, repeats
@@ -175,19 +176,16 @@ def _duplicates(records: Sequence[Record], hosts: Sequence[_Layer]) -> Iterator[
                 Problem("renamedFrom", f"a host is still called {old}; remove or rename that one first"),
             )
 
-    # One BMC can serve several systems, but an address without a system stands for its only one.
-    systems: dict[tuple[str, int | None], dict[str, int]] = defaultdict(dict)
-    for index, bmc in enumerate(column("bmc.address", endpoint)):
-        if bmc:
-            seen = systems[bmc.host, bmc.port]
-            clash = seen.get(bmc.system, seen.get("")) if bmc.system else next(iter(seen.values()), None)
-            seen.setdefault(bmc.system, index)
-            if clash is not None:
-                way_out = "give each host its own address, port or system path"
-                yield (
-                    index,
-                    Problem("bmc.address", f"{bmc.host} is already the BMC of {owner(clash)}; {way_out}"),
-                )
+    machines = Machines[int]()
+    for index, (address, bmc) in enumerate(
+        zip(column("bmc.address"), column("bmc.address", endpoint), strict=True)
+    ):
+        if not bmc:
+            continue
+        if (clash := machines.with_bmc(address)) is not None:
+            way_out = "give each host its own address, port or system path"
+            yield index, Problem("bmc.address", f"{bmc.host} is already the BMC of {owner(clash)}; {way_out}")
+        machines.add(index, bmc=address)
 
 
 def _parsed(value: Any, parse: Callable[[str], Any]) -> Any:
