@@ -5,13 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from metalfleet.components.bare_metal.bmc import endpoint
 from metalfleet.components.bare_metal.host import Host, mac_address
 from metalfleet.components.bare_metal.identity import Machines
 from metalfleet.components.bare_metal.inventory.layers import IDENTITY, merged
-from metalfleet.components.bare_metal.inventory.record import Inventory, Record
+from metalfleet.components.bare_metal.inventory.record import (
+    MAX_EXPANDED_MEBIBYTES,
+    MAX_VALUES,
+    Inventory,
+    Record,
+)
+from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import Problem, nearest, problems_in, repeats
 from metalfleet.kube.objects import dig
 
@@ -21,6 +27,7 @@ _Found = tuple[int, Problem]
 """A record's position, and a problem with the path that it has in a Host."""
 
 _LISTED_SINGLY = 5
+_MOST_PROBLEMS, _MOST_VALUES = 200_000, 20_000
 _FROM_SETTINGS = "is required; give it with the host, in hostDefaults or in hostOverrides"
 
 
@@ -29,6 +36,8 @@ def assemble(
 ) -> tuple[list[_HostType], list[Problem]]:
     """The hosts that are sound, and every problem with the others."""
     problems = [Problem("hosts", mistake) for mistake in inventory.mistakes]
+    if excess := _excess(defaults, len(inventory.records)):
+        return [], [Problem("hostDefaults", excess)]
     problems += _settings_problems(inventory, defaults, overrides)
     defaults = merged({}, defaults, dict.fromkeys(key for key in IDENTITY if "." not in key))
     layers = [overrides.get(str(record.data.get("name")), {}) for record in inventory.records]
@@ -39,6 +48,9 @@ def assemble(
     hosts: list[_HostType] = []
     found: list[_Found] = []
     for index, (record, data) in enumerate(zip(inventory.records, whole, strict=True)):
+        if len(found) > _MOST_PROBLEMS:
+            problems.append(Problem("hosts", f"has too many mistakes; the check ended before {record.place}"))
+            break
         needs = {
             path: why
             for path, why in record.needs.items()
@@ -46,6 +58,9 @@ def assemble(
         }
         found += [(index, Problem(*need)) for need in needs.items()]
         if "" in needs:  # The entry as a whole is unreadable.
+            continue
+        if _count(record.data) > _MOST_VALUES:
+            found.append((index, Problem("", f"has more than {_MOST_VALUES:,} values, the limit for a host")))
             continue
         try:
             hosts.append(model.model_validate(data))
@@ -65,6 +80,27 @@ def assemble(
     for problem, records in alike.items():
         problems += _placed(problem, records, inventory.file)
     return hosts, problems
+
+
+def _count(value: Any) -> int:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(_count, items))
+
+
+def _excess(defaults: _Layer, hosts: int) -> str | None:
+    """Each host gets a copy of the defaults."""
+    texts = (
+        each.get_secret_value() if isinstance(each, SecretStr) else str(each) for _, each in leaves(defaults)
+    )
+    if (
+        hosts * _count(defaults) <= MAX_VALUES
+        and hosts * sum(map(len, texts)) <= MAX_EXPANDED_MEBIBYTES * 2**20
+    ):
+        return None
+    return (
+        f"for {hosts:,} hosts, these come to more than {MAX_VALUES:,} values or {MAX_EXPANDED_MEBIBYTES} MiB, "
+        "the limit; shorten them, or share the hosts out among several stacks"
+    )
 
 
 def _from_defaults(record: Record, problem: Problem, known: list[Problem]) -> bool:

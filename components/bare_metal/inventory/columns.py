@@ -12,6 +12,8 @@ from metalfleet.components.bare_metal.inventory.sheet import squeezed
 IGNORE = "ignore"
 NETMASK = "netmask"
 """Not a field: it completes `networkData.address`."""
+ESCAPED = "escaped"
+"""Not a field: it names the cells of its row, other than free text, whose first apostrophe is not theirs."""
 
 
 def _fields() -> list[str]:
@@ -80,9 +82,18 @@ def probably_meant(header: str, present: Collection[str]) -> str | None:
 _FREE_TEXT = [path for path in FIELDS if path.startswith(("description", "architecture", "rootDeviceHints."))]
 
 
-def as_cell(path: str, text: str) -> str:
-    """With an apostrophe before free text that a spreadsheet would run as a formula."""
-    return f"'{text}" if path in _FREE_TEXT and re.match(r"'*[-+=@]", text) else text
+def without_formulas(row: Mapping[str, str]) -> dict[str, str]:
+    """With an apostrophe before whatever a spreadsheet would run.
+
+    A password may well start with one of its own, so only in free text does a reader drop it unasked.
+    """
+    risky = [path for path, cell in row.items() if re.match(r"'*[-+=@]", cell)]
+    named = [path for path in risky if path not in _FREE_TEXT]
+    return {
+        **row,
+        **{path: f"'{row[path]}" for path in risky},
+        **({ESCAPED: "|".join(named)} if named else {}),
+    }
 
 
 def _free_text(cell: str) -> str:

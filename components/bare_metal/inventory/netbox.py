@@ -86,7 +86,7 @@ def _interfaces(
     if not {"interface.device", "interface.name", "interface.mac"} <= {path for _, path in columns}:
         raise InventoryError(f"{file}, row {sheet.header_row}: needs the columns {expected}")
     devices: dict[str, list[_Interface]] = defaultdict(list)
-    for number, cells in sheet.rows(inventory.mistakes):
+    for number, cells in sheet.rows(inventory):
         row = {path: cells[index] for index, path in reversed(columns) if index < len(cells) and cells[index]}
         if row.get("interface.managementOnly", "").lower() not in ("true", "yes", "1", "✓"):
             devices[row.get("interface.device", "").lower()] += [

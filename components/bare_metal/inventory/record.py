@@ -11,7 +11,11 @@ from metalfleet.components.bare_metal.bmc import with_scheme
 MAX_HOSTS = 20_000
 MAX_MEBIBYTES = 32
 MAX_DEPTH = 32
+MAX_VALUES = 2_000_000
+MAX_EXPANDED_MEBIBYTES = 64
+"""Of the text that aliases stand for, and of the defaults over all hosts."""
 
+TOO_MANY_VALUES = f"has more than {MAX_VALUES:,} values, the limit"
 NEEDS_SCHEME = (
     "does not say which protocol the BMC speaks; set inventory.bmcScheme (--bmc-scheme on the command line) "
     "to one such as redfish-virtualmedia, redfish or ipmi"
@@ -75,6 +79,11 @@ def put(data: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
     for key in path[:-1]:
         data = data.setdefault(key, {})
     data[path[-1]] = value
+
+
+def most_values_in(json_text: str) -> int:
+    """A bound that needs no parsing, which is what would use up the memory."""
+    return sum(map(json_text.count, ",[{"))
 
 
 def given(data: dict[str, Any]) -> dict[str, Any]:

@@ -3,16 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from metalfleet.components.bare_metal.inventory.record import InventoryError
+from metalfleet.components.bare_metal.inventory.likeness import Known, holds_rows, is_header, is_host
+from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError
+from metalfleet.kube.consequence import some
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
 _MAX_ROWS = 400_000  # NetBox lists many interfaces for each host.
 _INVISIBLE = "\ufeff\u200b"
+_FORMULA_ERROR = re.compile(r"#(N/[AD]|NV|[A-Z/0]+[!?]|#+)")
+"""What a spreadsheet shows in place of a value, such as #REF!."""
 
 
 def squeezed(header: str) -> str:
@@ -27,45 +31,118 @@ class Sheet:
     separator: str
     header: list[str]
     header_row: int
+    known: Known
 
-    def rows(self, mistakes: list[str]) -> Iterator[tuple[int, list[str]]]:
+    def rows(self, inventory: Inventory) -> Iterator[tuple[int, list[str]]]:
         """Each row of data, with the number that a spreadsheet shows for it. A row may end early."""
-        rows = list(islice(self._filled(mistakes), _MAX_ROWS + 1))
+        rows = list(islice(self._filled(inventory), _MAX_ROWS + 1))
         if len(rows) > _MAX_ROWS:
             raise InventoryError(f"{self.file} has more than {_MAX_ROWS:,} rows, the limit")
-        width = len(self.header)
+        width, named = len(self.header), len(_names(self.header))
         # A separator at the end of every row is a habit. On one row, it may have pushed the cells along.
         usual = max(width, min((len(cells) for _, cells in rows), default=0))
+        if short := [str(number) for number, cells in rows if len(cells) < named]:
+            inventory.note(f"Rows of {self.file} that end early, and so take the defaults: {some(short)}")
         for number, cells in rows:
             if any(cells[width:]) or (len(cells) > usual and cells[width - 1]):
-                mistakes.append(
+                inventory.mistakes.append(
                     f"{self.file}, row {number}: has {len(cells)} cells, but the header has {width}; "
                     f"put quotes around a value that holds {self.separator!r}"
                 )
             else:
                 yield number, cells
 
-    def _filled(self, mistakes: list[str]) -> Iterator[tuple[int, list[str]]]:
-        number = 0
+    def _filled(self, inventory: Inventory) -> Iterator[tuple[int, list[str]]]:
+        number, last, titles, names = 0, (0, 0), [], _names(self.header)
+        commented = []
         try:
             for number, raw in enumerate(_reader(self.text, self.separator, strict=True), start=1):
-                if number > self.header_row and raw:
-                    cells = [cell.strip() for cell in raw]
-                    if any(cells) and cells != self.header and not self._is_comment(cells):
-                        yield number, cells
+                cells = [cell.strip() for cell in raw]
+                if self._swallows(number, raw, inventory) or not any(cells) or number == self.header_row:
+                    continue
+                if self._is_comment(cells):
+                    commented += [str(number)] * is_host(cells, self.header, self.known)
+                elif number < self.header_row:
+                    titles.append((number, cells))
+                elif not is_header(cells, self.known):
+                    last = number, len(cells)
+                    yield number, cells
+                elif _names(cells) != names:
+                    raise self._two_headers(self.header_row, number)
         except csv.Error as error:
-            mistakes.append(f"{self.file}, row {number + 1}: {error}; check the quotes in this row")
+            inventory.mistakes.append(f"{self.file}, row {number + 1}: {error}; check the quotes in this row")
+            return
+        self._check_titles(titles)
+        if commented:
+            inventory.note(f"Rows of {self.file} that start with #, and so are left out: {some(commented)}")
+        if last[0] == number and not self.text.rstrip(" ").endswith(("\n", "\r", '"')):
+            self._check_end(*last, inventory)
+
+    def _swallows(self, number: int, cells: list[str], inventory: Inventory) -> bool:
+        for index, cell in enumerate(cells):
+            if ("\n" in cell or "\r" in cell) and holds_rows(cell, self.separator, len(self.header)):
+                inventory.mistakes.append(
+                    f"{self.file}, row {number}, cell {index + 1}: its quotes enclose what looks like further "
+                    'rows; remove a ditto mark or a stray ", or put the text on one line'
+                )
+                return True
+        return False
+
+    def _check_titles(self, titles: list[tuple[int, list[str]]]) -> None:
+        for number, cells in titles[:-1]:
+            if is_header(cells, self.known):
+                raise self._two_headers(number, self.header_row)
+        for number, cells in titles:
+            if is_host(cells, self.header, self.known):
+                raise InventoryError(
+                    f"{self.file}, row {number}: looks like a host, but the header is in row {self.header_row}; "
+                    "move the header above it, or if it is none, start it with '# '"
+                )
+
+    def _two_headers(self, first: int, second: int) -> InventoryError:
+        return InventoryError(
+            f"{self.file}, row {second}: is a second header, unlike that in row {first}; "
+            "give every row the same columns, under one header"
+        )
+
+    def _check_end(self, number: int, count: int, inventory: Inventory) -> None:
+        """For a last row without a line end. Some programs write none, so a whole one must pass."""
+        if count < (named := len(_names(self.header))):
+            inventory.mistakes.append(
+                f"{self.file}, row {number}: the file ends after {count} of its {named} cells, as if cut off; "
+                "copy the file again, or complete the row"
+            )
+        else:
+            inventory.note(f"Row {number} of {self.file} has no line end; check that its last cell is whole")
 
     def _is_comment(self, cells: list[str]) -> bool:
+        if not cells[0].startswith("#"):
+            return False
         # In another first column, such as a password or a row number, "#" can start a value.
-        return cells[0].startswith("#") and (
-            not any(cells[1:])
-            or cells[0].startswith("# ")
-            or squeezed(self.header[0]) in ("name", "hostname")
+        return not any(cells[1:]) or (
+            not _FORMULA_ERROR.fullmatch(cells[0])
+            and (cells[0].startswith("# ") or squeezed(self.header[0]) in ("name", "hostname"))
         )
 
 
-def open_sheet(file: str, text: str, known: Callable[[str], bool], expected: str) -> Sheet:
+def _names(header: list[str]) -> list[str]:
+    """Up to the last column that has one."""
+    names = list(map(squeezed, header))
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def survives(cell: str, width: int) -> bool:
+    """Whether a cell of a file with commas reads back as it was written."""
+    return (
+        cell == cell.strip()
+        and not set(cell) & {*_INVISIBLE, "\0", "\r"}
+        and not holds_rows(cell, ",", width)
+    )
+
+
+def open_sheet(file: str, text: str, known: Known, expected: str) -> Sheet:
     """Finds the header: the row, under any separator, with the most names that are `known`."""
     text = re.sub(f"[{_INVISIBLE}]", "", text)
     best, most = None, 1
@@ -73,7 +150,10 @@ def open_sheet(file: str, text: str, known: Callable[[str], bool], expected: str
         try:
             for number, row in enumerate(islice(_reader(text[:262_144], separator), _TITLE_ROWS), start=1):
                 if (count := sum(map(known, row))) > most:
-                    best, most = Sheet(file, text, separator, [cell.strip() for cell in row], number), count
+                    best, most = (
+                        Sheet(file, text, separator, [cell.strip() for cell in row], number, known),
+                        count,
+                    )
         except csv.Error:
             continue
     if best is None:

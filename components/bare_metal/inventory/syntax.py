@@ -7,7 +7,13 @@ from typing import Any
 
 import yaml
 
-from metalfleet.components.bare_metal.inventory.record import MAX_DEPTH
+from metalfleet.components.bare_metal.inventory.record import (
+    MAX_DEPTH,
+    MAX_EXPANDED_MEBIBYTES,
+    MAX_VALUES,
+    TOO_MANY_VALUES,
+    most_values_in,
+)
 from metalfleet.kube.objects import mapped
 
 MAX_ALIASED = 2_000_000
@@ -23,11 +29,14 @@ _NO_KEY = object()
 class Unquoted(str):
     """Text that was written like a number or a truth value. The field that gets it decides which it is."""
 
+    __slots__ = ()
+
 
 class Located(dict[str, Any]):
     """A map that knows where it starts."""
 
-    line = 0
+    __slots__ = ("line",)
+    line: int
 
 
 def place_of(value: Any, otherwise: str) -> str:
@@ -41,8 +50,16 @@ def typed(value: Any) -> Any:
 
 def parse_json(text: str) -> Any:
     """Raises ValueError, whose message quotes no value."""
+    if most_values_in(text) > MAX_VALUES:
+        raise ValueError(TOO_MANY_VALUES)
     try:
-        data = json.loads(text, parse_int=Unquoted, parse_float=Unquoted, object_pairs_hook=_without_repeats)
+        data = json.loads(text, parse_int=_number, parse_float=_number, object_pairs_hook=_without_repeats)
+        if re.search(r"\\u[dD][89a-fA-F]", text):
+            json.dumps(data, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise ValueError(
+            "has half of a character, a lone escape from \\ud800 to \\udfff; remove it"
+        ) from None
     except json.JSONDecodeError as error:
         cause = error.msg
         if text.startswith(("/", "#"), error.pos):
@@ -63,6 +80,11 @@ def parse_json(text: str) -> Any:
             return data
         level = [item for each in nested for item in each]
     raise ValueError(_TOO_DEEP)
+
+
+def _number(text: str) -> str:
+    """One that no field could hold stays text, as in YAML."""
+    return Unquoted(text) if len(text) < 100 else text
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -102,6 +124,7 @@ class _Node:
     value: Any
     anchor: str | None
     size: int = 1
+    characters: int = 0
     height: int = 0
     braces: bool = False
     key: Any = _NO_KEY
@@ -112,13 +135,13 @@ class _Builder:
         self.documents: list[Any] = []
         self.unfinished = [_Node(self.documents, None)]
         self.anchors: dict[str, _Node] = {}
-        self.aliased = 0
+        self.aliased = self.aliased_characters = self.values = 0
 
     def take(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):
             if not event.value and not event.style and self.unfinished[-1].braces:
                 raise ValueError("a key has no value; put quotes around text that holds a comma")
-            self._finish(_Node(_scalar(event), event.anchor))
+            self._finish(_Node(_scalar(event), event.anchor, characters=len(event.value)))
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(self.unfinished) > MAX_DEPTH:
                 raise ValueError(_TOO_DEEP)
@@ -142,6 +165,9 @@ class _Builder:
         self.aliased += node.size
         if self.aliased > MAX_ALIASED:
             raise ValueError(f"aliases stand for more than {MAX_ALIASED:,} values, the limit")
+        self.aliased_characters += node.characters
+        if self.aliased_characters > MAX_EXPANDED_MEBIBYTES * 2**20:
+            raise ValueError(f"aliases stand for more than {MAX_EXPANDED_MEBIBYTES} MiB of text, the limit")
         if len(self.unfinished) - 1 + node.height > MAX_DEPTH:
             raise ValueError(_TOO_DEEP)
         return node
@@ -151,6 +177,10 @@ class _Builder:
             self.anchors[node.anchor] = node
         parent = self.unfinished[-1]
         parent.size += node.size
+        parent.characters += node.characters
+        self.values += parent.key is not _NO_KEY or isinstance(parent.value, list)
+        if self.values > MAX_VALUES:
+            raise ValueError(TOO_MANY_VALUES)
         if node.height >= parent.height:
             parent.height = node.height + 1
         if isinstance(parent.value, list):

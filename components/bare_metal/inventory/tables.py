@@ -5,22 +5,32 @@ from pathlib import Path
 
 from metalfleet.components.bare_metal.inventory.columns import (
     CELL_READERS,
+    ESCAPED,
     FIELDS,
     HEADERS,
     IGNORE,
+    JSON_CELLS,
     NETMASK,
     STATIC_ADDRESS,
     field_of,
     probably_meant,
 )
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, Record, put
+from metalfleet.components.bare_metal.inventory.record import (
+    MAX_VALUES,
+    TOO_MANY_VALUES,
+    Inventory,
+    InventoryError,
+    Record,
+    most_values_in,
+    put,
+)
 from metalfleet.components.bare_metal.inventory.sheet import Sheet, open_sheet, squeezed
 from metalfleet.components.common.model import nearest
 from metalfleet.kube.objects import dig
 
 INTERFACE_FIELDS = ("interface.device", "interface.name", "interface.mac", "interface.managementOnly")
-_HEADERS = {"csv": HEADERS, "eks-anywhere": HEADERS | STATIC_ADDRESS, "netbox": HEADERS}
+_HEADERS = {"csv": HEADERS | {ESCAPED: ESCAPED}, "eks-anywhere": HEADERS | STATIC_ADDRESS, "netbox": HEADERS}
 _NETBOX = {"site", "rack", "role", "manufacturer", "type", "status", "tenant", "location"}
 
 
@@ -38,11 +48,17 @@ def read_table(file: str, text: str, options: InventoryOptions, base: Path) -> I
         (index, path, tuple(path.split(".", 1)), CELL_READERS.get(path))
         for index, path in sorted(columns.items(), key=lambda column: "." in column[1])
     ]
-    for number, cells in sheet.rows(inventory.mistakes):
+    escapes = next((index for index, path in columns.items() if path == ESCAPED), None)
+    values = 0
+    for number, cells in sheet.rows(inventory):
+        escaped = cells[escapes].split("|") if escapes is not None and escapes < len(cells) else ()
         record = Record(f"row {number}", {"bmc": {}}, keys)
         record.ragged = len(cells) != len(sheet.header)
         for index, path, where, reader in plan:
-            if index < len(cells) and (cell := cells[index]):
+            if index != escapes and index < len(cells) and (cell := cells[index]):
+                cell = cell.removeprefix("'") if path in escaped else cell
+                if path in JSON_CELLS and (values := values + most_values_in(cell)) > MAX_VALUES:
+                    raise InventoryError(f"{file} {TOO_MANY_VALUES}")
                 try:
                     put(record.data, where, reader(cell) if reader else cell)
                 except ValueError as error:

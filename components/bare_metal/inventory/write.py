@@ -13,9 +13,10 @@ import yaml
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal.bmc import with_scheme
-from metalfleet.components.bare_metal.inventory.columns import FIELDS, JSON_CELLS, as_cell
+from metalfleet.components.bare_metal.inventory.columns import ESCAPED, FIELDS, JSON_CELLS, without_formulas
 from metalfleet.components.bare_metal.inventory.listing import ListedHost
 from metalfleet.components.bare_metal.inventory.record import Inventory
+from metalfleet.components.bare_metal.inventory.sheet import survives
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
 from metalfleet.kube.objects import dig
@@ -63,10 +64,17 @@ def as_yaml(hosts: list[dict[str, Any]]) -> str:
 def as_csv(hosts: list[dict[str, Any]]) -> str:
     if any("userData" in host for host in hosts):
         raise Failure("a CSV cell would not keep userData as it is; write a .yaml file")
-    rows = [{path: cell for path in FIELDS if (cell := _cell(host, path))} for host in hosts]
+    rows = [
+        without_formulas({path: cell for path in FIELDS if (cell := _cell(host, path))}) for host in hosts
+    ]
     used = {path for row in rows for path in row}
+    for row in rows:
+        if lost := [path for path, cell in row.items() if not survives(cell, len(used))]:
+            raise Failure(
+                f"a CSV cell would not keep {lost[0]} of {row['name']} as it is; write a .yaml file"
+            )
     text = io.StringIO()
-    writer = csv.DictWriter(text, [path for path in FIELDS if path in used], lineterminator="\n")
+    writer = csv.DictWriter(text, [path for path in (*FIELDS, ESCAPED) if path in used], lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()
@@ -82,4 +90,4 @@ def _cell(host: dict[str, Any], path: str) -> str:
         return with_scheme(value, "ipmi") or ""
     if isinstance(value, dict):
         return "|".join(f"{key}={item}" for key, item in value.items())
-    return "|".join(value) if isinstance(value, list) else as_cell(path, value)
+    return "|".join(value) if isinstance(value, list) else str(value)
