@@ -4,7 +4,6 @@ import base64
 import hashlib
 import importlib
 import re
-import shlex
 import shutil
 import threading
 import zipfile
@@ -16,8 +15,9 @@ import yaml
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Sealed, leaves
-from metalfleet.components.common.model import join_path, nearest
-from metalfleet.stacks import stack_file
+from metalfleet.components.common.model import nearest
+from metalfleet.stacks import in_clear, stack_file
+from metalfleet.stacks.project_file import Project
 
 _PACKAGES = ("automation", "catalog", "cli", "components", "examples", "kube", "review", "sandbox", "stacks")
 _SHIPPED = (".py", ".typed", ".yaml", ".yml", ".tpl", ".csv", ".json", ".kubeconfig")
@@ -51,7 +51,7 @@ def _project_file(**more: object) -> str:
 def ensure_project(folder: Path) -> None:
     """Make a folder a project that runs under the caller's own Python, unless it is one."""
     with _writing:
-        if (folder / "Pulumi.yaml").exists() or (folder / "Pulumi.yml").exists():
+        if Project.at(folder).file:
             return
         folder.mkdir(parents=True, exist_ok=True)
         # The folder may have a `__main__.py` of the caller's.
@@ -91,15 +91,7 @@ def init(folder: Path, example: str, stack: str) -> list[str]:
         _write_wheel(folder / wheel)
     except OSError as error:
         raise Failure(f"cannot write {error.filename}: {error.strerror}") from None
-    return [
-        f"pulumi config set --secret --path {shlex.quote(_config_path(path))}"
-        for path, value in leaves(config)
-        if isinstance(value, Sealed)
-    ]
-
-
-def _config_path(path: tuple[str | int, ...]) -> str:
-    return join_path(f'["{part}"]' if isinstance(part, str) and "." in part else part for part in path)
+    return [in_clear.command_to_set(path) for path, value in leaves(config) if isinstance(value, Sealed)]
 
 
 def _referred_to(config: object, base: Path) -> Iterator[Path]:

@@ -34,6 +34,7 @@ from metalfleet.review.revisions import stack_name
 from metalfleet.review.steps import OURS
 from metalfleet.stacks import stack_file, stored
 from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.project_file import Project
 
 OnEvent = Callable[[Event], object]
 _NAME = re.compile(r"(?:\w[\w.-]*/){0,2}\w[\w.-]*", re.ASCII)
@@ -65,7 +66,7 @@ class Stack:
         if not _NAME.fullmatch(name):
             raise Failure(f"{name!r} is not a stack's name; use letters, digits, '-', '_' and '.'")
         self.name, self.project = name, Path(project).resolve()
-        self.file = self.project / f"Pulumi.{name.rpartition('/')[2]}.yaml"
+        self.file = Project.at(self.project).stack_file(name)
         self._runner = Runner(self.project, name, dict(env or {}))
         self._environment: Environment | None = None
         self._frozen: stored.Frozen | None = None
@@ -78,7 +79,7 @@ class Stack:
     def from_file(cls, file: Path | str, *, env: Mapping[str, str] | None = None) -> Self:
         """The stack of a file `Pulumi.NAME.yaml`. Its folder is made a project if it is none."""
         file = Path(file)
-        stack = cls(stack_name(file), file.parent, env=env)
+        stack = cls(stack_name(file), Project.of(file).folder, env=env)
         if file.name != stack.file.name:
             raise Failure(f"Pulumi finds a stack's file by its name; rename {file} to {stack.file.name}")
         stack_file.read(file)
@@ -193,7 +194,10 @@ class Stack:
         """For as long as it lasts, the project holds this object's settings."""
         if self._frozen is None:
             if not self.file.is_file():
-                raise NoSuchStackError(f"there is no {self.file}; check the stack's name and the folder")
+                raise NoSuchStackError(
+                    f"there is no {self.file}; check the stack's name and the folder. "
+                    "To remove everything, run `pulumi destroy`"
+                )
             yield
             return
         lock = FileLock(
@@ -227,11 +231,8 @@ class Stack:
 
 
 def _holds_settings(file: Path) -> bool:
-    if not re.search(rb"(?m)^config:", file.read_bytes()):
-        return False
-    return any(
-        key.startswith(stack_file.PREFIX) and key != stored.KEY for key in stack_file.read(file)["config"]
-    )
+    own = stack_file.read_alone(file, Project.of(file)).get("config", {})
+    return any(key.startswith(stack_file.PREFIX) and key != stored.KEY for key in own)
 
 
 def _approved(review: Review, stop_at: Level | None, reviewed: Review | str | None) -> Review:

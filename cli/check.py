@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
-from metalfleet.stacks import air_gap
+from metalfleet.catalog.console import say
+from metalfleet.catalog.failure import Failure
+from metalfleet.stacks import air_gap, in_clear, stack_file
 from metalfleet.stacks.environment import Environment
 
 
@@ -13,7 +15,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     environment = Environment.from_file(options.file)
+    if not environment.components:
+        raise Failure(f"{options.file}: {stack_file.NOTHING_DECLARED}")
     air_gap.check(environment)
-    names = ", ".join(entry.name for entry in environment.components)
-    print(f"{options.file}: no mistakes in {names or 'a stack with no component'}")
+    document = stack_file.read(options.file)
+    for warning in in_clear.warnings(environment, document["config"]):
+        say(f"warning: {warning}")
+    if "environment" in document:
+        say("note: what Pulumi ESC adds through `environment` was not checked")
+    print(f"{options.file}: no mistakes in {', '.join(entry.name for entry in environment.components)}")
     return 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.consequence import Level
+from metalfleet.stacks.project_file import Project
 
 LEVELS = {level.name.lower(): level for level in Level}
 
@@ -17,17 +18,22 @@ def add_stack(parser: argparse.ArgumentParser) -> None:
 
 def stack_file(given: str | None) -> Path:
     """The file of the stack. Pulumi's selected stack is never used, as it differs from shell to shell."""
+    if given is not None and _is_file(given):
+        return Path(given)
+    file = Project.at(Path()).stack_file(given or "*")
     if given is None:
-        files = sorted(Path().glob("Pulumi.*.yaml"))
+        files = sorted(file.parent.glob(file.name))
         if len(files) != 1:
             names = ", ".join(file.stem.removeprefix("Pulumi.") for file in files)
             raise Failure(
                 f"name a stack: {names}" if files else "there is no Pulumi.STACK.yaml here; name its path"
             )
         return files[0]
-    return (
-        Path(given) if given.endswith((".yaml", ".yml")) else Path(f"Pulumi.{given.rpartition('/')[2]}.yaml")
-    )
+    return file
+
+
+def _is_file(given: str) -> bool:
+    return given.endswith((".yaml", ".yml", ".json"))
 
 
 def located(given: str | None) -> tuple[str, Path]:
@@ -35,5 +41,5 @@ def located(given: str | None) -> tuple[str, Path]:
     file = stack_file(given)
     if not file.name.startswith("Pulumi."):
         raise Failure(f"{file} is no stack of a Pulumi project; `metalfleet init` starts one from an example")
-    is_name = given is not None and not given.endswith((".yaml", ".yml"))
-    return given if given and is_name else file.stem.removeprefix("Pulumi."), file.parent
+    is_name = given is not None and not _is_file(given)
+    return given if given and is_name else file.stem.removeprefix("Pulumi."), Project.of(file).folder

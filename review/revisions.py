@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Sealed, leaves
+from metalfleet.kube.consequence import refusal
 from metalfleet.kube.dynamic import Inputs
 from metalfleet.kube.object_set import ObjectSetProvider
 from metalfleet.kube.oversight import Located
@@ -45,6 +46,7 @@ class _Side:
     missing: list[str] = field(default_factory=list)
     """The manifests that were not at hand."""
     written: Written = field(default_factory=dict)
+    uses_esc: bool = False
 
 
 def compare(file: Path, base: str, head: str | None = None) -> Review:
@@ -71,6 +73,9 @@ def compare(file: Path, base: str, head: str | None = None) -> Review:
             )
         with confined(new):
             review = _compared(before, after, stack_name(file))
+        if os.path.lexists(new / relative) and not after.environment.components:
+            refused = refusal(review.stack, stack_file.NOTHING_DECLARED)
+            review = replace(review, consequences=(refused, *review.consequences))
     return replace(review, base=base, unknown=(*notes, *review.unknown))
 
 
@@ -88,8 +93,9 @@ def _load(root: Path, relative: Path, successor: Environment | None) -> _Side:
             if bundle and not bundle.is_relative_to(root):
                 environment = replace(environment, bundle="a bundle outside the repository")
             environment = _aliased(environment, successor) if successor else environment
-            config = stack_file.read(root / relative)["config"]
-            return replace(_declare(environment), written=written(environment, config))
+            document = stack_file.read(root / relative)
+            as_written = written(environment, document["config"])
+            return replace(_declare(environment), written=as_written, uses_esc="environment" in document)
     except (Failure, PermissionError) as failure:
         raise Failure(str(failure).replace(f"{root}{os.sep}", "")) from None
 
@@ -159,6 +165,8 @@ def _compared(before: _Side, after: _Side, stack: str) -> Review:
 
 def _unknown(before: _Side, after: _Side, steps: Sequence[Step]) -> Iterator[str]:
     yield from _ALWAYS_UNKNOWN
+    if before.uses_esc or after.uses_esc:
+        yield "The settings that Pulumi ESC adds through the stack file's `environment`."
     if missing := sorted({*before.missing, *after.missing}):
         yield f"The objects of {', '.join(missing)}, which were not at hand, and so whether an edit restarts them."
     old, new = (_encrypted(side.environment) for side in (before, after))

@@ -14,6 +14,7 @@ from metalfleet.components.common.fields import OPAQUE, DnsName, HttpUrl, Name, 
 from metalfleet.components.common.model import Model, Problem, nearest, problems_in, repeats
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.entry import ENTRIES, Entry
+from metalfleet.stacks.project_file import Project
 from metalfleet.stacks.ranchers import rivalries
 from metalfleet.stacks.stack_file import PREFIX
 
@@ -115,7 +116,7 @@ class Environment:
     @classmethod
     def from_file(cls, file: Path) -> Self:
         """With no passphrase: encrypted values stay `Sealed`, which is enough to check and to render."""
-        return cls.from_config(stack_file.read(file)["config"], file.parent)
+        return cls.from_config(stack_file.read(file)["config"], Project.of(file).base)
 
     @classmethod
     def from_config(

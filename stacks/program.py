@@ -1,7 +1,7 @@
 """The Pulumi program: load the environment from the stack's configuration, and build it."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,11 @@ from pydantic import SecretStr
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.garbage import collect_rarely
 from metalfleet.components.common.fields import Sealed, leaves
-from metalfleet.stacks import air_gap, stack_file, stored
+from metalfleet.stacks import air_gap, in_clear, stack_file, stored
+from metalfleet.stacks.entry import ENTRIES
 from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.lost_file import guard_stack_file
+from metalfleet.stacks.project_file import Project
 from metalfleet.stacks.site import Site
 
 
@@ -21,11 +24,13 @@ def main(project: Path = Path()) -> None:
     collect_rarely()
     try:
         environment = configured(project)
+        if not environment.components:
+            raise Failure(f"refused: {stack_file.NOTHING_DECLARED}")
         if environment.air_gapped:
             # A rehearsal needs an event loop of its own, and this thread has Pulumi's.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(air_gap.check, environment).result()
-        Site(environment).build()
+        Site(environment, after=_guards(project)).build()
     except Failure as failure:
         raise pulumi.RunError(str(failure)) from None
 
@@ -43,23 +48,48 @@ def configured(project: Path) -> Environment:
             return environment
         raise Failure(f"this stack is built from models; remove {stored.KEY} or the settings beside it")
     secret_keys = [key for key in given if runtime_config.is_config_secret(key)]
-    file = project / f"Pulumi.{pulumi.get_stack()}.yaml"
-    try:
-        document = stack_file.read(file) if secret_keys else {}
-    except Failure:
-        document = {}  # The configuration came from elsewhere.
-    config = {key: _decode(value) for key, value in given.items()}
+    document = _stack_file(_project(project)) if secret_keys else {}
+    config = {key: stack_file.decoded(key, value) for key, value in given.items()}
     opaque = []
     for key in secret_keys:
         written = document.get("config", {}).get(key)
         if "environment" in document or not _tells_the_places(written, config[key]):
             opaque.append(key)
         config[key] = _with_secrets(config[key], written)
-    return Environment.from_config(config, project, opaque)
+    environment = Environment.from_config(config, project, opaque)
+    for warning in in_clear.warnings(environment, {key: config[key] for key in config if key not in opaque}):
+        pulumi.log.warn(warning)
+    return environment
 
 
-def _decode(value: str) -> Any:
-    return json.loads(value) if value.startswith(("{", "[")) else value
+def _project(base: Path) -> Project:
+    """The program runs in the folder of the project's `main`, which may lie further down."""
+    with suppress(Failure):
+        for folder in (base, *base.resolve().parents):
+            if (project := Project.at(folder)).file:
+                return project
+    return Project(base)
+
+
+def _stack_file(project: Project) -> dict[str, Any]:
+    """Empty if the configuration came from elsewhere."""
+    with suppress(Failure):
+        return stack_file.read(project.stack_file(pulumi.get_stack()))
+    return {}
+
+
+def _guards(base: Path) -> list[pulumi.Resource]:
+    """Where `Pulumi.yaml` declares no component, a stack without its file has none, and is refused for that."""
+    project, own = _project(base), None
+    with suppress(Failure):
+        if not any(stack_file.PREFIX + key in project.filled({}) for key in ENTRIES):
+            return []
+        own = stack_file.read_alone(project.stack_file(pulumi.get_stack()), project).get("config")
+    return [
+        guard_stack_file(
+            None if own is None else sorted(key for key in own if key.startswith(stack_file.PREFIX))
+        )
+    ]
 
 
 def _tells_the_places(written: Any, value: Any) -> bool:

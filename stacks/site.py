@@ -8,7 +8,7 @@ import pulumi
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import options
+from metalfleet.kube.dynamic import After, options
 from metalfleet.kube.objects import dig
 from metalfleet.stacks.entry import Entry
 from metalfleet.stacks.environment import ClusterArgs, Environment
@@ -16,8 +16,8 @@ from metalfleet.stacks.names import former_name, guard_names
 
 
 class Site:
-    def __init__(self, environment: Environment, *, fetch: bool = True) -> None:
-        self.environment = environment
+    def __init__(self, environment: Environment, *, fetch: bool = True, after: After = ()) -> None:
+        self.environment, self._after = environment, after
         self.sources = Sources(
             environment.bundle,
             environment.base,
@@ -60,7 +60,7 @@ class Site:
     def options(self, entry: Entry) -> pulumi.ResourceOptions:
         former = former_name(self.environment, entry)
         aliased = pulumi.ResourceOptions(aliases=[pulumi.Alias(name=former)] if former else [])
-        return options(None, [self._names], aliased)
+        return options(None, [self._names, *self._after], aliased)
 
     @cached_property
     def _names(self) -> pulumi.Resource:

@@ -1,0 +1,87 @@
+"""Reads YAML as the Pulumi CLI does."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.tangles import TangledError, refuse_tangles
+from metalfleet.components.common.model import repeats
+
+_MAX_BYTES, _MAX_NODES, _MAX_DEPTH = 1 << 20, 200_000, 40
+TOO_BIG = "Pulumi cannot pass that much to a program; move long lists, such as hosts, to a file"
+_TAG = "tag:yaml.org,2002:"
+_FORMS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0[xX]_*[0-9a-fA-F][0-9a-fA-F_]*|0[oO]_*[0-7][0-7_]*|0[bB]_*[01][01_]*|0[0-7_]*|[1-9][0-9_]*)",
+    "float": r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?",
+    "merge": r"<<",
+}
+
+
+class _Loader(yaml.CSafeLoader):
+    """`on`, `no` and `52:54:00:12:34:56` are text, and a repeated key is an error."""
+
+    yaml_implicit_resolvers = {}
+    yaml_constructors = {
+        _TAG + kind: yaml.CSafeLoader.yaml_constructors[_TAG + kind] for kind in ("null", "str", "seq", "map")
+    }
+
+    def __init__(self, text: bytes) -> None:
+        super().__init__(text)
+        self._checked: set[yaml.Node] = set()
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        # Merging rewrites a node, and may then repeat a key on purpose.
+        if node not in self._checked:
+            self._checked.add(node)
+            keys = [key for key, _ in node.value]
+            for key in (key for key in keys if not isinstance(key, yaml.ScalarNode)):
+                raise _mistake(key, "a key must be text; if this is a template, fill it in first")
+            for index, _ in repeats(key.value for key in keys):
+                raise _mistake(keys[index], "this key is repeated")
+        super().flatten_mapping(node)
+
+
+def _mistake(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+def _typed(_loader: _Loader, node: yaml.Node) -> bool | int | float:
+    kind = node.tag.removeprefix(_TAG)
+    if kind not in ("bool", "int", "float") or not re.fullmatch(_FORMS[kind], str(node.value)):
+        raise _mistake(node, "this value does not fit its tag; put quotes around text that starts with !")
+    text: str = node.value.replace("_", "")
+    if kind == "bool":
+        return text.lower() == "true"
+    if len(text) < 100:
+        number = float(text) if kind == "float" else int(text, 8 if re.fullmatch(r"[-+]?0\d+", text) else 0)
+        if abs(number) < (float("inf") if kind == "float" else 1 << 63):
+            return number
+    raise _mistake(node, "this number is too large; if it is text, put it in quotes")
+
+
+for _kind, _pattern in _FORMS.items():
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), None)
+_Loader.add_constructor(None, _typed)  # type: ignore[arg-type]
+
+
+def load(file: Path) -> Any:
+    try:
+        with file.open("rb") as stream:
+            text = stream.read(_MAX_BYTES + 1)
+        if len(text) > _MAX_BYTES:
+            raise Failure(f"{file} is over 1 MiB; {TOO_BIG}")
+        refuse_tangles(text, depth=_MAX_DEPTH, values=_MAX_NODES)
+        return yaml.load(text, _Loader)
+    except OSError as error:
+        raise Failure(f"cannot read {file}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        fault = "" if isinstance(error, TangledError) else "not valid YAML: "
+        raise Failure(f"{file}{line}: {fault}{error.problem}") from None
+    except yaml.YAMLError:
+        raise Failure(f"{file} is not text; save it as UTF-8") from None
