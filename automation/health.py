@@ -19,11 +19,9 @@ from metalfleet.kube.polling import Pending, concurrently, fetch
 from metalfleet.kube.readiness import member_state
 from metalfleet.kube.rules import READY, State, rollout
 from metalfleet.kube.set_state import SetState, refs, unfinished
+from metalfleet.kube.state import OBJECT_SET, OURS, Declared
 from metalfleet.kube.wait import params_of
 from metalfleet.review.changes import component_of
-from metalfleet.review.steps import OURS
-from metalfleet.stacks.rehearsal import Declared
-from metalfleet.stacks.rendering import OBJECT_SET
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -85,7 +83,7 @@ def status(runner: Runner) -> Status:
     wanted = [
         each
         for each in state.resources
-        if each.type in looks and each.inputs["cluster"] not in down
+        if each.type in looks and not each.superseded and each.inputs["cluster"] not in down
         if looks[each.type] is not _wait or each.inputs.get("recheck")
     ]
     rows = [*clusters, *concurrently(lambda each: row(each, looks[each.type]), wanted)]

@@ -4,7 +4,6 @@ import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from metalfleet.automation.errors import RunFailedError
 from metalfleet.automation.runner import Runner, Watch
@@ -12,16 +11,14 @@ from metalfleet.automation.state import SavedStack
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Level, refusal
-from metalfleet.kube.dynamic import known, same_cluster
+from metalfleet.kube.dynamic import known
 from metalfleet.kube.oversight import Located
+from metalfleet.kube.removal import protected
+from metalfleet.kube.state import OURS, name_in
 from metalfleet.review.changes import changes_in, counted
-from metalfleet.review.engine import name_in, steps_in
+from metalfleet.review.engine import steps_in
 from metalfleet.review.model import Review, in_order
-from metalfleet.review.steps import OURS, Step, protected, unchecked
-from metalfleet.stacks.rehearsal import Declared
-
-if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+from metalfleet.review.steps import Step, unchecked
 
 _PROTECTED = re.compile(r"because it is protected|marked for protection")
 _REFUSED = re.compile(r"(?:^|has a problem: )(?:(cluster \S+): )?refused: (.*)", re.DOTALL)
@@ -52,7 +49,7 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
     if not complete:
         unknown.append("Whatever comes after the refusal, since it ended the preview.")
     ops = {event.get("resourcePreEvent", {}).get("metadata", {}).get("op") for event in run.events}
-    deletes = complete and not others and bool(run.errors or ops & {"delete", "discard"})
+    deletes = complete and not others and bool(run.errors or ops & {"delete", "discard", "delete-replaced"})
     return _review(runner, steps, found, unknown, SavedStack(runner) if deletes else None)
 
 
@@ -65,19 +62,12 @@ def _review(
     runner: Runner, steps: list[Step], found: list[Located], unknown: list[str], state: SavedStack | None
 ) -> Review:
     kept = {each.urn for step in steps for each in (step.old, step.new) if each}
-    gone = [each for each in (state.resources if state else ()) if each.urn not in kept]
+    gone = [each for each in (state.resources if state else ()) if each.superseded or each.urn not in kept]
     # The engine's own providers come and go without an event.
     steps += [Step(each, None) for each in gone if not each.type.startswith("pulumi:providers:")]
 
-    def connect(resource: Declared) -> "Api | None":
-        from metalfleet.automation.foresight import as_found_by
-
-        if not state:
-            return None
-        return as_found_by(resource, gone, same_cluster(state.connect(resource.inputs), resource.inputs))
-
     try:
-        found += unchecked(steps, connect)
+        found += unchecked(steps, state.connect if state else None)
     except Failure as failure:
         raise RunFailedError(str(failure)) from None
     if later := _not_there_yet(steps):

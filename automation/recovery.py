@@ -13,9 +13,7 @@ from metalfleet.automation.errors import LockedError
 from metalfleet.automation.runner import Runner, Watch
 from metalfleet.automation.state import SavedStack
 from metalfleet.kube.helm_records import history
-from metalfleet.review.engine import name_in
-from metalfleet.review.steps import OURS
-from metalfleet.stacks.rendering import RELEASE
+from metalfleet.kube.state import OURS, RELEASE, name_in
 
 _HOLDER = re.compile(r"created by .*@(\S+) \(pid (\d+)\)")
 _PLUGIN = re.compile(r"pulumi-(resource|language)-|pulumi\.dynamic")
@@ -31,7 +29,7 @@ def recover(runner: Runner, *, force: bool) -> list[str]:
         runner.command("cancel", "--yes")
         done.append("cleared the lock")
     document = runner.state(secrets=False)
-    deployment = document["deployment"]
+    deployment = document["deployment"] or {}
     # What such an operation made is on record in the cluster, where the next `up` finds it.
     mended = [
         f"cleared the pending operation: {each['type']} {name_in(each['resource']['urn'])}"

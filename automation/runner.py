@@ -19,7 +19,7 @@ from metalfleet.automation.interrupts import INHERITED, TICK, Interrupts, orderl
 from metalfleet.automation.supervisor import Supervisor
 from metalfleet.catalog import tools
 from metalfleet.kube.packing import scrub
-from metalfleet.review.engine import Json, name_in
+from metalfleet.kube.state import Json, name_in
 
 _LOCKED = re.compile("the stack is currently locked|Another update is currently in progress")
 _STEPS: dict[str, Literal["started", "finished", "failed"]] = {

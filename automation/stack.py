@@ -28,10 +28,10 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Level
 from metalfleet.kube.packing import telling
+from metalfleet.kube.state import OURS
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review
 from metalfleet.review.revisions import stack_name
-from metalfleet.review.steps import OURS
 from metalfleet.stacks import stack_file, stored
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.project_file import Project

@@ -9,8 +9,7 @@ from metalfleet.automation.runner import Runner
 from metalfleet.kube.dynamic import Inputs
 from metalfleet.kube.kubeconfig import is_inline
 from metalfleet.kube.objects import mapped
-from metalfleet.review.engine import decoded, saved
-from metalfleet.stacks.rehearsal import Declared
+from metalfleet.kube.state import Declared, Json, decoded, resources_in, saved
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -21,14 +20,14 @@ class SavedStack:
 
     def __init__(self, runner: Runner) -> None:
         self._project = runner.project
-        self._raw = runner.state()["deployment"].get("resources") or []
+        self._raw = resources_in(runner.state())
         self.resources: list[Declared] = [saved(each) for each in self._raw]
 
     def of_type(self, type_: str) -> list[Declared]:
         return [each for each in self.resources if each.type == type_]
 
     def outputs(self) -> dict[str, Any]:
-        root: dict[str, Any] = next((each for each in self._raw if each["type"] == "pulumi:pulumi:Stack"), {})
+        root: Json = next((each for each in self._raw if each["type"] == "pulumi:pulumi:Stack"), {})
         outputs: dict[str, Any] = decoded(root.get("outputs", {}), _concealed)
         return outputs
 

@@ -16,7 +16,7 @@ import psutil
 
 from metalfleet.automation.interrupts import TICK
 from metalfleet.kube.permit import Permit
-from metalfleet.review.engine import Json
+from metalfleet.kube.state import Json
 
 GRACE = 10.0
 """Seconds that a cancelled run gets to end the steps under way, and then again to exit."""

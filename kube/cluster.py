@@ -13,15 +13,18 @@ from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.access import Access
-from metalfleet.kube.dynamic import After, Inputs, options, path_of
+from metalfleet.kube.component import After, Component, options
+from metalfleet.kube.dynamic import path_of
+from metalfleet.kube.flags import not_replaced, on_the_same_cluster
 from metalfleet.kube.guard import consulted
 from metalfleet.kube.kubeconfig import is_inline
 from metalfleet.kube.object_set import ObjectSet, set_is_ready
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, present
-from metalfleet.kube.packing import as_inputs
+from metalfleet.kube.packing import as_inputs, pack
 from metalfleet.kube.registry import PULL_SECRET, LoginRules, login_objects
 from metalfleet.kube.release import Claim, Receipt
 from metalfleet.kube.rules import Rules
+from metalfleet.kube.state import RELEASE, Inputs
 from metalfleet.kube.upgrades import Versioned
 from metalfleet.kube.wait import Probe, Wait
 
@@ -33,7 +36,7 @@ T = TypeVar("T")
 _TIMEOUT = 600
 
 
-class Cluster(pulumi.ComponentResource):
+class Cluster(Component):
     """A Kubernetes cluster that exists, or that an earlier resource makes.
 
     :param kubeconfig: A path from the project's folder, or the text itself, which is kept secret.
@@ -57,7 +60,7 @@ class Cluster(pulumi.ComponentResource):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:kube:Cluster", name, None, opts)
+        super().__init__("metalfleet:kube:Cluster", name, opts)
         self.name = name
         self.sources = sources or Sources()
         self.context = context
@@ -81,6 +84,10 @@ class Cluster(pulumi.ComponentResource):
         """For resources of your own. It is declared on first use, as starting it takes a second."""
         import pulumi_kubernetes
 
+        checks = [
+            *not_replaced(self.name, "pulumi:providers:kubernetes", self, self.access),
+            *on_the_same_cluster(self.inputs, self.access),
+        ]
         return pulumi_kubernetes.Provider(
             self.name,
             kubeconfig=self.kubeconfig,
@@ -89,7 +96,7 @@ class Cluster(pulumi.ComponentResource):
             cluster_identifier="metalfleet",
             enable_config_map_mutable=True,
             enable_secret_mutable=True,
-            opts=options(self, [self.access]),
+            opts=options(self, [self.access], pulumi.ResourceOptions(depends_on=checks)),
         )
 
     def once(self, what: str, settings: Any, declare: Callable[[], T]) -> T:
@@ -255,14 +262,17 @@ class Cluster(pulumi.ComponentResource):
         wanted = json.dumps(version._asdict(), sort_keys=True)
         claim = Claim(
             title,
-            {**target, "version": wanted, "adopt": adopt, "ifExists": if_exists},
+            {**target, "version": wanted, "adopt": adopt, "ifExists": if_exists, "values": pack(values)[0]},
             options(parent, [*after, self.access], opts),
         )
-        retained = (adopt and not reclaim) or bool(opts and opts.retain_on_delete)
+        retained = (adopt and not reclaim) or bool(options(parent, (), opts).retain_on_delete)
         own = pulumi.ResourceOptions(
             provider=self.provider,
-            retain_on_delete=retained,
-            depends_on=[consulted(claim, title, claim.version, wanted)],
+            retain_on_delete=retained or None,
+            depends_on=[
+                consulted(claim, title, claim.version, wanted),
+                *not_replaced(title, RELEASE, parent, claim),
+            ],
         )
         release = Release(
             title,

@@ -42,17 +42,22 @@ def _compare(writer: Writer, obj: Object, live: Object | None) -> str | None:
 
 
 def differences(wanted: Object, live: Object) -> list[str]:
-    return [path for path in _paths(wanted, live, "") if not path.startswith(_BOOKKEEPING)]
+    return [path for path, _, _ in changed_values(wanted, live)]
 
 
-def _paths(wanted: Any, live: Any, path: str) -> Iterator[str]:
+def changed_values(wanted: Object, live: Object) -> list[tuple[str, Any, Any]]:
+    """Each field of `wanted` that differs in `live`: its path, and its value in each."""
+    return [each for each in _changed(wanted, live, "") if not each[0].startswith(_BOOKKEEPING)]
+
+
+def _changed(wanted: Any, live: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
     if wanted == live:
         return
     if isinstance(wanted, dict) and isinstance(live or {}, dict):
         for key, value in wanted.items():
-            yield from _paths(value, (live or {}).get(key), f"{path}.{key}" if path else key)
+            yield from _changed(value, (live or {}).get(key), f"{path}.{key}" if path else key)
     elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
         for index, (ours, theirs) in enumerate(zip(wanted, live, strict=True)):
-            yield from _paths(ours, theirs, f"{path}[{index}]")
+            yield from _changed(ours, theirs, f"{path}[{index}]")
     elif wanted is not None:
-        yield path
+        yield path, wanted, live

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pulumi
-from pulumi import dynamic
 
 from metalfleet.kube.consequence import Consequence, refusal
 from metalfleet.kube.dynamic import (
     After,
     Inputs,
     Provider,
-    deleting_client,
+    Resource,
     load,
     options,
     path_of,
     refuse,
+    writing_client,
 )
 from metalfleet.kube.upgrades import Versioned
 
@@ -33,7 +33,7 @@ nor under review. It must be a function at the top level of its module.
 """
 
 
-class Guard(dynamic.Resource, module="metalfleet", name="Guard"):
+class Guard(Resource, name="Guard"):
     """Whatever is declared `after` a Guard does not change while the Guard refuses.
 
     Resources are deleted in reverse order, so one that is to refuse a removal goes after what it protects.
@@ -103,5 +103,5 @@ class GuardProvider(Provider):
         if rule := (news or olds).get("rule"):
             yield from load(rule)(old and old["settings"], new and new["settings"], api)
 
-    def delete(self, _id: str, _props: Inputs) -> None:
-        refuse(self.consequences(_props, {}, deleting_client(_props) if self.reads_cluster(_props) else None))
+    def remove(self, id_: str, props: Inputs) -> None:
+        refuse(self.consequences(props, {}, writing_client(props) if self.reads_cluster(props) else None))

@@ -38,8 +38,8 @@ class Ledger(NamedTuple):
         return cls._decode(secret) if secret else None
 
     @classmethod
-    def of_stack(cls, api: "Api", token: str, *, confirmed: bool = False) -> list[Self]:
-        labels = f"{_LABEL}={token}" + f",{_CONFIRMED}" * confirmed
+    def of_stack(cls, api: "Api", token: str, *, confirmed: bool) -> list[Self]:
+        labels = f"{_LABEL}={token},{'' if confirmed else '!'}{_CONFIRMED}"
         return [cls._decode(secret) for secret in api.list(SECRET, _NAMESPACE, labels=labels)]
 
     @classmethod

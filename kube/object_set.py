@@ -5,7 +5,7 @@ quadratic in the fleet.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
@@ -15,19 +15,21 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.consequence import Consequence
-from metalfleet.kube.dynamic import Inputs, Provider, client, deleting_client, path_of, refuse, resumed
+from metalfleet.kube.dynamic import Provider, Removal, Resource, path_of, refuse, resumed, writing_client
 from metalfleet.kube.ledger import Ledger, confirm, forget
 from metalfleet.kube.objects import SECRET, Object
 from metalfleet.kube.packing import pack, seal
 from metalfleet.kube.readiness import member_state, settle
 from metalfleet.kube.rules import Rules
+from metalfleet.kube.set_removal import SetRemoval, judged_offline
 from metalfleet.kube.set_state import SetState, changes, refs, rotated, unfinished
+from metalfleet.kube.state import Declared, Inputs
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 
-class ObjectSet(dynamic.Resource, module="metalfleet", name="ObjectSet"):
+class ObjectSet(Resource, name="ObjectSet"):
     """Declare one with `Cluster.objects`."""
 
     applied: pulumi.Output[str]
@@ -53,6 +55,7 @@ class ObjectSet(dynamic.Resource, module="metalfleet", name="ObjectSet"):
             "secrets": seal({key: hidden for key, (_, hidden) in packed.items()}),
             "applied": None,
         }
+        self.declared = inputs
         super().__init__(ObjectSetProvider(), name, inputs, opts)
 
 
@@ -93,23 +96,30 @@ class ObjectSetProvider(Provider):
 
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
         old, new = SetState(olds), SetState(news)
-        current = new if news else old
-        count = len(new.members) if news else -1
+        counts = len(old.members), len(new.members)
         if api is None:
-            return current.rules(None).consequences(changes(old, new, None, None), len(old.members), count)
+            return new.rules(None).consequences(changes(old, new, None, None), *counts)
+        from metalfleet.kube.adoption import adoptions
         from metalfleet.kube.set_writer import Writer
 
         writer = Writer(api, old, new)
         found = changes(old, new, api, _ledger(api, old, new))
         acted_on = [change for change in found if change.new] + writer.removals(found)
-        return [*writer.trespasses(found)] or writer.rules.consequences(acted_on, len(old.members), count)
+        if trespasses := [*writer.trespasses(found)]:
+            return trespasses
+        return [*writer.rules.consequences(acted_on, *counts), *adoptions(writer, found)]
+
+    def removal(self, resource: Declared, api: "Api | None", declared: Collection[str]) -> Removal:
+        state = SetState(resource.inputs)
+        return SetRemoval(api, state).judged(declared) if api else judged_offline(state, declared)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         from metalfleet.kube.set_writer import Writer
 
-        api, old, new = client(news), SetState(olds), SetState(news)
+        api, old, new = writing_client(news), SetState(olds), SetState(news)
         writer, ledger = Writer(api, old, new), _ledger(api, old, new)
         found = changes(old, new, api, ledger)
+        refuse(writer.trespasses(found))
         members = {key: refs(new.objects(key)) for key in new.members}
         during = members | {change.key: [*dict.fromkeys(refs(change.old + change.new))] for change in found}
         entry = Ledger(new.owner.set_name, new.digest, news["rules"], news["settings"], during)
@@ -133,14 +143,14 @@ class ObjectSetProvider(Provider):
                 forget(api, old.owner)
         return {"applied": uuid4().hex[:8]}
 
-    def delete(self, _id: str, _props: Inputs) -> None:
-        remove_set(deleting_client(_props), SetState(_props))
+    def remove(self, id_: str, props: Inputs) -> None:
+        SetRemoval(writing_client(props), SetState(props)).remove()
 
-    def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+    def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         from metalfleet.kube.drift import drift
 
         props = {key: value for key, value in props.items() if key != "drift"}
-        if found := drift(client(props), SetState(props)):
+        if found := drift(self.reading_client(props), SetState(props)):
             # The program declares no `drift`, so the next `up` sees a difference and repairs these members.
             props["drift"] = found
         return dynamic.ReadResult(id_, props, {k: v for k, v in props.items() if k != "applied"})
@@ -149,22 +159,6 @@ class ObjectSetProvider(Provider):
 def _ledger(api: "Api", old: SetState, new: SetState) -> Ledger | None:
     owners = [each.owner for each in (new, old) if each.owner.token]
     return next(filter(None, (Ledger.read(api, owner) for owner in dict.fromkeys(owners))), None)
-
-
-def remove_set(api: "Api", old: SetState) -> None:
-    from metalfleet.kube.set_writer import Writer
-
-    writer = Writer(api, old, SetState({}))
-    ledger = Ledger.read(api, old.owner)
-    found = changes(old, SetState({}), api, ledger)
-    stays = writer.stays()
-    if not stays:
-        refuse(writer.rules.consequences(writer.removals(found), len(old.members), -1))
-    if ledger:
-        # If this stops half-way and the set is put back, every member must be applied again.
-        ledger._replace(digest="").write(api, old.owner)
-    writer.remove(found, keep_all=stays)
-    forget(api, old.owner)
 
 
 def set_is_ready(api: "Api", params: Mapping[str, Any]) -> None:

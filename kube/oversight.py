@@ -49,6 +49,10 @@ def limited(consequences: Iterable[Consequence]) -> Iterator[Consequence]:
         )
 
 
+def is_review() -> bool:
+    return bool(os.environ.get(REPORT_TO))
+
+
 def require_enforcement() -> None:
-    if os.environ.get(REPORT_TO):
+    if is_review():
         raise Failure(f"{REPORT_TO} is for previews, since it turns refusals off; unset it")

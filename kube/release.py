@@ -13,11 +13,13 @@ import pulumi
 from pulumi import dynamic
 
 from metalfleet.catalog.console import say
-from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import Inputs, Provider, client, deleting_client, resumed
+from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.kube.dynamic import Provider, Resource, known, refuse, resumed, writing_client
 from metalfleet.kube.helm_records import Record, history
 from metalfleet.kube.objects import label
 from metalfleet.kube.ownership import OWNER
+from metalfleet.kube.packing import unpack
+from metalfleet.kube.state import RELEASE, Declared, Inputs
 from metalfleet.kube.upgrades import Versioned
 
 if TYPE_CHECKING:
@@ -25,9 +27,10 @@ if TYPE_CHECKING:
 
 _FINISHED = "metalfleet.io/finished"
 """Label: the revision's number, since Helm copies labels to the next revision."""
+NOT_REPLACEABLE = "cannot be replaced, since Pulumi would uninstall the release once the new copy is in place"
 
 
-class Claim(dynamic.Resource, module="metalfleet", name="ReleaseClaim"):
+class Claim(Resource, name="ReleaseClaim"):
     version: pulumi.Output[str]
     description: pulumi.Output[str]
     """Changes when the release must be applied again although its settings have not."""
@@ -37,7 +40,7 @@ class Claim(dynamic.Resource, module="metalfleet", name="ReleaseClaim"):
         super().__init__(ClaimProvider(), name, {**inputs, "description": None, "adopted": None}, opts)
 
 
-class Receipt(dynamic.Resource, module="metalfleet", name="ReleaseReceipt"):
+class Receipt(Resource, name="ReleaseReceipt"):
     revision: pulumi.Output[float]
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
@@ -64,15 +67,58 @@ def _version(inputs: Inputs) -> Versioned:
     return Versioned(**json.loads(inputs["version"]))
 
 
-class ClaimProvider(Provider):
-    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
-        again = bool(olds) and ("drift" in olds or _is_unfinished(_history(api, news)))
-        return resumed(olds, news, again)
+def _trespass(records: Sequence[Record], olds: Inputs, news: Inputs) -> str | None:
+    """Why the release that is there may not be touched. Another stack may have won the race to install it."""
+    if not records or _is_ours(records, news if known(news["owner"]) or not olds else olds):
+        return None
+    if any(label(record.secret, OWNER) for record in records):
+        lost = f"if that stack's state is lost, delete the label {OWNER} from its Helm Secrets"
+        return (
+            "belongs to another stack, or its cluster was renamed in this one; put the name back, "
+            f"or {lost if news['adopt'] else news['ifExists']}"
+        )
+    return None if olds or news["adopt"] else f"exists already; {news['ifExists']}"
 
-    def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+
+def _subject(inputs: Inputs) -> str:
+    return f"Helm release {inputs['namespace']}/{inputs['release']}"
+
+
+def _is_release(resource: Declared, inputs: Inputs) -> bool:
+    return resource.type == RELEASE and resource.name == "{cluster}/{namespace}/{release}".format_map(inputs)
+
+
+def _adoption(record: Record, news: Inputs) -> Consequence:
+    from metalfleet.kube.drift import differences
+
+    was, now = record.content().get("config") or {}, unpack(news.get("values", "{}"))
+    paths = sorted({*differences(was, now), *differences(now, was)})
+    values = f"changes its values {some(paths, 20)}" if paths else "keeps its values"
+    effect = f"is adopted by an upgrade, which {values}, undoes hand edits and may restart it"
+    return Consequence(Level.DISRUPTIVE, effect, _subject(news))
+
+
+class ClaimProvider(Provider):
+    unsaved = (*Provider.unsaved, "values")
+
+    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
+        records = _history(api, news) if olds else []
+        return resumed(olds, news, "drift" in olds or _is_unfinished(records) or self._is_lost(records, news))
+
+    def _saved(self, inputs: Inputs) -> list[Declared]:
+        return [each for each in (self.run.before.values() if self.run else ()) if _is_release(each, inputs)]
+
+    def _is_lost(self, records: Sequence[Record], inputs: Inputs) -> bool:
+        """Whether the release is in order but not in the state. A refresh against another cluster drops it."""
+        return bool(self.run and records and not _is_unfinished(records) and not self._saved(inputs))
+
+    def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         from metalfleet.kube.release_drift import release_drift
 
-        api, props = client(props), {key: value for key, value in props.items() if key != "drift"}
+        api, props = (
+            self.reading_client(props),
+            {key: value for key, value in props.items() if key != "drift"},
+        )
         for record in _history(api, props)[-1:]:
             if record.status == "deployed" and (found := release_drift(api, record)):
                 props["drift"] = found
@@ -82,20 +128,19 @@ class ClaimProvider(Provider):
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterator[Consequence]:
         if not news:
             return
-        subject, version = f"Helm release {news['namespace']}/{news['release']}", _version(news)
-        records = _history(api, news)
+        subject, version, records = _subject(news), _version(news), _history(api, news)
+        if reason := _trespass(records, olds, news):
+            yield refusal(subject, reason)
+            return
         if records and not olds and not _is_ours(records, news):
-            if any(label(record.secret, OWNER) for record in records):
-                lost = f"if that stack's state is lost, delete the label {OWNER} from its Helm Secrets"
-                yield refusal(
-                    subject,
-                    "belongs to another stack, or its cluster was renamed in this one; put the name back, "
-                    f"or {lost if news['adopt'] else news['ifExists']}",
-                )
-                return
-            if not news["adopt"]:
-                yield refusal(subject, f"exists already; {news['ifExists']}")
-                return
+            yield _adoption(records[-1], news)
+        if any(each.tainted for each in self._saved(news)):
+            yield refusal(subject, f"{NOT_REPLACEABLE}; run `pulumi state untaint` on it")
+        if olds and self._is_lost(records, news):
+            effect = (
+                "is missing from Pulumi's state, so it is installed over what is there, which may restart it"
+            )
+            yield Consequence(Level.DISRUPTIVE, effect, subject)
         # The last revision that worked counts, so that a failed upgrade can be reverted but not leapt over.
         worked = [record for record in records if record.status == "deployed" or _is_finished(record)]
         current = _version(olds).value if olds and api is None else None
@@ -107,13 +152,15 @@ class ClaimProvider(Provider):
             yield Consequence(level, f"restarts to go from {current} to {version.value}", subject)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
-        api = client(news)
+        api = writing_client(news)
         records = _history(api, news)
-        never_finished = not olds or not any(map(_is_finished, records))
-        if records and (never_finished or records[-1].status != "deployed"):
+        if reason := _trespass(records, olds, news):
+            refuse([refusal(_subject(news), reason)])
+        count = int(news.get("resumed", 0))
+        again = not olds or self._is_lost(records, news) or not any(map(_is_finished, records))
+        if records and (again or records[-1].status != "deployed"):
             # Helm both installs over a failed revision and upgrades from one, and keeps its objects.
             records[-1].rewrite(api, {"info": {"status": "failed"}})
-        count = int(news.get("resumed", 0))
         return {
             "adopted": olds.get("adopted", bool(records) and not _is_ours(records, news)),
             "description": f"Applied by metalfleet{f' (resumed {count})' if count else ''}",
@@ -125,23 +172,25 @@ class ReceiptProvider(Provider):
         return False
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
-        api = client(news)
+        api = writing_client(news)
         for record in _history(api, news)[-1:]:
             record.mark(api, {OWNER: news["owner"], _FINISHED: record.revision})
         return {}
 
-    def delete(self, _id: str, _props: Inputs) -> None:
+    def remove(self, id_: str, props: Inputs) -> None:
         from metalfleet.kube.set_writer import still_needed
 
-        api = deleting_client(_props)
-        records = _history(api, _props)
-        if _props["retained"]:
+        if self.run and not any(_is_release(each, props) for each in self.run.removed):
+            return  # `--target` has named the receipt alone.
+        api = writing_client(props)
+        records = _history(api, props)
+        if props["retained"]:
             for record in records:
                 record.mark(api, {OWNER: None, _FINISHED: None})
             return
-        users = still_needed(api, _props["neededWhile"])
-        if records and (users or _props["adopted"]):
+        users = still_needed(api, props["neededWhile"])
+        if records and (users or props["adopted"]):
             reason = f"it still serves {users}" if users else "it was adopted"
-            say(f"{_props['release']} stays on the cluster, since {reason}")
+            say(f"{props['release']} stays on the cluster, since {reason}")
             # Pulumi cannot be told to spare a release this late, but Helm removes only what its record lists.
             records[-1].rewrite(api, {"manifest": "", "hooks": []})

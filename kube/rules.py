@@ -109,6 +109,10 @@ class Rules:
         """Whether `write` leaves this declared object unwritten, so that its absence is no fault."""
         return False
 
+    def takes_along(self, change: Change) -> Iterable[tuple[str, str, str]]:
+        """What controllers delete with this member, on any cluster: each as a kind, a label and its value."""
+        return ()
+
     def before_delete(self, changes: Sequence[Change]) -> None:
         """Get members ready for deletion, and wait until they are."""
 

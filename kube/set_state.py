@@ -3,16 +3,19 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from metalfleet.kube.dynamic import Inputs, known, load
+from metalfleet.kube.dynamic import known, load
 from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.objects import Object, Ref
 from metalfleet.kube.ownership import Owner
 from metalfleet.kube.packing import MASK, unpack, unseal
 from metalfleet.kube.polling import fetch
 from metalfleet.kube.rules import Change, Rules
+from metalfleet.kube.run import REPLACEMENT
+from metalfleet.kube.state import Inputs
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -74,8 +77,9 @@ def unfinished(old: SetState, ledger: Ledger | None) -> bool:
 
 
 def changes(old: SetState, new: SetState, api: "Api | None", ledger: Ledger | None) -> list[Change]:
-    """The members to act on, with their live objects. After an unfinished run, that is all of them."""
-    everything = api is not None and (unfinished(old, ledger) or old.owner != new.owner)
+    """The members to act on, with their live objects. After an unfinished run or a replacement, that is all."""
+    anew = old.owner != new.owner or old.inputs.get(REPLACEMENT) != new.inputs.get(REPLACEMENT)
+    everything = api is not None and (anew or unfinished(old, ledger))
     secrets, drifted = rotated(old, new), old.inputs.get("drift", {})
     strays = ledger.members if ledger and everything else {}
     moved = set(new.inputs.get("handedOver", ()))
@@ -92,6 +96,18 @@ def changes(old: SetState, new: SetState, api: "Api | None", ledger: Ledger | No
         live = fetch(api, (ref for change in found for ref in refs(change.old + change.new)))
         for change in found:
             change.live = {ref: live[ref] for ref in refs(change.old + change.new) if ref in live}
+    return found
+
+
+def declared_objects(sets: Iterable[Inputs]) -> dict[str | None, set[str]]:
+    """By cluster, the identities of the objects that these sets hold. A patch holds none."""
+    found: dict[str | None, set[str]] = {}
+    for inputs in sets:
+        # Pulumi blanks a secret wherever its text occurs in an event, which can leave something that is not JSON.
+        with suppress(json.JSONDecodeError):
+            members = {} if json.loads(inputs["settings"]).get("patch") else inputs["members"]
+            held = (ref.identity for text in members.values() for ref in refs(unpack(text)))
+            found.setdefault(inputs["cluster"], set()).update(held)
     return found
 
 

@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.api import Api, ApiError
 from metalfleet.kube.consequence import Consequence, lines, refusal, some
@@ -22,6 +21,12 @@ from metalfleet.kube.set_state import SetState
 _FIRST = (NAMESPACE.kind, CRD.kind)
 _SECOND = (SECRET.kind, "ConfigMap", "ServiceAccount", "Role", "ClusterRole")
 _CONFLICT, _ATTEMPTS = 409, 8
+_ABSENT = "1"
+"""A resource version that no object has. An apply with it creates the object, or is a conflict."""
+_ANOTHER_STACKS = (
+    "belongs to another stack; remove it there, or if that stack's state is lost, "
+    f"delete the label {OWNER} and adopt it"
+)
 
 
 def still_needed(api: Api, kinds: Iterable[Sequence[str]]) -> str | None:
@@ -42,7 +47,7 @@ class Writer:
     def owns(self, live: Object) -> bool:
         return self.patches or label(live, OWNER) in self.marks
 
-    def _is_stranger(self, live: Object) -> bool:
+    def is_stranger(self, live: Object) -> bool:
         return not (self.owns(live) or self.set.owner.same_stack(live) or label(live, OWNER) == RELEASED)
 
     def trespasses(self, changes: Sequence[Change]) -> Iterator[Consequence]:
@@ -50,14 +55,10 @@ class Writer:
         for change in changes:
             for ref in map(Ref.of, change.new):
                 live = change.live.get(ref)
-                if live is None or ref.kind == NAMESPACE.kind or not self._is_stranger(live):
+                if live is None or ref.kind == NAMESPACE.kind or not self.is_stranger(live):
                     continue
                 if label(live, OWNER):
-                    yield refusal(
-                        str(ref),
-                        "belongs to another stack; remove it there, or if that stack's state is lost, "
-                        f"delete the label {OWNER} and adopt it",
-                    )
+                    yield refusal(str(ref), _ANOTHER_STACKS)
                 elif not self.set.adopts(change.key):
                     way_out = self.set.settings.get("ifExists", "set `adopt: true` to manage it as it is")
                     yield refusal(str(ref), f"exists already; {way_out}")
@@ -84,12 +85,20 @@ class Writer:
             raise ApiError(_CONFLICT, f"{ref} is being deleted; run again once it has gone")
         attempts = _ATTEMPTS
         while True:
+            outgoing = self.outgoing(obj, live)
+            if live is None or not self.owns(live):
+                # Another stack may be creating or adopting the same object at this moment.
+                outgoing["metadata"]["resourceVersion"] = dig(
+                    live, "metadata", "resourceVersion", default=_ABSENT
+                )
             try:
-                return self.api.apply(self.outgoing(obj, live), manager=self._manager(ref), dry_run=dry_run)
+                return self.api.apply(outgoing, manager=self._manager(ref), dry_run=dry_run)
             except ApiError as error:
                 if error.status != _CONFLICT or not (attempts := attempts - 1):
                     raise
                 live = self.api.get(ref)
+                if live and not self._is_shared(ref) and self.is_stranger(live) and label(live, OWNER):
+                    raise ApiError(_CONFLICT, f"{ref} {_ANOTHER_STACKS}") from None
 
     def _is_shared(self, ref: Ref) -> bool:
         """Several sets may write to one namespace or one patched object, and must not undo each other."""
@@ -121,7 +130,7 @@ class Writer:
         elif obj["kind"] != NAMESPACE.kind or live is None or label(live, OWNER) in (*self.marks, RELEASED):
             metadata["labels"] = {OWNER: self.mark}
             if live and (
-                is_adopted(live) or (self._is_stranger(live) and not self.set.settings.get("reclaim"))
+                is_adopted(live) or (self.is_stranger(live) and not self.set.settings.get("reclaim"))
             ):
                 metadata["annotations"] = {ADOPTED: "true"}
         if live and (paths := self.rules.created_only.get(obj["kind"])):
@@ -204,13 +213,6 @@ class Writer:
         ref = Ref.of(live)
         empty = merge(ref.type.new(ref.name, ref.namespace), {"metadata": {"uid": live["metadata"]["uid"]}})
         self.api.apply(empty, manager=owner.manager)
-
-    def stays(self) -> bool:
-        """Whether deleting the whole set must leave it in place, for the sake of what still uses it."""
-        users = still_needed(self.api, self.set.settings.get("neededWhile", ()))
-        if users:
-            say(f"{self.set.owner.set_name} stays on the cluster, since it still serves {users}")
-        return users is not None
 
 
 def _rank(change: Change) -> int:

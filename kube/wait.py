@@ -11,7 +11,7 @@ from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import Inputs, Provider, client, deleting_client, known, load, path_of, resumed
+from metalfleet.kube.dynamic import Inputs, Provider, Resource, known, load, path_of, resumed, writing_client
 from metalfleet.kube.objects import present
 from metalfleet.kube.packing import pack, scrub, seal, unpack, unseal
 from metalfleet.kube.polling import Pending, until
@@ -26,7 +26,7 @@ It must be a function at the top level of its module. A finding that is a `Secre
 """
 
 
-class Wait(dynamic.Resource, module="metalfleet", name="Wait"):
+class Wait(Resource, name="Wait"):
     """Declare one with `Cluster.wait`."""
 
     found: pulumi.Output[str]
@@ -71,24 +71,23 @@ class WaitProvider(Provider):
         seen, failed = olds.get("seen"), False
         if all(map(known, news.values())):
             try:
-                found = _run(news["recheck"], news, 0)
+                found = _run(news["recheck"], news, self.reading_client(news), 0)
                 seen = hashlib.sha256(json.dumps(_findings(found)).encode()).hexdigest() if found else None
             except Failure:
                 failed = True
         return resumed(olds, {**news, **present({"seen": seen})}, bool(olds) and failed)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
-        return _findings(_run(news["probe"], news, news["timeout"]))
+        return _findings(_run(news["probe"], news, writing_client(news), news["timeout"]))
 
-    def delete(self, _id: str, _props: Inputs) -> None:
-        if _props.get("onDelete"):
-            deleting_client(_props)
-            _run(_props["onDelete"], _props, _props["timeout"])
+    def remove(self, id_: str, props: Inputs) -> None:
+        if props.get("onDelete"):
+            _run(props["onDelete"], props, writing_client(props), props["timeout"])
 
-    def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+    def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         if props.get("reread"):
             with suppress(Failure):
-                props = {**props, **_findings(_run(props["probe"], props, 0))}
+                props = {**props, **_findings(_run(props["probe"], props, self.reading_client(props), 0))}
         return dynamic.ReadResult(id_, props)
 
 
@@ -107,8 +106,8 @@ def params_of(inputs: Inputs) -> tuple[Any, list[Any]]:
     return unpack(inputs["params"], hidden), hidden
 
 
-def _run(path: str, inputs: Inputs, timeout: float) -> Mapping[str, Any]:
-    (params, hidden), probe, api = params_of(inputs), load(path), client(inputs)
+def _run(path: str, inputs: Inputs, api: "Api", timeout: float) -> Mapping[str, Any]:
+    (params, hidden), probe = params_of(inputs), load(path)
 
     def ask() -> Any:
         with scrubbing(hidden):

@@ -14,11 +14,11 @@ from metalfleet.kube.dynamic import Inputs, known, load
 from metalfleet.kube.objects import Object, Ref
 from metalfleet.kube.packing import MASK, unpack
 from metalfleet.kube.rules import Rules
+from metalfleet.kube.state import OBJECT_SET, OURS, RELEASE, Declared
 from metalfleet.review.model import Action, Change, Field
-from metalfleet.review.steps import OURS, Step
+from metalfleet.review.steps import Step
 from metalfleet.stacks.names import NAMES
-from metalfleet.stacks.rehearsal import Declared
-from metalfleet.stacks.rendering import COMPUTED, OBJECT_SET, RELEASE
+from metalfleet.stacks.rendering import COMPUTED
 
 _CLUSTER = "metalfleet:kube:Cluster"
 _SETTINGS = {

@@ -18,16 +18,18 @@ from metalfleet.kube.consequence import refusal
 from metalfleet.kube.dynamic import Inputs
 from metalfleet.kube.object_set import ObjectSetProvider
 from metalfleet.kube.oversight import Located
+from metalfleet.kube.removal import provider_of
+from metalfleet.kube.state import Declared
 from metalfleet.review.changes import changes_in, counted
 from metalfleet.review.checkout import confined, export, repository_of
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review, in_order
-from metalfleet.review.steps import Step, provider_of, unchecked
+from metalfleet.review.steps import Step, unchecked
 from metalfleet.review.written import Written, unseen_edits, written
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.names import former_name
-from metalfleet.stacks.rehearsal import Declared, rehearse
+from metalfleet.stacks.rehearsal import rehearse
 from metalfleet.stacks.site import Site
 
 _ALWAYS_UNKNOWN = (
@@ -145,9 +147,10 @@ def _compared(before: _Side, after: _Side, stack: str) -> Review:
                 news = news and provider.prepare(olds, news, None)
             if news:
                 found += [(each, news.get("cluster")) for each in provider.consequences(olds, news)]
+            olds, news = provider.to_save(olds), provider.to_save(news)
         differs = frozenset(key for key in {*olds, *news} if olds.get(key) != news.get(key))
         steps.append(Step(old and replace(old, inputs=olds), new and replace(new, inputs=news), differs))
-    found += unchecked(steps, lambda resource: None)
+    found += unchecked(steps, None)
     changes = [
         *changes_in(steps),
         *unseen_edits(before.written, after.written, manifests_missing=bool(after.missing)),

@@ -1,23 +1,13 @@
 """What happens to each Pulumi resource, and the consequences that no provider's `check` reports."""
 
-import base64
-import pickle
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import Inputs, Provider
+from metalfleet.kube.consequence import Consequence, Level
 from metalfleet.kube.oversight import Located
+from metalfleet.kube.removal import Connect, release_subject, removal_consequences
+from metalfleet.kube.state import OBJECT_SET, RECEIPT, RELEASE, Declared
 from metalfleet.review.model import Action
-from metalfleet.stacks.rehearsal import Declared
-from metalfleet.stacks.rendering import RELEASE
-
-if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
-
-OURS = "pulumi-python:dynamic/metalfleet:"
-"""How the type of each of metalfleet's dynamic resources starts."""
-RECEIPT = f"{OURS}ReleaseReceipt"
 
 
 class Step(NamedTuple):
@@ -40,45 +30,22 @@ class Step(NamedTuple):
         return "replace" if self.replaces else "change" if self.differs else None
 
 
-def provider_of(resource: Declared) -> Provider | None:
-    """The provider of one of metalfleet's dynamic resources, loaded as Pulumi loads it."""
-    if not resource.type.startswith(OURS):
-        return None
-    provider: Provider = pickle.loads(base64.b64decode(resource.inputs["__provider"]))
-    return provider
-
-
-def unchecked(steps: Sequence[Step], connect: Callable[[Declared], "Api | None"]) -> Iterator[Located]:
+def unchecked(steps: Sequence[Step], connect: Connect | None) -> Iterator[Located]:
     """The consequences of deletions, and of changes to Helm releases."""
-    receipts = {step.resource.name: step.resource.inputs for step in steps if step.resource.type == RECEIPT}
-    gone = {step.resource.urn for step in steps if step.new is None}
-    for step in steps:
-        resource = step.resource
-        cluster = resource.inputs.get("cluster")
-        if step.new is None and resource.protect:
-            yield protected(resource.name), cluster
-        if step.new is None and (resource.retain_on_delete or resource.deleted_with in gone):
-            continue
-        if resource.type == RELEASE:
-            receipt = receipts.get(resource.name, {})
-            subject = f"Helm release {resource.inputs['namespace']}/{resource.inputs['name']}"
-            if effect := _release_effect(step, receipt):
-                yield Consequence(Level.DISRUPTIVE, effect, subject), receipt.get("cluster")
-        elif step.new is None and (provider := provider_of(resource)):
-            api = connect(resource) if provider.reads_cluster(resource.inputs) else None
-            yield from ((each, cluster) for each in provider.consequences(resource.inputs, {}, api))
-
-
-def protected(name: str) -> Consequence:
-    return refusal(
-        name, "is protected against removal; put it back, or lift the protection with one `up` beforehand"
+    declared = [step.new for step in steps if step.new]
+    gone = [step.resource for step in steps if step.new is None]
+    yield from removal_consequences(
+        gone, (each.inputs for each in declared if each.type == OBJECT_SET), connect
     )
-
-
-def _release_effect(step: Step, receipt: Inputs) -> str | None:
-    if step.new is None:
-        spared = ", unless something that stays still needs it" if receipt.get("neededWhile") else ""
-        return f"is uninstalled{spared}"
-    if step.replaces:
-        return "is uninstalled and installed again"
-    return "gets new values, which may restart it" if "values" in step.differs else None
+    clusters = {each.name: each.inputs.get("cluster") for each in declared if each.type == RECEIPT}
+    for step in steps:
+        if step.new and step.new.type == RELEASE and (step.replaces or "values" in step.differs):
+            effect = (
+                "is uninstalled and installed again"
+                if step.replaces
+                else "gets new values, which may restart it"
+            )
+            yield (
+                Consequence(Level.DISRUPTIVE, effect, release_subject(step.new)),
+                clusters.get(step.new.name),
+            )

@@ -16,8 +16,9 @@ from metalfleet.catalog.sources import Need, Sources
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import Problem, join_path
 from metalfleet.kube.objects import CRD, Ref
+from metalfleet.kube.state import Declared
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError, RegistryArgs
-from metalfleet.stacks.rehearsal import Declared, rehearse
+from metalfleet.stacks.rehearsal import rehearse
 from metalfleet.stacks.rendering import STEP, objects_of
 from metalfleet.stacks.site import Site
 

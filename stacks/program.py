@@ -17,6 +17,7 @@ from metalfleet.stacks.entry import ENTRIES
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.lost_file import guard_stack_file
 from metalfleet.stacks.project_file import Project
+from metalfleet.stacks.removal import RemovalCheck
 from metalfleet.stacks.site import Site
 
 
@@ -30,7 +31,9 @@ def main(project: Path = Path()) -> None:
             # A rehearsal needs an event loop of its own, and this thread has Pulumi's.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(air_gap.check, environment).result()
+        removals = RemovalCheck()
         Site(environment, after=_guards(project)).build()
+        removals.finish()
     except Failure as failure:
         raise pulumi.RunError(str(failure)) from None
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import pulumi
@@ -13,24 +12,7 @@ from pulumi.runtime.proto import resource_pb2
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import Inputs
-
-
-@dataclass(frozen=True)
-class Declared:
-    urn: str
-    type: str
-    name: str
-    parent: str
-    inputs: Inputs
-    """A secret is a `SecretStr`, and what only `up` will compute is an `Unknown`."""
-    dependencies: tuple[str, ...]
-    protect: bool
-    retain_on_delete: bool
-    ignore_changes: tuple[str, ...]
-    deleted_with: str = ""
-    """The URN of a resource whose deletion makes Pulumi drop this one from state and do nothing else."""
-
+from metalfleet.kube.state import Declared, Inputs
 
 Engine = Callable[[Declared], tuple[str, Inputs]]
 """Gives a custom resource its id and outputs."""

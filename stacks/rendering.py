@@ -9,12 +9,11 @@ from pydantic import SecretStr
 from metalfleet.kube.dynamic import known
 from metalfleet.kube.objects import Kind, Object, dig, mapped, present
 from metalfleet.kube.packing import MASK, unpack
+from metalfleet.kube.state import OBJECT_SET, RELEASE, Declared
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.rehearsal import Declared, rehearse
+from metalfleet.stacks.rehearsal import rehearse
 from metalfleet.stacks.site import Site
 
-OBJECT_SET = "pulumi-python:dynamic/metalfleet:ObjectSet"
-RELEASE = "kubernetes:helm.sh/v3:Release"
 STEP = "command:local:Command"
 COMPUTED = "[computed]"
 HELM_RELEASE = Kind("metalfleet.io/v1", "HelmRelease")

@@ -16,6 +16,7 @@ from metalfleet.components.bare_metal.modes import has_host_kind, mode_change
 from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import Component
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.objects import NAMESPACE, Kind, Members, present
@@ -45,7 +46,7 @@ def host_settings(args: BareMetalOperatorArgs) -> dict[str, Any]:
     }
 
 
-class BareMetalOperator(pulumi.ComponentResource):
+class BareMetalOperator(Component):
     """Metal3 on a cluster, and the hosts that it manages.
 
     :param after: What must be done before anything is installed.
@@ -61,7 +62,7 @@ class BareMetalOperator(pulumi.ComponentResource):
         pivot: Pivot | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:BareMetalOperator", name, None, opts)
+        super().__init__("metalfleet:index:BareMetalOperator", name, opts)
         self.outputs: dict[str, Any] = {"namespace": args.namespace, "hosts": len(args.hosts)}
         for note in args.notes:
             pulumi.log.warn(note, self)

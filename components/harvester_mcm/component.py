@@ -27,11 +27,12 @@ from metalfleet.components.harvester_mcm.guest import Guest
 from metalfleet.components.harvester_mcm.guest_rules import stays_while_protected
 from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import Component
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
 
 
-class HarvesterMcm(pulumi.ComponentResource):
+class HarvesterMcm(Component):
     """Containers, guest clusters and tenants on a Harvester.
 
     :param cluster: The Harvester; with `installed=False`, the name that it will have.
@@ -65,7 +66,7 @@ class HarvesterMcm(pulumi.ComponentResource):
             raise Failure(f"{name}: a Harvester has one manager; give either `embedded` or `rancher`")
         if problems := [f"{name}: {problem}" for problem in args.misfits(known_as)]:
             raise Failure("\n".join(problems))
-        super().__init__("metalfleet:index:HarvesterMcm", name, None, opts)
+        super().__init__("metalfleet:index:HarvesterMcm", name, opts)
         self._title, self._args = name, args
         self._guests: dict[str, Guest] = {}
         self._declared: list[pulumi.Resource | None] = []

@@ -10,6 +10,7 @@ from metalfleet.components.common.rancher import kinds
 from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.components.harvester_mcm.guest_args import ROLES
 from metalfleet.components.harvester_mcm.guest_objects import PROTECTED
+from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, VM
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Settings
 from metalfleet.kube.objects import SECRET, Kind, Object, annotation, condition, dig, is_true, secret_text
@@ -72,6 +73,12 @@ class GuestRules(Rules):
             for pool in (_deployments(self.api, guest) if self.online else ())
             if not dig(pool, "status", "readyReplicas")
         }
+
+    def takes_along(self, change: Change) -> Iterator[tuple[str, str, str]]:
+        """The node driver deletes the VMs, and Harvester then deletes the guest's load balancers."""
+        if guest := change.of(PROVISIONING_CLUSTER).old:
+            yield VM.kind, "guestcluster.harvesterhci.io/name", guest["metadata"]["name"]
+            yield LOAD_BALANCER.kind, "cloudprovider.harvesterhci.io/cluster", guest["metadata"]["name"]
 
     def deleting(self, live: Object) -> str:
         return condition(live, "Removed").get("message") or super().deleting(live)

@@ -5,7 +5,7 @@ from functools import cached_property
 from ipaddress import ip_address
 
 from metalfleet.components.harvester_mcm.guest_args import GuestArgs
-from metalfleet.components.harvester_mcm.kinds import IP_POOL
+from metalfleet.components.harvester_mcm.kinds import IP_POOL, LOAD_BALANCER
 from metalfleet.components.harvester_mcm.network_args import IpPoolArgs, RangeArgs
 from metalfleet.components.harvester_mcm.rules import HarvesterRules
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
@@ -34,15 +34,6 @@ def _ranges(pool: Object | None) -> list[RangeArgs]:
     ]
 
 
-def _allocated(pool: Object | None, kept: Sequence[RangeArgs] = ()) -> list[str]:
-    """The addresses in use outside `kept`, each with its holder."""
-    return [
-        f"{address} ({holder})"
-        for address, holder in dig(pool, "status", "allocated", default={}).items()
-        if not any(int(ip_address(address)) in each.span for each in kept)
-    ]
-
-
 class IpPoolRules(HarvesterRules):
     awaited = (IP_POOL.kind,)
 
@@ -63,7 +54,7 @@ class IpPoolRules(HarvesterRules):
 
     def effects(self, change: Change) -> Iterator[Consequence]:
         _, new, live = change.of(IP_POOL)
-        if held := _allocated(live, _ranges(new)):
+        if held := self._allocated(live, _ranges(new)):
             yield refusal(
                 change.key,
                 f"still lends {some(held)}; delete those Services or their guest first, with an `up` of its own",
@@ -72,6 +63,17 @@ class IpPoolRules(HarvesterRules):
             yield Consequence(
                 Level.DISRUPTIVE, "deletes the pool, so new Services get no address", change.key
             )
+
+    def _allocated(self, pool: Object | None, kept: Sequence[RangeArgs]) -> list[str]:
+        """The addresses in use outside `kept`, each with the load balancer that holds it."""
+        from metalfleet.kube.deletion_view import goes_first
+
+        return [
+            f"{address} ({holder})"
+            for address, holder in dig(pool, "status", "allocated", default={}).items()
+            if not any(int(ip_address(address)) in each.span for each in kept)
+            if not goes_first(self.api, LOAD_BALANCER.ref(*reversed(holder.split("/", 1))))
+        ]
 
     def state(self, live: Object) -> State:
         if is_true(live, "Ready"):

@@ -27,6 +27,7 @@ from metalfleet.components.ocm_fleet.removal import fleet_removal
 from metalfleet.components.ocm_fleet.roster import Spoke
 from metalfleet.components.ocm_fleet.spoke_rules import SpokeRules, managed_clusters
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import Component
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.object_set import ObjectSet, set_is_ready
@@ -43,7 +44,7 @@ class Credentials(NamedTuple):
     context: str | None = None
 
 
-class OcmFleet(pulumi.ComponentResource):
+class OcmFleet(Component):
     """An Open Cluster Management hub on `cluster`, and its spokes.
 
     :param spoke_clusters: By name, each cluster that a spoke's `cluster` names.
@@ -60,7 +61,7 @@ class OcmFleet(pulumi.ComponentResource):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:OcmFleet", name, None, opts)
+        super().__init__("metalfleet:index:OcmFleet", name, opts)
         args = air_gap.with_mirror(name, args, cluster.sources)
         self._prefix, self._args, self._cluster = name, args, cluster
         for note in _notes(args):

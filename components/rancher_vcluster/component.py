@@ -17,6 +17,7 @@ from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.values import vcluster_values
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import Component
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.objects import NAMESPACE, present
@@ -25,7 +26,7 @@ from metalfleet.kube.wait import Wait
 _IF_EXISTS = "it may hold another Rancher; remove it or, if metalfleet made it, set `adopt: true`"
 
 
-class RancherVcluster(pulumi.ComponentResource):
+class RancherVcluster(Component):
     """Rancher in a virtual cluster that runs on `cluster`.
 
     Both routes install only the virtual cluster. Rancher goes in through that cluster's own API.
@@ -49,7 +50,7 @@ class RancherVcluster(pulumi.ComponentResource):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:RancherVcluster", name, None, opts)
+        super().__init__("metalfleet:index:RancherVcluster", name, opts)
         args = air_gap.with_mirror(args, cluster.sources)
         self._title, self._args, self._host = name, args, cluster
         self.clusters: dict[str, Cluster] = {}

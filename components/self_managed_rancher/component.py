@@ -38,6 +38,7 @@ from metalfleet.components.self_managed_rancher.objects import cluster_objects, 
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.plans import Plans
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import Component
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.objects import Members, dig
@@ -48,7 +49,7 @@ _STAGES = 8
 """How many waits, each with the whole timeout, a Step has time for."""
 
 
-class SelfManagedRancher(pulumi.ComponentResource):
+class SelfManagedRancher(Component):
     """An RKE2 cluster that runs Rancher and holds its own Cluster API objects.
 
     :param clusters: Those that `args.content` imports, by name.
@@ -67,7 +68,7 @@ class SelfManagedRancher(pulumi.ComponentResource):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:SelfManagedRancher", name, None, opts)
+        super().__init__("metalfleet:index:SelfManagedRancher", name, opts)
         if isinstance(args.infrastructure, Metal3) != (hosts is not None):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
         if problems := [*host_supply.shortages(args, hosts.free)] if hosts else []:

@@ -264,3 +264,48 @@ def test_a_set_too_large_for_its_ledger_is_refused_before_anything_is_written(
     with pytest.raises(Failure, match="9,000 members take over 1 MiB"):
         direct.up(declaring(*maps))
     assert contents(cluster, space) == {}
+
+
+def test_two_stacks_cannot_both_create_one_object(direct, declaring, sandbox, cluster, space, monkeypatch):
+    def program(by):
+        return declaring(CONFIG_MAP.new("contested", space, data={"by": by}))
+
+    def write_after_the_other(rules, change, apply):
+        """The other stack gets there after this one has looked, and before it writes."""
+        monkeypatch.undo()
+        DirectStack(sandbox).up(program("the winner"))
+        rules.write(change, apply)
+
+    monkeypatch.setattr(Rules, "write", write_after_the_other)
+    with pytest.raises(Failure, match="contested belongs to another stack"):
+        direct.up(program("the loser"))
+    direct.destroy()
+    assert contents(cluster, space) == {"contested": {"by": "the winner"}}
+
+
+def test_adoption_names_each_live_field_that_it_changes_and_no_secret(
+    direct, declaring, cluster, space, capsys
+):
+    cluster.api.apply(
+        CONFIG_MAP.new("m", space, data={"same": "1", "mode": "theirs", "key": "their-key"}),
+        manager="kubectl",
+    )
+    cluster.api.apply(SECRET.new("s", space, stringData={"password": "their-password"}), manager="kubectl")
+    # As a stack whose state was lost leaves it, once its label has been deleted.
+    cluster.api.apply(CONFIG_MAP.new("lost", space, data={"dropped": "x"}))
+    objects = [
+        CONFIG_MAP.new(
+            "m", space, labels={"new": "l"}, data={"same": "1", "mode": "ours", "key": SecretStr("our-key")}
+        ),
+        SECRET.new("s", space, stringData={"password": "our-password"}),
+        CONFIG_MAP.new("lost", space),
+    ]
+    direct.preview(declaring(*objects, adopt=True))
+    assert sorted(capsys.readouterr().err.replace(f"{space}/", "").splitlines()) == [
+        'disruptive: ConfigMap lost: taking it over changes data.dropped from "x" to unset',
+        "disruptive: ConfigMap m: taking it over changes data.key",
+        'disruptive: ConfigMap m: taking it over changes data.mode from "theirs" to "ours"',
+        "disruptive: Secret s: taking it over changes data.password",
+        "notice: ConfigMap lost, ConfigMap m, Secret s: exists already, and is adopted",
+        'notice: ConfigMap m: taking it over changes metadata.labels.new from unset to "l"',
+    ]

@@ -17,9 +17,9 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.dynamic import known
+from metalfleet.kube.state import RELEASE, Declared
 from metalfleet.sandbox import command_plugin
-from metalfleet.stacks.rehearsal import Declared, rehearse
-from metalfleet.stacks.rendering import RELEASE
+from metalfleet.stacks.rehearsal import rehearse
 from metalfleet.stacks.site import Site
 from support.settings import environment
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from metalfleet.kube.dynamic import client, path_of, refuse, uid_of
 from metalfleet.kube.ledger import Ledger, forget
-from metalfleet.kube.object_set import ObjectSetProvider, concealed, remove_set, set_is_ready
+from metalfleet.kube.object_set import ObjectSetProvider, concealed, set_is_ready
 from metalfleet.kube.objects import Object
 from metalfleet.kube.ownership import Owner
 from metalfleet.kube.packing import pack
 from metalfleet.kube.rules import Rules
+from metalfleet.kube.set_removal import SetRemoval
 from metalfleet.kube.set_state import SetState
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Side(NamedTuple):
     def remove(self, name: str) -> None:
         """Delete a set that `apply` wrote, if it did."""
         if ledger := Ledger.read(self.api, Owner(self.owner, name)):
-            remove_set(self.api, SetState.from_ledger(ledger, self.owner))
+            SetRemoval(self.api, SetState.from_ledger(ledger, self.owner)).remove()
 
     def forget(self, name: str) -> None:
         forget(self.api, Owner(self.owner, name))

@@ -1,0 +1,95 @@
+"""Pulumi's resources as plain records: as a program declares them, and as a stack's state holds them."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+from pulumi.runtime import rpc
+
+from metalfleet.kube.objects import dig
+from metalfleet.kube.packing import MASK
+
+Inputs = dict[str, Any]
+Json = Mapping[str, Any]
+
+OURS = "pulumi-python:dynamic/metalfleet:"
+"""How the type of each of metalfleet's dynamic resources starts."""
+CLAIM, OBJECT_SET, RECEIPT = (f"{OURS}{name}" for name in ("ReleaseClaim", "ObjectSet", "ReleaseReceipt"))
+RELEASE = "kubernetes:helm.sh/v3:Release"
+
+
+@dataclass(frozen=True)
+class Declared:
+    urn: str
+    type: str
+    name: str
+    parent: str
+    inputs: Inputs
+    """A secret is a `SecretStr`, and what only `up` will compute is an `Unknown`."""
+    dependencies: tuple[str, ...]
+    protect: bool
+    retain_on_delete: bool
+    ignore_changes: tuple[str, ...]
+    deleted_with: str = ""
+    """The URN of a resource whose deletion makes Pulumi drop this one from state and do nothing else."""
+    id: str = ""
+    superseded: bool = False
+    """It has been replaced, and stays in the state only until Pulumi has deleted it."""
+    tainted: bool = False
+    """The next `up` replaces it."""
+
+    @property
+    def address(self) -> str:
+        return address(self.urn.split("::")[2].split("$"), self.name)
+
+
+def address(types: list[str], name: str) -> str:
+    """The end of a URN, which a program knows before Pulumi has answered: the parent's type, its own, its name."""
+    return f"{'$'.join(types[-2:])}::{name}"
+
+
+def name_in(urn: str) -> str:
+    return urn.split("::", 3)[-1]
+
+
+def decoded(value: Any, secret: Callable[[Any], Any]) -> Any:
+    """Plain data. `secret` gets the value of each secret, or `MASK` where Pulumi withheld it."""
+    if isinstance(value, list):
+        return [decoded(item, secret) for item in value]
+    if not isinstance(value, dict):
+        return pulumi.output.UNKNOWN if value == rpc.UNKNOWN else value
+    if rpc.is_rpc_secret(value):
+        return secret(decoded(json.loads(value["plaintext"]), secret) if "plaintext" in value else MASK)
+    return {key: decoded(item, secret) for key, item in value.items() if item is not None}
+
+
+def resources_in(export: Json) -> list[Json]:
+    """A stack that has never been updated has no deployment."""
+    return list(dig(export, "deployment", "resources", default=[]))
+
+
+def saved(resource: Json) -> Declared:
+    """A resource of the state, with what its provider gets to delete it: secrets in clear, outputs too."""
+    values = {**resource.get("inputs", {}), **resource.get("outputs", {})} if resource.get("custom") else {}
+    return record(resource, decoded(values, lambda value: value))
+
+
+def record(resource: Json, inputs: Inputs) -> Declared:
+    """A resource as Pulumi writes it in a state or an event."""
+    return Declared(
+        urn=resource["urn"],
+        type=resource["type"],
+        name=name_in(resource["urn"]),
+        parent=resource.get("parent", ""),
+        inputs=inputs,
+        dependencies=tuple(resource.get("dependencies", ())),
+        protect=bool(resource.get("protect")),
+        retain_on_delete=bool(resource.get("retainOnDelete")),
+        ignore_changes=(),
+        deleted_with=resource.get("deletedWith", ""),
+        id=resource.get("id", ""),
+        superseded=bool(resource.get("delete")),
+        tainted=bool(resource.get("taint")),
+    )

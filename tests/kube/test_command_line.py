@@ -1,0 +1,62 @@
+"""Reading a `pulumi` command line."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from metalfleet.kube.command_line import CommandLine
+from metalfleet.kube.state import record
+
+
+def resource(name, *needs, **fields):
+    return record({"urn": urn(name), "type": "t", "dependencies": [*map(urn, needs)], **fields}, {})
+
+
+def urn(name):
+    return f"urn:pulumi:s::p::a:b:C::{name}"
+
+
+STATE = [resource("base"), resource("kept", "base", protect=True), resource("top", "kept"), resource("apart")]
+
+
+@pytest.mark.parametrize(
+    ("line", "verb", "stack"),
+    [
+        ("destroy --yes", "destroy", None),
+        ("-C up down -ys prod", "destroy", "prod"),
+        ("up -m destroy --stack=org/p/prod -r=true", "up", "org/p/prod"),
+        ("-s destroy pre --color never", "up", "destroy"),
+        ("refresh -sprod", "refresh", "prod"),
+        ("import a:b:C name id", "", None),
+    ],
+)
+def test_the_verb_and_the_stack(line, verb, stack):
+    command = CommandLine.parse(line.split())
+    assert (command.verb, command.stack) == (verb, stack)
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        ("", "base kept top apart"),
+        (f"-t {urn('apart')} --target **::top", "top apart"),
+        ("--target=**::kept --target-dependents", "kept top"),
+        ("--target=**::kept --target-dependents=false", "kept"),
+        ("--target=urn:*::kept", ""),
+        ("--exclude-protected", "top apart"),
+        ("--exclude **::kept --exclude-dependents", "apart"),
+    ],
+)
+def test_what_the_flags_leave_open_to_deletion(flags, names):
+    assert [
+        each.name for each in CommandLine.parse(["destroy", *flags.split()]).may_delete(STATE)
+    ] == names.split()
+
+
+@settings(derandomize=True, max_examples=100)
+@given(
+    st.text(min_size=1), st.sampled_from(["-m", "--message", "-c", "--config-file", "--policy-pack", "-p"])
+)
+def test_no_value_of_another_flag_changes_the_command(value, flag):
+    command = CommandLine.parse(["up", f"{flag}={value}", "--stack", "prod"])
+    assert (command.verb, command.stack, command.targets) == ("up", "prod", ())
