@@ -21,7 +21,8 @@ def test_its_machines_keep_their_bootstrap_config(stack, release, sandbox):
     held = {ref.kind for _, ref in stack.snapshot.objects}
     assert {"RKE2ControlPlane", "RKE2ConfigTemplate", "VSphereMachineTemplate", "Machine"} <= held
 
-    stack.check_up()
+    review, _ = stack.check_up()
+    assert [each for each in review["consequences"] if "with the next rollout" in each["effect"]]
     stack.check_second_up()
     stack.check_refresh()
     stack.check_destroy()
