@@ -1,9 +1,26 @@
 """`metalfleet step`, which Pulumi runs for each `kube.Step`."""
 
 import argparse
+import io
 import sys
+from contextlib import redirect_stderr
+from typing import TextIO
 
 from metalfleet.kube.step import perform
+
+
+class _Progress(io.StringIO):
+    """Falls silent in the end. pulumi-command saves the text, and may put it into one variable of a later run."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__()
+        self._stream, self._room = stream, 120_000
+
+    def write(self, text: str) -> int:
+        self._room -= len(text.encode(errors="replace"))
+        if self._room >= 0:
+            print(text, end="", file=self._stream, flush=True)
+        return len(text)
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,5 +28,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    print(perform(options.action, "" if sys.stdin.isatty() else sys.stdin.read()))
+    stdin = "" if sys.stdin.isatty() else sys.stdin.read()
+    with redirect_stderr(_Progress(sys.stderr)):
+        result = perform(options.action, stdin)
+    print(result)
     return 0

@@ -18,6 +18,7 @@ OURS = "pulumi-python:dynamic/metalfleet:"
 """How the type of each of metalfleet's dynamic resources starts."""
 CLAIM, OBJECT_SET, RECEIPT = (f"{OURS}{name}" for name in ("ReleaseClaim", "ObjectSet", "ReleaseReceipt"))
 RELEASE = "kubernetes:helm.sh/v3:Release"
+STEP = "command:local:Command"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Work that needs an outside program, as a pulumi-command resource.
 
-The command is `metalfleet step MODULE:FUNCTION`. The function's plan arrives on standard input, and the
-secrets in that plan through the environment. Users' state holds the function's path and the plan's keys.
+The command is `metalfleet step MODULE:FUNCTION`; for a creation, the stack and the Step's address follow.
+The function's plan arrives on standard input, and the secrets in that plan through the environment.
+Users' state holds the function's path and the plan's keys.
 """
 
 import base64
@@ -17,26 +18,33 @@ import pulumi
 from pulumi_command import local
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.kube import launcher, step_copies
 from metalfleet.kube.dynamic import After, load, options, path_of
+from metalfleet.kube.engine import running_engine, stack_name
 from metalfleet.kube.packing import pack, scrub, seal, telling, unpack
+from metalfleet.kube.run import Run
+from metalfleet.kube.state import STEP, address
 from metalfleet.kube.workbench import Workbench
 
 Plan = Mapping[str, Any]
 Action = Callable[[Plan, Workbench], Mapping[str, str] | None]
 """A function at the top level of its module. It must be safe to run twice, and to kill at any point."""
 
-# Pulumi activates the project's virtual environment for the program but not for plugins, and a full path
-# would tie the state to one checkout. `env -S` extends the path without a shell.
-INTERPRETER = ("env", "-S", "PATH=.venv/bin:${PATH} metalfleet step")
 _OWNER, _SECRETS = "METALFLEET_STEP_OWNER", "METALFLEET_STEP_SECRETS_"
 _CHUNK = 100_000
 """Linux refuses a variable of 128 KiB."""
+_FIXED = (
+    *("create", "update", "interpreter", "dir", "stdin", "environment", "logging", "addPreviousOutputInEnv"),
+    *("triggers", "assetPaths", "archivePaths"),
+)
+"""Every input but `delete`."""
 
 
 class Step(local.Command):
     """Runs `create` once, and `delete` when the resource is deleted. No change ever runs either.
 
-    A Step with a `delete` saves each new plan for it. One without keeps its first plan, and so its result.
+    A Step with a `delete` saves each new plan for it, and one without keeps its first. Both keep their result,
+    which with a `delete` has to fit into an environment variable. A Step cannot be replaced.
 
     :param plan: Plain data. Any value in it may be a `SecretStr` or an `Output`.
     :param owner: Steps of one owner share a `Workbench`, and never run at the same time on one machine.
@@ -61,19 +69,24 @@ class Step(local.Command):
             lambda both: _variables(*both)
         )
         own = pulumi.ResourceOptions(
-            additional_secret_outputs=["stdout"], ignore_changes=None if delete else ["stdin", "environment"]
+            additional_secret_outputs=["stdout"],
+            ignore_changes=None if delete else [*_FIXED],
+            depends_on=step_copies.not_replaced(name, parent),
+            delete_before_replace=False,
         )
+        place = f"{stack_name()} {address([parent.pulumi_resource_type, STEP], name)}"
         super().__init__(
             name,
-            interpreter=list(INTERPRETER),
-            create=create and path_of(create),
+            interpreter=_interpreter(),
+            create=f"{path_of(create or nothing)} {place}",
             # Without an `update`, a changed plan would run `create` again.
-            update=create and path_of(nothing),
+            update=path_of(nothing),
             delete=delete and path_of(delete),
             stdin=public,
             environment=variables,
             logging=local.Logging.STDERR,
-            add_previous_output_in_env=False,
+            # An update's output takes the place of the result, so `nothing` has to be given that.
+            add_previous_output_in_env=bool(create and delete),
             opts=pulumi.ResourceOptions.merge(options(parent, after, opts), own),
         )
 
@@ -82,8 +95,22 @@ class Step(local.Command):
         return pulumi.Output.secret(self.stdout.apply(lambda text: str(json.loads(text)[key])))
 
 
-def nothing(plan: Plan, bench: Workbench) -> None:
-    """The action of an update."""
+def nothing(plan: Plan, bench: Workbench) -> Mapping[str, str]:
+    """The action of an update. It repeats the result."""
+    return dict(json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}"))
+
+
+def judge_removal() -> None:
+    """For a `delete` that may be the first of a `destroy`: fail if any part of that `destroy` is refused."""
+    if (engine := running_engine()) and engine.command.verb == "destroy":
+        Run().judge_removal()
+
+
+def _interpreter() -> list[str]:
+    try:
+        return launcher.interpreter()
+    except Failure as failure:
+        raise pulumi.RunError(str(failure)) from None
 
 
 def _variables(owner: str, secrets: str) -> dict[str, str]:
@@ -93,13 +120,18 @@ def _variables(owner: str, secrets: str) -> dict[str, str]:
     }
 
 
-def perform(action: str, stdin: str) -> str:
+def perform(command: str, stdin: str) -> str:
     """Run an action in this process, and return its result as JSON."""
     parts = [os.environ.pop(key) for key in sorted(os.environ) if key.startswith(_SECRETS)]
     if not parts:
         raise Failure("this command is for Pulumi to run; use `pulumi up`")
     hidden = json.loads(zlib.decompress(base64.b64decode("".join(parts)))).get("plan", [])
     given = unpack(stdin, hidden)
+    action, *place = command.split(" ", 2)
+    if place:
+        step_copies.require_first(given["name"], *place)
+    elif action != path_of(nothing) and step_copies.is_superseded(given["name"]):
+        return "{}"
 
     def time_is_up(*_: object) -> None:
         raise TimeLimit

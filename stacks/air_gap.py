@@ -16,10 +16,10 @@ from metalfleet.catalog.sources import Need, Sources
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import Problem, join_path
 from metalfleet.kube.objects import CRD, Ref
-from metalfleet.kube.state import Declared
+from metalfleet.kube.state import STEP, Declared
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError, RegistryArgs
 from metalfleet.stacks.rehearsal import rehearse
-from metalfleet.stacks.rendering import STEP, objects_of
+from metalfleet.stacks.rendering import objects_of
 from metalfleet.stacks.site import Site
 
 _URL = re.compile(r"""(?<![-+\w])(?:https?|oci|ssh|git)://[^\s"'<>\\,;()|]+|(?<![-\w])git@[-.\w]+:\S+""")

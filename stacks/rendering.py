@@ -14,7 +14,6 @@ from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rehearsal import rehearse
 from metalfleet.stacks.site import Site
 
-STEP = "command:local:Command"
 COMPUTED = "[computed]"
 HELM_RELEASE = Kind("metalfleet.io/v1", "HelmRelease")
 MANIFEST = Kind("metalfleet.io/v1", "Manifest")

@@ -60,7 +60,7 @@ class Killable(Stack):
     """An action's name, and when to kill it with all that it started."""
 
     def _command(self, phase, inputs, previous):
-        if not (self.kill and inputs.get(phase, "").endswith(f":{self.kill[0]}")):
+        if not (self.kill and inputs.get(phase, "").partition(" ")[0].endswith(f":{self.kill[0]}")):
             return super()._command(phase, inputs, previous)
         (_, condition), self.kill = self.kill, None
         environment = {**self.sandbox.environment(), **inputs["environment"]}

@@ -3,6 +3,7 @@
 The tests of one provider build on each other, in order.
 """
 
+import itertools
 import json
 import os
 import subprocess
@@ -18,7 +19,7 @@ from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.infrastructure import PROVIDERS
 from metalfleet.components.self_managed_rancher.machines import require_settled
 from metalfleet.kube.api import connect
-from metalfleet.kube.objects import SECRET, dig, label, merge, secret_text
+from metalfleet.kube.objects import SECRET, Ref, dig, label, merge, secret_text
 from metalfleet.sandbox.processes import free_port
 from support.self_managed_rancher import CLOUD_SECRET, NEXT_KUBERNETES, Stack, Watcher, named
 from support.settings import ROOT
@@ -248,6 +249,37 @@ def test_providers_and_kubernetes_are_upgraded_without_a_temporary_cluster(stack
         assert not [
             secret for secret in (CLOUD_SECRET, token, outputs["backupKey"]) if secret in stack.printed
         ]
+
+
+def test_pulumis_flags_neither_tear_it_down_nor_build_another(stack):
+    if not (stack.sandbox and isinstance(stack, Cli)):
+        pytest.skip("it takes the engine, and a sandbox to see the machines")
+    before, outputs = stack.resources(), stack.outputs()
+    [final] = named(stack.sandbox, "capi-")
+    events = final.events("machines")
+    steps = [each["urn"] for each in before if each["type"] == "command:local:Command"]
+    assert len(steps) == 6
+    unattended = ["--yes", "--skip-preview", "--continue-on-error"]
+    for urn, flag in zip(steps, itertools.cycle(["--replace", "--target-replace"])):
+        with pytest.raises(Failure, match=f"refused: {urn.rpartition('::')[2]}: a step cannot be replaced"):
+            stack.run("up", *unattended, flag, urn)
+    stack.run("up", *unattended, *(f"--target={urn}" for urn in steps))
+
+    # A refused removal holds back every Step, whatever it is told to go on with.
+    api, _, _ = the_cluster(stack)
+    tenant = api.apply(kinds.CLUSTER.new("tenant", "default", spec={"paused": True}))
+    with pytest.raises(Failure, match="would be orphaned"):
+        stack.run("destroy", *unattended, f"--target={steps[0]}", "--target-dependents")
+    api.delete(Ref.of(tenant))
+
+    assert sorted((each["urn"], each.get("id")) for each in stack.resources()) == sorted(
+        (each["urn"], each.get("id")) for each in before
+    )
+    assert (stack.outputs(), final.events("machines")) == (outputs, events)
+    assert [each.name for each in named(stack.sandbox, "capi-") + named(stack.sandbox, "kind-")] == [
+        final.name
+    ]
+    assert stack.watcher.unpaused()[1:] == [{"capi"}]
 
 
 def test_destroy_moves_back_and_leaves_nothing(stack):

@@ -23,7 +23,7 @@ from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, dig, label, secret_text
 from metalfleet.kube.ownership import OWNER, RELEASED, Owner
 from metalfleet.kube.polling import Pending, concurrently, fetch, until
-from metalfleet.kube.step import Plan
+from metalfleet.kube.step import Plan, judge_removal
 from metalfleet.kube.workbench import Workbench
 
 if TYPE_CHECKING:
@@ -217,6 +217,8 @@ def teardown(plan: Plan, bench: Workbench) -> None:
     if cluster := side.api.get(_cluster(plan)):
         if not Owner(bench.owner, "").same_stack(cluster):
             return  # It is why the bootstrap refused.
+        # After a failed bootstrap nothing depends on this Step, so no other deletion has come first.
+        judge_removal()
         _delete_cluster(plan, side)
     # What came back by a move is nobody's. Owning it again lets each host's `onRemove` be obeyed.
     for objects in plan["leftovers"]:
