@@ -1,7 +1,10 @@
 """A cluster that exists takes a change to how nodes are built only with a rollout that was asked for."""
 
+import base64
+
 import pulumi
 import pytest
+import yaml
 from pydantic import SecretStr
 
 from metalfleet.catalog.sources import Sources
@@ -10,15 +13,31 @@ from metalfleet.components.self_managed_rancher.infrastructure.vsphere import VS
 from metalfleet.components.self_managed_rancher.machines import MachineRules
 from metalfleet.components.self_managed_rancher.objects import day_two_objects
 from metalfleet.kube import Cluster
-from metalfleet.kube.objects import NAMESPACE, merge
+from metalfleet.kube.objects import NAMESPACE, SECRET, merge, secret_text
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import Served
 from support.self_managed_rancher import CLOUD_SECRET, config
-from support.settings import environment
+from support.settings import ROOT, environment
 
 GROUPS = (kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT)
 SWAP = fixes.Fix("no-swap", "they swap")
 RELEASES = {"first": [], "today": [*fixes.FIXES], "next": [*fixes.FIXES, SWAP]}
+PROGRAM = """
+import pulumi
+from metalfleet.catalog.sources import Sources
+from metalfleet.components.self_managed_rancher import fixes, machines, objects
+from metalfleet.kube import Cluster
+from support.self_managed_rancher import config
+from support.settings import environment
+
+given = pulumi.Config("metalfleet")
+if given.get("asReleased"):
+    fixes.FIXES.clear()
+[args] = environment(config("vsphere")).of_key("selfManagedRancher")
+final = Cluster("final", kubeconfig=given.require("kubeconfig"))
+members = objects.day_two_objects(args, Sources()).control_plane
+final.objects("control-plane", members, parent=final, rules=machines.MachineRules)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -115,3 +134,19 @@ def test_a_new_cluster_has_every_fix_at_once(up):
     assert "fix" not in up("next")
     assert "swapoff" in str(up.groups()[0])
     assert "earlier" not in str(up.groups())
+
+
+def test_the_engine_tells_an_existing_vsphere_cluster_and_rolls_nothing(new_project, cluster, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    api, project = cluster.api, new_project(program=PROGRAM)
+    api.apply(NAMESPACE.new("self-managed"))
+    project.up({"kubeconfig": str(cluster.kubeconfig), "asReleased": "yes"})
+    project.configure({"kubeconfig": str(cluster.kubeconfig)})
+    shown = project.run("up", "--yes", "--diff")
+    assert "notice: control plane: takes the fix vsphere-login with the next rollout" in shown
+    assert CLOUD_SECRET not in shown + project.state()
+    [control_plane] = api.list(kinds.CONTROL_PLANE, "self-managed")
+    assert control_plane["metadata"]["generation"] == 1
+    files = api.get(SECRET.ref("rancher-files", "self-managed"))
+    manifest = yaml.safe_load_all(base64.b64decode(secret_text(files, "metalfleet-cloud-controller.yaml")))
+    assert [obj["kind"] for obj in manifest if CLOUD_SECRET in str(obj)] == ["Secret"]
