@@ -21,9 +21,9 @@ PROVIDERS = {"ObjectSet": ObjectSetProvider(), "Guard": GuardProvider()}
 A, B, C = BEFORE["ocmFleet"]["spokes"]
 
 
-def inputs(config):
+def resources(config):
     return {
-        (kind, each.name): each.inputs
+        (kind, each.name): each
         for each in declared_by(environment(config))
         if (kind := each.type.rpartition(":")[2]) in PROVIDERS
     }
@@ -31,12 +31,19 @@ def inputs(config):
 
 @cache
 def applied():
-    return inputs(BEFORE)
+    return resources(BEFORE)
 
 
 def consequences(after, before=None):
-    old, new = inputs(before) if before else applied(), inputs(after)
-    return [each for key in old for each in PROVIDERS[key[0]].consequences(old[key], new.get(key, {}), None)]
+    old, new = resources(before) if before else applied(), resources(after)
+    found = []
+    for key, was in old.items():
+        provider = PROVIDERS[key[0]]
+        if key in new:
+            found += provider.consequences(was.inputs, new[key].inputs, None)
+        else:
+            found += provider.removal(was, None, ()).consequences
+    return found
 
 
 def refusals(after, before=None):
