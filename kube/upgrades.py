@@ -1,10 +1,14 @@
-"""Which changes of version may be made."""
+"""How versions are ordered, and which changes of version may be made."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from metalfleet.kube.consequence import Consequence, refusal
+
+_REVISION = re.compile(r"[-+](?:rke2r|k3s)(\d+)")
+_PRERELEASE = re.compile(r"\d-(alpha|beta|rc)[-.]?(\d*)")
+_STAGES = ("alpha", "beta", "rc")
 
 
 class Versioned(NamedTuple):
@@ -26,7 +30,7 @@ class Versioned(NamedTuple):
         """Why what runs `current` cannot go to this version."""
         if current is None or current.removeprefix("v") == self.value.removeprefix("v"):
             return
-        was, now = numbers(current), numbers(self.value)
+        was, now = order(current), order(self.value)
         if self.named is None:
             yield refusal(
                 self.setting,
@@ -48,3 +52,13 @@ def numbers(version: str) -> tuple[int, ...]:
     """Major, minor and patch, whatever comes before or after them; zeros where there is no such part."""
     found = re.search(r"(\d+)\.(\d+)(?:\.(\d+))?", version)
     return tuple(int(part or 0) for part in found.groups()) if found else (0, 0, 0)
+
+
+def order(version: str) -> tuple[int, ...]:
+    """A key that sorts releases: `numbers`, then RKE2's or K3s's revision, then a prerelease before its release.
+
+    A version that names no revision is the first.
+    """
+    revision, early = _REVISION.search(version), _PRERELEASE.search(version)
+    stage = (_STAGES.index(early[1]), int(early[2] or 0)) if early else (len(_STAGES), 0)
+    return (*numbers(version), int(revision[1]) if revision else 1, *stage)

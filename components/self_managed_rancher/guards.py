@@ -9,7 +9,7 @@ from metalfleet.components.self_managed_rancher.providers import Provider
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Settings
 from metalfleet.kube.objects import Ref, dig
-from metalfleet.kube.upgrades import Versioned, numbers
+from metalfleet.kube.upgrades import Versioned, numbers, order
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -28,10 +28,6 @@ def hosts_at_stake(old: Settings | None, new: Settings | None, api: "Api | None"
         yield Consequence(Level.DESTRUCTIVE, f"{when}, which overwrites its root disk{wipe}", host)
 
 
-def _rke2_order(version: str) -> tuple[int, ...]:
-    return (*numbers(version), int(version.partition("+rke2r")[2] or 0))
-
-
 def upgrades(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
     """What runs counts, where it can be seen: an upgrade that never began can be taken back, and not leapt over."""
     if new is None:
@@ -41,9 +37,9 @@ def upgrades(old: Settings | None, new: Settings | None, api: "Api | None") -> I
         each for each in (machines(api, _cluster(new)) if api else ()) if dig(each, "status", "nodeRef")
     ]
     live = {each["spec"].get("version") for each in joined} - {None}
-    running = sorted(live or {before["kubernetes"]}, key=_rke2_order)
+    running = sorted(live or {before["kubernetes"]}, key=order)
     yield from Versioned("kubernetesVersion", wanted, wanted, one_minor=True).refusals(running[0])
-    if _rke2_order(wanted) < _rke2_order(running[-1]):
+    if order(wanted) < order(running[-1]):
         yield refusal(
             "kubernetesVersion", f"{wanted} is a downgrade from {running[-1]}; keep that or go forward"
         )
