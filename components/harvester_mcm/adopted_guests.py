@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from metalfleet.components.common.model import nearest
 from metalfleet.components.common.rancher.kinds import FLEET_DEFAULT, PROVISIONING_CLUSTER
 from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs
-from metalfleet.components.harvester_mcm.guest_rules import pool_effects, pools_of, version_effects
-from metalfleet.kube.consequence import Consequence, refusal
+from metalfleet.components.harvester_mcm.guest_pools import pool_effects, pools_of
+from metalfleet.components.harvester_mcm.guest_rules import version_effects
+from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.objects import Object, dig, merge, present
 from metalfleet.kube.rules import Change, Rules
 
@@ -44,7 +45,10 @@ class AdoptedGuestRules(Rules):
                 yield refusal(change.key, reason)
             elif was := live or old:
                 yield from version_effects(change.key, was, new)
-                yield from pool_effects(change.key, was, self.desired(new, was), declared={})
+                yield from pool_effects(change.key, was, self.desired(new, was), declared=())
+            for name in () if self.online else sorted(pools_of(new).keys() - pools_of(old).keys()):
+                effect = "deletes each VM that it has beyond its quantity, with whatever is on its own disks"
+                yield Consequence(Level.DESTRUCTIVE, effect, f"{change.key} pool {name}")
 
     def _misfit(self, new: Object, live: Object | None) -> str | None:
         if live is None or not (theirs := pools_of(live)):

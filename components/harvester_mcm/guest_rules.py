@@ -1,22 +1,30 @@
 """What an edit does to a guest, and when a guest works."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.rancher.fleet_targets import relabelling
 from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
-from metalfleet.components.harvester_mcm.guest_args import ROLES
 from metalfleet.components.harvester_mcm.guest_objects import PROTECTED
+from metalfleet.components.harvester_mcm.guest_pools import (
+    declared_pools,
+    edited_configs,
+    pool_effects,
+    pools_of,
+    size,
+)
 from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, VM
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Settings
 from metalfleet.kube.objects import SECRET, Kind, Object, annotation, condition, dig, is_true, secret_text
+from metalfleet.kube.ownership import MANAGER
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import Change, Rules
-from metalfleet.kube.upgrades import Versioned, numbers
+from metalfleet.kube.upgrades import Versioned, order
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -31,14 +39,6 @@ _USUAL_CAUSES = (
 
 def _is_protected(cluster: Object | None) -> bool:
     return cluster is not None and annotation(cluster, PROTECTED) != "false"
-
-
-def pools_of(cluster: Object | None) -> dict[str, Object]:
-    return {pool["name"]: pool for pool in dig(cluster, "spec", "rkeConfig", "machinePools", default=[])}
-
-
-def _size(pool: Object | None) -> int:
-    return int(pool.get("quantity", 1)) if pool else 0
 
 
 class GuestRules(Rules):
@@ -59,7 +59,19 @@ class GuestRules(Rules):
                 )
             else:
                 yield from version_effects(change.key, was, new)
-                yield from pool_effects(change.key, was, new, declared=pools_of(old), idle=self._idle(was))
+                yield from pool_effects(
+                    change.key,
+                    was,
+                    new,
+                    declared=declared_pools(change),
+                    idle=self._idle(was),
+                    edited=edited_configs(change),
+                )
+                if live:
+                    yield from relabelling(self.api, live, new, MANAGER)
+                if _restore(new) not in (None, _restore(was)):
+                    effect = "goes back to an etcd snapshot; every object that was written since is lost"
+                    yield Consequence(Level.DESTRUCTIVE, effect, change.key)
                 if _is_protected(was) and not _is_protected(new):
                     yield Consequence(Level.NOTICE, "is no longer protected from deletion", change.key)
                 if old and _node_settings(old) not in (None, _node_settings(new)):
@@ -84,6 +96,10 @@ class GuestRules(Rules):
         return condition(live, "Removed").get("message") or super().deleting(live)
 
 
+def _restore(cluster: Object) -> Any:
+    return dig(cluster, "spec", "rkeConfig", "etcdSnapshotRestore") or None
+
+
 def _node_settings(cluster: Object) -> list[Any] | None:
     keys = ("machineGlobalConfig", "registries", "machineSelectorFiles", "etcd")
     return [dig(cluster, "spec", "rkeConfig", key) for key in keys] if "spec" in cluster else None
@@ -96,44 +112,6 @@ def version_effects(subject: str, was: Object, new: Object) -> Iterator[Conseque
     yield from Versioned(f"{subject}: kubernetesVersion", wanted, wanted, one_minor=True).refusals(current)
     effect = f"restarts each node in turn to go from {current} to {wanted}; there is no way back"
     yield Consequence(Level.IRREVERSIBLE, effect, subject)
-
-
-def pool_effects(
-    guest: str, was: Object, new: Object, declared: Mapping[str, Object], idle: Collection[str] = ()
-) -> Iterator[Consequence]:
-    before, after = pools_of(was), pools_of(new)
-    # A pool that somebody added in Rancher is theirs, and stays.
-    after = {name: pool for name, pool in before.items() if name not in declared} | after
-    for name, pool in before.items():
-        subject, now = f"{guest} pool {name}", after.get(name)
-        if now and any(bool(pool.get(f"{role}Role")) != bool(now.get(f"{role}Role")) for role in ROLES):
-            yield refusal(
-                subject, "cannot change its roles; add a pool with the new roles, then remove this one"
-            )
-        if (fewer := _size(pool) - _size(now)) > 0:
-            effect = f"drains and deletes {fewer} VM{'s' * (fewer > 1)}, with whatever is on their own disks"
-            yield Consequence(Level.DISRUPTIVE, effect, subject)
-        if (
-            now
-            and _size(pool)
-            and _size(now)
-            and dig(now, "machineConfigRef", "name") != dig(pool, "machineConfigRef", "name")
-        ):
-            effect = "rebuilds every VM of the pool in turn; what is on their own disks is lost"
-            yield Consequence(Level.DISRUPTIVE, effect, subject)
-    members = [
-        name for name, pool in before.items() if pool.get("etcdRole") and _size(pool) and name not in idle
-    ]
-    if (
-        members
-        and dig(was, "status", "ready", default="status" not in was)
-        and not any(_size(after.get(name)) for name in members)
-    ):
-        yield refusal(
-            guest,
-            "would lose every etcd machine at once, and its data with them; add the new pool with one `up`, "
-            "and remove the old once that runs. Keep the total odd: 3 and 2, then 0 and 3",
-        )
 
 
 def stays_while_protected(
@@ -152,7 +130,7 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
         raise Failure(f"guest {params['guest']} was deleted in Rancher; run `pulumi refresh`, then `up`")
     id_ = dig(cluster, "status", "clusterName") or kinds.cluster_id(params["guest"])
     record = api.get(MANAGEMENT_CLUSTER.ref(id_))
-    wanted, nodes = cluster["spec"]["kubernetesVersion"], sum(map(_size, pools_of(cluster).values()))
+    wanted, nodes = cluster["spec"]["kubernetesVersion"], sum(map(size, pools_of(cluster).values()))
     version = dig(record, "status", "version", "gitVersion", default="")
     count = dig(record, "status", "nodeCount", default=0)
     if unmet := [name for name in _CONDITIONS if not is_true(cluster, name)]:
@@ -162,7 +140,7 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
         reason = "Rancher has not seen the edit yet"
     elif condition(record, "Connected").get("status") != "True":
         reason = "its agent is not connected"
-    elif numbers(version) != numbers(wanted) or count != nodes:
+    elif order(version) != order(wanted) or count != nodes:
         reason = f"it has {count} of {nodes} nodes and runs {version or 'no version'}"
     elif rolling := _rolling(api, params["guest"]):
         reason = f"it is replacing the VMs of {some(rolling)}"

@@ -5,8 +5,8 @@ Like the real one it reads its version from the image's tag, its flags from `CAT
 later brings up the rest of it. The fault `Deployment/rancher` keeps it from starting.
 
 If `server-url` has a port, as with `hostname: rancher.localhost` and `port: 8443`, it serves `/ping` and import
-manifests over HTTPS on that port of 127.0.0.1. With a hostname such as `rancher.invalid` nothing listens, and
-everything still works but importing a cluster that is not a Harvester.
+manifests over HTTPS on that port of 127.0.0.1, which its Ingress then publishes. With no port nothing listens, and
+with `verifyUrl: false` everything still works but importing a cluster that is not a Harvester.
 """
 
 import secrets
@@ -47,6 +47,7 @@ _SETTINGS = {
     "auth-user-session-ttl-minutes": "960",
     "eula-agreed": "",
     "first-login": "true",
+    "imported-cluster-day2-ops-enabled": "true",
     "imported-cluster-version-management": "true",
     "kubeconfig-default-token-ttl-minutes": "43200",
     "password-min-length": "12",
@@ -58,7 +59,8 @@ _SETTINGS = {
 _FEATURES = {
     # Its default, and whether it changes without a restart.
     **dict.fromkeys(
-        (kinds.MULTI_CLUSTER, "fleet", "continuous-delivery", "rke2", "uiextension"), (True, False)
+        (kinds.MULTI_CLUSTER, "fleet", "continuous-delivery", "imported-day-2-ops", "rke2", "uiextension"),
+        (True, False),
     ),
     **dict.fromkeys(("harvester-baremetal-container-workload", "token-hashing"), (False, True)),
     "harvester": (True, True),
@@ -211,6 +213,7 @@ def uninstall(sim: Simulator, obj: Object) -> None:
     """What the chart's post-delete hook does. CRDs and their objects stay."""
     if Ref.of(obj) == kinds.SERVER and not sim.api.get(kinds.SERVER):
         sim.api.delete(kinds.WEBHOOK)
+        sim.api.delete(rancher_imports.INGRESS)
         sim.api.delete(SECRET.ref("bootstrap-secret", SYSTEM_NAMESPACE))
 
 

@@ -1,7 +1,7 @@
 """Imports: Rancher's side of them, its HTTPS endpoint, and the agent on the other cluster.
 
 An agent finds its Rancher among the sandbox's clusters, by URL and token. `Deployment/cattle-cluster-agent`
-is the fault that keeps it from connecting.
+is the fault that keeps it from connecting. A Harvester, and a cluster whose name starts with `rke2`, count as RKE2.
 """
 
 import json
@@ -27,9 +27,11 @@ from metalfleet.components.common.rancher.kinds import (
 from metalfleet.components.common.rancher.server_values import CERTIFICATE
 from metalfleet.kube.objects import (
     CLUSTER_ROLE_BINDING,
+    CONFIG_MAP,
     DEPLOYMENT,
     NAMESPACE,
     SECRET,
+    Kind,
     Object,
     Ref,
     annotation,
@@ -43,6 +45,7 @@ from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import System, deployment
 
 OWN_CA = SECRET.ref("tls-rancher", SYSTEM_NAMESPACE)
+INGRESS = Kind("networking.k8s.io/v1", "Ingress").ref("rancher", SYSTEM_NAMESPACE)
 _TOKEN_SECRET = "crt-token-default-token"
 _FINALIZER = "wrangler.cattle.io/provisioning-cluster-remove"
 _listening: set[int] = set()
@@ -66,9 +69,9 @@ def register_cluster(sim: Simulator, cluster: Object) -> None:
         return
     sim.set_finalizer(cluster, _FINALIZER, True)
     if not sim.api.get(MANAGEMENT_CLUSTER.ref(id_)):
-        sim.apply(
-            MANAGEMENT_CLUSTER.new(id_, labels=metadata.get("labels"), spec={"displayName": metadata["name"]})
-        )
+        # Only now are they copied. From here on the management Cluster is the truth.
+        copied = {key: metadata.get(key) for key in ("labels", "annotations")}
+        sim.apply(MANAGEMENT_CLUSTER.new(id_, **copied, spec={"displayName": metadata["name"]}))
     sim.apply(NAMESPACE.new(id_))
     sim.set_status(cluster, clusterName=id_)
     if not sim.api.get(kinds.REGISTRATION_TOKEN.ref("default-token", id_)):
@@ -135,7 +138,8 @@ def run_agent(sim: Simulator, obj: Object) -> None:
         record = manifest(rancher, f"{token}_{id_}") and rancher.api.get(MANAGEMENT_CLUSTER.ref(id_))
         if record:
             conditions = [status_condition(record, name, True, "") for name in ("Connected", "Ready")]
-            rancher.set_status(record, conditions=conditions)
+            driver = "rke2" if sim.cluster.name.startswith(("harvester", "rke2")) else "imported"
+            rancher.set_status(record, conditions=conditions, driver=driver)
 
 
 def on_setting(sim: Simulator, setting: Object) -> None:
@@ -152,6 +156,11 @@ def listen(sim: Simulator) -> None:
         if port and port not in _listening:
             threading.Thread(target=_Endpoint(sim, port).serve_forever, daemon=True).start()
             _listening.add(port)
+    # A Harvester's own Rancher is behind its VIP.
+    if port and not sim.api.get(CONFIG_MAP.ref("vip", "harvester-system")):
+        spec = {"rules": [{"host": urlsplit(url).hostname}]}
+        ingress = sim.apply(INGRESS.type.new(INGRESS.name, INGRESS.namespace, spec=spec))
+        sim.set_status(ingress, loadBalancer={"ingress": [{"ip": "127.0.0.1"}]})
 
 
 class _Endpoint(ThreadingHTTPServer):

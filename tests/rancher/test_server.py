@@ -4,10 +4,12 @@ import json
 
 import pytest
 import trustme
+from pydantic import SecretStr
 
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.rancher import handle, kinds
+from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, SECRET, Kind, secret_text
 from metalfleet.kube.polling import Pending
@@ -15,7 +17,7 @@ from metalfleet.sandbox import bundle
 from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.system import deployment
 from support.direct import DirectStack
-from support.rancher import PASSWORD, SERVER, eventually, program
+from support.rancher import PASSWORD, SERVER, complaints, eventually, program
 
 REGISTERED = kinds.MANAGEMENT_CLUSTER.new("c-m-1", spec={"displayName": "edge"})
 
@@ -145,6 +147,34 @@ def test_a_new_proxy_login_restarts_rancher(cluster, server, stack, installed):
     server["proxy"] = {"url": "http://a:second@proxy.invalid:3128"}
     stack.up(program(cluster, server=server))
     assert cluster.api.get(kinds.SERVER)["metadata"]["generation"] > before
+
+
+def test_a_secret_variable_leaves_the_deployment_and_every_restart_is_announced(
+    cluster, server, stack, installed, capsys
+):
+    def up(value):
+        server["values"] = {"extraEnv": [{"name": "TOKEN", "value": value}]}
+        before = cluster.api.get(kinds.SERVER)["metadata"]["generation"]
+        capsys.readouterr()
+        stack.up(program(cluster, server=server))
+        return cluster.api.get(kinds.SERVER)["metadata"]["generation"] > before, capsys.readouterr().err
+
+    up("s3cret-first")
+    restarted, said = up(SecretStr("s3cret-first"))
+    assert restarted
+    assert "disruptive: Rancher: restarts to read the secrets of `values.extraEnv`" in said
+    assert "s3cret" not in json.dumps(cluster.api.get(kinds.SERVER))
+    assert up(SecretStr("s3cret-first")) == (False, "")
+    restarted, said = up(SecretStr("s3cret-second"))
+    assert restarted
+    assert "disruptive: Rancher: restarts;" in said
+
+
+def test_a_secret_variable_cannot_refer_to_another():
+    variables = [{"name": "A", "value": "a"}, {"name": "B", "value": SecretStr("$(A):s3cret")}]
+    said = complaints(RancherServerArgs, **SERVER, values={"extraEnv": variables})
+    assert "values.extraEnv[1].value: refers to another variable" in said
+    assert "s3cret" not in said
 
 
 def test_removal_keeps_the_data_and_a_reinstall_cannot_go_back(cluster, server, stack, installed):

@@ -18,6 +18,12 @@ LOGIN = {
 IMAGE = {"name": "ubuntu", "url": "https://images.example.com/noble.img"}
 NEWER_IMAGE = {**IMAGE, "url": "https://images.example.com/noble-2.img"}
 NETWORK = {"name": "vlan100", "vlan": 100}
+REPO = {
+    "name": "apps",
+    "repo": "https://git.example.com/apps",
+    "selector": {"tier": "shop"},
+    "keepResources": False,
+}
 INSTALLER = {
     "token": SecretStr("s3cret-join-token"),
     "sshAuthorizedKeys": ["ssh-ed25519 AAAA ops@example.com"],
@@ -77,19 +83,21 @@ def _edits():
     app = {"name": "app", "namespace": "apps", "manifest": [deployment()]}
     scratch = guest("scratch", protect=False)
     base = settings(
-        guest("web", servers, workers),
+        guest("web", servers, workers, labels=REPO["selector"]),
         scratch,
         networks=[NETWORK, spare],
         clusterNetworks=[uplink],
         ipPools=[lender],
         workloads=[app],
         deleteNamespaces=True,
+        content={"gitRepos": [REPO]},
     )
 
     def edit(**keys):
         return {"harvesterMcm": present({**base, **keys})}
 
     def web(*pools, **fields):
+        fields = {"labels": REPO["selector"], **fields}
         return edit(guests=[guest("web", *(pools or (servers, workers)), **fields), scratch])
 
     def of_embedded(**fields):
@@ -102,15 +110,20 @@ def _edits():
 
     rewired = merge(uplink, {"uplinks": [{"nics": ["eno3"]}]})
     tuned = {"rkeConfig": {"machineGlobalConfig": {"etcd-expose-metrics": True}}}
+    restore = {"rkeConfig": {"etcdSnapshotRestore": {"name": "monday", "generation": 1}}}
     without_scratch = edit(guests=base["guests"][:1])
     rows = [
         ("remove a guest", without_scratch, Level.DESTRUCTIVE, "VMs and all its volumes"),
         ("delete its namespace", without_scratch, Level.DESTRUCTIVE, "deletes the namespace"),
-        ("more memory", web(servers, {**workers, "memoryGib": 8}), Level.DISRUPTIVE, "rebuilds every VM"),
-        ("a new image", edit(images=[NEWER_IMAGE]), Level.DISRUPTIVE, "rebuilds every VM"),
+        ("more memory", web(servers, {**workers, "memoryGib": 8}), Level.DESTRUCTIVE, "rebuilds every VM"),
+        ("a new image", edit(images=[NEWER_IMAGE]), Level.DESTRUCTIVE, "rebuilds every VM"),
         ("the old image goes", edit(images=[NEWER_IMAGE]), Level.IRREVERSIBLE, "deletes the stored image"),
-        ("scale down", web(servers, {**workers, "quantity": 1}), Level.DISRUPTIVE, "deletes 1 VM,"),
-        ("remove a pool", web(servers), Level.DISRUPTIVE, "deletes 2 VMs"),
+        ("scale down", web(servers, {**workers, "quantity": 1}), Level.DESTRUCTIVE, "deletes 1 VM,"),
+        ("remove a pool", web(servers), Level.DESTRUCTIVE, "deletes 2 VMs"),
+        ("rename a pool", web(servers, {**workers, "name": "apps"}), Level.DESTRUCTIVE, "deletes 2 VMs"),
+        ("rebuild the only etcd member", edit(images=[NEWER_IMAGE]), Level.DESTRUCTIVE, "scratch pool all: is the guest's only etcd"),
+        ("restore a snapshot", web(spec=restore), Level.DESTRUCTIVE, "goes back to an etcd snapshot"),
+        ("relabel a guest", web(labels={"tier": "store"}), Level.DESTRUCTIVE, "cluster web: stops matching repository apps"),
         ("upgrade a guest", web(kubernetesVersion="v1.36.3+rke2r1"), Level.IRREVERSIBLE, "no way back"),
         ("reconfigure RKE2", web(spec=tuned), Level.DISRUPTIVE, "restarts RKE2"),
         ("rewire an uplink", edit(clusterNetworks=[rewired]), Level.DISRUPTIVE, "takes the uplink down"),

@@ -12,7 +12,8 @@ from metalfleet.components.common.rancher.handle import await_rancher
 from metalfleet.components.common.rancher.server import install_rancher
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.consequence import Level
+from metalfleet.kube.consequence import Level, lines
+from metalfleet.kube.object_set import ObjectSetProvider
 from metalfleet.kube.objects import NAMESPACE, merge
 from metalfleet.kube.polling import Pending, until
 from metalfleet.sandbox.processes import free_port
@@ -58,9 +59,9 @@ def program(home, *, server=None, content=None, outputs=None, title="r", **other
     return declare
 
 
-def run_rancher(cluster, version="2.15.0"):
+def run_rancher(cluster, version="2.15.0", hostname="rancher.localhost"):
     """A Rancher that somebody else installed. Returns its URL."""
-    url = f"https://rancher.localhost:{free_port()}"
+    url = f"https://{hostname}:{free_port()}"
     cluster.api.apply(NAMESPACE.new(kinds.SYSTEM_NAMESPACE))
     cluster.api.apply(simulated.server(version, CATTLE_SERVER_URL=url))
     eventually(lambda: cluster.api.get(kinds.WEBHOOK))
@@ -74,6 +75,13 @@ def eventually(holds):
         return found
 
     return until("the cluster", 300, probe)
+
+
+def removal_of(stack, name, cluster):
+    """What a review says of deleting one resource of a `DirectStack`."""
+    [saved] = [each.declared for each in stack.state.values() if each.declared.name == name]
+    inputs = stack.state[saved.urn].outputs
+    return "\n".join(lines(ObjectSetProvider().consequences(inputs, {}, cluster.api)))
 
 
 def complaints(model, **settings):
@@ -129,6 +137,8 @@ def _edits():
         ("tighten a quota", edit(projects=[{**shop, "quota": {"pods": 10}}]), Level.DISRUPTIVE, "tighter quota"),
         ("take out a namespace", edit(projects=[{**shop, "namespaces": []}]), Level.DISRUPTIVE, "leaves its project"),
         ("another branch", edit(gitRepos=[{**repo, "branch": "next"}]), Level.DISRUPTIVE, "redeploys"),
+        ("another target namespace", edit(gitRepos=[{**repo, "targetNamespace": "b"}]), Level.DESTRUCTIVE, "Fleet deletes"),
+        ("a narrower selector", edit(gitRepos=[{**repo, "selector": {"a": "b"}}]), Level.DESTRUCTIVE, "Fleet deletes"),
         ("remove a repository", edit(gitRepos=[]), Level.DESTRUCTIVE, "Fleet deletes"),
         ("remove an import", edit(imports=[]), Level.IRREVERSIBLE, "cluster harvester: leaves Rancher"),
     ]  # fmt: skip

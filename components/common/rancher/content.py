@@ -11,6 +11,7 @@ import pulumi
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.rancher import access, projects
 from metalfleet.components.common.rancher.content_args import RancherContentArgs
+from metalfleet.components.common.rancher.fleet_targets import guard_labels
 from metalfleet.components.common.rancher.git_repos import GitRepoRules, git_repo_members
 from metalfleet.components.common.rancher.handle import Managed, Rancher, is_ready
 from metalfleet.components.common.rancher.imports import import_cluster
@@ -44,6 +45,7 @@ def configure_rancher(
     rancher: Rancher,
     clusters: Mapping[str, Cluster],
     managed: Mapping[str, Managed] = MappingProxyType({}),
+    labels: Mapping[str, Mapping[str, str]] = MappingProxyType({}),
     parent: pulumi.Resource,
     after: After = (),
     opts: pulumi.ResourceOptions | None = None,
@@ -52,6 +54,7 @@ def configure_rancher(
 
     :param clusters: Those that `args.uses()` names.
     :param managed: The clusters that the caller has imported or created, by the names that `args` uses.
+    :param labels: Those of the clusters that the caller has created, for Fleet's selectors.
     """
     if problems := [*args.unmanaged([*managed])]:
         raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
@@ -61,7 +64,7 @@ def configure_rancher(
     builder.imports(clusters)
     builder.login()
     builder.access()
-    builder.git_repos()
+    builder.git_repos(labels)
     return Content(builder.managed, [*builder.base, *builder.done])
 
 
@@ -133,6 +136,7 @@ class _Builder:
                 known_as=each.cluster,
                 cluster_id=each.id,
                 labels=each.labels,
+                node_agent=each.system_agent,
                 adopt=each.id is not None,
                 opts=self.opts,
             )
@@ -216,11 +220,19 @@ class _Builder:
             self.done.append(guard(f"{self.name}-project-removal-{name}", after=made))
         return sets
 
-    def git_repos(self) -> None:
+    def git_repos(self, labels: Mapping[str, Mapping[str, str]]) -> None:
         repos = self.args.git_repos
+        members = git_repo_members(repos)
+        guard_labels(
+            f"{self.name}-fleet-targets",
+            {key: objects[-1]["spec"] for key, objects in members.items()},
+            {**labels, **{each.cluster: each.labels for each in self.args.imports if not each.harvester}},
+            cluster=self.rancher.cluster,
+            parent=self.parent,
+        )
         self.objects(
             "git-repos",
-            git_repo_members(repos),
+            members,
             *(each.ready for each in self.managed.values()),
             rules=GitRepoRules,
             adopt=self.args.adopt,

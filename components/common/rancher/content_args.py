@@ -152,12 +152,18 @@ class ImportArgs(Model):
     cluster: Name
     harvester: bool = False
     labels: Labels = Field(default_factory=dict)
+    system_agent: bool | None = None
+    """True lets Rancher 2.15 put its root agent on each RKE2 or K3s node. False uninstalls one that is there."""
     id: Name | None = None
     """Its id if this Rancher has imported it already, such as `c-m-x7k2m9qp`. It then stays on removal."""
 
     def problems(self) -> Iterator[Problem]:
         if self.cluster == LOCAL:
             yield Problem("cluster", "Rancher keeps the name `local` for its own cluster; rename this one")
+        if self.harvester and self.system_agent is not None:
+            yield Problem(
+                "systemAgent", "would replace or remove the agent of Harvester's own nodes; take it out"
+            )
 
 
 class RancherContentArgs(Model):

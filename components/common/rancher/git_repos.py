@@ -1,15 +1,19 @@
 """Git repositories that Fleet deploys."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from metalfleet.components.common.rancher.content_args import GitRepoArgs
+from metalfleet.components.common.rancher.fleet_targets import targets_of, without_ours
 from metalfleet.components.common.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, LOCAL, PROVIDER
 from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.objects import SECRET, Members, Object, condition, dig, encode, merge, present
+from metalfleet.kube.objects import SECRET, Members, Object, Ref, condition, dig, encode, merge, present
+from metalfleet.kube.ownership import MANAGER
 from metalfleet.kube.rules import READY, Change, Rules, State
 
 # An empty selector would match the Harvester hosts too.
 _NO_HARVESTER = {"key": PROVIDER, "operator": "NotIn", "values": ["harvester"]}
+_SOURCE = ("repo", "branch", "revision", "targetNamespace")
 
 
 def git_repo_members(repos: Sequence[GitRepoArgs]) -> Members:
@@ -55,30 +59,48 @@ class GitRepoRules(Rules):
 
     def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
-            old, new, live = change.of(GIT_REPO)
-            was = old if old and "spec" in old else live
-            if was is None:
-                continue
-            keeps = dig(was, "spec", "keepResources") and dig(new, "spec", "keepResources", default=True)
-            if new is None or _drops(was, new):
-                if keeps:
-                    yield Consequence(
-                        Level.NOTICE, "what it no longer deploys stays, with no updates", change.key
+            new = change.of(GIT_REPO).new
+            # What is live counts. A repository that moves to or from `local` has two objects.
+            for was in change.live.values() if self.online else change.old:
+                if was["kind"] == GIT_REPO.kind and "spec" in was:
+                    same = new and Ref.of(new) == Ref.of(was)
+                    theirs = without_ours(was, MANAGER, "spec") if self.online else {}
+                    yield from _effects(
+                        change.key, was["spec"], theirs | new["spec"] if new and same else None
                     )
-                else:
-                    yield Consequence(
-                        Level.DESTRUCTIVE, "Fleet deletes what it no longer deploys", change.key
-                    )
-            if new and any(was["spec"].get(key) != new["spec"].get(key) for key in _SOURCE):
-                effect = "Fleet redeploys from the new source, and prunes what that lacks"
-                yield Consequence(Level.DISRUPTIVE, effect, change.key)
 
 
-_SOURCE = ("repo", "branch", "revision", "targetNamespace")
+def _effects(subject: str, was: Object, now: Object | None) -> Iterator[Consequence]:
+    if now is None or _drops(was, now):
+        if was.get("keepResources") and dig(now, "keepResources", default=True):
+            yield Consequence(Level.NOTICE, "what it no longer deploys stays, with no updates", subject)
+        else:
+            yield Consequence(Level.DESTRUCTIVE, "Fleet deletes what it no longer deploys", subject)
+    if now and any(was.get(key) != now.get(key) for key in _SOURCE):
+        effect = "Fleet redeploys from the new source, and prunes what that lacks"
+        yield Consequence(Level.DISRUPTIVE, effect, subject)
 
 
-def _drops(old: Object, new: Object) -> bool:
-    """Whether a cluster or a path may have been taken away."""
-    was, now = old["spec"], new["spec"]
-    lost_path = {*(was.get("paths") or ["."])} - {*(now.get("paths") or ["."])}
-    return bool(lost_path) or any(target not in now["targets"] for target in was.get("targets", ()))
+def _drops(was: Object, now: Object) -> bool:
+    """Whether a release may be uninstalled: it loses its cluster, its path or its namespace."""
+    return (
+        was.get("targetNamespace") != now.get("targetNamespace")
+        or any(path not in _paths(now) for path in _paths(was))
+        or not all(any(_covers(new, old) for new in targets_of(now)) for old in targets_of(was))
+    )
+
+
+def _paths(spec: Object) -> list[Any]:
+    """Fleet reads `bundles` in place of `paths`."""
+    return spec.get("bundles") or spec.get("paths") or ["."]
+
+
+def _covers(new: Object, old: Object) -> bool:
+    """Whether a target matches every cluster that another did, whatever their labels."""
+    if new.keys() != {"clusterSelector"} or "clusterSelector" not in old:
+        return new == old
+    (labels, terms), (old_labels, old_terms) = (
+        (dig(each, "matchLabels", default={}), dig(each, "matchExpressions", default=[]))
+        for each in (new["clusterSelector"], old["clusterSelector"])
+    )
+    return labels.items() <= old_labels.items() and all(term in old_terms for term in terms)

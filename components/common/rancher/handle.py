@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
-from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.certificates import blocks
-from metalfleet.components.common.rancher import kinds, web
+from metalfleet.components.common.rancher import kinds
+from metalfleet.components.common.rancher.ping import ping
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.components.common.rancher.settings import SettingRules, setting_members
 from metalfleet.kube.cluster import Cluster
@@ -130,14 +130,8 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
     if not api.get(NAMESPACE.ref(kinds.FLEET_DEFAULT)):
         raise Pending(f"Namespace {kinds.FLEET_DEFAULT} does not exist yet")
     found = read_identity(api, params)
-    if not params.get("verify"):
-        return
-    if not params.get("address") and not web.resolves(found["url"]):
-        say(
-            f"Rancher is healthy, but this machine cannot resolve {found['url']}; make sure that its users can"
-        )
-    elif web.download(f"{found['url']}/ping", found["ca"], params.get("address")).strip() != "pong":
-        raise Pending(f"something other than Rancher answers at {found['url']}; check its DNS record")
+    if params.get("verify"):
+        ping(api, found["url"], found["ca"], params.get("address"))
 
 
 def read_identity(api: "Api", params: Mapping[str, Any]) -> dict[str, str]:

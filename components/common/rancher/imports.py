@@ -7,7 +7,8 @@ import pulumi
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common import harvester as harvesters
-from metalfleet.components.common.rancher import kinds, registration
+from metalfleet.components.common.rancher import kinds, registration, system_agent
+from metalfleet.components.common.rancher.fleet_targets import LabelRules, relabelling
 from metalfleet.components.common.rancher.handle import Managed, Rancher
 from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.kube.cluster import Cluster
@@ -16,13 +17,15 @@ from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.objects import SECRET, Object, annotation, dig, present, secret_text
 from metalfleet.kube.ownership import is_adopted
-from metalfleet.kube.rules import Change, Rules
+from metalfleet.kube.rules import Apply, Change, Rules
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 
-def imported_cluster(name: str, id_: str, *, harvester: bool, stays: bool = False) -> Object:
+def imported_cluster(
+    name: str, id_: str, *, harvester: bool, stays: bool = False, node_agent: bool | None = None
+) -> Object:
     return PROVISIONING_CLUSTER.new(
         name,
         kinds.FLEET_DEFAULT,
@@ -31,6 +34,7 @@ def imported_cluster(name: str, id_: str, *, harvester: bool, stays: bool = Fals
             kinds.CHOSEN_ID: id_,
             kinds.NO_CREATOR: "true",
             **kinds.adoption(id_ if stays else None),
+            **system_agent.annotations(node_agent),
         },
         spec={},
     )
@@ -47,6 +51,7 @@ def import_cluster(
     known_as: str | None = None,
     cluster_id: str | None = None,
     labels: Mapping[str, str] | None = None,
+    node_agent: bool | None = None,
     adopt: bool = False,
     timeout: int = 900,
     opts: pulumi.ResourceOptions | None = None,
@@ -56,6 +61,7 @@ def import_cluster(
     :param known_as: Its name in Rancher; by default the cluster's own.
     :param cluster_id: The id that it has already, when an import is adopted.
     :param labels: For Fleet's selectors.
+    :param node_agent: Whether its nodes get Rancher's system agent. None leaves one that they have.
     :param adopt: Accept that this Rancher has imported it already. It then stays imported on removal.
     """
     known_as = known_as or cluster.name
@@ -101,7 +107,9 @@ def import_cluster(
         f"{name}-cluster",
         {
             f"cluster {known_as}": [
-                imported_cluster(known_as, id_, harvester=harvester, stays=bool(cluster_id))
+                imported_cluster(
+                    known_as, id_, harvester=harvester, stays=bool(cluster_id), node_agent=node_agent
+                )
             ]
         },
         parent=parent,
@@ -122,11 +130,18 @@ def import_cluster(
         recheck=registration.has_agent,
         timeout=timeout,
     )
-    if labels:
+    if labels is not None:
         # Rancher copies labels from the provisioning object only when it makes the management one.
-        labelled = [MANAGEMENT_CLUSTER.new(id_, labels=labels)]
+        # The set outlasts the last label, so that losing it is judged like any other edit.
+        labelled = [MANAGEMENT_CLUSTER.new(id_, labels=labels)] if labels else []
         rancher.cluster.objects(
-            f"{name}-labels", labelled, parent=parent, after=[connected], patch=True, opts=opts
+            f"{name}-labels",
+            labelled,
+            parent=parent,
+            after=[connected],
+            rules=LabelRules,
+            patch=True,
+            opts=opts,
         )
     return Managed(id_, cluster, connected)
 
@@ -170,17 +185,25 @@ class ImportRules(Rules):
             old, new, live = change.of(PROVISIONING_CLUSTER)
             actual = dig(live, "status", "clusterName")
             if new is None:
-                if not (old and is_adopted(old)):
-                    yield from self._removal(change.key, actual or annotation(old, kinds.CHOSEN_ID))
+                if not any(each and is_adopted(each) for each in (old, live)):
+                    yield from self._removal(change.key, actual or annotation(live or old, kinds.CHOSEN_ID))
             elif live is None and is_adopted(new) and self.online and self.api.serves(PROVISIONING_CLUSTER):
                 yield refusal(change.key, "Rancher has no cluster of that name; check it, or leave out `id`")
             elif dig(live, "spec", "rkeConfig") is not None:
                 yield refusal(change.key, "Rancher provisioned a cluster of that name; choose another name")
             elif actual and actual != annotation(new, kinds.CHOSEN_ID):
                 yield refusal(change.key, f"has another id in Rancher; set `id: {actual}`")
+            else:
+                api = self.api if self.online else None
+                yield from system_agent.effects(api, change.key, old, new, annotation(new, kinds.CHOSEN_ID))
 
-    def _removal(self, subject: str, id_: str) -> Iterator[Consequence]:
-        if self.online and (guests := self._guests_on(id_)):
+    def write(self, change: Change, apply: Apply) -> None:
+        (new,) = change.new
+        super().write(change, apply)
+        system_agent.write(self.api, new, annotation(new, kinds.CHOSEN_ID))
+
+    def _removal(self, subject: str, id_: str | None) -> Iterator[Consequence]:
+        if self.online and id_ and (guests := self._guests_on(id_)):
             # https://github.com/harvester/harvester/issues/1799
             yield refusal(
                 subject, f"hosts {some(guests)}, which could then not be deleted; remove them first"
@@ -190,6 +213,11 @@ class ImportRules(Rules):
             "loses access; its workloads keep running"
         )
         yield Consequence(Level.IRREVERSIBLE, effect, subject)
+        if self.online and id_ and (record := self.api.get(MANAGEMENT_CLUSTER.ref(id_))):
+            yield from system_agent.left_behind(self.api, subject, record)
+            # Its labels go first, while Fleet still reaches it.
+            for manager in self.owner.patchers(record):
+                yield from relabelling(self.api, record, None, manager)
 
     def _guests_on(self, id_: str) -> list[str]:
         guests = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SecretStr
 
 from metalfleet.catalog import versions
 from metalfleet.components.common.cert_manager import CertManagerArgs
@@ -152,7 +152,7 @@ class RancherServerArgs(Model):
     values: Values = Field(default_factory=dict)
     """Extra chart values."""
     verify_url: bool = True
-    """False if this machine can resolve the hostname but cannot reach it."""
+    """False if this machine can reach Rancher neither by its hostname nor by its address."""
     adopt: bool = False
     """Manage the Helm release `cattle-system/rancher` that the cluster has. It stays on removal."""
     timeout: Annotated[int, Field(ge=1)] = 1200
@@ -191,6 +191,7 @@ class RancherServerArgs(Model):
                 "agentTlsMode", "strict agents crash without a CA; set `tls.ca`, or use system-store"
             )
         yield from self._feature_problems()
+        yield from self._expansion_problems()
         yield from reserved("values", self.values, _RESERVED)
         for key in ("extraEnv", "imagePullSecrets"):
             if not isinstance(self.values.get(key, []), list):
@@ -199,6 +200,17 @@ class RancherServerArgs(Model):
             if path[1:] == ("name",) and name in _OUR_VARIABLES:
                 yield Problem(
                     f"values.extraEnv[{path[0]}]", f"{name} follows `{_OUR_VARIABLES[name]}`; use that"
+                )
+
+    def _expansion_problems(self) -> Iterator[Problem]:
+        given = self.values.get("extraEnv")
+        names = [name for path, name in leaves(given) if path[1:] == ("name",) and isinstance(name, str)]
+        for path, value in leaves(given):
+            text = readable(value) if path[1:] == ("value",) and isinstance(value, SecretStr) else None
+            if text and any(f"$({name})" in text for name in names):
+                yield Problem(
+                    f"values.extraEnv[{path[0]}].value",
+                    "refers to another variable, which Kubernetes does not expand in a secret; write it out",
                 )
 
     def _feature_problems(self) -> Iterator[Problem]:

@@ -12,7 +12,7 @@ from metalfleet.components.common import harvester
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
-from metalfleet.components.common.rancher import releases
+from metalfleet.components.common.rancher import releases, system_agent
 from metalfleet.components.common.rancher.kinds import (
     SERVER,
     SYSTEM_NAMESPACE,
@@ -21,13 +21,28 @@ from metalfleet.components.common.rancher.kinds import (
     setting,
 )
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
-from metalfleet.components.common.rancher.server_values import chart_values
+from metalfleet.components.common.rancher.server_values import (
+    EXTRA_ENVIRONMENT,
+    chart_values,
+    secret_variables,
+)
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.helm_records import history
-from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, secret_text
+from metalfleet.kube.objects import (
+    DEPLOYMENT,
+    NAMESPACE,
+    SECRET,
+    Kind,
+    Object,
+    Ref,
+    annotation,
+    dig,
+    secret_text,
+)
+from metalfleet.kube.packing import MASK
 from metalfleet.kube.rules import Apply, Change, Rules
 from metalfleet.kube.upgrades import Versioned, numbers
 
@@ -40,6 +55,8 @@ _WEBHOOK_CONFIGURATIONS = [
 ]
 _RANCHERS_CLUSTER_API = ("cattle-capi-system", "cattle-provisioning-capi-system")
 _RESTARTS = "restarts; workloads on its clusters keep running"
+_UNREAD = "metalfleet.io/restart-pending"
+"""Annotation on a Secret: Rancher has not restarted since it changed, which a killed run leaves to the next."""
 _PUBLIC, _OWN = "a public CA", "Rancher's own CA"
 
 
@@ -65,6 +82,10 @@ def guard_server(
         # A secret reads as asterisks here, so the digest says nothing of it.
         "shape": hashlib.sha256(json.dumps(shape, default=str, sort_keys=True).encode()).hexdigest()[:12],
     }
+    if args.features.get(system_agent.FEATURE) is False:
+        settings["noSystemAgents"] = True
+    if secret_variables(args):
+        settings["secretVariables"] = True
     return Guard(
         name,
         parent=parent,
@@ -103,6 +124,11 @@ def server_changes(old: Settings | None, new: Settings | None, api: "Api | None"
         ran = setting(api, "server-version").removeprefix("v")
         wanted = Versioned("version", new["version"], new["version"], one_minor=True)
         yield from wanted.refusals(ran) if any(numbers(ran)) else ()
+        yield from system_agent.upgrade_effects(api, ran, new["version"])
+    if api and new.get("noSystemAgents"):
+        yield from system_agent.switch_off_effects(api, system_agent.FEATURE)
+    if api and new.get("secretVariables"):
+        yield from _variables_move(api)
     if api and new["strict"] and setting(api, "agent-tls-mode") == "system-store":
         yield from _unready_for_strict(api)
     yield from _stranded_agents(old, new, api)
@@ -139,6 +165,16 @@ def _adoption(new: Settings, api: "Api") -> Iterator[Consequence]:
                 "give each by its setting or under `values`, as `helm get values` shows them",
             )
         yield Consequence(Level.DISRUPTIVE, _RESTARTS, "Rancher")
+
+
+def _variables_move(api: "Api") -> Iterator[Consequence]:
+    pod = dig(api.get(SERVER), "spec", "template", "spec")
+    if pod and EXTRA_ENVIRONMENT not in (value for _, value in leaves(pod)):
+        effect = (
+            "restarts to read the secrets of `values.extraEnv` from a Secret; change any that its Deployment "
+            "showed, as old ReplicaSets still do"
+        )
+        yield Consequence(Level.DISRUPTIVE, effect, "Rancher")
 
 
 def _unready_for_strict(api: "Api") -> Iterator[Consequence]:
@@ -207,12 +243,29 @@ class ServerSecretRules(Rules):
                     "a new proxy restarts Rancher; a new bootstrapPassword does not change admin's password"
                 )
                 yield Consequence(Level.NOTICE, effect, change.key)
+            extra = change.new and Ref.of(change.new[0]).name == EXTRA_ENVIRONMENT
+            if extra and (change.secret_changed or _needs_restart(change)):
+                yield Consequence(Level.DISRUPTIVE, _RESTARTS, "Rancher")
 
     def write(self, change: Change, apply: Apply) -> None:
-        live = change.of(SECRET).live
-        was, now = secret_text(live, "HTTP_PROXY"), dig(change.new[0], "stringData", "HTTP_PROXY")
+        if not _needs_restart(change):
+            super().write(change, apply)
+            return
+        ref = Ref.of(change.new[0])
+        self.api.patch(ref, {"metadata": {"annotations": {_UNREAD: "true"}}})
         super().write(change, apply)
-        if was and now and was != now:
-            # The environment is read only at start, and a digest on the pod would help to guess a login.
-            stamp = {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).isoformat()}
-            self.api.patch(SERVER, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
+        # The environment is read only at start, and a digest on the pod would help to guess a login.
+        stamp = {"kubectl.kubernetes.io/restartedAt": datetime.now(UTC).isoformat()}
+        self.api.patch(SERVER, {"spec": {"template": {"metadata": {"annotations": stamp}}}})
+        self.api.patch(ref, {"metadata": {"annotations": {_UNREAD: None}}})
+
+
+def _needs_restart(change: Change) -> bool:
+    """Whether a variable gets another value. One that comes or goes changes the Deployment by itself."""
+    _, new, live = change.of(SECRET)
+    if not (new and live):
+        return False
+    data = new["stringData"]
+    variables = data.keys() if Ref.of(new).name == EXTRA_ENVIRONMENT else data.keys() & {"HTTP_PROXY"}
+    changed = any(secret_text(live, key) not in (None, data[key]) for key in variables if data[key] != MASK)
+    return changed or annotation(live, _UNREAD) is not None

@@ -1,6 +1,7 @@
 """The chart values and Secrets of a Rancher server, as plain data."""
 
 import hashlib
+import re
 from typing import Any
 
 from pydantic import SecretStr
@@ -8,10 +9,11 @@ from pydantic import SecretStr
 from metalfleet.catalog.images import Registry
 from metalfleet.components.common.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
-from metalfleet.kube.objects import NAMESPACE, SECRET, Object, merge, present
+from metalfleet.kube.objects import NAMESPACE, SECRET, Object, dig, merge, present
 
 # Not the chart's `bootstrap-secret`: that is a hook object, which Helm deletes and remakes at each upgrade.
 _ENVIRONMENT = "rancher-environment"
+EXTRA_ENVIRONMENT = "rancher-extra-environment"
 # Nor its `tls-rancher-ingress`, which cert-manager leaves behind when the source changes.
 CERTIFICATE = "rancher-certificate"
 _PULL_SECRET = "rancher-registry"
@@ -21,6 +23,31 @@ _NO_PROXY = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", ".s
 def _secret_environment(args: RancherServerArgs) -> dict[str, SecretStr]:
     proxy = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), args.proxy.url) if args.proxy else {}
     return {"CATTLE_BOOTSTRAP_PASSWORD": args.bootstrap_password, **proxy}
+
+
+def _from_secret(name: Any, secret: str, key: str) -> Object:
+    return {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
+
+
+def _secret_key(index: int, variable: Any) -> str | None:
+    """The key that holds an entry of `values.extraEnv` in the Secret; None if its value is no secret."""
+    if not isinstance(dig(variable, "value"), SecretStr):
+        return None
+    name = variable.get("name")
+    return name if isinstance(name, str) and re.fullmatch(r"\w+", name, re.ASCII) else f"variable-{index}"
+
+
+def secret_variables(args: RancherServerArgs) -> dict[str, SecretStr]:
+    """The values of `values.extraEnv` that the Deployment must not show."""
+    given = enumerate(args.values.get("extraEnv", []))
+    return {key: each["value"] for index, each in given if (key := _secret_key(index, each))}
+
+
+def _extra_environment(args: RancherServerArgs) -> list[Any]:
+    return [
+        _from_secret(each.get("name"), EXTRA_ENVIRONMENT, key) if (key := _secret_key(index, each)) else each
+        for index, each in enumerate(args.values.get("extraEnv", []))
+    ]
 
 
 def _environment(args: RancherServerArgs) -> list[Object]:
@@ -34,10 +61,8 @@ def _environment(args: RancherServerArgs) -> list[Object]:
         ).hexdigest()
     return [
         *({"name": name, "value": value} for name, value in plain.items()),
-        *(
-            {"name": name, "valueFrom": {"secretKeyRef": {"name": _ENVIRONMENT, "key": name}}}
-            for name in _secret_environment(args)
-        ),
+        *(_from_secret(name, _ENVIRONMENT, name) for name in _secret_environment(args)),
+        *_extra_environment(args),
     ]
 
 
@@ -72,16 +97,16 @@ def chart_values(args: RancherServerArgs) -> dict[str, Any]:
         values |= {"systemDefaultRegistry": registry.host, "useBundledSystemChart": registry.bundled_charts}
     if registry and registry.password:
         values["systemRegistryInheritsPullSecrets"] = True
-        lists["imagePullSecrets"] = [{"name": _PULL_SECRET}]
-    return merge(values, args.values) | {
-        key: [*ours, *args.values.get(key, [])] for key, ours in lists.items()
-    }
+        lists["imagePullSecrets"] = [{"name": _PULL_SECRET}, *args.values.get("imagePullSecrets", [])]
+    return merge(values, args.values) | lists
 
 
 def server_secrets(args: RancherServerArgs) -> list[Object]:
     """The namespace and the Secrets that `chart_values` refers to. Declare them with `ServerSecretRules`."""
     tls, registry = args.tls, args.registry
     secrets: list[tuple[str, str, dict[str, Any]]] = [(_ENVIRONMENT, "Opaque", _secret_environment(args))]
+    if variables := secret_variables(args):
+        secrets.append((EXTRA_ENVIRONMENT, "Opaque", variables))
     if tls.certificate:
         secrets.append((CERTIFICATE, "kubernetes.io/tls", {"tls.crt": tls.certificate, "tls.key": tls.key}))
     if tls.ca:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from metalfleet.components.common.model import nearest
+from metalfleet.components.common.rancher import system_agent
 from metalfleet.components.common.rancher.kinds import FEATURE, SETTING, is_on, registered_clusters, setting
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.objects import Kind, Members, Object, dig
@@ -53,6 +54,8 @@ class SettingRules(Rules):
                 yield Consequence(Level.NOTICE, "goes back to Rancher's default", change.key)
             elif live and new["value"] not in (live.get("value"), MASK):
                 yield from self._overwrite(change, live, ours=old is not None)
+                if live["metadata"]["name"] == system_agent.DEFAULT and new["value"] not in ("", "true"):
+                    yield from system_agent.switch_off_effects(self.api, system_agent.DEFAULT)
 
     def _overwrite(self, change: Change, live: Object, *, ours: bool) -> Iterator[Consequence]:
         name = live["metadata"]["name"]
@@ -85,6 +88,8 @@ class FeatureRules(Rules):
             yield from _unknown(self, FEATURE, change)
             old, new, live = change.of(FEATURE)
             wanted, locked = dig(new, "spec", "value"), dig(live, "status", "lockedValue")
+            if change.key == f"feature {system_agent.FEATURE}" and is_on(live) and wanted is False:
+                yield from system_agent.switch_off_effects(self.api, system_agent.FEATURE)
             if new and locked not in (None, wanted):
                 yield refusal(change.key, f"Rancher has locked it {'on' if locked else 'off'}; leave it so")
             elif old is None and dig(live, "spec", "value") not in (None, wanted) and self._defers:

@@ -1,0 +1,88 @@
+"""What an edit does to the VMs of a guest's pools. Rancher deletes a VM's own disks with it."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from metalfleet.components.common.rancher.kinds import PROVISIONING_CLUSTER
+from metalfleet.components.harvester_mcm.guest_args import ROLES
+from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
+from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.objects import Object, Ref, dig
+from metalfleet.kube.rules import Change
+
+_REBUILDS = "rebuilds every VM of the pool in turn; what is on their own disks is lost"
+_ONLY_MEMBER = (
+    "is the guest's only etcd member, so a failed hand-over to its new VM loses the cluster; "
+    "take a snapshot off the VM, or scale to 3 first"
+)
+
+
+def pools_of(cluster: Object | None) -> dict[str, Object]:
+    return {pool["name"]: pool for pool in dig(cluster, "spec", "rkeConfig", "machinePools", default=[])}
+
+
+def size(pool: Object | None) -> int:
+    return int(pool.get("quantity", 1)) if pool else 0
+
+
+def _config(pool: Object) -> Any:
+    return dig(pool, "machineConfigRef", "name")
+
+
+def declared_pools(change: Change) -> set[str]:
+    """The pools that the stack has written. One from a run that did not finish is known by its config alone."""
+    old, _, live = change.of(PROVISIONING_CLUSTER)
+    configs = {ref.name for ref in map(Ref.of, change.old) if ref.type == MACHINE_CONFIG}
+    return {*pools_of(old), *(name for name, pool in pools_of(live).items() if _config(pool) in configs)}
+
+
+def edited_configs(change: Change) -> set[str]:
+    """The machine configs that somebody changed in place, as Rancher's form does, and that are put back."""
+    return {
+        new["metadata"]["name"]
+        for new in change.new
+        if new["kind"] == MACHINE_CONFIG.kind and (live := change.live.get(Ref.of(new)))
+        if any((live.get(key) or None) != (value or None) for key, value in new.items() if key != "metadata")
+    }
+
+
+def pool_effects(
+    guest: str,
+    was: Object,
+    new: Object,
+    declared: Collection[str],
+    idle: Collection[str] = (),
+    edited: Collection[str] = (),
+) -> Iterator[Consequence]:
+    """
+    :param idle: The pools of which no machine has come up.
+    :param edited: The machine configs that change under the same name.
+    """
+    before, after = pools_of(was), pools_of(new)
+    # A pool that somebody added in Rancher is theirs, and stays.
+    after = {name: pool for name, pool in before.items() if name not in declared} | after
+    etcd = {name: size(pool) for name, pool in before.items() if pool.get("etcdRole") and size(pool)}
+    for name, pool in before.items():
+        subject, now = f"{guest} pool {name}", after.get(name)
+        if now and any(bool(pool.get(f"{role}Role")) != bool(now.get(f"{role}Role")) for role in ROLES):
+            yield refusal(
+                subject, "cannot change its roles; add a pool with the new roles, then remove this one"
+            )
+        if (fewer := size(pool) - size(now)) > 0:
+            effect = f"drains and deletes {fewer} VM{'s' * (fewer > 1)}, with whatever is on their own disks"
+            yield Consequence(Level.DESTRUCTIVE, effect, subject)
+        if now and size(pool) and size(now) and (_config(now) != _config(pool) or _config(now) in edited):
+            yield Consequence(Level.DESTRUCTIVE, _REBUILDS, subject)
+            if etcd == {name: 1}:
+                yield Consequence(Level.DESTRUCTIVE, _ONLY_MEMBER, subject)
+    members = [name for name in etcd if name not in idle]
+    if (
+        members
+        and dig(was, "status", "ready", default="status" not in was)
+        and not any(size(after.get(name)) for name in members)
+    ):
+        yield refusal(
+            guest,
+            "would lose every etcd machine at once, and its data with them; add the new pool with one `up`, "
+            "and remove the old once that runs. Keep the total odd: 3 and 2, then 0 and 3",
+        )
