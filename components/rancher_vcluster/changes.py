@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.components.common.rancher.projects import project_key
-from metalfleet.components.rancher_vcluster import addon, host, volume
+from metalfleet.components.rancher_vcluster import addon, host, keys, volume
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs, unsupported_pair
 from metalfleet.components.rancher_vcluster.values import vcluster_values
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.guard import Settings
-from metalfleet.kube.upgrades import Versioned, numbers
+from metalfleet.kube.upgrades import Versioned, order
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -66,6 +66,8 @@ def changes(old: Settings | None, new: Settings | None, api: "Api | None") -> It
             yield refusal(
                 part, "cannot be taken out of a Rancher that is stopped; do that while it is enabled"
             )
+    if api and new:
+        yield from keys.effects(api, new["namespace"], starting=new["enabled"] and not running)
     if new is None or not new["enabled"]:
         yield from _stopping(running, api) if running else ()
         return
@@ -96,7 +98,7 @@ def _upgrades(ran: Settings, new: Settings) -> Iterator[Consequence]:
         was = ran.get(version.setting)
         if refusals := list(version.refusals(was)):
             yield from refusals
-        elif was and numbers(was) != numbers(version.value):
+        elif was and order(was) != order(version.value):
             yield Consequence(Level.IRREVERSIBLE, f"goes from {was} to {version.value}", version.setting)
 
 
@@ -123,3 +125,4 @@ def removal(old: Settings | None, new: Settings | None, api: "Api | None") -> It
     """The rule of a Guard that is deleted before the control plane, and so can still refuse."""
     if old and new is None and api:
         yield from volume.inner_losses(api, old["namespace"], may_delete=old["deleteOnRemoval"])
+        yield from () if old["deleteOnRemoval"] else keys.removal_refusals(api, old["namespace"])

@@ -12,7 +12,7 @@ from metalfleet.components.common.rancher.imports import import_cluster
 from metalfleet.components.common.rancher.kinds import cluster_id
 from metalfleet.components.common.rancher.registration import remove_agent
 from metalfleet.components.common.rancher.server import install_rancher
-from metalfleet.components.rancher_vcluster import access, addon, air_gap, changes, host, volume
+from metalfleet.components.rancher_vcluster import access, addon, air_gap, changes, host, keys, volume
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.values import vcluster_values
@@ -76,6 +76,8 @@ class RancherVcluster(Component):
                 managed={cluster.name: self.harvester} if self.harvester else {},
                 parent=rancher.cluster,
             )
+        else:
+            self._guard_removal([guard, self._keep_keys(before)])
         self.register_outputs(self.outputs)
 
     def _volume(self, guard: Guard) -> pulumi.Resource:
@@ -197,21 +199,41 @@ class RancherVcluster(Component):
                 after=[guard],
                 recheck=host.read_vip,
             ).value("vip")
-        withdrawal = self._withdrawal([guard, running])
+        withdrawal, kept = self._withdrawal([guard, running]), self._keep_keys([running])
         self.rancher = install_rancher(
             f"{name}-rancher",
             args.model_copy(update={"adopt": False}),
             cluster=inner,
             parent=inner,
-            after=[guard, withdrawal],
+            after=[guard, withdrawal, kept],
             address=address,
         )
         self.clusters[name] = inner
         self.outputs |= {"url": self.rancher.url, "ca": self.rancher.ca, "kubeconfig": inner.kubeconfig}
         if args.import_harvester:
             self._import(self.rancher, [withdrawal])
+        self._guard_removal([running, withdrawal, kept])
+        return self.rancher
+
+    def _keep_keys(self, after: After) -> Wait | None:
+        """It is declared for a stopped one too, since Pulumi then runs it before the uninstall."""
+        if self._args.vcluster.backing_store != "etcd":
+            return None
+        return self._host.wait(
+            f"{self._title}-keys",
+            keys.keep,
+            {"namespace": self._args.vcluster.namespace},
+            what="the virtual cluster's keys to be kept",
+            parent=self,
+            after=after,
+            recheck=keys.are_kept,
+        )
+
+    def _guard_removal(self, after: After) -> None:
+        """It stays through a stop, which the component's first Guard judges."""
+        args = self._args
         Guard(
-            f"{name}-removal",
+            f"{self._title}-removal",
             parent=self,
             rule=changes.removal,
             settings={
@@ -219,9 +241,8 @@ class RancherVcluster(Component):
                 "deleteOnRemoval": args.storage.delete_on_removal,
             },
             cluster=self._host,
-            after=[running, withdrawal],
+            after=after,
         )
-        return self.rancher
 
     def _withdrawal(self, after: After) -> Wait:
         """When the whole stops, the host loses its agent. Rancher keeps the host's projects and bindings.

@@ -1,6 +1,7 @@
 """vcluster: its control plane is a second API server, which lasts as long as its volume."""
 
 import json
+import secrets
 import socket
 import threading
 from contextlib import suppress
@@ -131,6 +132,7 @@ def run_control_plane(sim: Simulator, workload: Object) -> None:
     name = CLAIM_NAMES["etcd" if workload["kind"] == DEPLOYMENT.kind else "sqlite"]
     if (claim := sim.api.get(VOLUME_CLAIM.ref(name, namespace))) is None:
         raise Pending("there is no volume")
+    _ensure_keys(sim, service, claim, on_volume=workload["kind"] == STATEFUL_SET.kind)
     inner = Sandbox(sim.cluster.sandbox).start(inner_name(claim))
     _expose(sim, service, json.loads((inner.folder / "listen.json").read_text())["secure_port"])
     values = yaml.safe_load(
@@ -141,6 +143,14 @@ def run_control_plane(sim: Simulator, workload: Object) -> None:
         dig(values, "exportKubeConfig", "server") or "https://localhost:8443"
     )
     sim.apply(SECRET.new(f"vc-{RELEASE}", namespace, stringData={"config": yaml.safe_dump(config)}), service)
+
+
+def _ensure_keys(sim: Simulator, service: Object, claim: Object, *, on_volume: bool) -> None:
+    """The Secret belongs to the Service. A control plane with a volume finds its keys there again."""
+    ref = SECRET.ref("rancher-vcluster-certs", service["metadata"]["namespace"])
+    if not sim.api.get(ref):
+        key = claim["metadata"]["uid"] if on_volume else secrets.token_hex()
+        sim.apply(SECRET.new(ref.name, ref.namespace, stringData={"sa.key": key}), service)
 
 
 def _expose(sim: Simulator, service: Object, target: int) -> None:

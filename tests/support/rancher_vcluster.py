@@ -4,12 +4,13 @@ from pydantic import SecretStr
 
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube.consequence import Level
-from metalfleet.kube.objects import VOLUME_CLAIM, merge
+from metalfleet.kube.objects import SECRET, VOLUME_CLAIM, Ref, merge, secret_text
 from metalfleet.sandbox.systems.vcluster import inner_name
 
 PASSWORD = "004815162342108"
 """All digits, which YAML would read as a number."""
 CLAIM = VOLUME_CLAIM.ref(f"data-{RELEASE}-0", RELEASE)
+ETCD_CLAIM = VOLUME_CLAIM.ref(f"data-{RELEASE}-etcd-0", RELEASE)
 
 
 def settings(*edits, **keys):
@@ -23,6 +24,15 @@ def settings(*edits, **keys):
 def virtual_cluster(sandbox, host, claim=CLAIM):
     """The API server that stands for the virtual cluster, reached without the product's help."""
     return sandbox.cluster(inner_name(host.api.get(claim)))
+
+
+def keys_of(host, namespace=RELEASE):
+    """The virtual cluster's key; None if it has gone, or is about to go with its owner."""
+    secret = host.api.get(SECRET.ref(f"{RELEASE}-certs", namespace))
+    for owner in secret["metadata"].get("ownerReferences", ()) if secret else ():
+        if not host.api.get(Ref(owner["apiVersion"], owner["kind"], owner["name"], namespace)):
+            return None
+    return secret_text(secret, "sa.key")
 
 
 def _edits():
