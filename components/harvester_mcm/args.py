@@ -31,7 +31,7 @@ class HarvesterMcmArgs(Model):
     imported_as: Name | None = None
     """Its id if the Rancher has imported it already, such as `c-m-x7k2m9qp`. It then stays on removal."""
     verify_url: bool = True
-    """False if this machine can resolve Rancher's hostname but cannot reach it."""
+    """False if this machine can reach Rancher neither by its hostname nor by its address."""
     ui_extension: UiExtensionArgs = Field(default_factory=UiExtensionArgs)
     container_workloads: bool | None = None
     """Whether Rancher shows the containers on the hosts. By default it does if there are `workloads`."""

@@ -25,9 +25,10 @@ from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
 from metalfleet.components.harvester_mcm.guest import Guest
 from metalfleet.components.harvester_mcm.guest_rules import stays_while_protected
+from metalfleet.components.harvester_mcm.installer_record import InstallerFiles
 from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import Component
+from metalfleet.kube.component import Component, options
 from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard
 
@@ -96,6 +97,7 @@ class HarvesterMcm(Component):
             self._manage(cluster, imported, clusters, guard)
         if args.installer:
             settings = air_gap.installer_with_mirror(args.installer, sources or Sources())
+            InstallerFiles(f"{name}-installer", settings, options(self, [guard]))
             self.outputs["installer"] = self._installer_files(settings, known_as, guard)
         self.register_outputs(self.outputs)
 
@@ -226,6 +228,7 @@ class HarvesterMcm(Component):
             rancher=rancher,
             clusters=clusters,
             managed={host.cluster.name: host, **guests},
+            labels={each.name: each.labels for each in self._args.guests},
             parent=self,
             after=after,
         )

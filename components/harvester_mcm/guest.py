@@ -134,7 +134,8 @@ class Guest:
             if_exists=_ADOPT,
             wait=False,
             timeout=max(timeout, _REMOVAL_TIMEOUT),
-            opts=pulumi.ResourceOptions(protect=args.protect),
+            # False would override a `protect` that the caller gave the component.
+            opts=pulumi.ResourceOptions(protect=args.protect or None),
         )
 
     @cached_property

@@ -20,10 +20,10 @@ from metalfleet.components.common.fields import (
     Vlan,
     matching,
     readable,
-    reserved,
 )
 from metalfleet.components.common.model import Model, Problem, nearest, repeats
 from metalfleet.components.harvester_mcm.fields import Ipv4, Ipv4Cidr, Nic
+from metalfleet.components.harvester_mcm.installer_config import config_problems
 from metalfleet.components.harvester_mcm.network_args import BondMode, Mtu
 from metalfleet.kube.objects import merge, present
 from metalfleet.kube.upgrades import numbers
@@ -47,16 +47,6 @@ _SINCE_1_8 = """
 _EXPLAINED = {
     "rancher-manager-support": "stops the installer in every release; `manager: embedded` sets it afterwards",
     "cluster-registration-url": "is written for you; name the Rancher in `manager`",
-}
-_RESERVED = {
-    **dict.fromkeys(
-        ["system_setting", "system_settings", "systemSettings", "systemsettings"], "use `systemSettings`"
-    ),
-    **dict.fromkeys(
-        ["server_url", "serverUrl", "install.mode"], "the first of `nodes` creates, the rest join"
-    ),
-    "token": "use `token`",
-    "os.hostname": "use the node's `hostname`",
 }
 
 Addon = Literal[
@@ -84,10 +74,10 @@ class NodeArgs(Model):
     """Without it the node uses DHCP."""
     role: Literal["default", "management", "worker", "witness"] = "default"
     config: Values = {}
-    """Extra keys for this node's file."""
+    """Extra keys for this node's file. One that has a setting is refused."""
 
     def problems(self) -> Iterator[Problem]:
-        return reserved("config", self.config, _RESERVED)
+        return config_problems(self.config)
 
 
 class InstallerArgs(Model):
@@ -118,7 +108,7 @@ class InstallerArgs(Model):
     addons: tuple[Addon, ...] = ()
     nodes: tuple[NodeArgs, ...] = Field(min_length=1)
     config: Values = {}
-    """Extra keys for every file."""
+    """Extra keys for every file. One that has a setting is refused."""
 
     @property
     def release(self) -> str:
@@ -140,7 +130,7 @@ class InstallerArgs(Model):
                 yield Problem(f"nodes[{index}].{key}", f"is that of nodes[{first}]; give each its own")
         yield from self._address_problems()
         yield from self._setting_problems()
-        yield from reserved("config", self.config, _RESERVED)
+        yield from config_problems(self.config)
 
     def _address_problems(self) -> Iterator[Problem]:
         static = {f"nodes[{index}].ip": node.ip for index, node in enumerate(self.nodes) if node.ip}

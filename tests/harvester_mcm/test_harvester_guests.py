@@ -2,6 +2,7 @@
 
 import json
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import yaml
@@ -26,6 +27,7 @@ from metalfleet.kube.objects import (
     secret_text,
 )
 from metalfleet.kube.polling import Pending
+from metalfleet.kube.set_writer import Writer
 from support import harvester_mcm as given
 from support.harvester_mcm import guest, pool, provisioning_cluster, settings
 
@@ -157,6 +159,24 @@ def test_a_new_image_is_ready_before_the_vms_move_and_the_old_goes_last(running,
         new["status"]["storageClassName"]
     }
     assert harvester.events("images")[seen:] == [f"imported {new['metadata']['name']}", f"deleted {old}"]
+
+
+def test_putting_back_a_machine_config_that_was_edited_in_rancher_is_a_rebuild(running, site, rancher, capfd):
+    [config] = [each for each in rancher.api.list(MACHINE_CONFIG) if "-workers-" in each["metadata"]["name"]]
+    rancher.api.patch(Ref.of(config), {"memorySize": "16"})
+    capfd.readouterr()
+    running.preview(site({**WEB, "labels": {"harmless": "edit"}}))
+    assert "destructive: guest web pool workers: rebuilds every VM" in capfd.readouterr().err
+    rancher.api.patch(Ref.of(config), {"memorySize": config["memorySize"]})
+
+
+def test_reverting_a_pool_that_a_failed_run_added_deletes_its_vms(running, site, harvester, capfd):
+    failing = mock.patch.object(Writer, "remove", side_effect=Failure("killed"))
+    with failing, pytest.raises(Failure, match="killed"):
+        running.up(site(guest("web", SERVERS, WORKERS, pool("extra", roles=["worker"]))))
+    capfd.readouterr()
+    running.up(site())
+    assert "destructive: guest web pool extra: drains and deletes 1 VM" in capfd.readouterr().err
 
 
 def test_a_guest_is_not_ready_while_a_pool_still_has_old_machines(running, rancher):

@@ -1,12 +1,17 @@
 """The installer's files, and a Harvester's whole life through the Pulumi CLI, from before it is installed."""
 
 import json
+from itertools import takewhile
 
+import hypothesis
 import pytest
 import yaml
+from hypothesis import strategies as st
 from pydantic import SecretStr
+from pydantic.alias_generators import to_camel
 
 from metalfleet.components.common import harvester as harvesters
+from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.rancher import kinds
 from metalfleet.components.harvester_mcm.installer import InstallerArgs, files
 from metalfleet.components.harvester_mcm.kinds import VM
@@ -88,6 +93,9 @@ def test_once_it_is_installed_no_file_would_create_a_second_cluster():
             {"nodes": [{**INSTALLER["nodes"][0], "config": {"systemSettings": {"a": "x"}}}]},
             "use `systemSettings`",
         ),
+        ({"config": {"install": None}}, "config.install: must be a map"),
+        ({"config": {"o": {"modules": ["kvm"]}}}, "config.o: would compete with `os`"),
+        ({"config": {"install": {"configUrl": URL}}}, "could name other disks"),
         ({"isoUrl": "https://mirror.example.com/h.iso"}, "version: is required with `isoUrl`"),
         ({"sshAuthorizedKeys": []}, "give `password` or `sshAuthorizedKeys`"),
         ({"token": "two\nlines"}, "printable ASCII"),
@@ -100,6 +108,43 @@ def test_once_it_is_installed_no_file_would_create_a_second_cluster():
 )
 def test_what_would_stop_the_installer_is_refused(fields, phrase):
     assert phrase in complaints(InstallerArgs, **{**INSTALLER, **fields})
+
+
+def test_extra_keys_that_have_no_setting_reach_the_file():
+    extra = {"tty": "ttyS0", "management_interface": {"bond_options": {"lacp_rate": "fast"}}}
+    install = documents(None, config={"install": extra, "os": {"modules": ["kvm"]}})[0]["install"]
+    assert (install["tty"], install["device"]) == ("ttyS0", "/dev/sda")
+    assert install["management_interface"]["bond_options"].keys() == {"mode", "miimon", "lacp_rate"}
+
+
+def written_keys():
+    """The path of every key that the settings put in a file."""
+    nodes = [{**node, "dataDisk": "/dev/sdb"} for node in STATIC["nodes"]]
+    every = {"password": "x", "ntpServers": ["a"], "vlanId": 7, "mtu": 9000, "vipHwAddr": "52:54:00:00:00:01"}
+    paths = {
+        tuple(takewhile(lambda part: isinstance(part, str), path))
+        for path, _ in (
+            leaf
+            for each in documents({"url": URL}, **STATIC | every | {"nodes": nodes})
+            for leaf in leaves(each)
+        )
+    }
+    return sorted(path for path in paths if path[-1] != "miimon")
+
+
+SPELLINGS = st.sampled_from(
+    [str, to_camel, str.upper, lambda key: key.replace("_", ""), lambda key: to_camel(key).removesuffix("s")]
+)
+
+
+@hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@hypothesis.given(st.sampled_from(written_keys()), st.sampled_from(["x", None, [], {}]), st.data())
+def test_config_overrides_no_setting_in_any_spelling(path, config, data):
+    for key in reversed(path):
+        config = {data.draw(SPELLINGS)(key): config}
+    node = {**INSTALLER["nodes"][0], "config": config}
+    for fields in ({"config": config}, {"nodes": [node]}):
+        assert "cannot be overridden here" in complaints(InstallerArgs, **{**INSTALLER, **fields})
 
 
 def test_from_the_installers_file_to_a_guest_and_back(new_project, sandbox, config, harvester, rancher):

@@ -1,0 +1,32 @@
+"""Stands for the installer's files in previews and reviews, which show resources and not outputs."""
+
+import json
+
+import pulumi
+from pulumi import dynamic
+from pydantic import SecretStr
+
+from metalfleet.components.common.fields import leaves
+from metalfleet.components.common.model import join_path
+from metalfleet.components.harvester_mcm.installer import InstallerArgs
+from metalfleet.kube.dynamic import Provider
+from metalfleet.kube.packing import MASK
+
+
+class InstallerFiles(dynamic.Resource, module="harvester", name="InstallerFiles"):
+    """Its inputs are the settings of the files. It writes nothing."""
+
+    def __init__(self, name: str, args: InstallerArgs, opts: pulumi.ResourceOptions) -> None:
+        settings = args.plain() | {"version": args.release}
+        whole = json.dumps(settings, default=SecretStr.get_secret_value, sort_keys=True)
+        shown = {}
+        for path, value in leaves(settings):
+            # The files are secret as a whole, so free text may hold a login that nobody marked.
+            free_text = isinstance(value, str) and not {"config", "systemSettings"}.isdisjoint(path)
+            shown[join_path(path)] = MASK if free_text or isinstance(value, SecretStr) else value
+        inputs = {"installer": shown, "content": pulumi.Output.secret(whole)}
+        super().__init__(InstallerFilesProvider(), name, inputs, opts)
+
+
+class InstallerFilesProvider(Provider):
+    """The engine's own comparison of the inputs is all that it takes."""
