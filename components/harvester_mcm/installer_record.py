@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
 from metalfleet.components.harvester_mcm.installer import InstallerArgs
-from metalfleet.kube.dynamic import Provider
+from metalfleet.kube.dynamic import Inputs
 from metalfleet.kube.packing import MASK
 
 
@@ -28,5 +28,13 @@ class InstallerFiles(dynamic.Resource, module="harvester", name="InstallerFiles"
         super().__init__(InstallerFilesProvider(), name, inputs, opts)
 
 
-class InstallerFilesProvider(Provider):
+class InstallerFilesProvider(dynamic.ResourceProvider):
     """The engine's own comparison of the inputs is all that it takes."""
+
+    serialize_as_secret_always = False
+
+    def create(self, props: Inputs) -> dynamic.CreateResult:
+        return dynamic.CreateResult("files", props)
+
+    def update(self, _id: str, _olds: Inputs, _news: Inputs) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(_news)

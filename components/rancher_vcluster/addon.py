@@ -8,7 +8,7 @@ import yaml
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
-from metalfleet.components.rancher_vcluster import keys
+from metalfleet.components.common.rancher.vcluster_keys import tie_to_claim
 from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS, RELEASE
 from metalfleet.components.rancher_vcluster.volume import inner_losses
 from metalfleet.kube.consequence import Consequence, Level, refusal
@@ -52,7 +52,7 @@ class AddonRules(Rules):
 
     def write(self, change: Change, apply: Apply) -> None:
         [addon] = change.new
-        keys.keep(self.api, {"namespace": RELEASE})
+        tie_to_claim(self.api, RELEASE)
         _when_idle(self.api, self.settings["timeout"], lambda: apply(addon, self.api.get(_ADDON)))
 
     def before_delete(self, changes: Sequence[Change]) -> None:
@@ -78,7 +78,7 @@ def _when_idle(api: "Api", timeout: float, edit: Callable[[], Object | None]) ->
 
 
 def _disable(api: "Api", spec: Mapping[str, Any], timeout: float) -> None:
-    keys.keep(api, {"namespace": RELEASE})
+    tie_to_claim(api, RELEASE)
     _when_idle(api, timeout, lambda: api.patch(_ADDON, {"spec": {**spec, "enabled": False}}))
     until("the addon to be disabled", timeout, lambda: _is_disabled(api))
 

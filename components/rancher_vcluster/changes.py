@@ -125,4 +125,4 @@ def removal(old: Settings | None, new: Settings | None, api: "Api | None") -> It
     """The rule of a Guard that is deleted before the control plane, and so can still refuse."""
     if old and new is None and api:
         yield from volume.inner_losses(api, old["namespace"], may_delete=old["deleteOnRemoval"])
-        yield from () if old["deleteOnRemoval"] else keys.removal_refusals(api, old["namespace"])
+        yield from () if old["deleteOnRemoval"] else keys.removal_effects(api, old["namespace"])

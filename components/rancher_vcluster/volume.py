@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from metalfleet.components.common.rancher.vcluster_keys import ETCD_CLAIM
 from metalfleet.components.rancher_vcluster.kinds import RELEASE, STORAGE_CLASS
 from metalfleet.kube.consequence import Consequence, Level, refusal
 from metalfleet.kube.objects import DEFAULT_CLASS, VOLUME_CLAIM, Object, Ref, annotation, dig, label, present
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 RAN = "metalfleet.io/ran"
 """Annotation: the versions and distribution that last ran on the volume, as JSON."""
-CLAIM_NAMES = {"sqlite": f"data-{RELEASE}-0", "etcd": f"data-{RELEASE}-etcd-0"}
+CLAIM_NAMES = {"sqlite": f"data-{RELEASE}-0", "etcd": ETCD_CLAIM}
 """By backing store, the name under which the chart's StatefulSet looks for its claim."""
 _SIZE = ("spec", "resources", "requests", "storage")
 _SYNCED = f"vcluster.loft.sh/managed-by={RELEASE}"

@@ -19,7 +19,6 @@ from metalfleet.kube.objects import (
     HELM_CHART,
     NAMESPACE,
     SECRET,
-    SERVICE,
     STATEFUL_SET,
     VOLUME_CLAIM,
     Ref,
@@ -34,7 +33,14 @@ from metalfleet.stacks.rendering import objects_of
 from metalfleet.stacks.site import Site
 from support.direct import DirectStack
 from support.rancher import OIDC
-from support.rancher_vcluster import CLAIM, PASSWORD, keys_of, settings, virtual_cluster
+from support.rancher_vcluster import (
+    CLAIM,
+    PASSWORD,
+    give_keys_to_the_service,
+    keys_of,
+    settings,
+    virtual_cluster,
+)
 from support.settings import environment, on
 
 THE_ADDON = ADDON.ref(RELEASE, RELEASE)
@@ -341,24 +347,18 @@ def test_destroy_keeps_the_data_and_a_new_stack_cannot_downgrade_it(stack, direc
 
 
 def test_with_etcd_the_addon_keeps_its_keys_whether_it_is_stopped_or_removed(sandbox, start_cluster, direct):
-    host, secret = start_cluster("harvester"), SECRET.ref(f"{RELEASE}-certs", RELEASE)
+    host = start_cluster("harvester")
     base = settings(route="addon", port=free_port(), vcluster={"backingStore": "etcd"})
 
     def config(**keys):
         return {**on(sandbox, harvester=host), "rancherVcluster": settings(base, **keys)}
 
-    def give_back_to_the_service():
-        """As a stack that has not looked after the keys left them."""
-        uid = host.api.get(SERVICE.ref(RELEASE, RELEASE))["metadata"]["uid"]
-        owner = {"apiVersion": "v1", "kind": "Service", "name": RELEASE, "uid": uid}
-        host.api.patch(secret, {"metadata": {"ownerReferences": [owner]}})
-
     direct.up(config())
     keys = keys_of(host)
-    give_back_to_the_service()
+    give_keys_to_the_service(host)
     direct.up(config(enabled=False))
     direct.up(config())
-    give_back_to_the_service()
+    give_keys_to_the_service(host)
     direct.destroy()
     assert keys
     assert keys_of(host) == keys

@@ -10,7 +10,14 @@ from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, condition, encode, secret_text
 from metalfleet.sandbox.processes import free_port
-from support.rancher_vcluster import ETCD_CLAIM, PASSWORD, keys_of, settings, virtual_cluster
+from support.rancher_vcluster import (
+    ETCD_CLAIM,
+    PASSWORD,
+    give_keys_to_the_service,
+    keys_of,
+    settings,
+    virtual_cluster,
+)
 from support.settings import on
 
 VARIABLE = {"name": "AUDIT_TOKEN", "value": SecretStr("s3cret-audit-token")}
@@ -59,6 +66,7 @@ def test_the_whole_life_on_harvester(sandbox, start_cluster, new_project):
     assert json.dumps([user["metadata"]["uid"] for user in inner.list(kinds.USER)]) == users
     assert agent.server(host.api) == outputs["url"]
 
+    give_keys_to_the_service(host)
     project.destroy()
     assert host.api.get(DEPLOYMENT.ref(RELEASE, RELEASE)) is None
     assert harvesters.registration_url(host.api) == ""

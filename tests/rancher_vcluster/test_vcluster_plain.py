@@ -11,11 +11,11 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.rancher import agent, web
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube import kubeconfig
-from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, SERVICE, VOLUME_CLAIM, Ref
+from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, VOLUME_CLAIM, Ref
 from metalfleet.kube.ownership import OWNER
 from metalfleet.sandbox.processes import free_port
 from support.direct import DirectStack
-from support.rancher_vcluster import keys_of, settings, virtual_cluster
+from support.rancher_vcluster import give_keys_to_the_service, keys_of, settings, virtual_cluster
 from support.settings import on
 
 ETCD_CLAIM = VOLUME_CLAIM.ref(f"data-{RELEASE}-etcd-0", "management")
@@ -108,12 +108,8 @@ def test_imported_clusters_keep_their_agents_through_a_stop(stack, config, clust
 
 
 def test_keys_that_the_service_still_owns_are_not_lost(stack, config, cluster, capsys):
-    """As vcluster makes them, and as a stack that has not looked after them left them."""
-    keys, service = keys_of(cluster, "management"), cluster.api.get(SERVICE.ref(RELEASE, "management"))
-    owner = {"apiVersion": "v1", "kind": "Service", "name": RELEASE, "uid": service["metadata"]["uid"]}
-    cluster.api.patch(
-        SECRET.ref(f"{RELEASE}-certs", "management"), {"metadata": {"ownerReferences": [owner]}}
-    )
+    keys = keys_of(cluster, "management")
+    give_keys_to_the_service(cluster, "management")
     with pytest.raises(Failure, match="holds the keys to Rancher's data"):
         stack.destroy()
     stack.up(config(enabled=False))

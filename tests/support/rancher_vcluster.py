@@ -4,7 +4,7 @@ from pydantic import SecretStr
 
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube.consequence import Level
-from metalfleet.kube.objects import SECRET, VOLUME_CLAIM, Ref, merge, secret_text
+from metalfleet.kube.objects import SECRET, SERVICE, VOLUME_CLAIM, Ref, merge, secret_text
 from metalfleet.sandbox.systems.vcluster import inner_name
 
 PASSWORD = "004815162342108"
@@ -33,6 +33,13 @@ def keys_of(host, namespace=RELEASE):
         if not host.api.get(Ref(owner["apiVersion"], owner["kind"], owner["name"], namespace)):
             return None
     return secret_text(secret, "sa.key")
+
+
+def give_keys_to_the_service(host, namespace=RELEASE):
+    """As vcluster makes them, and as a stack that has not looked after them left them."""
+    uid = host.api.get(SERVICE.ref(RELEASE, namespace))["metadata"]["uid"]
+    owner = {"apiVersion": "v1", "kind": "Service", "name": RELEASE, "uid": uid}
+    host.api.patch(SECRET.ref(f"{RELEASE}-certs", namespace), {"metadata": {"ownerReferences": [owner]}})
 
 
 def _edits():

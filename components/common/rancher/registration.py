@@ -12,7 +12,7 @@ import yaml
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common import harvester
 from metalfleet.components.common.certificates import blocks
-from metalfleet.components.common.rancher import agent, kinds, web
+from metalfleet.components.common.rancher import agent, kinds, vcluster_keys, web
 from metalfleet.kube.dynamic import client, refuse, uid_of
 from metalfleet.kube.objects import (
     CLUSTER_ROLE_BINDING,
@@ -179,10 +179,16 @@ def deregister(api: "Api", params: Params) -> None:
         if dig(record, "metadata", "deletionTimestamp"):
             raise Pending("Rancher is still removing the cluster")
         return  # The import was adopted, and stays.
-    remove_agent(api, {**params, "url": _url(rancher)})
+    _leave(api, {**params, "url": _url(rancher)})
 
 
 def remove_agent(api: "Api", params: Params) -> None:
+    """For the host of a Rancher in a vcluster, as the last thing before that is uninstalled."""
+    vcluster_keys.tie_to_claim(api, None)
+    _leave(api, params)
+
+
+def _leave(api: "Api", params: Params) -> None:
     """The cluster's own side of leaving the Rancher at `url`, which need not be running."""
     server = harvester.imported_into(api)
     if registered_as(api) != params["id"] or (server and server.rstrip("/") != params["url"]):
