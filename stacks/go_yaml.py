@@ -82,6 +82,10 @@ def load(file: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         fault = "" if isinstance(error, TangledError) else "not valid YAML: "
-        raise Failure(f"{file}{line}: {fault}{error.problem}") from None
+        tabbed = error.problem_mark and re.match(
+            b" *\t", b"".join(text.splitlines()[error.problem_mark.line :][:1])
+        )
+        problem = "indent with spaces, not tabs" if fault and tabbed else error.problem
+        raise Failure(f"{file}{line}: {fault}{problem}") from None
     except yaml.YAMLError:
         raise Failure(f"{file} is not text; save it as UTF-8") from None

@@ -113,6 +113,7 @@ def test_columns_can_be_mapped_and_the_rest_are_noted(load):
         ("name,bmc,password,description\nn1,ipmi://a,b,\nn2,ipmi://b,a,hunter2,\n", "row 3: has 5 cells"),
         ('name,bmc,password\nn1,ipmi://a,"hunter2\nn2,ipmi://b,x\n', "row 2: unexpected end of data"),
         ("name,bmc,password\na,ipmi://hunter2\nb,ipmi://hunter2\n", "the value is already"),
+        ("name;bmc;rootDeviceHints.minSizeGigabytes\nn1;ipmi://a;2.000\n", "a thousands separator"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
         (CLEAN.encode("utf-16-le"), "save it as UTF-8"),
         (b" " * (32 * 2**20 + 1), "larger than 32 MiB"),

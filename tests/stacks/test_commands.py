@@ -151,6 +151,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in
         ("metalfleet:bareMetal: {}", "belong in a map under `config:`"),
         ("config:\n  password: hunter2: x\n", "line 2: not valid YAML"),
         (bare_metal("mode: production\nmode: external\n"), "line 6: not valid YAML: this key is repeated"),
+        ("config:\n\ta: b\n", "line 2: not valid YAML: indent with spaces"),
         (b"config:\n  a: \xff\n", "save it as UTF-8"),
         ("config: " + "[" * 500, "nested over 40 deep"),
         ("config: " + "[" * 500_000, "nest"),

@@ -131,6 +131,12 @@ def _identifier(cell: str) -> str:
     return _free_text(cell)
 
 
+def _whole_number(cell: str) -> str:
+    if re.fullmatch(r"\d{1,3}([., ]\d{3})+", cell):
+        raise ValueError("may have a decimal or a thousands separator; write a whole number in digits alone")
+    return cell
+
+
 JSON_CELLS = (
     "raid.hardwareRAIDVolumes",
     "raid.softwareRAIDVolumes",
@@ -142,6 +148,7 @@ JSON_CELLS = (
 CELL_READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(JSON_CELLS, _json),
     **dict.fromkeys(_FREE_TEXT, _free_text),
+    **dict.fromkeys(("rootDeviceHints.minSizeGigabytes", "networkData.vlan", "inspection"), _whole_number),
     "labels": _labels,
     "networkData.nameservers": lambda cell: " ".join(_items(cell)).split(),
     "state": _one_of("new", "running"),
