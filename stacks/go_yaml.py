@@ -66,7 +66,7 @@ def _typed(_loader: _Loader, node: yaml.Node) -> bool | int | float:
 
 for _kind, _pattern in _FORMS.items():
     _Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), None)
-_Loader.add_constructor(None, _typed)  # type: ignore[arg-type]
+_Loader.add_constructor(None, _typed)
 
 
 def load(file: Path) -> Any:

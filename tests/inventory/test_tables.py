@@ -126,6 +126,11 @@ def test_a_broken_file_gets_its_cause_and_no_password(content, cause, load, mist
     assert "hunter2" not in line.lower()
 
 
+def test_a_flood_of_mistakes_is_cut_short(load, mistakes):
+    lines = mistakes(load, "name,bmc\n" + "a,b,c\n" * 1500)
+    assert lines[1000:] == ["hosts: hosts.csv has 500 more mistakes"]
+
+
 def test_eks_anywhere_rows_carry_their_static_addresses(load, examples):
     first, second = load((examples / "hardware.csv").read_text(), inventory={"bmcScheme": "ipmi"}).hosts
     assert first.bmc.password.get_secret_value() == "example-password"

@@ -27,7 +27,7 @@ _Found = tuple[int, Problem]
 """A record's position, and a problem with the path that it has in a Host."""
 
 _LISTED_SINGLY = 5
-_MOST_PROBLEMS, _MOST_VALUES = 200_000, 20_000
+_MOST_LISTED, _MOST_PROBLEMS, _MOST_VALUES = 1000, 200_000, 20_000
 _FROM_SETTINGS = "is required; give it with the host, in hostDefaults or in hostOverrides"
 
 
@@ -35,7 +35,9 @@ def assemble(
     inventory: Inventory, model: type[_HostType], defaults: _Layer, overrides: dict[str, _Layer]
 ) -> tuple[list[_HostType], list[Problem]]:
     """The hosts that are sound, and every problem with the others."""
-    problems = [Problem("hosts", mistake) for mistake in inventory.mistakes]
+    problems = [Problem("hosts", mistake) for mistake in inventory.mistakes[:_MOST_LISTED]]
+    if (more := len(inventory.mistakes) - _MOST_LISTED) > 0:
+        problems.append(Problem("hosts", f"{inventory.file} has {more:,} more mistakes"))
     if excess := _excess(defaults, len(inventory.records)):
         return [], [Problem("hostDefaults", excess)]
     problems += _settings_problems(inventory, defaults, overrides)
