@@ -23,7 +23,7 @@ _PARSERS = {
     "json": "import json, sys; json.load(sys.stdin)",
     "yaml": "import sys, yaml; list(yaml.load_all(sys.stdin, yaml.CSafeLoader))",
 }
-_API = "from metalfleet.automation import Stack; Stack('bench')"
+_API = "from metalfleet.automation import Level, Stack; Stack('bench')"
 _CHANGED, _NOT_READY = 3, 4
 
 
@@ -117,7 +117,7 @@ def live(site: Site, folder: Path, size: int) -> Iterator[Timing]:
         status = shell.time("metalfleet", "status", success=[0, _NOT_READY])
         applies = {"`pulumi up`": shell.time("pulumi", "up", "--yes", "--skip-preview", runs=1)}
         edit(False)
-        applies["`Stack.up`"] = shell.time("python", "-c", f"{_API}.up()", runs=1)
+        applies["`Stack.up`"] = shell.time("python", "-c", f"{_API}.up(stop_at=Level.REFUSED)", runs=1)
 
         # Rancher's objects are in the virtual cluster, whose name comes last.
         kubectl = ("kubectl", f"--kubeconfig={sandbox.clusters()[-1].kubeconfig}")

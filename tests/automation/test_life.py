@@ -108,7 +108,7 @@ def test_a_consequence_that_arises_after_the_preview_is_stopped_too(stack, clust
 def test_a_refusal_that_only_the_cluster_knows_holds_before_anything_is_deleted(stack, sandbox, cluster):
     consumer = {"kind": "Metal3Machine", "name": "worker", "namespace": "metal3"}
     cluster.api.patch(HOST.ref("a", "metal3"), {"spec": {"consumerRef": consumer}}, manager="capm3")
-    write_stack_file(stack.file, on(sandbox, mgmt=cluster))
+    write_stack_file(stack.file, {**on(sandbox, mgmt=cluster), "bareMetal": fleet(removingHosts=2)})
     before = stack._runner.state()["deployment"]["resources"]
     for operation in (stack.up, stack.destroy):
         with pytest.raises(RefusedError) as refused:
