@@ -15,7 +15,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     environment = Environment.from_file(options.file)
-    if not environment.components:
+    if not (environment.components or stack_file.has_settings(options.file)):
         raise Failure(f"{options.file}: {stack_file.NOTHING_DECLARED}")
     air_gap.check(environment)
     document = stack_file.read(options.file)
@@ -23,5 +23,6 @@ def run(options: argparse.Namespace) -> int:
         say(f"warning: {warning}")
     if "environment" in document:
         say("note: what Pulumi ESC adds through `environment` was not checked")
-    print(f"{options.file}: no mistakes in {', '.join(entry.name for entry in environment.components)}")
+    names = ", ".join(entry.name for entry in environment.components)
+    print(f"{options.file}: no mistakes in {names or 'a stack with no component'}")
     return 0

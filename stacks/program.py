@@ -25,7 +25,10 @@ def main(project: Path = Path()) -> None:
     collect_rarely()
     try:
         environment = configured(project)
-        if not environment.components:
+        if not (
+            environment.components
+            or stack_file.has_settings(_project(project).stack_file(pulumi.get_stack()))
+        ):
             raise Failure(f"refused: {stack_file.NOTHING_DECLARED}")
         if environment.air_gapped:
             # A rehearsal needs an event loop of its own, and this thread has Pulumi's.

@@ -1,6 +1,7 @@
 """Reads a stack's configuration as Pulumi does, with no passphrase."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from metalfleet.stacks.project_file import Project
 
 PREFIX = "metalfleet:"
 NOTHING_DECLARED = (
-    "the stack declares no component, as if its file or that file's `config:` were lost, so nothing is "
+    "the stack declares no component and its file has no settings, as if they were lost, so nothing is "
     "removed. Put the settings back or, to remove everything, run `pulumi destroy`"
 )
 _MAX_CONFIG = 128 * 1024
@@ -50,6 +51,13 @@ def read_alone(file: Path, project: Project) -> dict[str, Any]:
     for index, _ in repeats(keys):
         raise Failure(f"{file} has {keys[index]} twice, in two spellings; keep one")
     return {**document, "config": dict(zip(keys, map(_sealed, own.values()), strict=True))}
+
+
+def has_settings(file: Path) -> bool:
+    """Whether the file itself has a key of ours. If so, a stack with no component has had them removed on purpose."""
+    with suppress(Failure):
+        return any(key.startswith(PREFIX) for key in read_alone(file, Project.of(file)).get("config", ()))
+    return False
 
 
 def decoded(key: str, value: Any) -> Any:

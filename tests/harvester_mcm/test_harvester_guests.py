@@ -12,12 +12,23 @@ from metalfleet.components.common import harvester as harvesters
 from metalfleet.components.common.rancher import kinds
 from metalfleet.components.harvester_mcm.guest_rules import is_ready
 from metalfleet.components.harvester_mcm.images import ImageArgs
-from metalfleet.components.harvester_mcm.kinds import IMAGE, IP_POOL, MACHINE_CONFIG, NETWORK, VLAN_CONFIG, VM
+from metalfleet.components.harvester_mcm.kinds import (
+    IMAGE,
+    IP_POOL,
+    LOAD_BALANCER,
+    MACHINE_CONFIG,
+    NETWORK,
+    VLAN_CONFIG,
+    VM,
+)
 from metalfleet.components.harvester_mcm.networks import ROUTE
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.api import Api, ApiError
+from metalfleet.kube.consequence import Level
+from metalfleet.kube.dynamic import client
 from metalfleet.kube.objects import (
     CONFIG_MAP,
+    CRD,
     NAMESPACE,
     SECRET,
     SERVICE_ACCOUNT,
@@ -27,6 +38,7 @@ from metalfleet.kube.objects import (
     secret_text,
 )
 from metalfleet.kube.polling import Pending
+from metalfleet.kube.removal import removal_consequences
 from metalfleet.kube.set_writer import Writer
 from support import harvester_mcm as given
 from support.harvester_mcm import guest, pool, provisioning_cluster, settings
@@ -249,6 +261,37 @@ def test_a_pool_that_lends_an_address_names_the_holder_and_stays(running, site, 
         running.preview(site(ipPools=[{**LENDER, "ranges": [{**RANGE, "rangeEnd": "192.0.2.110"}]}]))
     with pytest.raises(Failure, match="still lends"):
         running.up(site(ipPools=None))
+    harvester.api.patch(IP_POOL.ref("lb"), {"status": {"allocated": None}})
+
+
+def test_a_guests_load_balancer_does_not_hold_back_a_destroy_but_anothers_does(running, harvester):
+    version = {
+        "name": "v1beta1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object"}},
+    }
+    names = {"kind": "LoadBalancer", "plural": "loadbalancers"}
+    spec = {
+        "group": "loadbalancer.harvesterhci.io",
+        "scope": "Namespaced",
+        "names": names,
+        "versions": [version],
+    }
+    harvester.api.apply(CRD.new("loadbalancers.loadbalancer.harvesterhci.io", spec=spec))
+    harvester.api.patch(IP_POOL.ref("lb"), {"status": {"allocated": {"192.0.2.119": "web/front"}}})
+
+    def refused(guest):
+        harvester.api.apply(
+            LOAD_BALANCER.new("front", "web", labels={"cloudprovider.harvesterhci.io/cluster": guest})
+        )
+        found = removal_consequences(running.saved(), [], client)
+        return [
+            each.effect for each, _ in found if each.level is Level.REFUSED and "protect" not in each.effect
+        ]
+
+    assert refused("web") == []
+    assert [each[:23] for each in refused("another")] == ["still lends 192.0.2.119"]
     harvester.api.patch(IP_POOL.ref("lb"), {"status": {"allocated": None}})
 
 

@@ -113,7 +113,9 @@ def test_versions_go_forward_one_minor_at_a_time_and_only_when_named(direct, ins
     direct.destroy()
 
 
-def test_a_release_that_exists_is_refused_then_adopted_and_stays(direct, installing, sandbox, cluster):
+def test_a_release_that_exists_is_refused_then_adopted_and_stays(
+    direct, installing, sandbox, cluster, capsys
+):
     chart = sandbox.bundle / artifacts.CERT_MANAGER.bundle_path
     helm(sandbox, cluster, "install", "cert-manager", chart, "--create-namespace")
     uid = cluster.api.get(CONTROLLER)["metadata"]["uid"]
@@ -123,6 +125,7 @@ def test_a_release_that_exists_is_refused_then_adopted_and_stays(direct, install
         direct.preview(installing())
     direct.up(installing(existing=True))
     direct.up(installing(adopt=True))
+    assert "is adopted by an upgrade, which changes its values crds.enabled" in capsys.readouterr().err
     direct.destroy()
     assert cluster.api.get(CONTROLLER)["metadata"]["uid"] == uid
     helm(sandbox, cluster, "uninstall", "cert-manager")

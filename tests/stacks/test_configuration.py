@@ -97,7 +97,7 @@ def test_every_command_sees_what_the_project_file_declares(tmp_path, capsys):
         ("config: {bundle.x: 1}", "bundle: b", "this path does not fit"),
         ("[]", "a: b", "is not a project's file"),
         ("name: metalfleet", "bundle: a, metalfleet:bundle: b", "twice, in two spellings"),
-        ("name: metalfleet", "bundle: a", "run `pulumi destroy`"),
+        ("name: metalfleet", "team:note: a", "run `pulumi destroy`"),
         ("name: metalfleet", "a: !!int abc", "line 1: not valid YAML: this value does not fit its tag"),
         ("name: metalfleet", "a: !!bool maybe", "does not fit its tag"),
         ("name: metalfleet", "a: !!timestamp abc", "does not fit its tag"),
@@ -114,10 +114,12 @@ def test_a_mistake_in_either_file_is_named(tmp_path, capsys, project, own, expec
     assert expected in capsys.readouterr().err
 
 
-def test_a_revision_that_drops_every_component_is_refused(tmp_path):
+def test_a_revision_may_drop_its_last_component_but_not_all_its_settings(tmp_path):
     repository = Repository(tmp_path)
     repository.commit({"bareMetal": fleet(host())})
     repository.write({})
+    assert compare(repository.file, "HEAD").at_least(Level.REFUSED) == []
+    repository.file.write_text("config: {}")
     assert_found(compare(repository.file, "HEAD"), Level.REFUSED, "pulumi destroy")
 
 
@@ -155,7 +157,8 @@ def test_a_lost_stack_file_removes_nothing(new_project, metal3, sandbox, cluster
     for key, value in sandbox.environment().items():
         monkeypatch.setenv(key, value)
 
-    assert "`pulumi destroy`" in project.up(metal3, "--continue-on-error", fails=True)
+    assert "is detached" in project.preview(metal3)  # The last component is removed on purpose.
+    assert "`pulumi destroy`" in project.up({}, "--continue-on-error", fails=True)
     project.file.write_text(project.file.read_text().splitlines()[-1])  # Only the salt is left.
     assert main(["up", str(project.file), "--stop-at=refused"]) == 4
     assert "`pulumi destroy`" in capsys.readouterr().err

@@ -8,7 +8,7 @@ preview) needs `Project`.
 import base64
 import json
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import dill
@@ -96,6 +96,13 @@ class DirectStack:
         changed = {}
         self._delete(list(self.state), changed, preview=False)
         return changed
+
+    def saved(self):
+        """The state, as a removal is judged from it."""
+        return [
+            replace(each.declared, inputs=each.inputs | each.outputs, id=each.id)
+            for each in self.state.values()
+        ]
 
     def refresh(self):
         for saved in self.state.values():
