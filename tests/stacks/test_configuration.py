@@ -157,7 +157,7 @@ def test_a_lost_stack_file_removes_nothing(new_project, metal3, sandbox, cluster
     for key, value in sandbox.environment().items():
         monkeypatch.setenv(key, value)
 
-    assert "is detached" in project.preview(metal3)  # The last component is removed on purpose.
+    assert "is no longer managed" in project.preview(metal3)  # The last component is removed on purpose.
     assert "`pulumi destroy`" in project.up({}, "--continue-on-error", fails=True)
     project.file.write_text(project.file.read_text().splitlines()[-1])  # Only the salt is left.
     assert main(["up", str(project.file), "--stop-at=refused"]) == 4
