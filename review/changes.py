@@ -21,10 +21,12 @@ from metalfleet.stacks.names import NAMES
 from metalfleet.stacks.rendering import COMPUTED
 
 _CLUSTER = "metalfleet:kube:Cluster"
+_FILES = f"{OURS}InstallerFiles"
 _SETTINGS = {
     f"{OURS}Guard": ("record",),
     f"{OURS}Access": ("kubeconfig", "context", "uid"),
     f"{OURS}ReleaseClaim": ("drift",),
+    _FILES: ("installer", "content"),
 }
 """The inputs worth showing. Our other dynamic resources wait and keep books, which nobody reviews."""
 _NEW_SECRET = "[a new secret]"
@@ -59,7 +61,7 @@ def _of_resource(step: Step, component: str) -> Iterator[Change]:
         return
     kind = "Helm release" if resource.type == RELEASE else resource.type.rpartition(":")[2]
     if not (step.old and step.new):
-        if not resource.type.startswith(OURS):
+        if resource.type == _FILES or not resource.type.startswith(OURS):
             yield Change(component, kind, resource.name, action)
         return
     keys = (

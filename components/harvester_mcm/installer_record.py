@@ -3,17 +3,16 @@
 import json
 
 import pulumi
-from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
 from metalfleet.components.harvester_mcm.installer import InstallerArgs
-from metalfleet.kube.dynamic import Inputs
+from metalfleet.kube.dynamic import Provider, Resource
 from metalfleet.kube.packing import MASK
 
 
-class InstallerFiles(dynamic.Resource, module="harvester", name="InstallerFiles"):
+class InstallerFiles(Resource, name="InstallerFiles"):
     """Its inputs are the settings of the files. It writes nothing."""
 
     def __init__(self, name: str, args: InstallerArgs, opts: pulumi.ResourceOptions) -> None:
@@ -25,16 +24,4 @@ class InstallerFiles(dynamic.Resource, module="harvester", name="InstallerFiles"
             free_text = isinstance(value, str) and not {"config", "systemSettings"}.isdisjoint(path)
             shown[join_path(path)] = MASK if free_text or isinstance(value, SecretStr) else value
         inputs = {"installer": shown, "content": pulumi.Output.secret(whole)}
-        super().__init__(InstallerFilesProvider(), name, inputs, opts)
-
-
-class InstallerFilesProvider(dynamic.ResourceProvider):
-    """The engine's own comparison of the inputs is all that it takes."""
-
-    serialize_as_secret_always = False
-
-    def create(self, props: Inputs) -> dynamic.CreateResult:
-        return dynamic.CreateResult("files", props)
-
-    def update(self, _id: str, _olds: Inputs, _news: Inputs) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(_news)
+        super().__init__(Provider(), name, inputs, opts)
