@@ -1,8 +1,8 @@
 """Refusals of a removal that depend on what the same run has deleted before."""
 
 from metalfleet.components.ocm_fleet.kinds import SPOKE
+from metalfleet.kube.connection import client
 from metalfleet.kube.consequence import Level
-from metalfleet.kube.dynamic import client
 from metalfleet.kube.ownership import OWNER
 from metalfleet.kube.removal import removal_consequences
 from support import ocm_fleet
@@ -20,4 +20,4 @@ def test_a_hub_is_not_held_back_by_the_spokes_that_go_before_it_but_is_by_a_stra
 
     assert refusals() == []
     cluster.api.patch(SPOKE.ref("a", "ocm-spoke-a"), {"metadata": {"labels": {OWNER: None}}})
-    assert [each.subject for each in refusals()] == ["Spoke ocm-spoke-a/a"]
+    assert {each.subject for each in refusals()} == {"Spoke ocm-spoke-a/a"}

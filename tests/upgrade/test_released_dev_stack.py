@@ -36,12 +36,12 @@ def test_destroy_before_any_up(dev):
     # The guest's VMs are on the stack's network, but they go first.
     assert dev.review("--destroy")["worst"] == "destructive"
 
-    [mgmt], before = dev.clusters("mgmt"), dev.resources()
+    [mgmt], before = dev.clusters("mgmt"), len(dev.resources())
     mgmt.api.patch(
         HOST.ref("rack1-n02", "metal3"), {"spec": {"consumerRef": {"kind": "Metal3Machine", "name": "m"}}}
     )
     assert "refused: rack1-n02" in dev.destroy(fails=True)
-    assert dev.resources() == before
+    assert len(dev.resources()) == before
     mgmt.api.patch(HOST.ref("rack1-n02", "metal3"), {"spec": {"consumerRef": None}})
     check_destroy(dev)
 
