@@ -89,11 +89,13 @@ class Applied:
         self.where, self.file = on(sandbox, **clusters), folder / f"Pulumi.{folder.name}.yaml"
         write_stack_file(self.file, self.where | config)
         self.stack = Stack.from_file(self.file, env=sandbox.environment())
-        self.stack.up(stop_at=Level.REFUSED)
+        if config.keys() & ENTRIES.keys():
+            self.stack.up(stop_at=Level.REFUSED)
 
     def preview(self, config):
         write_stack_file(self.file, self.where | config)
-        return self.stack.preview()
+        # Only `destroy` removes the last component.
+        return self.stack.preview(destroy=not config.keys() & ENTRIES.keys())
 
 
 @pytest.fixture(scope="module")
@@ -162,9 +164,10 @@ def test_each_edit_is_found_in_a_real_preview(module, sandbox, start_cluster, tm
         if "harvester" in clusters and "'manager': 'mgmt'" in str(before):
             run_rancher(clusters["mgmt"])
         applied = Applied(sandbox, clusters, tmp_path_factory.mktemp("edits"), before)
-        status = applied.stack.status()
-        assert (status.healthy, status.drifted) == (bool(before), False), status.as_json()
-        assert not applied.preview(before).changed
+        if before.keys() & ENTRIES.keys():
+            status = applied.stack.status()
+            assert (status.healthy, status.drifted) == (True, False), status.as_json()
+            assert not applied.preview(before).changed
         for title, _, after, level, phrase in peers:
             try:
                 review = applied.preview(after)
