@@ -47,8 +47,13 @@ def test_with_the_real_engine_power_wipes_and_removals_are_as_announced(rack, ne
     db, idle, mirror = host(state="running"), host(cleaning=True), host(cleaning=True, raid=MIRROR)
     rested, renamed = host(online=False), host(onRemove="deprovision")
     retired, unused = (host(cleaning=True, onRemove="deprovision", **more) for more in (IMAGED, {}))
+    adopted = host(adopt=True, online=True)
+    rack.enrol_by_hand(adopted, image=IMAGE, online=False, automatedCleaningMode="disabled")
+    rack.reaches(adopted, "available")
     rack.switch(db, on=False)
-    output = project.up(rack.config([db, idle, mirror, rested, renamed, retired, unused], {}))
+    output = project.up(rack.config([db, idle, mirror, rested, renamed, retired, unused, adopted], {}))
+    assert f"destructive: its root disk is overwritten with {IMAGE['url']}" in said(output, adopted)
+    assert rack.events(adopted)[-1] == "imaged"
     assert (rack.events(db), rack.is_on(db)) == ([], False)
     assert f"destructive: {WIPED}" in said(output, retired)
     assert f"destructive: {WIPED}" not in said(output, idle)
@@ -59,7 +64,7 @@ def test_with_the_real_engine_power_wipes_and_removals_are_as_announced(rack, ne
     Rack(sandbox, rack.cluster, rack.namespace).up(
         host("theirs", state="running", bmc={"address": "redfish://far.example.com/redfish/v1/Systems/1"})
     )
-    hosts = [*slipped, idle, mirror | {"raid": None}, renamed, retired, unused, twin]
+    hosts = [*slipped, idle, mirror | {"raid": None}, renamed, retired, unused, adopted, twin]
     output = project.up(rack.config(hosts, {}), fails=True)
     assert f"would take the BMC that {db['name']} has now" in output
     assert "has software RAID, which the operator erases" in output
@@ -70,7 +75,7 @@ def test_with_the_real_engine_power_wipes_and_removals_are_as_announced(rack, ne
     rack.api.patch(rack.ref(idle), {"metadata": {"annotations": {marks.INSPECT: ""}}}, manager="kubectl")
     rack.reaches(idle, "inspecting")
     newly = renamed | {"name": "newly", "renamedFrom": renamed["name"]}
-    staying = [db, mirror, rested | {"online": None}, newly]
+    staying = [db, mirror, rested | {"online": None}, newly, adopted]
     project.configure(rack.config(staying, {}))
     review = Stack.from_file(project.file, env=sandbox.environment()).preview()
     about = {

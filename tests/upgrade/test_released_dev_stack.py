@@ -33,6 +33,8 @@ def check_destroy(dev):
 def test_destroy_before_any_up(dev):
     review = dev.review()
     assert review["worst"] in (None, "notice"), review["consequences"]
+    [running] = [each["effect"] for each in review["consequences"] if each["subject"] == "rack1-n12"]
+    assert running.startswith("is detached, with no power action")
     # The guest's VMs are on the stack's network, but they go first.
     assert dev.review("--destroy")["worst"] == "destructive"
 
