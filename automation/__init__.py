@@ -20,7 +20,8 @@ from metalfleet.kube.consequence import Consequence, Level
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Change, Review
 from metalfleet.review.revisions import compare
-from metalfleet.stacks.environment import ClusterArgs, Environment, InvalidEnvironmentError
+from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
+from metalfleet.stacks.shared_config import ClusterArgs
 
 __all__ = [
     "CancelledError",

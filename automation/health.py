@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 from metalfleet.automation.runner import Runner
 from metalfleet.automation.state import SavedStack
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import Inputs, load, same_cluster
+from metalfleet.catalog.masking import scrub
+from metalfleet.kube.connection import same_cluster
 from metalfleet.kube.helm_records import history
+from metalfleet.kube.ids import load
 from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.objects import DEPLOYMENT, STATEFUL_SET, Ref
-from metalfleet.kube.packing import scrub
 from metalfleet.kube.polling import Pending, concurrently, fetch
 from metalfleet.kube.readiness import member_state
 from metalfleet.kube.rules import READY, State, rollout
-from metalfleet.kube.set_state import SetState, refs, unfinished
+from metalfleet.kube.set_state import Inputs, SetState, refs, unfinished
 from metalfleet.kube.state import OBJECT_SET, OURS, Declared
 from metalfleet.kube.wait import params_of
 from metalfleet.review.changes import component_of

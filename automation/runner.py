@@ -18,7 +18,7 @@ from metalfleet.automation.errors import CancelledError, LockedError, NoSuchStac
 from metalfleet.automation.interrupts import INHERITED, TICK, Interrupts, orderly_exit
 from metalfleet.automation.supervisor import Supervisor
 from metalfleet.catalog import tools
-from metalfleet.kube.packing import scrub
+from metalfleet.catalog.masking import scrub
 from metalfleet.kube.state import Json, name_in
 
 _LOCKED = re.compile("the stack is currently locked|Another update is currently in progress")

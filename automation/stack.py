@@ -25,9 +25,9 @@ from metalfleet.automation.runner import Event, Finished, Runner, Watch
 from metalfleet.automation.state import SavedStack
 from metalfleet.catalog.cache import cache_folder
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import telling
 from metalfleet.kube import oversight
 from metalfleet.kube.consequence import Level
-from metalfleet.kube.packing import telling
 from metalfleet.kube.state import OURS
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review

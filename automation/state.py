@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from pydantic import SecretStr
 
 from metalfleet.automation.runner import Runner
-from metalfleet.kube.dynamic import Inputs
 from metalfleet.kube.kubeconfig import is_inline
 from metalfleet.kube.objects import mapped
+from metalfleet.kube.set_state import Inputs
 from metalfleet.kube.state import Declared, Json, decoded, resources_in, saved
 
 if TYPE_CHECKING:

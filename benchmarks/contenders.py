@@ -12,7 +12,8 @@ from metalfleet.catalog import tools
 from metalfleet.components.bare_metal.fleet import Fleet
 from metalfleet.components.bare_metal.host_objects import host_objects
 from metalfleet.kube.objects import Object
-from metalfleet.kube.packing import pack, unpack
+from metalfleet.kube.packed import unpack
+from metalfleet.kube.packing import pack
 
 Command = Sequence[str] | None
 NAMESPACE = "metal3"

@@ -11,8 +11,8 @@ from benchmarks.measuring import markdown_table, measure
 from metalfleet.kube import objects
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.sandbox import Sandbox
+from metalfleet.sandbox.served import upstream
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import upstream
 from metalfleet.sandbox.systems.metal3_hosts import HOST
 
 STEPS = {

@@ -7,24 +7,23 @@ from typing import TYPE_CHECKING
 import pulumi
 from pulumi import dynamic
 
-from metalfleet.kube.dynamic import Provider, Removal, Resource, same_cluster, uid_of, writing_client
+from metalfleet.kube.connection import same_cluster, uid_of, writing_client
+from metalfleet.kube.dynamic import Provider, Resource
 from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.objects import present
+from metalfleet.kube.rules import Removal
 from metalfleet.kube.set_removal import SetRemoval
-from metalfleet.kube.set_state import SetState
-from metalfleet.kube.state import Declared, Inputs
+from metalfleet.kube.set_state import Inputs, SetState
+from metalfleet.kube.state import Declared
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 
-class Access(Resource, name="Access"):
+class Access(Resource, name="Access", provider="metalfleet.kube.access:AccessProvider"):
     """Its random id is the token that marks what the stack owns on this cluster."""
 
     uid: pulumi.Output[str]
-
-    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(AccessProvider(), name, inputs, opts)
 
 
 class AccessProvider(Provider):

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from metalfleet.catalog.masking import MASK, scrub
 from metalfleet.kube.api import ApiError
 from metalfleet.kube.consequence import Consequence, Level
 from metalfleet.kube.drift import changed_values
-from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref, dig, label, merge
-from metalfleet.kube.ownership import ADOPTED, MANAGER, OWNER, RELEASED
-from metalfleet.kube.packing import MASK, scrub
+from metalfleet.kube.objects import MANAGER, NAMESPACE, SECRET, Object, Ref, dig, label, merge
+from metalfleet.kube.ownership import ADOPTED, OWNER, RELEASED
 from metalfleet.kube.polling import concurrently
 from metalfleet.kube.rules import Change
 from metalfleet.kube.set_writer import Writer

@@ -13,12 +13,11 @@ from typing import Any
 import httpx2
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import scrub, telling
 from metalfleet.kube import answers, permit
 from metalfleet.kube import kubeconfig as kubeconfigs
 from metalfleet.kube.login import LoginError, http_client
-from metalfleet.kube.objects import Kind, Object, Ref
-from metalfleet.kube.ownership import MANAGER
-from metalfleet.kube.packing import scrub, telling
+from metalfleet.kube.objects import MANAGER, Kind, Object, Ref
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE = 2000

@@ -14,9 +14,9 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.access import Access
 from metalfleet.kube.component import After, Component, options
-from metalfleet.kube.dynamic import path_of
 from metalfleet.kube.flags import not_replaced, on_the_same_cluster
 from metalfleet.kube.guard import consulted
+from metalfleet.kube.ids import id_of
 from metalfleet.kube.kubeconfig import is_inline
 from metalfleet.kube.object_set import ObjectSet, set_is_ready
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, present
@@ -24,7 +24,8 @@ from metalfleet.kube.packing import as_inputs, pack
 from metalfleet.kube.registry import PULL_SECRET, LoginRules, login_objects
 from metalfleet.kube.release import Claim, Receipt
 from metalfleet.kube.rules import Rules
-from metalfleet.kube.state import RELEASE, Inputs
+from metalfleet.kube.set_state import Inputs
+from metalfleet.kube.state import RELEASE
 from metalfleet.kube.upgrades import Versioned
 from metalfleet.kube.wait import Probe, Wait
 
@@ -226,7 +227,7 @@ class Cluster(Component):
             not satisfied, or finds something new. A digest of its findings is saved in clear.
         """
         inputs: Inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None}
-        inputs |= {"reread": reread or None, "recheck": recheck and path_of(recheck)}
+        inputs |= {"reread": reread or None, "recheck": recheck and id_of(recheck)}
         opts = options(parent, [*after, self.access], opts)
         return Wait(name, probe, params or {}, on_delete, {**self.inputs, **inputs}, opts)
 

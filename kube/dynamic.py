@@ -1,13 +1,10 @@
-"""What metalfleet's dynamic resources share.
-
-Users' state holds the import paths of providers, rules and probes: moving or renaming one breaks them.
-"""
+"""What metalfleet's dynamic resources share."""
 
 import pkgutil
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
 
 import pulumi
@@ -17,28 +14,18 @@ from metalfleet.catalog.console import say
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.garbage import collect_rarely
 from metalfleet.kube import oversight
-from metalfleet.kube.component import After as After
-from metalfleet.kube.component import options as options
-from metalfleet.kube.consequence import Consequence, Level, lines
+from metalfleet.kube.connection import WrongClusterError, client, same_cluster
+from metalfleet.kube.consequence import Consequence, lines
 from metalfleet.kube.engine import stack_name
-from metalfleet.kube.objects import NAMESPACE, dig
+from metalfleet.kube.ids import current_id
+from metalfleet.kube.oversight import refuse
+from metalfleet.kube.rules import Removal
 from metalfleet.kube.run import DECLARED_AS, Run
+from metalfleet.kube.set_state import Inputs
 from metalfleet.kube.state import OURS, Declared, address
-from metalfleet.kube.state import Inputs as Inputs
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
-
-
-def path_of(code: Any) -> str:
-    """The name under which the provider process finds a class or function."""
-    if code.__module__ == "__main__" or "<" in code.__qualname__:
-        raise TypeError(f"{code.__qualname__} must be at the top level of an importable module")
-    return f"{code.__module__}:{code.__qualname__}"
-
-
-def load(path: str) -> Any:
-    return pkgutil.resolve_name(path)
 
 
 def known(value: Any) -> bool:
@@ -46,70 +33,27 @@ def known(value: Any) -> bool:
     return not isinstance(value, pulumi.output.Unknown)
 
 
-def client(inputs: Inputs) -> "Api":
-    from metalfleet.kube.api import connect
-
-    return connect(inputs["kubeconfig"], inputs.get("context"))
-
-
-def uid_of(api: "Api") -> Any:
-    """What tells one cluster from another."""
-    return dig(api.get(NAMESPACE.ref("kube-system")), "metadata", "uid")
-
-
-class WrongClusterError(Failure):
-    """The kubeconfig leads to another cluster than the one that the stack's resources are on."""
-
-
-def same_cluster(api: "Api", inputs: Inputs) -> "Api":
-    """The client, if it leads to the cluster with the `uid` of the inputs."""
-    if isinstance(expected := inputs.get("uid"), str) and (found := uid_of(api)) != expected:
-        raise WrongClusterError(
-            "refused: the kubeconfig now leads to a different cluster than before. Point it back or, "
-            f'if the cluster was rebuilt, set `uid: "{found}"` on it and run `pulumi up --refresh`'
-        )
-    return api
-
-
-def writing_client(inputs: Inputs) -> "Api":
-    """A path is read afresh at every use, so the cluster is verified again before anything is written."""
-    return same_cluster(client(inputs), inputs)
-
-
-def refuse(consequences: Iterable[Consequence]) -> None:
-    """Fail if any of them is a refusal, or is past the level at which this run stops."""
-    if refusals := [each for each in oversight.limited(consequences) if each.level is Level.REFUSED]:
-        raise Failure("\n".join(lines(refusals)))
-
-
-class Removal(NamedTuple):
-    """What deleting one resource does."""
-
-    consequences: Sequence[Consequence]
-    deleted: Sequence[str] = ()
-    """The identities of the objects that go."""
-    taken_along: Sequence[tuple[str, str, str]] = ()
-    """See `Rules.takes_along`."""
-    handed_over: Sequence[str] = ()
-    """The members that go unless the set that declares them now takes them over first."""
-
-
 class Resource(dynamic.Resource):
-    """Tells its provider which resource of the state it is, which Pulumi does not."""
+    """Tells its provider which resource of the state it is, which Pulumi does not.
+
+    A subclass gives the last part of its type, and the import path of its provider. State holds both.
+    """
 
     type: ClassVar[str]
+    _provider_path: ClassVar[str]
 
-    def __init_subclass__(cls, name: str) -> None:
+    def __init_subclass__(cls, name: str, provider: str) -> None:
         super().__init_subclass__(module="metalfleet", name=name)
-        cls.type = f"{OURS}{name}"
+        cls.type, cls._provider_path = f"{OURS}{name}", provider
 
-    def __init__(self, provider: "Provider", name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
         types = [opts.parent.pulumi_resource_type, self.type] if opts.parent else [self.type]
-        super().__init__(
-            provider, name, {**inputs, DECLARED_AS: f"{stack_name()} {address(types, name)}"}, opts
-        )
+        inputs = {**inputs, DECLARED_AS: f"{stack_name()} {address(types, name)}"}
+        super().__init__(pkgutil.resolve_name(self._provider_path)(), name, inputs, opts)
 
 
+_IDS = ("rules", "rule", "probe", "onDelete", "recheck")
+"""The inputs that name code."""
 _run = cache(Run)
 
 
@@ -180,7 +124,10 @@ class Provider(dynamic.ResourceProvider):
         except Failure as failure:
             # Naming a property here would make the engine print its value, secret or not.
             return dynamic.CheckResult(self.to_save(news), [dynamic.CheckFailure("", str(failure))])
-        return dynamic.CheckResult(self.to_save(news), [])
+        news = self.to_save(news)
+        # An old name for the same code is no reason for an update, whose outputs would be unknown in a preview.
+        is_same = news == _olds | {key: current_id(_olds[key]) for key in _IDS if _olds.get(key)}
+        return dynamic.CheckResult(_olds if is_same else news, [])
 
     def create(self, props: Inputs) -> dynamic.CreateResult:
         oversight.require_enforcement()

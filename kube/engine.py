@@ -14,9 +14,10 @@ import psutil
 import pulumi
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import MASK
 from metalfleet.kube.command_line import CommandLine
-from metalfleet.kube.packing import MASK
-from metalfleet.kube.state import Declared, Inputs, resources_in, saved
+from metalfleet.kube.set_state import Inputs
+from metalfleet.kube.state import Declared, resources_in, saved
 
 _SELF_MANAGED = "organization"
 """What a backend without organisations calls its only one."""

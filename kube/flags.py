@@ -6,10 +6,10 @@ Each function returns dependencies that fail the program before the resource is 
 import pulumi
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import writing_client
+from metalfleet.kube.connection import writing_client
 from metalfleet.kube.engine import running_engine
 from metalfleet.kube.release import NOT_REPLACEABLE
-from metalfleet.kube.state import Inputs
+from metalfleet.kube.set_state import Inputs
 
 Checks = list[pulumi.Output[pulumi.Resource]]
 

@@ -2,27 +2,21 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pulumi
 
+from metalfleet.kube.component import After, options
+from metalfleet.kube.connection import writing_client
 from metalfleet.kube.consequence import Consequence, refusal
-from metalfleet.kube.dynamic import (
-    After,
-    Inputs,
-    Provider,
-    Resource,
-    load,
-    options,
-    path_of,
-    refuse,
-    writing_client,
-)
+from metalfleet.kube.dynamic import Provider, Resource
+from metalfleet.kube.ids import id_of, load
+from metalfleet.kube.oversight import refuse
+from metalfleet.kube.set_state import Inputs
 from metalfleet.kube.upgrades import Versioned
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
-    from metalfleet.kube.cluster import Cluster
 
 Settings = Mapping[str, Any]
 Rule = Callable[[Settings | None, Settings | None, "Api | None"], Iterable[Consequence]]
@@ -33,7 +27,17 @@ nor under review. It must be a function at the top level of its module.
 """
 
 
-class Guard(Resource, name="Guard"):
+class OnCluster(Protocol):
+    """What a Guard needs of a `Cluster`."""
+
+    @property
+    def inputs(self) -> Inputs: ...
+
+    @property
+    def access(self) -> pulumi.Resource: ...
+
+
+class Guard(Resource, name="Guard", provider="metalfleet.kube.guard:GuardProvider"):
     """Whatever is declared `after` a Guard does not change while the Guard refuses.
 
     Resources are deleted in reverse order, so one that is to refuse a removal goes after what it protects.
@@ -50,7 +54,7 @@ class Guard(Resource, name="Guard"):
         frozen: Settings | None = None,
         rule: Rule | None = None,
         settings: Settings | None = None,
-        cluster: "Cluster | None" = None,
+        cluster: OnCluster | None = None,
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
@@ -67,9 +71,9 @@ class Guard(Resource, name="Guard"):
             },
             sort_keys=True,
         )
-        inputs = {"record": record, "rule": rule and path_of(rule), **(cluster.inputs if cluster else {})}
-        after = [*after, cluster and cluster.access]
-        super().__init__(GuardProvider(), name, inputs, options(parent, after, opts))
+        inputs = {"record": record, "rule": rule and id_of(rule), **(cluster.inputs if cluster else {})}
+        after = [*after, cluster.access if cluster else None]
+        super().__init__(name, inputs, options(parent, after, opts))
         self.gates = [consulted(self, name, self.record, record)]
 
 
@@ -105,3 +109,7 @@ class GuardProvider(Provider):
 
     def remove(self, id_: str, props: Inputs) -> None:
         refuse(self.consequences(props, {}, writing_client(props) if self.reads_cluster(props) else None))
+
+
+class RecordProvider(Provider):
+    """For a resource that only stands for something in previews and reviews."""

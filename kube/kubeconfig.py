@@ -9,9 +9,9 @@ from urllib.parse import unquote
 import yaml
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import telling
 from metalfleet.catalog.tangles import refuse_tangles
 from metalfleet.kube.objects import Object, encode, present
-from metalfleet.kube.packing import telling
 
 _LOGIN = re.compile(r"(\w+://)?(.*)@", re.DOTALL)
 

@@ -16,9 +16,9 @@ from lightkube.config import client_adapter
 from lightkube.config.models import UserExec
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import scrub, telling
 from metalfleet.kube import kubeconfig as kubeconfigs
 from metalfleet.kube.objects import Object, dig, present
-from metalfleet.kube.packing import scrub, telling
 
 _SENDABLE = re.compile(r"[ -~]+")
 

@@ -14,22 +14,25 @@ from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.kube.connection import writing_client
 from metalfleet.kube.consequence import Consequence
-from metalfleet.kube.dynamic import Provider, Removal, Resource, path_of, refuse, resumed, writing_client
+from metalfleet.kube.dynamic import Provider, Resource, resumed
+from metalfleet.kube.ids import id_of
 from metalfleet.kube.ledger import Ledger, confirm, forget
 from metalfleet.kube.objects import SECRET, Object
+from metalfleet.kube.oversight import refuse
 from metalfleet.kube.packing import pack, seal
 from metalfleet.kube.readiness import member_state, settle
-from metalfleet.kube.rules import Rules
+from metalfleet.kube.rules import Removal, Rules
 from metalfleet.kube.set_removal import SetRemoval, judged_offline
-from metalfleet.kube.set_state import SetState, changes, refs, rotated, unfinished
-from metalfleet.kube.state import Declared, Inputs
+from metalfleet.kube.set_state import Inputs, SetState, changes, refs, rotated, unfinished
+from metalfleet.kube.state import Declared
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 
-class ObjectSet(Resource, name="ObjectSet"):
+class ObjectSet(Resource, name="ObjectSet", provider="metalfleet.kube.object_set:ObjectSetProvider"):
     """Declare one with `Cluster.objects`."""
 
     applied: pulumi.Output[str]
@@ -49,14 +52,14 @@ class ObjectSet(Resource, name="ObjectSet"):
         inputs = {
             **inputs,
             "name": name,
-            "rules": path_of(rules),
+            "rules": id_of(rules),
             "settings": json.dumps(settings, sort_keys=True),
             "members": {key: public for key, (public, _) in packed.items()},
             "secrets": seal({key: hidden for key, (_, hidden) in packed.items()}),
             "applied": None,
         }
         self.declared = inputs
-        super().__init__(ObjectSetProvider(), name, inputs, opts)
+        super().__init__(name, inputs, opts)
 
 
 def concealed(obj: Object) -> Object:

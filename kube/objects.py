@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 Object = dict[str, Any]
 Members = dict[str, list[Object]]
 """Objects grouped by a name, such as the host's."""
+MANAGER = "metalfleet"
+"""The field manager of an object that one set has to itself."""
 
 
 class Kind(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.consequence import Consequence, Level, lines, refusal
 
 REPORT_TO = "METALFLEET_REPORT_TO"
 """For previews: a file that takes every consequence. A refusal then fails nothing, so that all are found."""
@@ -37,7 +37,7 @@ def reported(file: Path) -> list[Located]:
     return [(Consequence(Level(level), effect, subject), cluster) for level, effect, subject, cluster in rows]
 
 
-def limited(consequences: Iterable[Consequence]) -> Iterator[Consequence]:
+def _limited(consequences: Iterable[Consequence]) -> Iterator[Consequence]:
     """The same, with a refusal in place of each that is past the limit."""
     limit = Level[os.environ.get(STOP_AT) or Level.REFUSED.name]
     for each in consequences:
@@ -47,6 +47,12 @@ def limited(consequences: Iterable[Consequence]) -> Iterator[Consequence]:
             if past
             else each
         )
+
+
+def refuse(consequences: Iterable[Consequence]) -> None:
+    """Fail if any of them is a refusal, or is past the level at which this run stops."""
+    if refusals := [each for each in _limited(consequences) if each.level is Level.REFUSED]:
+        raise Failure("\n".join(lines(refusals)))
 
 
 def is_review() -> bool:

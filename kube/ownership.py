@@ -3,10 +3,8 @@
 import hashlib
 from typing import NamedTuple
 
-from metalfleet.kube.objects import Object, annotation, dig, label
+from metalfleet.kube.objects import MANAGER, Object, annotation, dig, label
 
-MANAGER = "metalfleet"
-"""The field manager of an object that one set has to itself."""
 OWNER = "metalfleet.io/owner"
 """Label: a random token that only one stack's state holds, a dot, and a hash of the set's name."""
 ADOPTED = "metalfleet.io/adopted"

@@ -6,16 +6,14 @@ other half: one Pulumi secret for the whole resource.
 """
 
 import json
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pulumi
 from pydantic import SecretStr
 
-MASK = "[secret]"
-_SLOT = "$secret"
+from metalfleet.kube.packed import SLOT
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +32,7 @@ def pack(data: Any) -> tuple[str, list[Any]]:
         if not isinstance(value, SecretStr | pulumi.Output | Item):
             raise TypeError(f"a {type(value).__name__} cannot be sent to a cluster")
         hidden.append(value.get_secret_value() if isinstance(value, SecretStr) else value)
-        return {_SLOT: len(hidden) - 1}
+        return {SLOT: len(hidden) - 1}
 
     return json.dumps(data, default=hide, separators=(",", ":"), sort_keys=True), hidden
 
@@ -57,36 +55,6 @@ def seal(hidden: Mapping[str, list[Any]]) -> pulumi.Output[str]:
 
 def _source(value: Any) -> pulumi.Output[Any] | None:
     return value.of if isinstance(value, Item) else value if isinstance(value, pulumi.Output) else None
-
-
-def unseal(secrets: Any) -> dict[str, list[Any]] | None:
-    """The values in a secret half; None if it is unknown, or was masked by Pulumi."""
-    return json.loads(secrets) if isinstance(secrets, str) and secrets.startswith("{") else None
-
-
-def unpack(public: str, hidden: Sequence[Any] | None = None) -> Any:
-    """The data again. Without the hidden values, each reads as `MASK`."""
-
-    def restore(value: dict[str, Any]) -> Any:
-        if _SLOT not in value:
-            return value
-        return hidden[value[_SLOT]] if hidden else MASK
-
-    return json.loads(public, object_hook=restore if _SLOT in public else None)
-
-
-def scrub(message: str, hidden: Iterable[Any]) -> str:
-    """A message from elsewhere, without any hidden value that it quotes."""
-    for value in sorted({each for each in hidden if isinstance(each, str) and each}, key=len, reverse=True):
-        spellings = f"(?:{re.escape(value)}|{re.escape(json.dumps(value)[1:-1])})"
-        # Masking a short value inside a longer word would garble the message and give the value away.
-        message = re.sub(spellings if len(value) >= 8 else rf"(?<!\w){spellings}(?!\w)", MASK, message)
-    return message
-
-
-def telling(hidden: Iterable[Any]) -> list[Any]:
-    """Those worth masking in every message. Masking a user name such as `metal` would garble them all."""
-    return [each for each in hidden if len(str(each)) >= 6]
 
 
 def as_inputs(data: Any) -> Any:

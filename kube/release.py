@@ -13,13 +13,16 @@ import pulumi
 from pulumi import dynamic
 
 from metalfleet.catalog.console import say
+from metalfleet.kube.connection import writing_client
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
-from metalfleet.kube.dynamic import Provider, Resource, known, refuse, resumed, writing_client
+from metalfleet.kube.dynamic import Provider, Resource, known, resumed
 from metalfleet.kube.helm_records import Record, history
 from metalfleet.kube.objects import label
+from metalfleet.kube.oversight import refuse
 from metalfleet.kube.ownership import OWNER
-from metalfleet.kube.packing import unpack
-from metalfleet.kube.state import RELEASE, Declared, Inputs
+from metalfleet.kube.packed import unpack
+from metalfleet.kube.set_state import Inputs
+from metalfleet.kube.state import RELEASE, Declared
 from metalfleet.kube.upgrades import Versioned
 
 if TYPE_CHECKING:
@@ -30,21 +33,18 @@ _FINISHED = "metalfleet.io/finished"
 NOT_REPLACEABLE = "cannot be replaced, since Pulumi would uninstall the release once the new copy is in place"
 
 
-class Claim(Resource, name="ReleaseClaim"):
+class Claim(Resource, name="ReleaseClaim", provider="metalfleet.kube.release:ClaimProvider"):
     version: pulumi.Output[str]
     description: pulumi.Output[str]
     """Changes when the release must be applied again although its settings have not."""
     adopted: pulumi.Output[bool]
 
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(ClaimProvider(), name, {**inputs, "description": None, "adopted": None}, opts)
+        super().__init__(name, {**inputs, "description": None, "adopted": None}, opts)
 
 
-class Receipt(Resource, name="ReleaseReceipt"):
+class Receipt(Resource, name="ReleaseReceipt", provider="metalfleet.kube.release:ReceiptProvider"):
     revision: pulumi.Output[float]
-
-    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(ReceiptProvider(), name, inputs, opts)
 
 
 def _history(api: "Api | None", inputs: Inputs) -> list[Record]:

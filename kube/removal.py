@@ -1,17 +1,16 @@
 """Judges a removal whole: every resource that a run deletes, before any of them has gone."""
 
-import base64
-import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol
 
+from metalfleet.kube.connection import client, same_cluster
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import Provider, Removal, client, refuse, same_cluster
 from metalfleet.kube.engine import decrypted
-from metalfleet.kube.oversight import Located
-from metalfleet.kube.set_state import declared_objects
-from metalfleet.kube.state import OBJECT_SET, OURS, RECEIPT, RELEASE, Declared, Inputs
+from metalfleet.kube.oversight import Located, refuse
+from metalfleet.kube.rules import Removal
+from metalfleet.kube.set_state import Inputs, declared_objects
+from metalfleet.kube.state import OBJECT_SET, OURS, RECEIPT, RELEASE, Declared, provider_of
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -19,12 +18,10 @@ if TYPE_CHECKING:
 Connect = Callable[[Inputs], "Api"]
 
 
-def provider_of(resource: Declared) -> Provider | None:
-    """The provider of one of metalfleet's dynamic resources, loaded as Pulumi loads it."""
-    if not resource.type.startswith(OURS):
-        return None
-    provider: Provider = pickle.loads(base64.b64decode(resource.inputs["__provider"]))
-    return provider
+class _Removable(Protocol):
+    def reads_cluster(self, news: Inputs) -> bool: ...
+
+    def removal(self, resource: Declared, api: "Api | None", declared: Collection[str]) -> Removal: ...
 
 
 def protected(name: str) -> Consequence:
@@ -66,7 +63,8 @@ def removal_consequences(
             spared = ", unless something that stays still needs it" if receipt.get("neededWhile") else ""
             effect = Consequence(Level.DISRUPTIVE, f"is uninstalled{spared}", release_subject(each))
             yield effect, receipt.get("cluster")
-        elif not each.superseded and (provider := provider_of(each)):
+        elif each.type.startswith(OURS) and not each.superseded:
+            provider: _Removable = provider_of(each)
             api = (
                 clusters.as_found(each.inputs, earlier[each.urn])
                 if provider.reads_cluster(each.inputs)

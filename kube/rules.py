@@ -51,13 +51,25 @@ class State(NamedTuple):
     """Upstream's own words."""
 
 
+class Removal(NamedTuple):
+    """What deleting one resource does."""
+
+    consequences: Sequence[Consequence]
+    deleted: Sequence[str] = ()
+    """The identities of the objects that go."""
+    taken_along: Sequence[tuple[str, str, str]] = ()
+    """See `Rules.takes_along`."""
+    handed_over: Sequence[str] = ()
+    """The members that go unless the set that declares them now takes them over first."""
+
+
 READY = State("ready", done=True)
 Apply = Callable[[Object, Object | None], Object]
 """Writes an object, given its live version or None, and returns the result."""
 
 
 class Rules:
-    """The defaults suit a manifest. Subclasses are found by import path, and keep no state between runs."""
+    """The defaults suit a manifest. Subclasses are found by their id, and keep no state between runs."""
 
     awaited: ClassVar[tuple[str, ...]] = (CRD.kind, DEPLOYMENT.kind)
     """The kinds that `state` judges."""

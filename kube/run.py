@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING
 
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube.engine import Engine, decrypted, running_engine
-from metalfleet.kube.state import CLAIM, OBJECT_SET, OURS, RELEASE, Declared, Inputs
+from metalfleet.kube.set_state import REPLACEMENT, Inputs
+from metalfleet.kube.state import CLAIM, OBJECT_SET, OURS, RELEASE, Declared
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
 
 DECLARED_AS = "declaredAs"
 """An input that is not saved: the stack's name, a space, and the resource's address."""
-REPLACEMENT = "replacement"
-"""A saved input that tells a resource from those that it replaced, whose id it keeps."""
 
 
 class Run:

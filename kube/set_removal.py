@@ -4,10 +4,10 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from metalfleet.catalog.console import say
-from metalfleet.kube.dynamic import Removal, refuse
 from metalfleet.kube.ledger import Ledger, forget
 from metalfleet.kube.objects import NAMESPACE, Ref
-from metalfleet.kube.rules import Change
+from metalfleet.kube.oversight import refuse
+from metalfleet.kube.rules import Change, Removal
 from metalfleet.kube.set_state import SetState, changes
 
 if TYPE_CHECKING:

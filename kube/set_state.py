@@ -7,18 +7,21 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from metalfleet.kube.dynamic import known, load
+from metalfleet.catalog.masking import MASK
+from metalfleet.kube.ids import load
 from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.objects import Object, Ref
 from metalfleet.kube.ownership import Owner
-from metalfleet.kube.packing import MASK, unpack, unseal
+from metalfleet.kube.packed import unpack, unseal
 from metalfleet.kube.polling import fetch
 from metalfleet.kube.rules import Change, Rules
-from metalfleet.kube.run import REPLACEMENT
-from metalfleet.kube.state import Inputs
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
+
+Inputs = dict[str, Any]
+REPLACEMENT = "replacement"
+"""A saved input that tells a resource from those that it replaced, whose id it keeps."""
 
 
 class SetState:
@@ -30,7 +33,7 @@ class SetState:
         self.hidden = unseal(inputs.get("secrets"))
         self.settings: dict[str, Any] = json.loads(inputs.get("settings", "{}"))
         token = inputs.get("owner", "")
-        self.owner = Owner(token if known(token) else "", inputs.get("name", ""))
+        self.owner = Owner(token if isinstance(token, str) else "", inputs.get("name", ""))
 
     @classmethod
     def from_ledger(cls, ledger: Ledger, token: str) -> Self:

@@ -8,12 +8,24 @@ from itertools import groupby
 from typing import Any
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import scrub
 from metalfleet.kube.api import Api, ApiError
 from metalfleet.kube.consequence import Consequence, lines, refusal, some
 from metalfleet.kube.ledger import Ledger
-from metalfleet.kube.objects import CRD, NAMESPACE, SECRET, Kind, Object, Ref, dig, encode, label, merge
-from metalfleet.kube.ownership import ADOPTED, MANAGER, OWNER, RELEASED, Owner, is_adopted, release_patch
-from metalfleet.kube.packing import scrub
+from metalfleet.kube.objects import (
+    CRD,
+    MANAGER,
+    NAMESPACE,
+    SECRET,
+    Kind,
+    Object,
+    Ref,
+    dig,
+    encode,
+    label,
+    merge,
+)
+from metalfleet.kube.ownership import ADOPTED, OWNER, RELEASED, Owner, is_adopted, release_patch
 from metalfleet.kube.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.rules import Change
 from metalfleet.kube.set_state import SetState

@@ -1,6 +1,8 @@
 """Pulumi's resources as plain records: as a program declares them, and as a stack's state holds them."""
 
+import base64
 import json
+import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +10,10 @@ from typing import Any
 import pulumi
 from pulumi.runtime import rpc
 
+from metalfleet.catalog.masking import MASK
 from metalfleet.kube.objects import dig
-from metalfleet.kube.packing import MASK
+from metalfleet.kube.set_state import Inputs
 
-Inputs = dict[str, Any]
 Json = Mapping[str, Any]
 
 OURS = "pulumi-python:dynamic/metalfleet:"
@@ -49,6 +51,12 @@ class Declared:
 def address(types: list[str], name: str) -> str:
     """The end of a URN, which a program knows before Pulumi has answered: the parent's type, its own, its name."""
     return f"{'$'.join(types[-2:])}::{name}"
+
+
+def provider_of(resource: Declared) -> Any:
+    """The provider of one of metalfleet's dynamic resources, loaded as Pulumi loads it; None for any other."""
+    is_ours = resource.type.startswith(OURS)
+    return pickle.loads(base64.b64decode(resource.inputs["__provider"])) if is_ours else None
 
 
 def name_in(urn: str) -> str:

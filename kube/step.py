@@ -1,8 +1,8 @@
 """Work that needs an outside program, as a pulumi-command resource.
 
-The command is `metalfleet step MODULE:FUNCTION`; for a creation, the stack and the Step's address follow.
+The command is `metalfleet step ID`; for a creation, the stack and the Step's address follow.
 The function's plan arrives on standard input, and the secrets in that plan through the environment.
-Users' state holds the function's path and the plan's keys.
+Users' state holds the function's id and the plan's keys.
 """
 
 import base64
@@ -18,10 +18,13 @@ import pulumi
 from pulumi_command import local
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import scrub, telling
 from metalfleet.kube import launcher, step_copies
-from metalfleet.kube.dynamic import After, load, options, path_of
+from metalfleet.kube.component import After, options
 from metalfleet.kube.engine import running_engine, stack_name
-from metalfleet.kube.packing import pack, scrub, seal, telling, unpack
+from metalfleet.kube.ids import id_of, load
+from metalfleet.kube.packed import unpack
+from metalfleet.kube.packing import pack, seal
 from metalfleet.kube.run import Run
 from metalfleet.kube.state import STEP, address
 from metalfleet.kube.workbench import Workbench
@@ -78,10 +81,10 @@ class Step(local.Command):
         super().__init__(
             name,
             interpreter=_interpreter(),
-            create=f"{path_of(create or nothing)} {place}",
+            create=f"{id_of(create or nothing)} {place}",
             # Without an `update`, a changed plan would run `create` again.
-            update=path_of(nothing),
-            delete=delete and path_of(delete),
+            update=id_of(nothing),
+            delete=delete and id_of(delete),
             stdin=public,
             environment=variables,
             logging=local.Logging.STDERR,
@@ -130,7 +133,7 @@ def perform(command: str, stdin: str) -> str:
     action, *place = command.split(" ", 2)
     if place:
         step_copies.require_first(given["name"], *place)
-    elif action != path_of(nothing) and step_copies.is_superseded(given["name"]):
+    elif load(action) is not nothing and step_copies.is_superseded(given["name"]):
         return "{}"
 
     def time_is_up(*_: object) -> None:

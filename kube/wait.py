@@ -11,10 +11,15 @@ from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import Inputs, Provider, Resource, known, load, path_of, resumed, writing_client
+from metalfleet.catalog.masking import scrub
+from metalfleet.kube.connection import writing_client
+from metalfleet.kube.dynamic import Provider, Resource, known, resumed
+from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.objects import present
-from metalfleet.kube.packing import pack, scrub, seal, unpack, unseal
+from metalfleet.kube.packed import unpack, unseal
+from metalfleet.kube.packing import pack, seal
 from metalfleet.kube.polling import Pending, until
+from metalfleet.kube.set_state import Inputs
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api
@@ -26,7 +31,7 @@ It must be a function at the top level of its module. A finding that is a `Secre
 """
 
 
-class Wait(Resource, name="Wait"):
+class Wait(Resource, name="Wait", provider="metalfleet.kube.wait:WaitProvider"):
     """Declare one with `Cluster.wait`."""
 
     found: pulumi.Output[str]
@@ -44,15 +49,15 @@ class Wait(Resource, name="Wait"):
         public, hidden = pack(params)
         inputs = {
             **inputs,
-            "probe": path_of(probe),
-            "onDelete": on_delete and path_of(on_delete),
+            "probe": id_of(probe),
+            "onDelete": on_delete and id_of(on_delete),
             "params": public,
             "secrets": seal({"params": hidden}),
             "found": None,
             "confided": None,
         }
         secret = pulumi.ResourceOptions(additional_secret_outputs=["confided"])
-        super().__init__(WaitProvider(), name, inputs, pulumi.ResourceOptions.merge(opts, secret))
+        super().__init__(name, inputs, pulumi.ResourceOptions.merge(opts, secret))
 
     def value(self, key: str) -> pulumi.Output[Any]:
         return self.found.apply(lambda text: json.loads(text)[key])

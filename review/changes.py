@@ -8,12 +8,15 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from metalfleet.catalog.masking import MASK
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
-from metalfleet.kube.dynamic import Inputs, known, load
+from metalfleet.kube.dynamic import known
+from metalfleet.kube.ids import load
 from metalfleet.kube.objects import Object, Ref
-from metalfleet.kube.packing import MASK, unpack
+from metalfleet.kube.packed import unpack
 from metalfleet.kube.rules import Rules
+from metalfleet.kube.set_state import Inputs
 from metalfleet.kube.state import OBJECT_SET, OURS, RELEASE, Declared
 from metalfleet.review.model import Action, Change, Field
 from metalfleet.review.steps import Step

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import SecretStr
 
-from metalfleet.kube.packing import MASK
+from metalfleet.catalog.masking import MASK
 from metalfleet.kube.state import Json, decoded, record
 from metalfleet.review.steps import Step
 

@@ -15,11 +15,10 @@ from pydantic import SecretStr
 from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Sealed, leaves
 from metalfleet.kube.consequence import refusal
-from metalfleet.kube.dynamic import Inputs
 from metalfleet.kube.object_set import ObjectSetProvider
 from metalfleet.kube.oversight import Located
-from metalfleet.kube.removal import provider_of
-from metalfleet.kube.state import Declared
+from metalfleet.kube.set_state import Inputs
+from metalfleet.kube.state import Declared, provider_of
 from metalfleet.review.changes import changes_in, counted
 from metalfleet.review.checkout import confined, export, repository_of
 from metalfleet.review.graph import mermaid

@@ -13,7 +13,8 @@ from filelock import FileLock
 from metalfleet.catalog.artifacts import Artifact, Chart, Manifest
 from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.cache import whole_or_nothing
-from metalfleet.sandbox.system import StandInChart, all_systems, upstream
+from metalfleet.sandbox.served import upstream
+from metalfleet.sandbox.system import StandInChart, all_systems
 
 
 def write_all(folder: Path) -> None:

@@ -124,7 +124,13 @@ class ControlPlane:
         until(f"the API server of {self.name}", 180, lambda: self._ready(server))
         if simulate:
             self.start_controller_manager()
-            command = [sys.executable, "-m", "metalfleet.sandbox.simulator", str(self.sandbox), self.name]
+            command = [
+                sys.executable,
+                "-m",
+                "metalfleet.sandbox.controller_loops",
+                str(self.sandbox),
+                self.name,
+            ]
             processes.ensure(self.sandbox, f"{self.name}/simulator", command)
 
     def start_controller_manager(self) -> None:

@@ -17,9 +17,10 @@ from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import Problem, join_path
 from metalfleet.kube.objects import CRD, Ref
 from metalfleet.kube.state import STEP, Declared
-from metalfleet.stacks.environment import Environment, InvalidEnvironmentError, RegistryArgs
+from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
 from metalfleet.stacks.rehearsal import rehearse
 from metalfleet.stacks.rendering import objects_of
+from metalfleet.stacks.shared_config import RegistryArgs
 from metalfleet.stacks.site import Site
 
 _URL = re.compile(r"""(?<![-+\w])(?:https?|oci|ssh|git)://[^\s"'<>\\,;()|]+|(?<![-\w])git@[-.\w]+:\S+""")

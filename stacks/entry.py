@@ -1,16 +1,21 @@
 """A component as a stack file holds it: its settings, its name, and how it is wired to the rest."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from metalfleet.components.common.fields import Name
 from metalfleet.components.common.model import Model, Problem
+from metalfleet.stacks.claims import Claim
+from metalfleet.stacks.shared_config import ClusterArgs
 
 if TYPE_CHECKING:
     import pulumi
 
-    from metalfleet.stacks.environment import Environment
-    from metalfleet.stacks.site import Site
+    from metalfleet.catalog.sources import Sources
+    from metalfleet.components.common.rancher.content_args import RancherContentArgs
+    from metalfleet.components.common.rancher.handle import Managed, Rancher
+    from metalfleet.kube.cluster import Cluster
 
 ENTRIES = {
     "bareMetal": "metalfleet.stacks.bare_metal:BareMetalEntry",
@@ -31,6 +36,29 @@ class Link(NamedTuple):
     """A cluster's name, or a few words such as `12 hosts`."""
 
 
+class RancherUse(NamedTuple):
+    """What a component sets in the Rancher that it brings or uses."""
+
+    content: "RancherContentArgs"
+    features: Mapping[str, bool]
+    """Those of the server, and those of `content`."""
+    imports_host: bool = False
+    """Whether it imports the Harvester that it runs on."""
+
+
+class Built(NamedTuple):
+    """What the stack and its other components may use of a component that has been declared."""
+
+    outputs: Mapping[str, Any]
+    clusters: "Mapping[str, Cluster]" = {}
+    rancher: "Rancher | None" = None
+    harvester: "Managed | None" = None
+    """The Harvester that its Rancher has imported."""
+    hosts: "pulumi.Resource | None" = None
+    companion: "Built | None" = None
+    """See `Entry.companion`."""
+
+
 class Entry(Model):
     """Subclass this and the component's `...Args`, and give `name` a default."""
 
@@ -49,17 +77,75 @@ class Entry(Model):
         """The names of the clusters that it makes."""
         return ()
 
-    def runs_on(self, environment: "Environment") -> str:
+    def runs_on(self, environment: "Topology") -> str:
         """The cluster in which the graph draws it."""
         return environment.cluster_name(self.uses()["cluster"])
 
-    def links(self, environment: "Environment") -> Iterable[Link]:
+    def links(self, environment: "Topology") -> Iterable[Link]:
         return ()
 
-    def conflicts(self, environment: "Environment") -> Iterable[Problem]:
+    def claims(self, environment: "Topology") -> Iterable[Claim]:
+        return ()
+
+    def rancher_use(self) -> RancherUse | None:
+        return None
+
+    def companion(self, environment: "Topology") -> "Entry | None":
+        """Another component that this one declares along with itself, as their resources interleave."""
+        return None
+
+    def conflicts(self, environment: "Topology") -> Iterable[Problem]:
         """What is wrong between this and the rest of the environment. Every name in `uses` is known."""
         return ()
 
-    def build(self, site: "Site", opts: "pulumi.ResourceOptions") -> Any:
-        """Declare the component. It has `outputs`, a map, and `clusters` by name if it provides any."""
+    def build(self, site: "Builder", opts: "pulumi.ResourceOptions") -> Built:
         raise NotImplementedError
+
+
+E = TypeVar("E", bound=Entry)
+
+
+class Topology:
+    """The components and clusters of a stack, as each component sees the others."""
+
+    components: Sequence[Entry]
+    clusters: Mapping[str, ClusterArgs]
+    base: Path
+
+    def of_type(self, kind: type[E]) -> list[E]:
+        return [entry for entry in self.components if isinstance(entry, kind)]
+
+    def of_key(self, key: str) -> list[Entry]:
+        """The instances of a component, without importing it."""
+        return [entry for entry in self.components if entry.key == key]
+
+    def path(self, entry: Entry) -> str:
+        """Where the stack file has it."""
+        peers = [id(each) for each in self.of_key(entry.key)]
+        return entry.key if len(peers) == 1 else f"{entry.key}[{peers.index(id(entry))}]"
+
+    def cluster_name(self, name: str | None) -> str:
+        """The name, or for None that of the stack's only cluster."""
+        return name or next(iter(self.clusters))
+
+    def maker(self, cluster: str) -> Entry | None:
+        """The component that makes a cluster; None for one that exists."""
+        return next((entry for entry in self.components if cluster in entry.provides()), None)
+
+
+class Builder(Protocol):
+    """What a component may ask of the stack while it is declared. Each thing is declared on first use."""
+
+    @property
+    def environment(self) -> Topology: ...
+
+    @property
+    def sources(self) -> "Sources": ...
+
+    def cluster(self, name: str | None) -> "Cluster": ...
+
+    def kubeconfig(self, name: str) -> Any: ...
+
+    def component(self, entry: Entry) -> Built: ...
+
+    def options(self, entry: Entry) -> "pulumi.ResourceOptions": ...

@@ -4,22 +4,21 @@ import pkgutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import SecretStr, ValidationError, field_validator
+from pydantic import ValidationError
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.images import Registry
-from metalfleet.components.common.fields import OPAQUE, DnsName, HttpUrl, Name, Pem, Secret, matching
+from metalfleet.components.common.fields import OPAQUE
 from metalfleet.components.common.model import Model, Problem, nearest, problems_in, repeats
 from metalfleet.stacks import stack_file
-from metalfleet.stacks.entry import ENTRIES, Entry
+from metalfleet.stacks.claims import Owned, clashes
+from metalfleet.stacks.entry import ENTRIES, Entry, Topology
 from metalfleet.stacks.project_file import Project
-from metalfleet.stacks.ranchers import rivalries
+from metalfleet.stacks.shared_config import ClusterArgs, Commons, RegistryArgs
 from metalfleet.stacks.stack_file import PREFIX
 
 M = TypeVar("M", bound=Model)
-E = TypeVar("E", bound=Entry)
 
 
 class InvalidEnvironmentError(Failure):
@@ -28,75 +27,8 @@ class InvalidEnvironmentError(Failure):
         self.problems = problems
 
 
-class ClusterArgs(Model):
-    """A cluster that exists."""
-
-    kubeconfig: str | Secret | None = None
-    """A path from the project's folder, or the file's text as a secret."""
-    context: str | None = None
-    """Needed when the kubeconfig has several."""
-    stack: str | None = None
-    """In place of `kubeconfig`: another stack, as `organization/project/stack`."""
-    output: str = "kubeconfig"
-    """The output of that stack which holds the kubeconfig; dots lead into a map."""
-    uid: str | None = None
-    """Set it, as the refusal says, to accept that the cluster was rebuilt."""
-
-    @field_validator("kubeconfig", mode="before")
-    @classmethod
-    def _text(cls, value: Any) -> Any:
-        if not isinstance(value, str | SecretStr | Path | None):
-            raise ValueError(
-                "must be a path, or the file's text set with `pulumi config set --secret --path`"
-            )
-        return str(value) if isinstance(value, Path) else value
-
-    def problems(self) -> Iterator[Problem]:
-        if bool(self.kubeconfig) == bool(self.stack):
-            yield Problem("", "give either `kubeconfig` or `stack`; your current context is never used")
-
-
-class RegistryArgs(Model):
-    """The registry that mirrors every image, under the path that it has upstream."""
-
-    host: Annotated[
-        str,
-        matching(
-            r"(localhost|[a-z0-9][-a-z0-9]*(\.[-a-z0-9]+)+)(:\d{1,5})?|[a-z0-9][-a-z0-9]*:\d{1,5}",
-            "a registry's host with no scheme or path, such as registry.example.com:5000",
-        ),
-    ]
-    ca: Pem | None = None
-    """The private CA behind its certificate."""
-    username: str | None = None
-    password: Secret | None = None
-    """With `username`. It goes to every cluster, so use a login that can only pull."""
-
-    def problems(self) -> Iterator[Problem]:
-        yield from self.paired("username", "password")
-
-    def plainly(self) -> Registry:
-        return Registry(**dict(self))
-
-
-class Commons(Model):
-    """The keys that are not components."""
-
-    clusters: dict[Name, ClusterArgs] = {}
-    """The clusters that exist, by name."""
-    bundle: str | None = None
-    """A folder of charts and manifests to use in place of the internet, from the project's folder."""
-    bundle_url: HttpUrl | None = None
-    """Where a web server shows that folder to the site's machines and clusters."""
-    registry: RegistryArgs | None = None
-    air_gapped: bool = False
-    """Refuse whatever points outside the site."""
-    inside: tuple[DnsName, ...] = ()
-    """The site's own domains. Private addresses, the registry and `bundleUrl` need no mention."""
-
-
 @dataclass(frozen=True)
-class Environment:
+class Environment(Topology):
     """Everything that one stack declares. It is valid once constructed."""
 
     components: Sequence[Entry] = ()
@@ -158,26 +90,6 @@ class Environment:
             raise InvalidEnvironmentError(problems)
         return environment
 
-    def of_type(self, kind: type[E]) -> list[E]:
-        return [entry for entry in self.components if isinstance(entry, kind)]
-
-    def of_key(self, key: str) -> list[Entry]:
-        """The instances of a component, without importing it."""
-        return [entry for entry in self.components if entry.key == key]
-
-    def path(self, entry: Entry) -> str:
-        """Where the stack file has it."""
-        peers = [id(each) for each in self.of_key(entry.key)]
-        return entry.key if len(peers) == 1 else f"{entry.key}[{peers.index(id(entry))}]"
-
-    def cluster_name(self, name: str | None) -> str:
-        """The name, or for None that of the stack's only cluster."""
-        return name or next(iter(self.clusters))
-
-    def maker(self, cluster: str) -> Entry | None:
-        """The component that makes a cluster; None for one that exists."""
-        return next((entry for entry in self.components if cluster in entry.provides()), None)
-
     def _problems(self) -> Iterator[Problem]:
         for key in ("bundle", "registry") if self.air_gapped or self.bundle_url else ():
             if getattr(self, key) is None:
@@ -205,11 +117,15 @@ class Environment:
             for entry in self.components
             for problem in _unknown_clusters(entry.uses(), known, len(self.clusters))
         ]
-        yield from (
-            dangling
-            or [each.under(self.path(entry)) for entry in self.components for each in entry.conflicts(self)]
-            or rivalries(self)
+        conflicts = (
+            each.under(self.path(entry)) for entry in self.components for each in entry.conflicts(self)
         )
+        claims = (
+            Owned(each, entry.name, self.path(entry))
+            for entry in self.components
+            for each in entry.claims(self)
+        )
+        yield from dangling or [*conflicts] or clashes([*claims])
 
 
 def _common_keys() -> list[str]:

@@ -1,22 +1,17 @@
 """`metalfleet:harvesterMcm`"""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
 
 import pulumi
 
 from metalfleet.components.common.fields import Name
 from metalfleet.components.common.model import Problem
-from metalfleet.components.common.rancher.content_args import RancherContentArgs
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs, fleet_refusal
 from metalfleet.components.harvester_mcm.component import HarvesterMcm
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED
 from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FLAG
-from metalfleet.stacks.entry import Entry, Link
-
-if TYPE_CHECKING:
-    from metalfleet.stacks.environment import Environment
-    from metalfleet.stacks.site import Site
+from metalfleet.stacks.claims import Claim, ManagedCluster
+from metalfleet.stacks.entry import Builder, Built, Entry, Link, RancherUse, Topology
 
 _ROUTES = "`embedded`, the name of a metalfleet:rancherVcluster, or the cluster that a Rancher runs on"
 
@@ -59,19 +54,28 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
     def provides(self) -> list[str]:
         return [guest.name for guest in self.all_guests if self.installed]
 
-    def runs_on(self, environment: "Environment") -> str:
+    def runs_on(self, environment: Topology) -> str:
         return environment.cluster_name(self.cluster)
 
-    def links(self, environment: "Environment") -> Iterator[Link]:
+    def links(self, environment: Topology) -> Iterator[Link]:
         if self._elsewhere:
             yield Link("is managed from", self._elsewhere)
         yield from (Link("provisions", name) for name in self.provides())
         yield from (Link("imports", each.cluster) for each in self.content.imports if self.installed)
 
-    def _rancher_cluster(self, environment: "Environment") -> str:
+    def claims(self, environment: Topology) -> Iterator[Claim]:
+        yield from (ManagedCluster(name, "provisions") for name in self.provides())
+        yield from (
+            ManagedCluster(each.cluster, "imports") for each in self.content.imports if self.installed
+        )
+
+    def rancher_use(self) -> RancherUse:
+        return RancherUse(self.content, self.content.features)
+
+    def _rancher_cluster(self, environment: Topology) -> str:
         return self._elsewhere or self.runs_on(environment)
 
-    def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+    def conflicts(self, environment: Topology) -> Iterator[Problem]:
         harvester, rancher = self.runs_on(environment), self._rancher_cluster(environment)
         yield from self.misfits(harvester)
         if self._elsewhere == harvester:
@@ -86,38 +90,38 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
             if other is self:
                 earlier = False
                 continue
-            yield from self._second_rancher(other, environment)
+            if (theirs := other.rancher_use()) is None:
+                continue
+            yield from self._second_rancher(other, theirs, environment)
             peer = isinstance(other, HarvesterMcmEntry) and other._rancher_cluster(environment) == rancher
             if (peer and earlier) or (
                 other is environment.maker(rancher) and not isinstance(other, HarvesterMcmEntry)
             ):
-                yield from self._shared_rancher(other, harvester)
+                yield from self._shared_rancher(other, theirs, harvester)
 
-    def _second_rancher(self, other: Entry, environment: "Environment") -> Iterator[Problem]:
+    def _second_rancher(self, other: Entry, theirs: RancherUse, environment: Topology) -> Iterator[Problem]:
         harvester = self.runs_on(environment)
         if isinstance(other, HarvesterMcmEntry) and other.runs_on(environment) == harvester:
             yield Problem("cluster", f"{other.name} has {harvester} too; a Harvester takes one Rancher")
-        if any(each.cluster == harvester for each in _content(other).imports):
+        if any(each.cluster == harvester for each in theirs.content.imports):
             yield Problem(
                 "manager",
                 f"{other.name} imports {harvester}, which takes one Rancher; take it out of those `imports`",
             )
-        imports_host = getattr(other, "import_harvester", False) and other.runs_on(environment) == harvester
+        imports_host = theirs.imports_host and other.runs_on(environment) == harvester
         if imports_host and self.manager not in [*other.provides()]:
             yield Problem(
                 "manager",
                 f"{other.name} imports {harvester}, which takes one Rancher; set `manager: {other.name}`",
             )
-        for repo in _content(other).git_repos:
+        for repo in theirs.content.git_repos:
             if harvester in repo.clusters:
                 yield Problem(
                     "", f"{other.name} has a repository {repo.name}, but {fleet_refusal(harvester)}"
                 )
 
-    def _shared_rancher(self, other: Entry, harvester: str) -> Iterator[Problem]:
-        ours, theirs = self.content, _content(other)
-        server = getattr(other, "rancher", other)
-        flags: Mapping[str, bool] = {**getattr(server, "features", {}), **theirs.features}
+    def _shared_rancher(self, other: Entry, use: RancherUse, harvester: str) -> Iterator[Problem]:
+        ours, theirs, flags = self.content, use.content, use.features
         for flag in (flag for flag in LOCKED_FLAGS if flags.get(flag) is False):
             yield Problem("manager", f"{other.name} turns {flag} off, which {harvester} needs; leave it on")
         shown = other.shows_workloads if isinstance(other, HarvesterMcmEntry) else flags.get(WORKLOAD_FLAG)
@@ -130,11 +134,11 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
         for path in ["login", *twice] if ours.login and theirs.login else twice:
             yield Problem(f"content.{path}", f"{other.name} sets it in the same Rancher; keep one")
 
-    def build(self, site: "Site", opts: pulumi.ResourceOptions) -> HarvesterMcm:
+    def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
         harvester = self.runs_on(site.environment)
         owner = self._owner_of_rancher(site)
-        imported = getattr(owner, "harvester", None)
-        return HarvesterMcm(
+        imported = owner.harvester if owner else None
+        made = HarvesterMcm(
             self.name,
             self,
             cluster=site.cluster(harvester) if self.installed else harvester,
@@ -146,8 +150,9 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
             sources=site.sources,
             opts=opts,
         )
+        return Built(made.outputs, made.clusters, made.rancher)
 
-    def _owner_of_rancher(self, site: "Site") -> Any:
+    def _owner_of_rancher(self, site: Builder) -> Built | None:
         """The component of this stack that brings the manager up; None for a Rancher that exists."""
         environment = site.environment
         if self._elsewhere is None:
@@ -158,13 +163,7 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
             if peer.embedded and peer.runs_on(environment) == self._elsewhere
         ]
         for entry in filter(None, [*embedding, environment.maker(self._elsewhere)]):
-            component = site.component(entry)
-            if (rancher := getattr(component, "rancher", None)) and rancher.cluster.name == self._elsewhere:
-                return component
+            built = site.component(entry)
+            if built.rancher and built.rancher.cluster.name == self._elsewhere:
+                return built
         return None
-
-
-def _content(entry: Entry) -> RancherContentArgs:
-    """What another component puts inside its Rancher."""
-    content = getattr(entry, "content", None)
-    return content if isinstance(content, RancherContentArgs) else RancherContentArgs()

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pulumi
 from pydantic import SecretStr
@@ -16,11 +15,7 @@ from metalfleet.components.ocm_fleet.component import Credentials, OcmFleet
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.kube.cluster import Cluster
 from metalfleet.kube.kubeconfig import is_inline
-from metalfleet.stacks.entry import Entry, Link
-
-if TYPE_CHECKING:
-    from metalfleet.stacks.environment import Environment
-    from metalfleet.stacks.site import Site
+from metalfleet.stacks.entry import Builder, Built, Entry, Link, Topology
 
 
 class OcmFleetEntry(OcmFleetArgs, Entry):
@@ -40,12 +35,12 @@ class OcmFleetEntry(OcmFleetArgs, Entry):
     def uses(self) -> Mapping[str, str | None]:
         return {"cluster": self.cluster, **self._named}
 
-    def links(self, environment: "Environment") -> Iterator[Link]:
+    def links(self, environment: Topology) -> Iterator[Link]:
         yield from (Link("manages", name) for name in self._named.values())
         if others := sum(not (spoke.cluster or spoke.is_hub) for spoke in self.roster.spokes):
             yield Link("manages", f"{others} spoke{'s' * (others > 1)}")
 
-    def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+    def conflicts(self, environment: Topology) -> Iterator[Problem]:
         hub, (paths, names) = self.runs_on(environment), (list(self._named), list(self._named.values()))
         for path in (path for path, name in self._named.items() if name == hub):
             yield Problem(path, f"{hub} is the hub; remove this spoke and set `hubAsSpoke: true`")
@@ -61,13 +56,13 @@ class OcmFleetEntry(OcmFleetArgs, Entry):
             for path in (path for each, path in self._joins(environment).items() if each in theirs):
                 yield Problem(path, f"is a spoke of {other.name} too, and a cluster can join one hub")
 
-    def _joins(self, environment: "Environment") -> dict[str, str]:
+    def _joins(self, environment: Topology) -> dict[str, str]:
         """By what identifies each spoke's cluster, where the settings have it."""
         joins = {self.runs_on(environment): "hubAsSpoke"} if self.hub_as_spoke else {}
         joins |= {spoke.upload.server: spoke.path for spoke in self.roster.spokes if spoke.upload}
         return joins | {name: path for path, name in self._named.items()}
 
-    def _kubeconfig_problems(self, environment: "Environment") -> Iterator[Problem]:
+    def _kubeconfig_problems(self, environment: Topology) -> Iterator[Problem]:
         servers = self.roster.servers()
         for spoke in self.roster.spokes:
             name = spoke.cluster or ""
@@ -81,14 +76,13 @@ class OcmFleetEntry(OcmFleetArgs, Entry):
                 if clash := servers.clash(spoke.name, upload.server):
                     yield Problem(spoke.path, clash)
 
-    def build(self, site: "Site", opts: pulumi.ResourceOptions) -> OcmFleet:
+    def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
         clusters = {name: _spoke_cluster(site, name) for name in self._named.values()}
-        return OcmFleet(
-            self.name, self, cluster=site.cluster(self.cluster), spoke_clusters=clusters, opts=opts
-        )
+        hub = site.cluster(self.cluster)
+        return Built(OcmFleet(self.name, self, cluster=hub, spoke_clusters=clusters, opts=opts).outputs)
 
 
-def _at_hand(environment: "Environment", name: str) -> str | None:
+def _at_hand(environment: Topology, name: str) -> str | None:
     """A kubeconfig's text or path. `check` also runs where secrets are encrypted and files are absent."""
     source = environment.clusters[name].kubeconfig
     text = readable(source) if isinstance(source, SecretStr) else source
@@ -98,7 +92,7 @@ def _at_hand(environment: "Environment", name: str) -> str | None:
     return str(file) if os.path.isfile(file) else None  # noqa: PTH113  # It takes any text, however long.
 
 
-def _spoke_cluster(site: "Site", name: str) -> Cluster | Credentials:
+def _spoke_cluster(site: Builder, name: str) -> Cluster | Credentials:
     if name not in site.environment.clusters:
         return site.cluster(name)
     args, source = site.environment.clusters[name], _at_hand(site.environment, name)

@@ -1,7 +1,7 @@
 """`metalfleet:rancherVcluster`"""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import pulumi
 from pydantic import SecretStr
@@ -13,12 +13,9 @@ from metalfleet.components.common.model import Problem
 from metalfleet.components.rancher_vcluster import host
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.component import RancherVcluster
-from metalfleet.kube.dynamic import client
-from metalfleet.stacks.entry import Entry, Link
-
-if TYPE_CHECKING:
-    from metalfleet.stacks.environment import Environment
-    from metalfleet.stacks.site import Site
+from metalfleet.kube.connection import client
+from metalfleet.stacks.claims import Claim, ManagedCluster, RancherUrl
+from metalfleet.stacks.entry import Builder, Built, Entry, Link, RancherUse, Topology
 
 
 class RancherVclusterEntry(RancherVclusterArgs, Entry):
@@ -38,14 +35,23 @@ class RancherVclusterEntry(RancherVclusterArgs, Entry):
     def provides(self) -> list[str]:
         return [self.name]
 
-    def links(self, environment: "Environment") -> Iterator[Link]:
+    def links(self, environment: Topology) -> Iterator[Link]:
         yield Link("runs Rancher in" if self.enabled else "has stopped", self.name)
         if self.enabled and self.import_harvester:
             yield Link("imports", self.runs_on(environment))
         for each in self.content.imports if self.enabled else ():
             yield Link("imports", each.cluster)
 
-    def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+    def claims(self, environment: Topology) -> Iterator[Claim]:
+        yield RancherUrl(self.url, "hostname")
+        if self.enabled and self.import_harvester:
+            yield ManagedCluster(self.runs_on(environment), "imports")
+        yield from (ManagedCluster(each.cluster, "imports") for each in self.content.imports if self.enabled)
+
+    def rancher_use(self) -> RancherUse:
+        return RancherUse(self.content, {**self.features, **self.content.features}, self.import_harvester)
+
+    def conflicts(self, environment: Topology) -> Iterator[Problem]:
         host_name = self.runs_on(environment)
         for problem in self.content.unmanaged([host_name] if self.import_harvester else []):
             yield problem.under("content")
@@ -69,17 +75,18 @@ class RancherVclusterEntry(RancherVclusterArgs, Entry):
             if peer.import_harvester and self.import_harvester:
                 yield Problem("importHarvester", f"{peer.name} imports this host already; keep one")
 
-    def build(self, site: "Site", opts: pulumi.ResourceOptions) -> RancherVcluster:
+    def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
         imports = {each.cluster: site.cluster(each.cluster) for each in self.content.imports}
-        return RancherVcluster(
+        made = RancherVcluster(
             self.name,
             self._for_its_host(site),
             cluster=site.cluster(self.cluster),
             imports=imports,
             opts=opts,
         )
+        return Built(made.outputs, made.clusters, made.rancher, made.harvester)
 
-    def _for_its_host(self, site: "Site") -> Self:
+    def _for_its_host(self, site: Builder) -> Self:
         """With the host's version, which must be known before anything is declared: it chooses the charts.
 
         Where the host cannot be asked this early, the component's Guard asks for the setting.

@@ -12,7 +12,8 @@ from pulumi.runtime.proto import resource_pb2
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
-from metalfleet.kube.state import Declared, Inputs
+from metalfleet.kube.set_state import Inputs
+from metalfleet.kube.state import Declared
 
 Engine = Callable[[Declared], tuple[str, Inputs]]
 """Gives a custom resource its id and outputs."""

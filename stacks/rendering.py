@@ -6,9 +6,10 @@ from typing import Any
 import yaml
 from pydantic import SecretStr
 
+from metalfleet.catalog.masking import MASK
 from metalfleet.kube.dynamic import known
 from metalfleet.kube.objects import Kind, Object, dig, mapped, present
-from metalfleet.kube.packing import MASK, unpack
+from metalfleet.kube.packed import unpack
 from metalfleet.kube.state import OBJECT_SET, RELEASE, Declared
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rehearsal import rehearse

@@ -13,7 +13,7 @@ from pydantic_core import core_schema
 
 from metalfleet.components.common.model import Model
 from metalfleet.stacks.entry import ENTRIES
-from metalfleet.stacks.environment import Commons
+from metalfleet.stacks.shared_config import Commons
 from metalfleet.stacks.stack_file import PREFIX
 
 

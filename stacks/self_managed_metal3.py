@@ -1,6 +1,6 @@
 """How `SelfManagedRancher` takes its hosts and Ironic from `BareMetalOperator`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pulumi
 
@@ -22,8 +22,8 @@ from metalfleet.components.self_managed_rancher.host_supply import (
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.components.self_managed_rancher.kinds import CLUSTER
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import After
 from metalfleet.kube.consequence import some
-from metalfleet.kube.dynamic import After
 from metalfleet.kube.objects import Ref
 
 
@@ -40,10 +40,8 @@ def host_supply(
     """The `hosts` of a `SelfManagedRancher`, which then declares a `BareMetalOperator` of that name."""
     sources, patience = sources or Sources(), {"timeout": args.timeout_seconds}
 
-    def declare(
-        cluster: Cluster, first_ironic_stopped: After, move: Callable[[After], After]
-    ) -> BareMetalOperator:
-        pivot = Pivot(first_ironic_stopped, move, CLUSTER)
+    def install(cluster: Cluster, first_ironic_stopped: After) -> BareMetalOperator:
+        pivot = Pivot(first_ironic_stopped, CLUSTER)
         return BareMetalOperator(name, args, cluster=cluster, pivot=pivot, opts=opts)
 
     return HostSupply(
@@ -59,7 +57,7 @@ def host_supply(
             HostRules,
             {**host_settings(args), **patience, "tolerate": args.tolerate_failures},
         ),
-        declare=declare,
+        install=install,
         cleaned=frozenset(host.name for host in args.hosts if host.cleaning),
     )
 

@@ -10,12 +10,11 @@ from metalfleet.components.common.model import Problem
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.component import SelfManagedRancher
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
-from metalfleet.stacks.entry import Entry, Link
+from metalfleet.stacks.claims import Claim, ManagedCluster, RancherUrl
+from metalfleet.stacks.entry import Builder, Built, Entry, Link, RancherUse, Topology
 
 if TYPE_CHECKING:
     from metalfleet.stacks.bare_metal import BareMetalEntry
-    from metalfleet.stacks.environment import Environment
-    from metalfleet.stacks.site import Site
 
 
 class SelfManagedRancherEntry(SelfManagedRancherArgs, Entry):
@@ -31,26 +30,33 @@ class SelfManagedRancherEntry(SelfManagedRancherArgs, Entry):
     def provides(self) -> list[str]:
         return [self.cluster_name]
 
-    def runs_on(self, environment: "Environment") -> str:
+    def runs_on(self, environment: Topology) -> str:
         return self.cluster_name
 
-    def links(self, environment: "Environment") -> Iterator[Link]:
+    def links(self, environment: Topology) -> Iterator[Link]:
         yield Link("pivots from", "a temporary cluster" if self.bootstrap.kubeconfig else "kind")
         count = sum(group.replicas for group in self.groups.values())
         yield Link("manages", f"{count} {self.infrastructure.provider} machine{'s' * (count > 1)}")
         for each in self.content.imports:
             yield Link("imports", each.cluster)
 
-    def supplier(self, environment: "Environment") -> "BareMetalEntry | None":
+    def claims(self, environment: Topology) -> Iterator[Claim]:
+        yield RancherUrl(self.rancher.url, "rancher.hostname")
+        yield from (ManagedCluster(each.cluster, "imports") for each in self.content.imports)
+
+    def rancher_use(self) -> RancherUse:
+        return RancherUse(self.content, {**self.rancher.features, **self.content.features})
+
+    def companion(self, environment: Topology) -> "BareMetalEntry | None":
         """For Metal3, the `bareMetal` that installs Ironic on this cluster."""
         entries = cast("list[BareMetalEntry]", environment.of_key("bareMetal"))
         found = (each for each in entries if each.cluster == self.cluster_name and each.mode != "existing")
         return next(found, None) if isinstance(self.infrastructure, Metal3) else None
 
-    def conflicts(self, environment: "Environment") -> Iterator[Problem]:
+    def conflicts(self, environment: Topology) -> Iterator[Problem]:
         if not isinstance(self.infrastructure, Metal3):
             return
-        if supplier := self.supplier(environment):
+        if supplier := self.companion(environment):
             from metalfleet.stacks.self_managed_metal3 import conflicts
 
             yield from conflicts(self, self.infrastructure, environment.path(supplier), supplier)
@@ -60,13 +66,15 @@ class SelfManagedRancherEntry(SelfManagedRancherArgs, Entry):
                 f"Metal3 needs hosts; add metalfleet:bareMetal with `cluster: {self.cluster_name}` and `mode: pivot`",
             )
 
-    def build(self, site: "Site", opts: pulumi.ResourceOptions) -> SelfManagedRancher:
+    def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
         hosts = None
-        if supplier := self.supplier(site.environment):
+        if supplier := self.companion(site.environment):
             from metalfleet.stacks.self_managed_metal3 import host_supply
 
             hosts = host_supply(supplier.name, supplier, site.sources, site.options(supplier))
         imported = {name: site.cluster(name) for name in self.content.uses().values()}
-        return SelfManagedRancher(
+        made = SelfManagedRancher(
             self.name, self, clusters=imported, hosts=hosts, sources=site.sources, opts=opts
         )
+        metal = Built(made.bare_metal.outputs, hosts=made.bare_metal.hosts) if made.bare_metal else None
+        return Built(made.outputs, made.clusters, made.rancher, companion=metal)

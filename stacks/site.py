@@ -8,11 +8,12 @@ import pulumi
 from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import After, options
+from metalfleet.kube.component import After, options
 from metalfleet.kube.objects import dig
-from metalfleet.stacks.entry import Entry
-from metalfleet.stacks.environment import ClusterArgs, Environment
+from metalfleet.stacks.entry import Built, Entry
+from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.names import former_name, guard_names
+from metalfleet.stacks.shared_config import ClusterArgs
 
 
 class Site:
@@ -29,7 +30,7 @@ class Site:
         )
         self._clusters: dict[str, Cluster] = {}
         self._referenced: dict[str, pulumi.Output[str]] = {}
-        self._components: dict[str, Any] = {}
+        self._components: dict[str, Built] = {}
         self._building: list[str] = []
 
     def build(self) -> None:
@@ -47,7 +48,7 @@ class Site:
                 self._clusters[name] = self._existing(name, self.environment.clusters[name])
         return self._clusters[name]
 
-    def component(self, entry: Entry) -> Any:
+    def component(self, entry: Entry) -> Built:
         if entry.name in self._building:
             circle = " needs ".join([*self._building[self._building.index(entry.name) :], entry.name])
             raise Failure(f"{circle}; point one of them at a cluster that exists")

@@ -1,6 +1,6 @@
 """The `BareMetalOperator` component."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,19 +16,16 @@ from metalfleet.components.bare_metal.modes import has_host_kind, mode_change
 from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import Component
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After, Component
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.objects import NAMESPACE, Kind, Members, present
 from metalfleet.kube.upgrades import Versioned
 
 
 class Pivot(NamedTuple):
-    """For a cluster that the hosts are moved into, with their Cluster API objects."""
+    """For a cluster that the hosts are moved into, with their Cluster API objects. The caller calls `enrol`."""
 
     first_ironic_stopped: After
-    move: Callable[[After], After]
-    """Declares the move after Metal3 is running, and returns what the hosts must come after."""
     needed_while: Kind
     """The hosts stay as they are on removal while such an object exists: they move out again with it."""
 
@@ -78,15 +75,23 @@ class BareMetalOperator(Component):
         namespace = cluster.objects(
             f"{name}-namespace", [NAMESPACE.new(args.namespace)], parent=self, after=[guard]
         )
-        installed = [guard, namespace, *self._install(name, args, cluster, guard, pivot)]
-        self.hosts = cluster.objects(
-            f"{name}-hosts",
+        self.installed: After = [guard, namespace, *self._install(name, args, cluster, guard, pivot)]
+        self._prefix, self._args, self._cluster, self._pivot = name, args, cluster, pivot
+        if pivot is None:
+            self.enrol()
+        self.register_outputs(self.outputs)
+
+    def enrol(self, after: After = ()) -> None:
+        """Declare the hosts."""
+        args = self._args
+        self.hosts = self._cluster.objects(
+            f"{self._prefix}-hosts",
             host_members(args),
             parent=self,
-            after=[*installed, *(pivot.move(installed) if pivot else ())],
+            after=[*self.installed, *after],
             rules=HostRules,
             settings=host_settings(args),
-            needed_while=[pivot.needed_while] if pivot else (),
+            needed_while=[self._pivot.needed_while] if self._pivot else (),
             adopt=[host.name for host in args.hosts if host.adopt],
             if_exists="set `adopt: true` on the host, or in hostDefaults, to manage it as it is",
             # In developer mode the operator starts later, from this stack's outputs.
@@ -94,7 +99,6 @@ class BareMetalOperator(Component):
             timeout=args.timeout_seconds,
             tolerate=args.tolerate_failures,
         )
-        self.register_outputs(self.outputs)
 
     def _install(
         self, name: str, args: BareMetalOperatorArgs, cluster: Cluster, guard: Guard, pivot: Pivot | None

@@ -3,8 +3,7 @@
 from typing import Any
 
 from metalfleet.components.common.metal3 import PAUSED, phase
-from metalfleet.kube.objects import Object, annotation, dig
-from metalfleet.kube.ownership import MANAGER
+from metalfleet.kube.objects import MANAGER, Object, annotation, dig
 
 POWER = "metalfleet.io/power"
 """Present only while the settings ask for a power state. Otherwise `online` is written just once."""

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from metalfleet.catalog.masking import scrub
 from metalfleet.components.bare_metal import host_marks as marks
 from metalfleet.components.bare_metal.host_marks import consumer, is_detached, spec
 from metalfleet.components.common.metal3 import phase
 from metalfleet.kube.objects import SECRET, Object, annotation, dig, secret_text
-from metalfleet.kube.packing import scrub
 from metalfleet.kube.rules import State
 
 if TYPE_CHECKING:

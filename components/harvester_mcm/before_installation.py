@@ -10,7 +10,7 @@ from metalfleet.components.common.rancher import kinds
 from metalfleet.components.common.rancher.handle import Rancher
 from metalfleet.components.common.rancher.imports import ImportRules, imported_cluster
 from metalfleet.components.common.rancher.registration import manifest_url
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After
 
 if TYPE_CHECKING:
     from metalfleet.kube.api import Api

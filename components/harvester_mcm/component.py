@@ -28,8 +28,7 @@ from metalfleet.components.harvester_mcm.guest_rules import stays_while_protecte
 from metalfleet.components.harvester_mcm.installer_record import InstallerFiles
 from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import Component, options
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After, Component, options
 from metalfleet.kube.guard import Guard
 
 

@@ -13,8 +13,8 @@ from metalfleet.components.common.rancher.handle import Rancher, await_rancher
 from metalfleet.components.common.rancher.settings import FeatureRules, feature_members
 from metalfleet.components.harvester_mcm.rules import HarvesterRules
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import After
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import After
 from metalfleet.kube.objects import Object, Ref, dig
 from metalfleet.kube.rules import Apply, Change
 

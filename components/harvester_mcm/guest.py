@@ -20,7 +20,7 @@ from metalfleet.components.harvester_mcm.guest_identity import identity_objects,
 from metalfleet.components.harvester_mcm.guest_objects import Addresses, guest_objects
 from metalfleet.components.harvester_mcm.rules import HarvesterRules
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After
 from metalfleet.kube.kubeconfig import single
 from metalfleet.kube.object_set import ObjectSet
 from metalfleet.kube.objects import encode, present

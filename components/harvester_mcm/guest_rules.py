@@ -20,8 +20,17 @@ from metalfleet.components.harvester_mcm.guest_pools import (
 from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, VM
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.guard import Settings
-from metalfleet.kube.objects import SECRET, Kind, Object, annotation, condition, dig, is_true, secret_text
-from metalfleet.kube.ownership import MANAGER
+from metalfleet.kube.objects import (
+    MANAGER,
+    SECRET,
+    Kind,
+    Object,
+    annotation,
+    condition,
+    dig,
+    is_true,
+    secret_text,
+)
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import Change, Rules
 from metalfleet.kube.upgrades import Versioned, order

@@ -5,14 +5,14 @@ import json
 import pulumi
 from pydantic import SecretStr
 
+from metalfleet.catalog.masking import MASK
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.model import join_path
 from metalfleet.components.harvester_mcm.installer import InstallerArgs
-from metalfleet.kube.dynamic import Provider, Resource
-from metalfleet.kube.packing import MASK
+from metalfleet.kube.dynamic import Resource
 
 
-class InstallerFiles(Resource, name="InstallerFiles"):
+class InstallerFiles(Resource, name="InstallerFiles", provider="metalfleet.kube.guard:RecordProvider"):
     """Its inputs are the settings of the files. It writes nothing."""
 
     def __init__(self, name: str, args: InstallerArgs, opts: pulumi.ResourceOptions) -> None:
@@ -24,4 +24,4 @@ class InstallerFiles(Resource, name="InstallerFiles"):
             free_text = isinstance(value, str) and not {"config", "systemSettings"}.isdisjoint(path)
             shown[join_path(path)] = MASK if free_text or isinstance(value, SecretStr) else value
         inputs = {"installer": shown, "content": pulumi.Output.secret(whole)}
-        super().__init__(Provider(), name, inputs, opts)
+        super().__init__(name, inputs, opts)

@@ -16,7 +16,7 @@ from metalfleet.components.harvester_mcm.networks import (
 )
 from metalfleet.components.harvester_mcm.rules import NamespaceRules
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After
 from metalfleet.kube.objects import NAMESPACE
 
 

@@ -15,8 +15,8 @@ from metalfleet.components.common.rancher.handle import Rancher
 from metalfleet.components.common.rancher.settings import FeatureRules, feature_members
 from metalfleet.components.harvester_mcm.air_gap import extension_values
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
+from metalfleet.kube.component import After
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.objects import dig
 from metalfleet.kube.polling import Pending

@@ -14,8 +14,8 @@ from metalfleet.components.harvester_mcm.rules import HarvesterRules
 from metalfleet.components.harvester_mcm.system_services import stalling_budgets, trespass
 from metalfleet.components.harvester_mcm.workload_args import ChartArgs, WorkloadArgs, documents, placed
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import After
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.objects import CRD, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Object, Ref, dig, present

@@ -16,7 +16,7 @@ from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.components.ocm_fleet.hub_args import HubArgs
 from metalfleet.components.ocm_fleet.kinds import BUILT_IN_SETS
 from metalfleet.components.ocm_fleet.placements import ClusterSetArgs, PlacementArgs
-from metalfleet.components.ocm_fleet.roster import Roster, Spoke
+from metalfleet.components.ocm_fleet.roster import Roster, Spoke, SpokeSources
 from metalfleet.components.ocm_fleet.spoke_args import SpokeArgs, SpokeSettings
 from metalfleet.kube.upgrades import Versioned, numbers
 
@@ -113,7 +113,17 @@ class OcmFleetArgs(Model):
 
     @cached_property
     def roster(self) -> Roster:
-        return Roster(self)
+        return Roster(
+            SpokeSources(
+                self.spokes,
+                self.spokes_from,
+                self.spoke_defaults,
+                self.hub,
+                self.hub_as_spoke,
+                self.kubernetes_provider,
+                self.uses_iam,
+            )
+        )
 
     @property
     def timeout(self) -> int:

@@ -27,8 +27,7 @@ from metalfleet.components.ocm_fleet.removal import fleet_removal
 from metalfleet.components.ocm_fleet.roster import Spoke
 from metalfleet.components.ocm_fleet.spoke_rules import SpokeRules, managed_clusters
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import Component
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After, Component
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.object_set import ObjectSet, set_is_ready
 from metalfleet.kube.packing import Item, as_inputs

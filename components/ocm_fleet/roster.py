@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -12,14 +12,12 @@ from metalfleet.components.common.fields import Sealed
 from metalfleet.components.common.model import Problem, nearest, problems_in, repeats
 from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.discovery import Found
-from metalfleet.components.ocm_fleet.fields import ARN
+from metalfleet.components.ocm_fleet.fields import ARN, Provider
+from metalfleet.components.ocm_fleet.hub_args import HubArgs
 from metalfleet.components.ocm_fleet.kinds import HUB_AS_SPOKE
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig, Upload
 from metalfleet.components.ocm_fleet.spoke_args import SpokeArgs, SpokeSettings
 from metalfleet.kube.objects import merge
-
-if TYPE_CHECKING:
-    from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 
 _PREFIX, _LONGEST = "ocm-spoke-", 63
 
@@ -49,8 +47,20 @@ class Spoke(NamedTuple):
         return self.settings.namespace or own
 
 
+class SpokeSources(NamedTuple):
+    """The settings of a fleet that decide which spokes it has."""
+
+    spokes: Sequence[SpokeArgs]
+    spokes_from: Sequence[Found] | None
+    spoke_defaults: SpokeSettings
+    hub: HubArgs
+    hub_as_spoke: bool
+    kubernetes_provider: Provider
+    uses_iam: bool
+
+
 class Roster:
-    def __init__(self, args: "OcmFleetArgs") -> None:
+    def __init__(self, args: SpokeSources) -> None:
         self._args = args
         self.problems: list[Problem] = []
         self.spokes = list(self._gather())

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import MASK
 from metalfleet.components.ocm_fleet.addresses import server_id
 from metalfleet.components.ocm_fleet.kinds import (
     ADD_ON,
@@ -30,7 +31,6 @@ from metalfleet.components.ocm_fleet.rules import (
 from metalfleet.kube import kubeconfig as kubeconfigs
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, merge, secret_text
-from metalfleet.kube.packing import MASK
 from metalfleet.kube.polling import Pending, until
 from metalfleet.kube.rules import Apply, Change, State
 

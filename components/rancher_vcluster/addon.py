@@ -12,8 +12,8 @@ from metalfleet.components.common.rancher.vcluster_keys import tie_to_claim
 from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS, RELEASE
 from metalfleet.components.rancher_vcluster.volume import inner_losses
 from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.dynamic import refuse
 from metalfleet.kube.objects import HELM_CHART, POD, Object, Ref, condition, dig, is_true
+from metalfleet.kube.oversight import refuse
 from metalfleet.kube.polling import Pending, until
 from metalfleet.kube.rules import Apply, Change, Rules
 

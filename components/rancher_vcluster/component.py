@@ -17,8 +17,7 @@ from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.values import vcluster_values
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import Component
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After, Component
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.objects import NAMESPACE, present
 from metalfleet.kube.wait import Wait

@@ -31,15 +31,14 @@ from metalfleet.components.common.rancher.content import configure_rancher
 from metalfleet.components.common.rancher.server import install_rancher
 from metalfleet.components.self_managed_rancher import guards, host_supply, kinds, protection, providers
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
-from metalfleet.components.self_managed_rancher.host_supply import HostSupply
+from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Metal3Installation
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.components.self_managed_rancher.machines import MachineRules, has_settled
 from metalfleet.components.self_managed_rancher.objects import cluster_objects, day_two_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.plans import Plans
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import Component
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After, Component
 from metalfleet.kube.guard import Guard
 from metalfleet.kube.objects import Members, dig
 from metalfleet.kube.step import Plan, Step
@@ -105,13 +104,7 @@ class SelfManagedRancher(Component):
         )
         installed = self._install_providers([upgrades, rancher.ready])
 
-        def move(ready: After) -> After:
-            back = self._step(
-                "return", plans.furnishing() | final, [installed, *ready], delete=actions.move_back
-            )
-            return [self._step("pivot", plans.moving() | final, [back], create=actions.pivot)]
-
-        self.bare_metal: Any = None
+        self.bare_metal: Metal3Installation | None = None
         if hosts:
             stopped = self._step(
                 "first-ironic",
@@ -120,8 +113,13 @@ class SelfManagedRancher(Component):
                 create=actions.stop_first_ironic,
                 delete=actions.restart_first_ironic,
             )
-            self.bare_metal = hosts.declare(cluster, [stopped], move)
-        moved = [self.bare_metal.hosts] if hosts else move([])
+            self.bare_metal = hosts.install(cluster, [stopped])
+        ready = [installed, *(self.bare_metal.installed if self.bare_metal else ())]
+        back = self._step("return", plans.furnishing() | final, ready, delete=actions.move_back)
+        moved: After = [self._step("pivot", plans.moving() | final, [back], create=actions.pivot)]
+        if self.bare_metal:
+            self.bare_metal.enrol(moved)
+            moved = [self.bare_metal.hosts]
 
         protected = self._protect_inside(moved)
         later = day_two_objects(args, plans.sources)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from pydantic import SecretStr
 
+from metalfleet.catalog.masking import MASK
 from metalfleet.kube.objects import Members, Object, annotation, mapped, merge
-from metalfleet.kube.packing import MASK
 
 _HAS = "metalfleet.io/fixes"
 """Annotation on a control plane or pool: the names of the fixes that its machines are built with."""

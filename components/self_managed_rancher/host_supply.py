@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
+
+import pulumi
 
 from metalfleet.components.common.model import Problem
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After
 from metalfleet.kube.objects import Object
 from metalfleet.kube.rules import Rules
 
@@ -21,6 +23,18 @@ class Objects(NamedTuple):
     members: Mapping[str, Sequence[Object]]
     rules: type[Rules]
     settings: Mapping[str, Any] = {}
+
+
+class Metal3Installation(Protocol):
+    """Metal3 on the final cluster. The pivot comes after `installed` and before `enrol`."""
+
+    installed: After
+    outputs: dict[str, Any]
+
+    @property
+    def hosts(self) -> pulumi.Resource: ...
+
+    def enrol(self, after: After) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -37,10 +51,8 @@ class HostSupply:
     ironic: Objects
     """As on the final cluster."""
     hosts: Objects
-    declare: Callable[[Cluster, After, Callable[[After], After]], Any]
-    """Given the cluster, what its Ironic must come after, and a function that declares the move after what
-    it is given and returns what the hosts must come after. The result has the `hosts` set.
-    """
+    install: Callable[[Cluster, After], Metal3Installation]
+    """Declares Metal3 on the final cluster. Its Ironic starts after the given resources."""
     cleaned: frozenset[str] = frozenset()
     """The hosts whose disks are all wiped when they are claimed."""
 

@@ -15,7 +15,7 @@ from metalfleet.components.self_managed_rancher.host_supply import HostSupply, O
 from metalfleet.components.self_managed_rancher.infrastructure.docker import NODE_IMAGE, SOCKET, Docker
 from metalfleet.components.self_managed_rancher.objects import ClusterObjects
 from metalfleet.components.self_managed_rancher.pivot.side import Staged, staged
-from metalfleet.kube.dynamic import path_of
+from metalfleet.kube.ids import id_of
 from metalfleet.kube.kubeconfig import is_inline
 from metalfleet.kube.objects import Object, Ref, present
 from metalfleet.kube.registry import login_members
@@ -115,7 +115,7 @@ class Plans:
         leftovers = [
             {
                 "name": name,
-                "rules": path_of(each.rules),
+                "rules": id_of(each.rules),
                 "settings": json.dumps({"timeout": self.args.timeout_seconds, **each.settings}),
                 "members": {key: [Ref.of(obj) for obj in member] for key, member in each.members.items()},
             }

@@ -5,8 +5,9 @@ import trustme
 from metalfleet.catalog import artifacts
 from metalfleet.components.common import cert_manager
 from metalfleet.kube.objects import SECRET, Kind, Object, dig, encode, is_true, secret_text
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
-from metalfleet.sandbox.system import Served, StandInChart, System, deployment
+from metalfleet.sandbox.system import StandInChart, System, deployment
 
 CERTIFICATE = Served(cert_manager.CERTIFICATE, "certificates")
 ISSUER = Served(cert_manager.ISSUER, "issuers")

@@ -8,8 +8,9 @@ from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object,
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout
 from metalfleet.kube.upgrades import numbers
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
-from metalfleet.sandbox.system import Served, StandInChart, System, deployment
+from metalfleet.sandbox.system import StandInChart, System, deployment
 
 WORKLOAD = "capi-"
 """Starts the name of a cluster that Cluster API made. Only there does Rancher bring Turtles, which is slow."""

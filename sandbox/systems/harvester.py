@@ -15,8 +15,9 @@ from metalfleet.components.common.rancher import agent, kinds
 from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, Kind, Object, annotation, dig
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served, System, deployment
+from metalfleet.sandbox.system import System, deployment
 from metalfleet.sandbox.systems import rancher, rancher_imports
 
 VERSION, EMBEDDED_RANCHER = "v1.8.2", "2.14.2"

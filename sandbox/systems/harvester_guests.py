@@ -36,8 +36,9 @@ from metalfleet.kube.objects import (
 from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.sandbox import Sandbox
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served, StandInChart, System
+from metalfleet.sandbox.system import StandInChart, System
 
 UI_PLUGIN = Kind("catalog.cattle.io/v1", "UIPlugin")
 _FINALIZER = "wrangler.cattle.io/harvester-machine-provision-cleanup"

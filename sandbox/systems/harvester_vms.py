@@ -16,8 +16,9 @@ from metalfleet.kube.objects import (
     merge,
 )
 from metalfleet.kube.polling import Pending
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served, System
+from metalfleet.sandbox.system import System
 
 _PREFIX = "network.harvesterhci.io"
 _ROLES = {

@@ -13,8 +13,9 @@ from metalfleet.components.common.metal3 import IRONIC
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, label
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
-from metalfleet.sandbox.system import Served, System, deployment
+from metalfleet.sandbox.system import System, deployment
 from metalfleet.sandbox.systems.cert_manager import CERTIFICATE, ISSUER
 from metalfleet.sandbox.systems.metal3_hosts import HOST
 

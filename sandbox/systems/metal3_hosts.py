@@ -12,8 +12,9 @@ from typing import Any
 from metalfleet.kube.objects import SECRET, Kind, Object, Ref, annotation, dig, secret_text
 from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.control_plane import ControlPlane
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served, System
+from metalfleet.sandbox.system import System
 
 HOST = Served(Kind("metal3.io/v1alpha1", "BareMetalHost"), "baremetalhosts")
 _IRONIC = Kind("ironic.metal3.io/v1alpha1", "Ironic").ref("ironic", "ironic")

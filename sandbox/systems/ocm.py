@@ -21,8 +21,9 @@ from metalfleet.kube.objects import (
     is_true,
 )
 from metalfleet.kube.polling import Pending
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
-from metalfleet.sandbox.system import Served, StandInChart, System, deployment
+from metalfleet.sandbox.system import StandInChart, System, deployment
 
 _OWN = (Served(HUB, "hubs"), Served(SPOKE, "spokes"))
 _IN_CHART = (

@@ -18,8 +18,9 @@ from metalfleet.components.common.rancher import agent, kinds, releases
 from metalfleet.components.common.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, secret_text
 from metalfleet.kube.polling import Pending
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served, StandInChart, System, deployment
+from metalfleet.sandbox.system import StandInChart, System, deployment
 from metalfleet.sandbox.systems import rancher_imports
 
 _ALWAYS = (

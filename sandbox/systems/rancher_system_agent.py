@@ -6,8 +6,9 @@ It notes `installed` and `uninstalled` under the subject `system-agent/<cluster'
 
 from metalfleet.kube.objects import Kind, Object, Ref, annotation, dig
 from metalfleet.kube.upgrades import numbers
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served, System
+from metalfleet.sandbox.system import System
 
 _CLUSTER, _SETTING = (Kind("management.cattle.io/v3", each) for each in ("Cluster", "Setting"))
 _BEACON = Kind("plan.cattle.io/v1alpha1", "Beacon")

@@ -13,8 +13,9 @@ from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS
 from metalfleet.kube.objects import HELM_CHART, NODE, POD, Object, Ref, annotation, dig, is_true
 from metalfleet.kube.polling import Pending
 from metalfleet.sandbox import bundle
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served, System
+from metalfleet.sandbox.system import System
 
 _FINALIZER = "wrangler.cattle.io/on-helm-chart-remove"
 _OUTCOME = "sandbox.metalfleet.io/job"

@@ -16,7 +16,7 @@ from metalfleet.components.harvester_mcm import air_gap as harvester
 from metalfleet.components.harvester_mcm import installer
 from metalfleet.kube.objects import CRD, dig
 from metalfleet.sandbox import bundle
-from metalfleet.sandbox.system import upstream
+from metalfleet.sandbox.served import upstream
 from metalfleet.stacks import air_gap, stack_file
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import declared_by, objects_of

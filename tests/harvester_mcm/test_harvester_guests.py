@@ -24,8 +24,8 @@ from metalfleet.components.harvester_mcm.kinds import (
 from metalfleet.components.harvester_mcm.networks import ROUTE
 from metalfleet.kube import kubeconfig
 from metalfleet.kube.api import Api, ApiError
+from metalfleet.kube.connection import client
 from metalfleet.kube.consequence import Level
-from metalfleet.kube.dynamic import client
 from metalfleet.kube.objects import (
     CONFIG_MAP,
     CRD,

@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from metalfleet.catalog.failure import Failure
 from metalfleet.kube import Cluster
 from metalfleet.kube.api import Api
-from metalfleet.kube.dynamic import uid_of
+from metalfleet.kube.connection import uid_of
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, Ref, label, merge, secret_text
 from metalfleet.kube.ownership import OWNER
 from metalfleet.kube.rules import Rules

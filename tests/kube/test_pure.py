@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from metalfleet.catalog.failure import Failure
+from metalfleet.catalog.masking import MASK
 from metalfleet.kube import kubeconfig
-from metalfleet.kube.packing import MASK, pack, unpack
+from metalfleet.kube.packed import unpack
+from metalfleet.kube.packing import pack
 from metalfleet.kube.upgrades import Versioned
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)

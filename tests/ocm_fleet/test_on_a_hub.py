@@ -14,8 +14,8 @@ from metalfleet.components.ocm_fleet.kinds import HUB, MANAGED_CLUSTER, MANIFEST
 from metalfleet.kube.objects import CRD, SECRET, Ref, dig, is_true, label, merge, secret_text
 from metalfleet.kube.polling import Pending, until
 from metalfleet.sandbox import bundle
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
-from metalfleet.sandbox.system import Served
 from support.direct import DirectStack
 from support.ocm_fleet import PEM, add_on, fleet, kubeconfig, spoke
 from support.settings import on

@@ -10,8 +10,8 @@ from metalfleet.components.ocm_fleet import kinds
 from metalfleet.components.ocm_fleet.kinds import HUB, MANIFEST_WORK, SPOKE
 from metalfleet.kube import Cluster
 from metalfleet.kube.objects import DEPLOYMENT, Ref, dig, merge
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served
 from metalfleet.stacks.rehearsal import rehearse
 from support.ocm_fleet import HUB_URL, PEM, fleet, rendered, spoke
 from support.settings import on

@@ -21,7 +21,7 @@ from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.components.common.rancher.server_values import chart_values, server_secrets
 from metalfleet.components.common.rancher.users import password_hash
 from metalfleet.kube.objects import Ref, dig, merge
-from metalfleet.sandbox.system import upstream
+from metalfleet.sandbox.served import upstream
 from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, SERVER, complaints
 
 AUTHORITY = trustme.CA()

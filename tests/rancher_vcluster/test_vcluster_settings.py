@@ -17,7 +17,7 @@ from metalfleet.components import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.values import image_tag, vcluster_values
 from metalfleet.kube.consequence import Level
 from metalfleet.kube.objects import dig, merge
-from metalfleet.sandbox.system import upstream
+from metalfleet.sandbox.served import upstream
 from metalfleet.sandbox.systems.vcluster import chart
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import declared_by, render

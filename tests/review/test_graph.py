@@ -6,7 +6,8 @@ from metalfleet.cli.main import main
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Change
 from metalfleet.stacks.entry import Entry, Link
-from metalfleet.stacks.environment import ClusterArgs, Environment
+from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.shared_config import ClusterArgs
 from support.settings import ROOT
 
 

@@ -14,8 +14,8 @@ from metalfleet.components.self_managed_rancher.machines import MachineRules
 from metalfleet.components.self_managed_rancher.objects import day_two_objects
 from metalfleet.kube import Cluster
 from metalfleet.kube.objects import NAMESPACE, SECRET, merge, secret_text
+from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.sandbox.system import Served
 from support.self_managed_rancher import CLOUD_SECRET, config
 from support.settings import ROOT, environment
 

@@ -167,8 +167,8 @@ def standing_in(sandbox, program, script):
 
 
 def test_a_temporary_cluster_from_clusterctl_init_is_refused(stack):
+    from metalfleet.sandbox.served import Served
     from metalfleet.sandbox.simulator import Simulator
-    from metalfleet.sandbox.system import Served
 
     Simulator(stack.temporary).serve([Served(kinds.INVENTORY, "providers")])
     inventory = kinds.INVENTORY.new("cluster-api", "default", providerName="cluster-api", type="CoreProvider")

@@ -29,7 +29,7 @@ import json, sys
 from pathlib import Path
 from metalfleet.automation import ClusterArgs, Environment, Stack, component
 from metalfleet.components import BareMetalOperatorArgs
-from metalfleet.stacks.environment import RegistryArgs
+from metalfleet.stacks.shared_config import RegistryArgs
 
 given = json.load(sys.stdin)
 cluster = given["bareMetal"].pop("cluster")

@@ -25,7 +25,7 @@ from metalfleet.components.common.rancher.settings import (
 )
 from metalfleet.components.common.rancher.users import UserRules, user_members
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After
 from metalfleet.kube.object_set import ObjectSet
 from metalfleet.kube.objects import NAMESPACE, Members
 

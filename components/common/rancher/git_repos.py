@@ -7,8 +7,18 @@ from metalfleet.components.common.rancher.content_args import GitRepoArgs
 from metalfleet.components.common.rancher.fleet_targets import targets_of, without_ours
 from metalfleet.components.common.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, LOCAL, PROVIDER
 from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.objects import SECRET, Members, Object, Ref, condition, dig, encode, merge, present
-from metalfleet.kube.ownership import MANAGER
+from metalfleet.kube.objects import (
+    MANAGER,
+    SECRET,
+    Members,
+    Object,
+    Ref,
+    condition,
+    dig,
+    encode,
+    merge,
+    present,
+)
 from metalfleet.kube.rules import READY, Change, Rules, State
 
 # An empty selector would match the Harvester hosts too.

@@ -13,7 +13,7 @@ from metalfleet.components.common.rancher.ping import ping
 from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.components.common.rancher.settings import SettingRules, setting_members
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After
 from metalfleet.kube.objects import NAMESPACE, Kind, Ref, present
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout

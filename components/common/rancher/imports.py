@@ -12,8 +12,8 @@ from metalfleet.components.common.rancher.fleet_targets import LabelRules, relab
 from metalfleet.components.common.rancher.handle import Managed, Rancher
 from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import After
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
-from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.objects import SECRET, Object, annotation, dig, present, secret_text
 from metalfleet.kube.ownership import is_adopted

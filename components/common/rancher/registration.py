@@ -13,7 +13,7 @@ from metalfleet.catalog.failure import Failure
 from metalfleet.components.common import harvester
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.common.rancher import agent, kinds, vcluster_keys, web
-from metalfleet.kube.dynamic import client, refuse, uid_of
+from metalfleet.kube.connection import client, uid_of
 from metalfleet.kube.objects import (
     CLUSTER_ROLE_BINDING,
     NAMESPACE,
@@ -25,6 +25,7 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
+from metalfleet.kube.oversight import refuse
 from metalfleet.kube.polling import Pending
 from metalfleet.kube.rules import rollout
 from metalfleet.kube.wait import scrubbing

@@ -11,7 +11,7 @@ from metalfleet.components.common.rancher.server_args import RancherServerArgs
 from metalfleet.components.common.rancher.server_rules import ServerSecretRules, guard_server
 from metalfleet.components.common.rancher.server_values import chart_values, server_secrets
 from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.dynamic import After
+from metalfleet.kube.component import After
 
 
 def install_rancher(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
+from metalfleet.catalog.masking import MASK
 from metalfleet.components.common import harvester
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.common.fields import leaves
@@ -27,8 +28,8 @@ from metalfleet.components.common.rancher.server_values import (
     secret_variables,
 )
 from metalfleet.kube.cluster import Cluster
+from metalfleet.kube.component import After
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
-from metalfleet.kube.dynamic import After
 from metalfleet.kube.guard import Guard, Settings
 from metalfleet.kube.helm_records import history
 from metalfleet.kube.objects import (
@@ -42,7 +43,6 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
-from metalfleet.kube.packing import MASK
 from metalfleet.kube.rules import Apply, Change, Rules
 from metalfleet.kube.upgrades import Versioned, numbers
 

@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from metalfleet.catalog.masking import MASK
 from metalfleet.components.common.model import nearest
 from metalfleet.components.common.rancher import system_agent
 from metalfleet.components.common.rancher.kinds import FEATURE, SETTING, is_on, registered_clusters, setting
 from metalfleet.kube.consequence import Consequence, Level, refusal, some
 from metalfleet.kube.objects import Kind, Members, Object, dig
-from metalfleet.kube.packing import MASK
 from metalfleet.kube.rules import Apply, Change, Rules
 
 _RESTARTING = (

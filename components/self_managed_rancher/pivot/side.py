@@ -4,10 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from metalfleet.kube.dynamic import client, path_of, refuse, uid_of
+from metalfleet.kube.connection import client, uid_of
+from metalfleet.kube.ids import id_of
 from metalfleet.kube.ledger import Ledger, forget
 from metalfleet.kube.object_set import ObjectSetProvider, concealed, set_is_ready
 from metalfleet.kube.objects import Object
+from metalfleet.kube.oversight import refuse
 from metalfleet.kube.ownership import Owner
 from metalfleet.kube.packing import pack
 from metalfleet.kube.rules import Rules
@@ -25,7 +27,7 @@ def staged(
 ) -> Staged:
     """An ObjectSet as part of a Step's plan, for a cluster that Pulumi never sees."""
     hidden = {key: [concealed(obj) for obj in objects] for key, objects in members.items()}
-    return {"name": name, "members": hidden, "rules": path_of(rules), "settings": settings}
+    return {"name": name, "members": hidden, "rules": id_of(rules), "settings": settings}
 
 
 class Side(NamedTuple):
