@@ -1,15 +1,18 @@
 BIN := .venv/bin
-SOURCE := automation catalog cli components kube review sandbox stacks
+SOURCE := automation base catalog cli components kube review sandbox stacks
 PYTHON ?= python3
 MARKS ?= not long
 
-.PHONY: up down test test-all bench bench-paths lint install
+.PHONY: up down test test-fast test-all bench bench-paths lint install
 
 up: install ## Start the sandbox and run `pulumi up` on the dev stack
 	$(BIN)/metalfleet sandbox up --stack dev
 
 down: install ## Stop the sandbox and delete its files
 	$(BIN)/metalfleet sandbox down
+
+test-fast: ## Run only the tests that need no cluster
+	$(MAKE) test MARKS="unit and not long"
 
 test-all: ## Also run the tests that are marked long
 	$(MAKE) test MARKS=

@@ -15,8 +15,8 @@ from metalfleet.automation.many import Outcome, run_all
 from metalfleet.automation.models import component
 from metalfleet.automation.runner import Event
 from metalfleet.automation.stack import Result, Stack
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube.consequence import Consequence, Level
+from metalfleet.base.consequence import Consequence, Level
+from metalfleet.base.errors import Failure
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Change, Review
 from metalfleet.review.revisions import compare

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube.consequence import Consequence, lines
+from metalfleet.base.consequence import Consequence, lines
+from metalfleet.base.errors import Failure
 from metalfleet.review.model import Review
 
 

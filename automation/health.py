@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING
 
 from metalfleet.automation.runner import Runner
 from metalfleet.automation.state import SavedStack
-from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.masking import scrub
-from metalfleet.kube.connection import same_cluster
-from metalfleet.kube.helm_records import history
+from metalfleet.base.errors import Failure
+from metalfleet.base.masking import scrub
+from metalfleet.kube.apply.ledger import Ledger
+from metalfleet.kube.apply.lifecycle import READY, State, rollout
+from metalfleet.kube.apply.readiness import member_state
+from metalfleet.kube.apply.set_state import Inputs, SetState, refs, unfinished
+from metalfleet.kube.client.connection import same_cluster
+from metalfleet.kube.client.helm_records import history
+from metalfleet.kube.client.polling import Pending, concurrently, fetch
 from metalfleet.kube.ids import load
-from metalfleet.kube.ledger import Ledger
 from metalfleet.kube.objects import DEPLOYMENT, STATEFUL_SET, Ref
-from metalfleet.kube.polling import Pending, concurrently, fetch
-from metalfleet.kube.readiness import member_state
-from metalfleet.kube.rules import READY, State, rollout
-from metalfleet.kube.set_state import Inputs, SetState, refs, unfinished
-from metalfleet.kube.state import OBJECT_SET, OURS, Declared
-from metalfleet.kube.wait import params_of
+from metalfleet.kube.resources.state import OBJECT_SET, OURS, ResourceRecord
+from metalfleet.kube.resources.wait import params_of
 from metalfleet.review.changes import component_of
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def status(runner: Runner) -> Status:
         state, finished = SavedStack(runner), last_up.result()
     by_urn = {each.urn: each for each in state.resources}
 
-    def row(resource: Declared, look: Look) -> Row:
+    def row(resource: ResourceRecord, look: Look) -> Row:
         try:
             found = look(state.connect(resource.inputs), resource.inputs, state)
         except Failure as failure:
@@ -120,13 +120,13 @@ def _cluster(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
 
 
 def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
-    from metalfleet.kube.drift import drift
+    from metalfleet.kube.apply.drift import drift
 
     state = SetState(inputs)
-    rules = state.rules(api)
+    lifecycle = state.lifecycle(api)
     members = {key: refs(state.objects(key)) for key in state.members}
     live = fetch(api, (ref for each in members.values() for ref in each))
-    states = {key: member_state(rules, each, live, whole=True) for key, each in members.items()}
+    states = {key: member_state(lifecycle, each, live, whole=True) for key, each in members.items()}
     states = {
         key: each._replace(message=scrub(each.message, state.secrets(key))) for key, each in states.items()
     }
@@ -137,7 +137,7 @@ def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
 
 
 def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
-    from metalfleet.kube.release_drift import objects_in, release_drift
+    from metalfleet.kube.apply.release_drift import objects_in, release_drift
 
     name = f"Helm release {inputs['namespace']}/{inputs['release']}"
     if not (records := history(api, inputs["namespace"], inputs["release"])):

@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import ValidationError, create_model
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.model import Model, problems_in
-from metalfleet.stacks.entry import ENTRIES, Entry
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Model, problems_in
+from metalfleet.stacks.component_config import COMPONENTS, ComponentConfig
 from metalfleet.stacks.environment import InvalidEnvironmentError
 
 
-def component(args: Model, **wiring: Any) -> Entry:
+def component(args: Model, **wiring: Any) -> ComponentConfig:
     """One of `Environment`'s components, from its `...Args`.
 
     :param wiring: What a stack file says besides: the component's `name`, and the clusters that it uses.
@@ -38,9 +38,9 @@ def _validated(fields: dict[str, Any], given: dict[str, Any]) -> Model:
     return create_model("Wiring", __base__=Model, **fields).model_validate(given)
 
 
-def _entry_for(args: type[Model]) -> type[Entry]:
-    for location in ENTRIES.values():
-        entry: type[Entry] = pkgutil.resolve_name(location)
+def _entry_for(args: type[Model]) -> type[ComponentConfig]:
+    for location in COMPONENTS.values():
+        entry: type[ComponentConfig] = pkgutil.resolve_name(location)
         if args in entry.__bases__:
             return entry
     raise Failure(f"{args.__name__} is not the settings of a component, such as BareMetalOperatorArgs")

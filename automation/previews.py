@@ -8,17 +8,17 @@ from pathlib import Path
 from metalfleet.automation.errors import RunFailedError
 from metalfleet.automation.runner import Runner, Watch
 from metalfleet.automation.state import SavedStack
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube import oversight
-from metalfleet.kube.consequence import Level, refusal
-from metalfleet.kube.dynamic import known
-from metalfleet.kube.oversight import Located
-from metalfleet.kube.removal import protected
-from metalfleet.kube.state import OURS, name_in
+from metalfleet.base.consequence import Level, refusal
+from metalfleet.base.errors import Failure
+from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.apply.consequence_report import Located
+from metalfleet.kube.resources.provider import known
+from metalfleet.kube.resources.removal import protected
+from metalfleet.kube.resources.state import OURS, name_in
 from metalfleet.review.changes import changes_in, counted
 from metalfleet.review.engine import steps_in
 from metalfleet.review.model import Review, in_order
-from metalfleet.review.steps import Step, unchecked
+from metalfleet.review.steps import EngineStep, unchecked
 
 _PROTECTED = re.compile(r"because it is protected|marked for protection")
 _REFUSED = re.compile(r"(?:^|has a problem: )(?:(cluster \S+): )?refused: (.*)", re.DOTALL)
@@ -28,9 +28,12 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
     with tempfile.TemporaryDirectory(prefix="metalfleet-") as scratch:
         report = Path(scratch, "consequences")
         run = runner.operation(
-            "preview", *["--refresh"] * refresh, watch=watch, variables={oversight.REPORT_TO: str(report)}
+            "preview",
+            *["--refresh"] * refresh,
+            watch=watch,
+            variables={consequence_report.REPORT_TO: str(report)},
         )
-        found = oversight.reported(report)
+        found = consequence_report.reported(report)
     steps, complete, others = steps_in(run.events), True, []
     for urn, message in run.errors:
         if _PROTECTED.search(message):
@@ -59,12 +62,16 @@ def preview_destroy(runner: Runner) -> Review:
 
 
 def _review(
-    runner: Runner, steps: list[Step], found: list[Located], unknown: list[str], state: SavedStack | None
+    runner: Runner,
+    steps: list[EngineStep],
+    found: list[Located],
+    unknown: list[str],
+    state: SavedStack | None,
 ) -> Review:
     kept = {each.urn for step in steps for each in (step.old, step.new) if each}
     gone = [each for each in (state.resources if state else ()) if each.superseded or each.urn not in kept]
     # The engine's own providers come and go without an event.
-    steps += [Step(each, None) for each in gone if not each.type.startswith("pulumi:providers:")]
+    steps += [EngineStep(each, None) for each in gone if not each.type.startswith("pulumi:providers:")]
 
     try:
         found += unchecked(steps, state.connect if state else None)
@@ -75,6 +82,6 @@ def _review(
     return Review(runner.stack, in_order(found), changes_in(steps), counted(steps), tuple(unknown))
 
 
-def _not_there_yet(steps: Sequence[Step]) -> list[str]:
+def _not_there_yet(steps: Sequence[EngineStep]) -> list[str]:
     resources = [step.new for step in steps if step.new and step.new.type == f"{OURS}Access"]
     return sorted(f"cluster {each.name}" for each in resources if not known(each.inputs.get("kubeconfig")))

@@ -13,13 +13,24 @@ from pathlib import Path
 
 import yaml
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import Sealed, leaves
-from metalfleet.components.common.model import nearest
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import nearest
+from metalfleet.components.common.fields import Ciphertext, leaves
 from metalfleet.stacks import in_clear, stack_file
 from metalfleet.stacks.project_file import Project
 
-_PACKAGES = ("automation", "catalog", "cli", "components", "examples", "kube", "review", "sandbox", "stacks")
+_PACKAGES = (
+    "automation",
+    "base",
+    "catalog",
+    "cli",
+    "components",
+    "examples",
+    "kube",
+    "review",
+    "sandbox",
+    "stacks",
+)
 _SHIPPED = (".py", ".typed", ".yaml", ".yml", ".tpl", ".csv", ".json", ".kubeconfig")
 _PROGRAM = '''"""The Pulumi program. Each stack's file says what its environment holds."""
 
@@ -91,7 +102,7 @@ def init(folder: Path, example: str, stack: str) -> list[str]:
         _write_wheel(folder / wheel)
     except OSError as error:
         raise Failure(f"cannot write {error.filename}: {error.strerror}") from None
-    return [in_clear.command_to_set(path) for path, value in leaves(config) if isinstance(value, Sealed)]
+    return [in_clear.command_to_set(path) for path, value in leaves(config) if isinstance(value, Ciphertext)]
 
 
 def _referred_to(config: object, base: Path) -> Iterator[Path]:

@@ -12,8 +12,8 @@ import psutil
 from metalfleet.automation.errors import LockedError
 from metalfleet.automation.runner import Runner, Watch
 from metalfleet.automation.state import SavedStack
-from metalfleet.kube.helm_records import history
-from metalfleet.kube.state import OURS, RELEASE, name_in
+from metalfleet.kube.client.helm_records import history
+from metalfleet.kube.resources.state import OURS, RELEASE, name_in
 
 _HOLDER = re.compile(r"created by .*@(\S+) \(pid (\d+)\)")
 _PLUGIN = re.compile(r"pulumi-(resource|language)-|pulumi\.dynamic")

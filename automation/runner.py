@@ -17,9 +17,9 @@ from typing import Any, Literal, NamedTuple
 from metalfleet.automation.errors import CancelledError, LockedError, NoSuchStackError, RunFailedError
 from metalfleet.automation.interrupts import INHERITED, TICK, Interrupts, orderly_exit
 from metalfleet.automation.supervisor import Supervisor
+from metalfleet.base.masking import scrub
 from metalfleet.catalog import tools
-from metalfleet.catalog.masking import scrub
-from metalfleet.kube.state import Json, name_in
+from metalfleet.kube.resources.state import Json, name_in
 
 _LOCKED = re.compile("the stack is currently locked|Another update is currently in progress")
 _STEPS: dict[str, Literal["started", "finished", "failed"]] = {

@@ -23,16 +23,16 @@ from metalfleet.automation.errors import (
 from metalfleet.automation.project import ensure_project
 from metalfleet.automation.runner import Event, Finished, Runner, Watch
 from metalfleet.automation.state import SavedStack
+from metalfleet.base.consequence import Level
+from metalfleet.base.errors import Failure
+from metalfleet.base.masking import maskable
 from metalfleet.catalog.cache import cache_folder
-from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.masking import telling
-from metalfleet.kube import oversight
-from metalfleet.kube.consequence import Level
-from metalfleet.kube.state import OURS
+from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.resources.state import OURS
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review
 from metalfleet.review.revisions import stack_name
-from metalfleet.stacks import stack_file, stored
+from metalfleet.stacks import settings_file, stack_file
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.project_file import Project
 
@@ -69,7 +69,7 @@ class Stack:
         self.file = Project.at(self.project).stack_file(name)
         self._runner = Runner(self.project, name, dict(env or {}))
         self._environment: Environment | None = None
-        self._frozen: stored.Frozen | None = None
+        self._frozen: settings_file.SerializedSettings | None = None
         self._stored = b""
 
     def __repr__(self) -> str:
@@ -92,8 +92,8 @@ class Stack:
     ) -> Self:
         """A stack built from models. The folder `environment.base` is made a project if it is none."""
         stack = cls(name, environment.base, env=env)
-        stack._environment, stack._frozen = environment, stored.freeze(environment)
-        stack._runner.secrets = telling(stack._frozen.secrets)
+        stack._environment, stack._frozen = environment, settings_file.serialize(environment)
+        stack._runner.secrets = maskable(stack._frozen.secrets)
         ensure_project(stack.project)
         return stack
 
@@ -214,25 +214,25 @@ class Stack:
         finally:
             lock.release()
 
-    def _store(self, frozen: stored.Frozen) -> None:
-        file = stored.location(self.project, stack_name(self.file))
+    def _store(self, frozen: settings_file.SerializedSettings) -> None:
+        file = settings_file.location(self.project, stack_name(self.file))
         if self.file.exists() and file.exists() and file.read_bytes() == self._stored:
             return
         if self.file.exists() and _holds_settings(self.file):
             raise Failure(f"{self.file} has settings of its own; use from_file, or another name or folder")
-        key = stored.new_key()
+        key = settings_file.new_key()
         try:
-            self._runner.command("config", "set", "--secret", stored.KEY, stdin=key)
+            self._runner.command("config", "set", "--secret", settings_file.KEY, stdin=key)
         except NoSuchStackError:
             self._runner.command("stack", "init", "--no-select")
-            self._runner.command("config", "set", "--secret", stored.KEY, stdin=key)
-        stored.write(file, key, frozen)
+            self._runner.command("config", "set", "--secret", settings_file.KEY, stdin=key)
+        settings_file.write(file, key, frozen)
         self._stored = file.read_bytes()
 
 
 def _holds_settings(file: Path) -> bool:
     own = stack_file.read_alone(file, Project.of(file)).get("config", {})
-    return any(key.startswith(stack_file.PREFIX) and key != stored.KEY for key in own)
+    return any(key.startswith(stack_file.PREFIX) and key != settings_file.KEY for key in own)
 
 
 def _approved(review: Review, stop_at: Level | None, reviewed: Review | str | None) -> Review:
@@ -252,7 +252,7 @@ def _limit(review: Review, stop_at: Level | None, reviewed: Review | str | None)
     limit = stop_at or Level.REFUSED
     if reviewed is not None:
         limit = min(limit, Level((review.worst or Level.NOTICE) + 1))
-    return {oversight.STOP_AT: limit.name}
+    return {consequence_report.STOP_AT: limit.name}
 
 
 def _steps(run: Finished) -> dict[str, int]:

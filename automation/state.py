@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from pydantic import SecretStr
 
 from metalfleet.automation.runner import Runner
-from metalfleet.kube.kubeconfig import is_inline
+from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.client.kubeconfig import is_inline
 from metalfleet.kube.objects import mapped
-from metalfleet.kube.set_state import Inputs
-from metalfleet.kube.state import Declared, Json, decoded, resources_in, saved
+from metalfleet.kube.resources.state import Json, ResourceRecord, decoded, resources_in, saved
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 
 class SavedStack:
@@ -21,9 +21,9 @@ class SavedStack:
     def __init__(self, runner: Runner) -> None:
         self._project = runner.project
         self._raw = resources_in(runner.state())
-        self.resources: list[Declared] = [saved(each) for each in self._raw]
+        self.resources: list[ResourceRecord] = [saved(each) for each in self._raw]
 
-    def of_type(self, type_: str) -> list[Declared]:
+    def of_type(self, type_: str) -> list[ResourceRecord]:
         return [each for each in self.resources if each.type == type_]
 
     def outputs(self) -> dict[str, Any]:
@@ -32,7 +32,7 @@ class SavedStack:
         return outputs
 
     def connect(self, inputs: Inputs) -> "Api":
-        from metalfleet.kube.api import connect
+        from metalfleet.kube.client.api import connect
 
         return connect(self._path(inputs["kubeconfig"]), inputs.get("context"))
 

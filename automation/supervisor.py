@@ -15,8 +15,8 @@ from typing import IO
 import psutil
 
 from metalfleet.automation.interrupts import TICK
-from metalfleet.kube.permit import Permit
-from metalfleet.kube.state import Json
+from metalfleet.kube.client.permit import Permit
+from metalfleet.kube.resources.state import Json
 
 GRACE = 10.0
 """Seconds that a cancelled run gets to end the steps under way, and then again to exit."""

@@ -9,11 +9,11 @@ import yaml
 
 from benchmarks import sites
 from metalfleet.catalog import tools
-from metalfleet.components.bare_metal.fleet import Fleet
-from metalfleet.components.bare_metal.host_objects import host_objects
+from metalfleet.components.bare_metal.host_list import HostList
+from metalfleet.components.bare_metal.hosts.objects import host_objects
+from metalfleet.kube.apply.packed import unpack
 from metalfleet.kube.objects import Object
-from metalfleet.kube.packed import unpack
-from metalfleet.kube.packing import pack
+from metalfleet.kube.resources.packing import pack
 
 Command = Sequence[str] | None
 NAMESPACE = "metal3"
@@ -37,7 +37,7 @@ class Contender:
     def describe(self, size: int, *, edited: bool) -> None:
         """Write the tool's input. It is not timed."""
         inventory = self.folder / sites.hosts(self.folder, size, edited)["bareMetal"]["hosts"]
-        hosts = Fleet.model_validate({"hosts": str(inventory)}).hosts
+        hosts = HostList.model_validate({"hosts": str(inventory)}).hosts
         objects = [obj for host in hosts for obj in host_objects(host, NAMESPACE, movable=False)]
         self.write(unpack(*pack(objects)))
 

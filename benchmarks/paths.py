@@ -15,7 +15,7 @@ from benchmarks.inventories import FORMATS, netbox_interfaces, servers
 from benchmarks.measuring import markdown_table, measure
 from benchmarks.sites import SITES, STACK_FILE, Site, write_project, write_settings
 from metalfleet.catalog import tools
-from metalfleet.kube.ownership import OWNER
+from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.sandbox.sandbox import Sandbox
 
 _PARSERS = {

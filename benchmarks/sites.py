@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from benchmarks.inventories import own_csv, servers
-from metalfleet.kube import kubeconfig
+from metalfleet.kube.client import kubeconfig
 
 Settings = dict[str, Any]
 STACK_FILE = "Pulumi.bench.yaml"

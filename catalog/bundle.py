@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.cache import cache_folder, digest_of, whole_or_nothing
-from metalfleet.catalog.failure import Failure
 
 INDEX = "bundle.json"
 UNFINISHED = "unfinished.json"

@@ -10,13 +10,13 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import charts, crane, tools
 from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest, Rendering
 from metalfleet.catalog.bundle import INDEX, Bundle
 from metalfleet.catalog.cache import digest_of, whole_or_nothing
-from metalfleet.catalog.console import say
 from metalfleet.catalog.downloads import Pinned, download, retrying, stopping
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image, Registry, images_in_list, images_in_yaml
 from metalfleet.catalog.programs import BUNDLED_PACKAGES, Program
 from metalfleet.catalog.sources import Need

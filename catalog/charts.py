@@ -11,11 +11,11 @@ from urllib.parse import urljoin, urlsplit
 
 import yaml
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import tools
 from metalfleet.catalog.artifacts import Chart, ChartFile, Rendering
 from metalfleet.catalog.cache import digest_of
 from metalfleet.catalog.downloads import PassingError, Pinned, UnavailableError, download
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image, images_in_yaml
 
 

@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.downloads import PassingError, retrying
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image, Registry
 
 BLOBS = "images/blobs"

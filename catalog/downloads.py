@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.cache import cache_folder, digest_of, whole_or_nothing
-from metalfleet.catalog.console import say
-from metalfleet.catalog.failure import Failure
 
 _PAUSES = (0.5, 2, 8, 20)
 """Seconds before each further attempt."""

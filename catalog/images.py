@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 
 _HUB = "docker.io"
 _REFERENCE = re.compile(

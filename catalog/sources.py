@@ -13,11 +13,11 @@ from urllib.parse import quote, urlsplit
 
 import yaml
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest, Rendering
 from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.cache import cache_folder, whole_or_nothing
 from metalfleet.catalog.downloads import Pinned, UnavailableError
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image, Registry
 from metalfleet.catalog.programs import Program
 

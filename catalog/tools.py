@@ -14,11 +14,11 @@ from typing import Any
 
 from filelock import FileLock
 
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.cache import cache_folder, whole_or_nothing
-from metalfleet.catalog.console import say
 from metalfleet.catalog.downloads import download
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.programs import (
     BUNDLED_PACKAGES,
     CONDA_PACKAGES,

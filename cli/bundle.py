@@ -10,10 +10,10 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import bundling
 from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest
 from metalfleet.catalog.bundle import Bundle, unpack
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.programs import BUNDLED_PACKAGES, Program
 from metalfleet.stacks import air_gap
 from metalfleet.stacks.environment import Environment
@@ -143,7 +143,7 @@ def _load(options: argparse.Namespace, environment: Environment, bundle: Bundle)
     if environment.registry is None:
         raise Failure(f"{options.file} names no registry to load into; set metalfleet:registry.host")
     # The stack's own login is for pulling. It goes to every cluster, so it should not be able to push.
-    registry = replace(environment.registry.plainly(), username=options.username, password=None)
+    registry = replace(environment.registry.to_registry(), username=options.username, password=None)
     if options.username:
         password = getpass.getpass() if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
         if not password:

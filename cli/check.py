@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from metalfleet.catalog.console import say
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.stacks import air_gap, in_clear, stack_file
 from metalfleet.stacks.environment import Environment
 

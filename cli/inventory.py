@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.catalog.console import say
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.cli.table import columns
 
 if TYPE_CHECKING:
@@ -112,8 +112,8 @@ def run(options: argparse.Namespace) -> int:
 def _reading(options: argparse.Namespace) -> "InventoryOptions":
     from pydantic import ValidationError
 
+    from metalfleet.base.model import problems_in
     from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-    from metalfleet.components.common.model import problems_in
 
     names = ("format", "bmc_scheme", "interfaces", "boot_interface", "name_prefix")
     try:

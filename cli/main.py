@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.garbage import collect_rarely
+from metalfleet.base.errors import Failure
+from metalfleet.base.gc_tuning import raise_gc_threshold
 
 COMMANDS = {
     "check": "report every mistake in a stack file",
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
     parser = argparse.ArgumentParser(prog="metalfleet", description="From bare metal to a fleet of clusters.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    collect_rarely()
+    raise_gc_threshold()
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube.consequence import Level
+from metalfleet.base.consequence import Level
+from metalfleet.base.errors import Failure
 from metalfleet.stacks.project_file import Project
 
 LEVELS = {level.name.lower(): level for level in Level}

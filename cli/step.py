@@ -6,7 +6,7 @@ import sys
 from contextlib import redirect_stderr
 from typing import TextIO
 
-from metalfleet.kube.step import perform
+from metalfleet.kube.resources.step import perform
 
 
 class _Progress(io.StringIO):

@@ -17,7 +17,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     key = getpass.getpass("backupKey: ") if sys.stdin.isatty() else sys.stdin.read()
-    count = backup.unpack(options.backup, key.strip(), options.folder)
+    count = backup.extract(options.backup, key.strip(), options.folder)
     print(
         f"{count} objects are in {options.folder}. They hold the cluster's keys in clear: delete it afterwards."
     )

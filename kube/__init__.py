@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from metalfleet.kube.cluster import Cluster as Cluster
-    from metalfleet.kube.guard import Guard as Guard
-    from metalfleet.kube.object_set import ObjectSet as ObjectSet
-    from metalfleet.kube.step import Step as Step
-    from metalfleet.kube.wait import Wait as Wait
+    from metalfleet.kube.resources.cluster import Cluster as Cluster
+    from metalfleet.kube.resources.guard import Guard as Guard
+    from metalfleet.kube.resources.object_set import ObjectSet as ObjectSet
+    from metalfleet.kube.resources.step import Step as Step
+    from metalfleet.kube.resources.wait import Wait as Wait
 
 _MODULES = {"Cluster": "cluster", "Guard": "guard", "ObjectSet": "object_set", "Step": "step", "Wait": "wait"}
 
@@ -16,4 +16,4 @@ _MODULES = {"Cluster": "cluster", "Guard": "guard", "ObjectSet": "object_set", "
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.resources.{_MODULES[name]}"), name)

@@ -1,68 +1,7 @@
-"""The first resource of every cluster: it proves that the cluster answers, and is the same as last time."""
+"""Pulumi's state names a provider by its import path, so nothing here may move. The code is in `resources`."""
 
-from collections.abc import Collection
-from contextlib import suppress
-from typing import TYPE_CHECKING
-
-import pulumi
-from pulumi import dynamic
-
-from metalfleet.kube.connection import same_cluster, uid_of, writing_client
-from metalfleet.kube.dynamic import Provider, Resource
-from metalfleet.kube.ledger import Ledger
-from metalfleet.kube.objects import present
-from metalfleet.kube.rules import Removal
-from metalfleet.kube.set_removal import SetRemoval
-from metalfleet.kube.set_state import Inputs, SetState
-from metalfleet.kube.state import Declared
-
-if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+from metalfleet.kube.resources import identity
 
 
-class Access(Resource, name="Access", provider="metalfleet.kube.access:AccessProvider"):
-    """Its random id is the token that marks what the stack owns on this cluster."""
-
-    uid: pulumi.Output[str]
-
-
-class AccessProvider(Provider):
-    def check(self, _olds: Inputs, news: Inputs) -> dynamic.CheckResult:
-        result = super().check(_olds, news)
-        for failure in result.failures:
-            failure.reason = f"cluster {news['cluster']}: {failure.reason}"
-        return result
-
-    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
-        if api and not news.get("uid"):
-            same_cluster(api, olds)
-        return present({**news, "uid": news.get("uid") or olds.get("uid") or (api and uid_of(api))})
-
-    def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
-        from metalfleet.kube.api import UnreachableError
-
-        # Whatever is on the cluster says so itself if it cannot be refreshed.
-        with suppress(UnreachableError):
-            self.reading_client(props)
-        return dynamic.ReadResult(id_, props)
-
-    def create(self, props: Inputs) -> dynamic.CreateResult:
-        created = super().create(props)
-        return dynamic.CreateResult(props.get("token") or created.id, created.outs)
-
-    def removal(self, resource: Declared, api: "Api | None", declared: Collection[str]) -> Removal:
-        failed = _sets(api, resource.id, confirmed=False) if api else []
-        return Removal([found for each in failed for found in each.judged().consequences])
-
-    def remove(self, id_: str, props: Inputs) -> None:
-        """Every set in Pulumi's state has gone by now, so the ledgers that are left have none."""
-        api = writing_client(props)
-        for failed_create in _sets(api, id_, confirmed=False):
-            failed_create.remove()
-        for retained in _sets(api, id_, confirmed=True):
-            retained.let_go()
-
-
-def _sets(api: "Api", token: str, *, confirmed: bool) -> list[SetRemoval]:
-    ledgers = Ledger.of_stack(api, token, confirmed=confirmed)
-    return [SetRemoval(api, SetState.from_ledger(each, token)) for each in ledgers]
+class AccessProvider(identity.IdentityProvider):
+    pass

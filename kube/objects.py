@@ -33,7 +33,7 @@ class Kind(NamedTuple):
             "apiVersion": self.api_version,
             "kind": self.kind,
             "metadata": {key: value for key, value in metadata.items() if value not in (None, {})},
-            **present(fields),
+            **without_none(fields),
         }
 
 
@@ -83,7 +83,7 @@ VOLUME_CLAIM = Kind("v1", "PersistentVolumeClaim")
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
-def present(fields: Mapping[str, Any]) -> dict[str, Any]:
+def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that are not None."""
     return {key: value for key, value in fields.items() if value is not None}
 

@@ -8,18 +8,18 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from metalfleet.catalog.masking import MASK
+from metalfleet.base.masking import MASK
+from metalfleet.base.model import join_path
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.common.model import join_path
-from metalfleet.kube.dynamic import known
+from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.packed import unpack
+from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import Object, Ref
-from metalfleet.kube.packed import unpack
-from metalfleet.kube.rules import Rules
-from metalfleet.kube.set_state import Inputs
-from metalfleet.kube.state import OBJECT_SET, OURS, RELEASE, Declared
+from metalfleet.kube.resources.provider import known
+from metalfleet.kube.resources.state import OBJECT_SET, OURS, RELEASE, ResourceRecord
 from metalfleet.review.model import Action, Change, Field
-from metalfleet.review.steps import Step
+from metalfleet.review.steps import EngineStep
 from metalfleet.stacks.names import NAMES
 from metalfleet.stacks.rendering import COMPUTED
 
@@ -35,11 +35,11 @@ _SETTINGS = {
 _NEW_SECRET = "[a new secret]"
 
 
-def counted(steps: Sequence[Step]) -> dict[Action, int]:
+def counted(steps: Sequence[EngineStep]) -> dict[Action, int]:
     return dict(Counter(step.action for step in steps if step.action))
 
 
-def changes_in(steps: Sequence[Step]) -> tuple[Change, ...]:
+def changes_in(steps: Sequence[EngineStep]) -> tuple[Change, ...]:
     by_urn = {each.urn: each for step in steps for each in (step.old, step.new) if each}
     found: list[Change] = []
     for step in steps:
@@ -50,14 +50,14 @@ def changes_in(steps: Sequence[Step]) -> tuple[Change, ...]:
     return tuple(sorted(found, key=lambda change: change[:4]))
 
 
-def component_of(resource: Declared, by_urn: Mapping[str, Declared]) -> str:
+def component_of(resource: ResourceRecord, by_urn: Mapping[str, ResourceRecord]) -> str:
     """The name of its outermost component."""
     while (parent := by_urn.get(resource.parent)) and parent.parent:
         resource = parent
     return f"cluster {resource.name}" if resource.type == _CLUSTER else resource.name
 
 
-def _of_resource(step: Step, component: str) -> Iterator[Change]:
+def _of_resource(step: EngineStep, component: str) -> Iterator[Change]:
     resource, action = step.resource, step.action
     assert action is not None
     if not resource.inputs or resource.type.startswith("pulumi:providers:"):
@@ -94,7 +94,7 @@ def _guarded(record: Any) -> Any:
     return versions | {key: value for part in parts.values() for key, value in part.items()}
 
 
-def _of_set(step: Step, component: str) -> Iterator[Change]:
+def _of_set(step: EngineStep, component: str) -> Iterator[Change]:
     old, new = (each.inputs if each else {} for each in (step.old, step.new))
     before, after = old.get("members", {}), new.get("members", {})
     for key in sorted({*before, *after}):
@@ -108,8 +108,8 @@ def _of_set(step: Step, component: str) -> Iterator[Change]:
         if key not in before or key not in after:
             yield Change(component, kind, name, "add" if key in after else "remove")
             continue
-        rules = load(new["rules"])
-        fields = differences(_member(before[key], key, rules), _member(after[key], key, rules))
+        lifecycle = load(new["rules"])
+        fields = differences(_member(before[key], key, lifecycle), _member(after[key], key, lifecycle))
         if rotated:
             fields.append(Field("its secrets", MASK, _NEW_SECRET))
         if drift:
@@ -140,11 +140,11 @@ def _objects(text: str) -> list[Object]:
     return []
 
 
-def _member(text: str, key: str, rules: type[Rules]) -> Any:
+def _member(text: str, key: str, lifecycle: type[Lifecycle]) -> Any:
     """The member's last object is the thing itself. The others go under labels that read alike for all."""
     if not (objects := _objects(text)):
         return {"content": text}
-    *others, main = map(rules.reviewed, objects)
+    *others, main = map(lifecycle.reviewed, objects)
     return main | {f"{obj['kind']} {obj['metadata']['name'].replace(key, '*')}": obj for obj in others}
 
 

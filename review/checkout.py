@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from metalfleet import catalog, components
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.cache import cache_folder
-from metalfleet.catalog.failure import Failure
 
 _READS = frozenset(("open", "os.listdir", "os.scandir"))
 _REACHES = frozenset(("socket.connect", "socket.getaddrinfo", "subprocess.Popen", "os.system"))

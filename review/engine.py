@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from pydantic import SecretStr
 
-from metalfleet.catalog.masking import MASK
-from metalfleet.kube.state import Json, decoded, record
-from metalfleet.review.steps import Step
+from metalfleet.base.masking import MASK
+from metalfleet.kube.resources.state import Json, decoded, record
+from metalfleet.review.steps import EngineStep
 
 _HALVES = ("create-replacement", "delete-replaced")
 """The engine reports a replacement three times."""
 
 
-def steps_in(events: Iterable[Json]) -> list[Step]:
+def steps_in(events: Iterable[Json]) -> list[EngineStep]:
     """The steps of a preview, but for deletions. Every secret is masked."""
-    steps: dict[str, Step] = {}
+    steps: dict[str, EngineStep] = {}
     for event in events:
         step = event.get("resourcePreEvent", {}).get("metadata")
         if step and step.get("new") and step["op"] not in _HALVES:
@@ -23,5 +23,5 @@ def steps_in(events: Iterable[Json]) -> list[Step]:
                 for side in (step.get("old"), step["new"])
             )
             differs = step.get("diffs") or ["__unnamed"] if step["op"] in ("update", "replace") else ()
-            steps[step["urn"]] = Step(old, new, frozenset(differs), step["op"] == "replace")
+            steps[step["urn"]] = EngineStep(old, new, frozenset(differs), step["op"] == "replace")
     return list(steps.values())

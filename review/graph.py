@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from metalfleet.kube.consequence import some
+from metalfleet.base.consequence import abbreviate
 from metalfleet.review.model import Change
-from metalfleet.stacks.entry import Entry, Link
+from metalfleet.stacks.component_config import ComponentConfig, Link
 from metalfleet.stacks.environment import Environment
 
 _MOST_ALIKE = 5
@@ -34,7 +34,7 @@ class _Drawing:
             *environment.clusters,
             *(name for each in environment.components for name in each.provides()),
         }
-        self.hosting: dict[str, list[Entry]] = {}
+        self.hosting: dict[str, list[ComponentConfig]] = {}
         for entry in environment.components:
             self.hosting.setdefault(entry.runs_on(environment), []).append(entry)
         self.ids: dict[tuple[str, str], str] = {}
@@ -69,12 +69,14 @@ class _Drawing:
                 targets = [link.target for link in links if link.verb == verb]
                 yield from self._arrows(entry, verb, targets)
 
-    def _arrows(self, entry: Entry, verb: str, targets: Sequence[str]) -> Iterator[str]:
+    def _arrows(self, entry: ComponentConfig, verb: str, targets: Sequence[str]) -> Iterator[str]:
         ends = [self.id("cluster", name) for name in targets if name in self.hosting]
         bare = [name for name in targets if name not in self.hosting]
         if len(bare) > _MOST_ALIKE:
             noun = "clusters" if self.known.issuperset(bare) else "in all"
-            yield from self._node(("many", repr(bare)), [f"{len(bare)} {noun}", some(bare, 2)], bare, ends)
+            yield from self._node(
+                ("many", repr(bare)), [f"{len(bare)} {noun}", abbreviate(bare, 2)], bare, ends
+            )
         else:
             for name in bare:
                 if name in self.known:
@@ -99,7 +101,7 @@ class _Drawing:
         gone = sorted(name for name in self.components - present if not name.startswith("cluster "))
         if gone:
             node = self.id("removed", "")
-            yield f"{node}[{self.label(node, [some(gone, _MOST_ALIKE)], True, 'removed')}]"
+            yield f"{node}[{self.label(node, [abbreviate(gone, _MOST_ALIKE)], True, 'removed')}]"
 
 
 def _quoted(*lines: str) -> str:

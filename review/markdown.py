@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from metalfleet.kube.consequence import Consequence, Level, grouped
+from metalfleet.base.consequence import Consequence, Level, grouped
 from metalfleet.review.markup import block, code, folded, prose, shape
 from metalfleet.review.model import Change, Field, Review
 

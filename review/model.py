@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.oversight import Located
+from metalfleet.base.consequence import Consequence, Level
+from metalfleet.kube.apply.consequence_report import Located
 
 Action = Literal["add", "change", "replace", "remove"]
 

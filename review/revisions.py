@@ -12,24 +12,24 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import Sealed, leaves
-from metalfleet.kube.consequence import refusal
-from metalfleet.kube.object_set import ObjectSetProvider
-from metalfleet.kube.oversight import Located
-from metalfleet.kube.set_state import Inputs
-from metalfleet.kube.state import Declared, provider_of
+from metalfleet.base.consequence import refusal
+from metalfleet.base.errors import Failure
+from metalfleet.components.common.fields import Ciphertext, leaves
+from metalfleet.kube.apply.consequence_report import Located
+from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.resources.object_set import ObjectSetProvider
+from metalfleet.kube.resources.state import ResourceRecord, provider_of
 from metalfleet.review.changes import changes_in, counted
 from metalfleet.review.checkout import confined, export, repository_of
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review, in_order
-from metalfleet.review.steps import Step, unchecked
-from metalfleet.review.written import Written, unseen_edits, written
+from metalfleet.review.raw_config_diff import RawConfig, raw_config, unseen_edits
+from metalfleet.review.steps import EngineStep, unchecked
 from metalfleet.stacks import stack_file
+from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.mock_run import run_with_mocks
 from metalfleet.stacks.names import former_name
-from metalfleet.stacks.rehearsal import rehearse
-from metalfleet.stacks.site import Site
 
 _ALWAYS_UNKNOWN = (
     "Whether the base is what was last applied: this review takes it to be, with no drift or unfinished run.",
@@ -43,10 +43,10 @@ _ALWAYS_UNKNOWN = (
 @dataclass
 class _Side:
     environment: Environment
-    resources: dict[str, Declared] = field(default_factory=dict)
+    resources: dict[str, ResourceRecord] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     """The manifests that were not at hand."""
-    written: Written = field(default_factory=dict)
+    raw_config: RawConfig = field(default_factory=dict)
     uses_esc: bool = False
 
 
@@ -96,8 +96,8 @@ def _load(root: Path, relative: Path, successor: Environment | None) -> _Side:
                 environment = replace(environment, bundle="a bundle outside the repository")
             environment = _aliased(environment, successor) if successor else environment
             document = stack_file.read(root / relative)
-            as_written = written(environment, document["config"])
-            return replace(_declare(environment), written=as_written, uses_esc="environment" in document)
+            as_written = raw_config(environment, document["config"])
+            return replace(_declare(environment), raw_config=as_written, uses_esc="environment" in document)
     except (Failure, PermissionError) as failure:
         raise Failure(str(failure).replace(f"{root}{os.sep}", "")) from None
 
@@ -118,12 +118,12 @@ def _aliased(old: Environment, new: Environment) -> Environment:
 
 
 def _declare(environment: Environment) -> _Side:
-    site = Site(environment, fetch=False)
-    resources = {each.urn: replace(each, inputs=_given(each)) for each in rehearse(site.build)}
+    site = StackBuilder(environment, fetch=False)
+    resources = {each.urn: replace(each, inputs=_given(each)) for each in run_with_mocks(site.build)}
     return _Side(environment, resources, [f"{each.name} {each.version}" for each in site.sources.skipped])
 
 
-def _given(resource: Declared) -> Inputs:
+def _given(resource: ResourceRecord) -> Inputs:
     """As a provider gets them. Only the secret half is revealed: it is compared, and never shown."""
     inputs = {key: value for key, value in resource.inputs.items() if value is not None}
     if provider_of(resource) and isinstance(secrets := inputs.get("secrets"), SecretStr):
@@ -132,7 +132,7 @@ def _given(resource: Declared) -> Inputs:
 
 
 def _compared(before: _Side, after: _Side, stack: str) -> Review:
-    steps: list[Step] = []
+    steps: list[EngineStep] = []
     found: list[Located] = []
     for urn in {**before.resources, **after.resources}:
         old, new = before.resources.get(urn), after.resources.get(urn)
@@ -149,11 +149,13 @@ def _compared(before: _Side, after: _Side, stack: str) -> Review:
                 found += [(each, news.get("cluster")) for each in provider.consequences(olds, news)]
             olds, news = provider.to_save(olds), provider.to_save(news)
         differs = frozenset(key for key in {*olds, *news} if olds.get(key) != news.get(key))
-        steps.append(Step(old and replace(old, inputs=olds), new and replace(new, inputs=news), differs))
+        steps.append(
+            EngineStep(old and replace(old, inputs=olds), new and replace(new, inputs=news), differs)
+        )
     found += unchecked(steps, None)
     changes = [
         *changes_in(steps),
-        *unseen_edits(before.written, after.written, manifests_missing=bool(after.missing)),
+        *unseen_edits(before.raw_config, after.raw_config, manifests_missing=bool(after.missing)),
     ]
     changes.sort(key=lambda change: change[:4])
     return Review(
@@ -166,7 +168,7 @@ def _compared(before: _Side, after: _Side, stack: str) -> Review:
     )
 
 
-def _unknown(before: _Side, after: _Side, steps: Sequence[Step]) -> Iterator[str]:
+def _unknown(before: _Side, after: _Side, steps: Sequence[EngineStep]) -> Iterator[str]:
     yield from _ALWAYS_UNKNOWN
     if before.uses_esc or after.uses_esc:
         yield "The settings that Pulumi ESC adds through the stack file's `environment`."
@@ -189,5 +191,5 @@ def _unknown(before: _Side, after: _Side, steps: Sequence[Step]) -> Iterator[str
 
 
 def _encrypted(environment: Environment) -> set[str]:
-    settings = [each.plain() for each in (*environment.components, *environment.clusters.values())]
-    return {value.get_secret_value() for _, value in leaves(settings) if isinstance(value, Sealed)}
+    settings = [each.to_dict() for each in (*environment.components, *environment.clusters.values())]
+    return {value.get_secret_value() for _, value in leaves(settings) if isinstance(value, Ciphertext)}

@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from metalfleet.kube.consequence import Consequence, Level
-from metalfleet.kube.oversight import Located
-from metalfleet.kube.removal import Connect, release_subject, removal_consequences
-from metalfleet.kube.state import OBJECT_SET, RECEIPT, RELEASE, Declared
+from metalfleet.base.consequence import Consequence, Level
+from metalfleet.kube.apply.consequence_report import Located
+from metalfleet.kube.resources.removal import Connect, release_subject, removal_consequences
+from metalfleet.kube.resources.state import FINALIZER, OBJECT_SET, RELEASE, ResourceRecord
 from metalfleet.review.model import Action
 
 
-class Step(NamedTuple):
-    old: Declared | None
-    new: Declared | None
+class EngineStep(NamedTuple):
+    old: ResourceRecord | None
+    new: ResourceRecord | None
     differs: frozenset[str] = frozenset()
     """The inputs that differ, which masked secrets would not show."""
     replaces: bool = False
 
     @property
-    def resource(self) -> Declared:
+    def resource(self) -> ResourceRecord:
         resource = self.new or self.old
         assert resource is not None
         return resource
@@ -30,14 +30,14 @@ class Step(NamedTuple):
         return "replace" if self.replaces else "change" if self.differs else None
 
 
-def unchecked(steps: Sequence[Step], connect: Connect | None) -> Iterator[Located]:
+def unchecked(steps: Sequence[EngineStep], connect: Connect | None) -> Iterator[Located]:
     """The consequences of deletions, and of changes to Helm releases."""
     declared = [step.new for step in steps if step.new]
     gone = [step.resource for step in steps if step.new is None]
     yield from removal_consequences(
         gone, (each.inputs for each in declared if each.type == OBJECT_SET), connect
     )
-    clusters = {each.name: each.inputs.get("cluster") for each in declared if each.type == RECEIPT}
+    clusters = {each.name: each.inputs.get("cluster") for each in declared if each.type == FINALIZER}
     for step in steps:
         if step.new and step.new.type == RELEASE and (step.replaces or "values" in step.differs):
             effect = (

@@ -12,8 +12,8 @@ import grpc  # type: ignore[import-untyped]
 from google.protobuf import empty_pb2, json_format, struct_pb2
 from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import versions
-from metalfleet.catalog.failure import Failure
 
 TYPE = "command:local:Command"
 Properties = Mapping[str, Any]

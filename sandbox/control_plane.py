@@ -11,13 +11,13 @@ import psutil
 import trustme
 from filelock import FileLock
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import tools
 from metalfleet.catalog.cache import whole_or_nothing
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.api import Api, connect
-from metalfleet.kube.objects import NAMESPACE, present
-from metalfleet.kube.polling import Pending, until
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.api import Api, connect
+from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.objects import NAMESPACE, without_none
 from metalfleet.sandbox import processes
 
 _CONTROLLERS = (
@@ -174,7 +174,7 @@ class ControlPlane:
     def set_fault(self, subject: str, fault: str | None) -> None:
         """Make the controller of `Kind/name` fail with this message, `stall`, or with None behave again."""
         with whole_or_nothing(self.folder / "faults.json") as scratch:
-            scratch.write_text(json.dumps(present({**self.faults(), subject: fault})))
+            scratch.write_text(json.dumps(without_none({**self.faults(), subject: fault})))
 
     def record(self, subject: str, event: str) -> None:
         """Note something that would have happened to a real machine or to real data."""

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import httpx2
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import CRD, Kind, Object, Ref, is_true
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import Controller, all_systems

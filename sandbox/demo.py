@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.consequence import abbreviate
+from metalfleet.base.errors import Failure
 from metalfleet.components.common.metal3 import phase
-from metalfleet.components.common.rancher.kinds import PROVISIONING_CLUSTER
 from metalfleet.components.harvester_mcm.kinds import VM
 from metalfleet.components.ocm_fleet.kinds import SPOKE
-from metalfleet.kube.consequence import some
+from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER
+from metalfleet.kube.client.polling import concurrently
 from metalfleet.kube.objects import DEPLOYMENT
-from metalfleet.kube.polling import concurrently
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.sandbox import Sandbox
 from metalfleet.sandbox.systems.metal3_hosts import HOST
@@ -51,4 +51,4 @@ def contents(cluster: ControlPlane) -> Iterator[str]:
     titles = {SPOKE: "OCM spokes", VM: "virtual machines", PROVISIONING_CLUSTER: "Rancher's clusters"}
     for kind, title in {DEPLOYMENT: "deployments", **titles}.items():
         if names := [each["metadata"]["name"] for each in cluster.api.list(kind, metadata_only=True)]:
-            yield f"{title}: {some(names)}"
+            yield f"{title}: {abbreviate(names)}"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from metalfleet.kube import permit
+from metalfleet.kube.client import permit
 
 _FOLDER, _ROLE = "METALFLEET_SANDBOX_FOLDER", "METALFLEET_SANDBOX_ROLE"
 

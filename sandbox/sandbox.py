@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import tools
-from metalfleet.catalog.failure import Failure
 from metalfleet.kube.objects import NODE
 from metalfleet.sandbox import bundle, processes, programs
 from metalfleet.sandbox.control_plane import ControlPlane

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import DEPLOYMENT, Object, Ref, condition, dig, is_true, merge
-from metalfleet.kube.polling import Pending, until
-from metalfleet.kube.rules import rollout
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.served import Served
 

@@ -8,20 +8,20 @@ from importlib import metadata
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Problem, join_path
 from metalfleet.catalog import programs
 from metalfleet.catalog.artifacts import BootFile
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import IMAGE_LINE, Image
 from metalfleet.catalog.sources import Need, Sources
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.common.model import Problem, join_path
 from metalfleet.kube.objects import CRD, Ref
-from metalfleet.kube.state import STEP, Declared
+from metalfleet.kube.resources.state import STEP, ResourceRecord
+from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
-from metalfleet.stacks.rehearsal import rehearse
+from metalfleet.stacks.mock_run import run_with_mocks
 from metalfleet.stacks.rendering import objects_of
-from metalfleet.stacks.shared_config import RegistryArgs
-from metalfleet.stacks.site import Site
+from metalfleet.stacks.shared_config import MirrorArgs
 
 _URL = re.compile(r"""(?<![-+\w])(?:https?|oci|ssh|git)://[^\s"'<>\\,;()|]+|(?<![-\w])git@[-.\w]+:\S+""")
 _IMAGE_KEY = re.compile(r"(image|imageUrl|[a-z]+Image|ironic|keepalived|deployRamdiskDownloader)")
@@ -39,7 +39,7 @@ class Reference(NamedTuple):
     is_boot_file: bool
 
 
-def references(resources: Sequence[Declared]) -> Iterator[Reference]:
+def references(resources: Sequence[ResourceRecord]) -> Iterator[Reference]:
     """Every URL, image and registry in the objects, releases and steps. A secret cannot be looked into."""
     for resource in resources:
         parts = [(str(Ref.of(obj)), obj) for obj in objects_of(resource) if obj["kind"] != CRD.kind]
@@ -75,13 +75,13 @@ def _named(key: str, value: str) -> Iterator[tuple[str, str]]:
 
 def check(environment: Environment) -> None:
     """Run the program without a cluster. Behind an air gap, refuse whatever points outside."""
-    site = Site(environment, fetch=False)
-    resources = rehearse(site.build)
+    site = StackBuilder(environment, fetch=False)
+    resources = run_with_mocks(site.build)
     if environment.air_gapped and (problems := list(_outside(resources, site.sources))):
         raise InvalidEnvironmentError(problems)
 
 
-def _outside(resources: Sequence[Declared], sources: Sources) -> Iterator[Problem]:
+def _outside(resources: Sequence[ResourceRecord], sources: Sources) -> Iterator[Problem]:
     yield from (Problem("", line) for line in dict.fromkeys(sources.unmirrored))
     named, unserved = set(), " ".join(sources.unmirrored)
     # A step repeats objects that are also declared, and the object is the better name for the place.
@@ -103,13 +103,13 @@ def needs(environment: Environment) -> Sources:
     mirrored = replace(
         environment,
         bundle=environment.bundle or "bundle",
-        registry=environment.registry or RegistryArgs(host=_PLACEHOLDER),
+        registry=environment.registry or MirrorArgs(host=_PLACEHOLDER),
         bundle_url=environment.bundle_url or f"http://{_PLACEHOLDER}",
     )
-    site = Site(mirrored, fetch=False)
+    site = StackBuilder(mirrored, fetch=False)
     # With no bundle, since the one that is there may be the damaged one that is about to be repaired.
     site.sources = sources = replace(site.sources, bundle=None)
-    found = list(references(rehearse(site.build)))
+    found = list(references(run_with_mocks(site.build)))
     sources.need(*_boot_files(found, sources), *_programs(environment))
     return sources
 

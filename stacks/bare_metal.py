@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 
 import pulumi
 
+from metalfleet.base.model import Problem
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.component import BareMetalOperator
 from metalfleet.components.common.fields import Name
-from metalfleet.components.common.model import Problem
 from metalfleet.stacks.claims import Claim, DhcpNetworks, Hosts
-from metalfleet.stacks.entry import Builder, Built, Entry, Link, Topology
+from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, Topology
 
 
-class BareMetalEntry(BareMetalOperatorArgs, Entry):
+class BareMetalConfig(BareMetalOperatorArgs, ComponentConfig):
     """Metal3 on a cluster, and the hosts that it manages."""
 
     key = "bareMetal"
@@ -31,7 +31,7 @@ class BareMetalEntry(BareMetalOperatorArgs, Entry):
             yield Link("uses", "an Ironic elsewhere")
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
-        for other in environment.of_type(BareMetalEntry):
+        for other in environment.of_type(BareMetalConfig):
             if other is self:
                 return
             both_install = "existing" not in (self.mode, other.mode)
@@ -48,7 +48,7 @@ class BareMetalEntry(BareMetalOperatorArgs, Entry):
                 return built
         installers = [
             site.component(other).hosts
-            for other in environment.of_type(BareMetalEntry)
+            for other in environment.of_type(BareMetalConfig)
             if self.mode == "existing" != other.mode
             and self.runs_on(environment) == other.runs_on(environment)
         ]

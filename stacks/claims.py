@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
-from metalfleet.components.common.model import Problem, repeats
-from metalfleet.kube.consequence import some
+from metalfleet.base.consequence import abbreviate
+from metalfleet.base.model import Problem, repeats
 
 if TYPE_CHECKING:
-    from metalfleet.components.bare_metal.host import Host
+    from metalfleet.components.bare_metal.hosts.args import Host
 
 
 class RancherUrl(NamedTuple):
@@ -88,7 +88,7 @@ def _networks(claims: list[Owned[DhcpNetworks]]) -> Iterator[Problem]:
 
 
 def _machines(claims: list[Owned[Hosts]]) -> Iterator[Problem]:
-    from metalfleet.components.bare_metal.identity import Machines
+    from metalfleet.components.bare_metal.hosts.identity import Machines
 
     machines = Machines[str]()
     for claim, owner, path in claims:
@@ -97,6 +97,8 @@ def _machines(claims: list[Owned[Hosts]]) -> Iterator[Problem]:
             if other := machines.with_mac(host.boot_mac_address) or machines.with_bmc(host.bmc.address):
                 taken.setdefault(other, []).append(host.name)
         for other, names in taken.items():
-            yield Problem(f"{path}.hosts", f"{some(names)}: {other} has the same boot MAC or BMC; keep one")
+            yield Problem(
+                f"{path}.hosts", f"{abbreviate(names)}: {other} has the same boot MAC or BMC; keep one"
+            )
         for host in claim.hosts:
             machines.add(owner, mac=host.boot_mac_address, bmc=host.bmc.address)

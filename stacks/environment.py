@@ -8,14 +8,14 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Model, Problem, nearest, problems_in, repeats
 from metalfleet.components.common.fields import OPAQUE
-from metalfleet.components.common.model import Model, Problem, nearest, problems_in, repeats
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.claims import Owned, clashes
-from metalfleet.stacks.entry import ENTRIES, Entry, Topology
+from metalfleet.stacks.component_config import COMPONENTS, ComponentConfig, Topology
 from metalfleet.stacks.project_file import Project
-from metalfleet.stacks.shared_config import ClusterArgs, Commons, RegistryArgs
+from metalfleet.stacks.shared_config import ClusterArgs, MirrorArgs, SharedConfig
 from metalfleet.stacks.stack_file import PREFIX
 
 M = TypeVar("M", bound=Model)
@@ -31,13 +31,13 @@ class InvalidEnvironmentError(Failure):
 class Environment(Topology):
     """Everything that one stack declares. It is valid once constructed."""
 
-    components: Sequence[Entry] = ()
+    components: Sequence[ComponentConfig] = ()
     clusters: Mapping[str, ClusterArgs] = field(default_factory=dict)
     bundle: str | None = None
     base: Path = Path()
     """The project's folder."""
     bundle_url: str | None = None
-    registry: RegistryArgs | None = None
+    registry: MirrorArgs | None = None
     air_gapped: bool = False
     inside: Sequence[str] = ()
 
@@ -47,7 +47,7 @@ class Environment(Topology):
 
     @classmethod
     def from_file(cls, file: Path) -> Self:
-        """With no passphrase: encrypted values stay `Sealed`, which is enough to check and to render."""
+        """With no passphrase: encrypted values stay `Ciphertext`, which is enough to check and to render."""
         return cls.from_config(stack_file.read(file)["config"], Project.of(file).base)
 
     @classmethod
@@ -71,9 +71,9 @@ class Environment(Topology):
                 OPAQUE.reset(before)
 
         shared = {name: config[PREFIX + name] for name in _common_keys() if PREFIX + name in config}
-        commons = parse(Commons, shared, "", "")
+        commons = parse(SharedConfig, shared, "", "")
         entries = []
-        for key, location in ENTRIES.items():
+        for key, location in COMPONENTS.items():
             if PREFIX + key in config:
                 value = config[PREFIX + key]
                 for index, item in enumerate(value) if isinstance(value, list) else [(None, value)]:
@@ -129,11 +129,11 @@ class Environment(Topology):
 
 
 def _common_keys() -> list[str]:
-    return [each.alias or name for name, each in Commons.model_fields.items()]
+    return [each.alias or name for name, each in SharedConfig.model_fields.items()]
 
 
 def _unknown_keys(config: Mapping[str, Any]) -> Iterator[Problem]:
-    keys = [PREFIX + key for key in (*_common_keys(), *ENTRIES)]
+    keys = [PREFIX + key for key in (*_common_keys(), *COMPONENTS)]
     for key in config:
         misplaced = PREFIX + key.partition(":")[2] in keys[len(_common_keys()) :]
         if key not in keys and (key.lower().startswith(PREFIX) or misplaced):
@@ -151,6 +151,6 @@ def _unknown_clusters(uses: Mapping[str, str | None], known: Sequence[str], give
 def _unknown_sole_cluster(config: Mapping[str, Any]) -> Iterator[Problem]:
     """With invalid settings, a cluster's name can be judged only if no other component could make it."""
     clusters = config.get(f"{PREFIX}clusters", {})
-    match [(key, config[PREFIX + key]) for key in ENTRIES if PREFIX + key in config]:
+    match [(key, config[PREFIX + key]) for key in COMPONENTS if PREFIX + key in config]:
         case [(key, {"cluster": str(name)})] if isinstance(clusters, dict):
             yield from _unknown_clusters({f"{key}.cluster": name}, list(clusters), len(clusters))

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.tangles import TangledError, refuse_tangles
-from metalfleet.components.common.model import repeats
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import repeats
+from metalfleet.base.yaml_limits import YamlLimitError, check_yaml_limits
 
 _MAX_BYTES, _MAX_NODES, _MAX_DEPTH = 1 << 20, 200_000, 40
 TOO_BIG = "Pulumi cannot pass that much to a program; move long lists, such as hosts, to a file"
@@ -75,13 +75,13 @@ def load(file: Path) -> Any:
             text = stream.read(_MAX_BYTES + 1)
         if len(text) > _MAX_BYTES:
             raise Failure(f"{file} is over 1 MiB; {TOO_BIG}")
-        refuse_tangles(text, depth=_MAX_DEPTH, values=_MAX_NODES)
+        check_yaml_limits(text, depth=_MAX_DEPTH, values=_MAX_NODES)
         return yaml.load(text, _Loader)
     except OSError as error:
         raise Failure(f"cannot read {file}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        fault = "" if isinstance(error, TangledError) else "not valid YAML: "
+        fault = "" if isinstance(error, YamlLimitError) else "not valid YAML: "
         tabbed = error.problem_mark and re.match(
             b" *\t", b"".join(text.splitlines()[error.problem_mark.line :][:1])
         )

@@ -4,19 +4,19 @@ from collections.abc import Iterator, Mapping
 
 import pulumi
 
+from metalfleet.base.model import Problem
 from metalfleet.components.common.fields import Name
-from metalfleet.components.common.model import Problem
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs, fleet_refusal
 from metalfleet.components.harvester_mcm.component import HarvesterMcm
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED
 from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FLAG
 from metalfleet.stacks.claims import Claim, ManagedCluster
-from metalfleet.stacks.entry import Builder, Built, Entry, Link, RancherUse, Topology
+from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, RancherUse, Topology
 
 _ROUTES = "`embedded`, the name of a metalfleet:rancherVcluster, or the cluster that a Rancher runs on"
 
 
-class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
+class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
     """Containers, guest clusters and tenants on a Harvester. Other components can name each guest."""
 
     key = "harvesterMcm"
@@ -93,15 +93,17 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
             if (theirs := other.rancher_use()) is None:
                 continue
             yield from self._second_rancher(other, theirs, environment)
-            peer = isinstance(other, HarvesterMcmEntry) and other._rancher_cluster(environment) == rancher
+            peer = isinstance(other, HarvesterMcmConfig) and other._rancher_cluster(environment) == rancher
             if (peer and earlier) or (
-                other is environment.maker(rancher) and not isinstance(other, HarvesterMcmEntry)
+                other is environment.maker(rancher) and not isinstance(other, HarvesterMcmConfig)
             ):
                 yield from self._shared_rancher(other, theirs, harvester)
 
-    def _second_rancher(self, other: Entry, theirs: RancherUse, environment: Topology) -> Iterator[Problem]:
+    def _second_rancher(
+        self, other: ComponentConfig, theirs: RancherUse, environment: Topology
+    ) -> Iterator[Problem]:
         harvester = self.runs_on(environment)
-        if isinstance(other, HarvesterMcmEntry) and other.runs_on(environment) == harvester:
+        if isinstance(other, HarvesterMcmConfig) and other.runs_on(environment) == harvester:
             yield Problem("cluster", f"{other.name} has {harvester} too; a Harvester takes one Rancher")
         if any(each.cluster == harvester for each in theirs.content.imports):
             yield Problem(
@@ -120,11 +122,11 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
                     "", f"{other.name} has a repository {repo.name}, but {fleet_refusal(harvester)}"
                 )
 
-    def _shared_rancher(self, other: Entry, use: RancherUse, harvester: str) -> Iterator[Problem]:
+    def _shared_rancher(self, other: ComponentConfig, use: RancherUse, harvester: str) -> Iterator[Problem]:
         ours, theirs, flags = self.content, use.content, use.features
         for flag in (flag for flag in LOCKED_FLAGS if flags.get(flag) is False):
             yield Problem("manager", f"{other.name} turns {flag} off, which {harvester} needs; leave it on")
-        shown = other.shows_workloads if isinstance(other, HarvesterMcmEntry) else flags.get(WORKLOAD_FLAG)
+        shown = other.shows_workloads if isinstance(other, HarvesterMcmConfig) else flags.get(WORKLOAD_FLAG)
         if {shown, self.shows_workloads} == {True, False}:
             yield Problem(
                 "containerWorkloads", f"{other.name} says otherwise for the same Rancher; make them agree"
@@ -159,7 +161,7 @@ class HarvesterMcmEntry(HarvesterMcmArgs, Entry):
             return None
         embedding = [
             peer
-            for peer in environment.of_type(HarvesterMcmEntry)
+            for peer in environment.of_type(HarvesterMcmConfig)
             if peer.embedded and peer.runs_on(environment) == self._elsewhere
         ]
         for entry in filter(None, [*embedding, environment.maker(self._elsewhere)]):

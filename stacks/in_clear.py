@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import SecretStr
 from pydantic.alias_generators import to_camel
 
+from metalfleet.base.model import join_path
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.common.model import join_path
-from metalfleet.kube.kubeconfig import is_inline
+from metalfleet.kube.client.kubeconfig import is_inline
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.stack_file import PREFIX
 
@@ -39,7 +39,7 @@ def _places(environment: Environment, config: Mapping[str, Any]) -> Iterator[tup
     models = [*environment.components, *filter(None, [environment.registry])]
     secrets = {
         (path[-1], value.get_secret_value())
-        for path, value in leaves([each.plain() for each in models])
+        for path, value in leaves([each.to_dict() for each in models])
         if isinstance(value, SecretStr) and path[-1] not in _MAY_BE_PUBLIC
     }
     for path, value in leaves({key: value for key, value in config.items() if key.startswith(PREFIX)}):

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from metalfleet.kube.consequence import Consequence, refusal
-from metalfleet.kube.guard import Guard, Settings
+from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.kube.resources.guard import Guard, Settings
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 
 def guard_stack_file(keys: list[str] | None) -> Guard:
     """`keys` are those of ours in the stack's own file. None if it has no `config`."""
-    return Guard("stack-file", parent=None, rule=lost, settings={"keys": keys})
+    return Guard("stack-file", parent=None, assess=lost, settings={"keys": keys})
 
 
 def lost(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:

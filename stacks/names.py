@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from metalfleet.kube.consequence import Consequence, refusal, some
-from metalfleet.kube.guard import Guard, Settings
-from metalfleet.stacks.entry import Entry
+from metalfleet.base.consequence import Consequence, abbreviate, refusal
+from metalfleet.kube.resources.guard import Guard, Settings
+from metalfleet.stacks.component_config import ComponentConfig
 from metalfleet.stacks.environment import Environment
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 NAMES = "component-names"
 """The Guard that every component comes after."""
 
 
-def former_name(environment: Environment, entry: Entry) -> str | None:
+def former_name(environment: Environment, entry: ComponentConfig) -> str | None:
     """Unless it says otherwise, the first of a list is what the single instance was."""
     default = type(entry).model_fields["name"].default
     taken = any(default in (each.name, each.renamed_from) for each in environment.components)
@@ -27,7 +27,7 @@ def guard_names(environment: Environment) -> Guard:
     names: dict[str, dict[str, str | None]] = {}
     for entry in environment.components:
         names.setdefault(entry.key, {})[entry.name] = former_name(environment, entry)
-    return Guard(NAMES, parent=None, rule=renames, settings=names)
+    return Guard(NAMES, parent=None, assess=renames, settings=names)
 
 
 def renames(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
@@ -41,6 +41,6 @@ def renames(old: Settings | None, new: Settings | None, api: "Api | None") -> It
         for name in added if gone else ():
             yield refusal(
                 f"{key} {name}",
-                f"would be built while {some(gone)} is torn down. If it is the same one, set `renamedFrom: "
+                f"would be built while {abbreviate(gone)} is torn down. If it is the same one, set `renamedFrom: "
                 f"{gone[0]}` on it; if not, remove with one `up` and add with the next",
             )

@@ -7,18 +7,18 @@ from pathlib import Path
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import Name, Sealed, readable
-from metalfleet.components.common.model import Problem, repeats
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Problem, repeats
+from metalfleet.components.common.fields import Ciphertext, Name, readable
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.component import Credentials, OcmFleet
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.kubeconfig import is_inline
-from metalfleet.stacks.entry import Builder, Built, Entry, Link, Topology
+from metalfleet.kube.client.kubeconfig import is_inline
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, Topology
 
 
-class OcmFleetEntry(OcmFleetArgs, Entry):
+class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
     """An Open Cluster Management hub and its spokes."""
 
     key = "ocmFleet"
@@ -30,14 +30,16 @@ class OcmFleetEntry(OcmFleetArgs, Entry):
     @property
     def _named(self) -> dict[str, str]:
         """The clusters that spokes name, by the setting that names each."""
-        return {f"{spoke.path}.cluster": spoke.cluster for spoke in self.roster.spokes if spoke.cluster}
+        return {
+            f"{spoke.path}.cluster": spoke.cluster for spoke in self.resolved_spokes.spokes if spoke.cluster
+        }
 
     def uses(self) -> Mapping[str, str | None]:
         return {"cluster": self.cluster, **self._named}
 
     def links(self, environment: Topology) -> Iterator[Link]:
         yield from (Link("manages", name) for name in self._named.values())
-        if others := sum(not (spoke.cluster or spoke.is_hub) for spoke in self.roster.spokes):
+        if others := sum(not (spoke.cluster or spoke.is_hub) for spoke in self.resolved_spokes.spokes):
             yield Link("manages", f"{others} spoke{'s' * (others > 1)}")
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
@@ -47,7 +49,7 @@ class OcmFleetEntry(OcmFleetArgs, Entry):
         for index, _ in repeats(names):
             yield Problem(paths[index], f"{names[index]} is a spoke already; keep one")
         yield from self._kubeconfig_problems(environment)
-        for other in environment.of_type(OcmFleetEntry):
+        for other in environment.of_type(OcmFleetConfig):
             if other is self:
                 return
             if other.runs_on(environment) == hub:
@@ -59,12 +61,12 @@ class OcmFleetEntry(OcmFleetArgs, Entry):
     def _joins(self, environment: Topology) -> dict[str, str]:
         """By what identifies each spoke's cluster, where the settings have it."""
         joins = {self.runs_on(environment): "hubAsSpoke"} if self.hub_as_spoke else {}
-        joins |= {spoke.upload.server: spoke.path for spoke in self.roster.spokes if spoke.upload}
+        joins |= {spoke.upload.server: spoke.path for spoke in self.resolved_spokes.spokes if spoke.upload}
         return joins | {name: path for path, name in self._named.items()}
 
     def _kubeconfig_problems(self, environment: Topology) -> Iterator[Problem]:
-        servers = self.roster.servers()
-        for spoke in self.roster.spokes:
+        servers = self.resolved_spokes.servers()
+        for spoke in self.resolved_spokes.spokes:
             name = spoke.cluster or ""
             if name in environment.clusters and (source := _at_hand(environment, name)):
                 context = spoke.context or environment.clusters[name].context
@@ -97,5 +99,5 @@ def _spoke_cluster(site: Builder, name: str) -> Cluster | Credentials:
         return site.cluster(name)
     args, source = site.environment.clusters[name], _at_hand(site.environment, name)
     if source is None and not site.sources.fetch:
-        return Credentials(Sealed(""))
+        return Credentials(Ciphertext(""))
     return Credentials(source or site.kubeconfig(name), args.context)

@@ -9,20 +9,20 @@ import pulumi
 from pulumi.runtime import config as runtime_config
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.garbage import collect_rarely
-from metalfleet.components.common.fields import Sealed, leaves
-from metalfleet.stacks import air_gap, in_clear, stack_file, stored
-from metalfleet.stacks.entry import ENTRIES
+from metalfleet.base.errors import Failure
+from metalfleet.base.gc_tuning import raise_gc_threshold
+from metalfleet.components.common.fields import Ciphertext, leaves
+from metalfleet.stacks import air_gap, in_clear, settings_file, stack_file
+from metalfleet.stacks.builder import StackBuilder
+from metalfleet.stacks.component_config import COMPONENTS
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.lost_file import guard_stack_file
 from metalfleet.stacks.project_file import Project
 from metalfleet.stacks.removal import RemovalCheck
-from metalfleet.stacks.site import Site
 
 
 def main(project: Path = Path()) -> None:
-    collect_rarely()
+    raise_gc_threshold()
     try:
         environment = configured(project)
         if not (
@@ -31,11 +31,11 @@ def main(project: Path = Path()) -> None:
         ):
             raise Failure(f"refused: {stack_file.NOTHING_DECLARED}")
         if environment.air_gapped:
-            # A rehearsal needs an event loop of its own, and this thread has Pulumi's.
+            # A run under mocks needs an event loop of its own, and this thread has Pulumi's.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(air_gap.check, environment).result()
         removals = RemovalCheck()
-        Site(environment, after=_guards(project)).build()
+        StackBuilder(environment, after=_guards(project)).build()
         removals.finish()
     except Failure as failure:
         raise pulumi.RunError(str(failure)) from None
@@ -48,11 +48,15 @@ def configured(project: Path) -> Environment:
     places are taken from the stack file.
     """
     given = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
-    if stored.KEY in given:
-        environment = stored.read(stored.location(project, pulumi.get_stack()), given.pop(stored.KEY))
+    if settings_file.KEY in given:
+        environment = settings_file.read(
+            settings_file.location(project, pulumi.get_stack()), given.pop(settings_file.KEY)
+        )
         if not any(key.startswith(stack_file.PREFIX) for key in given):
             return environment
-        raise Failure(f"this stack is built from models; remove {stored.KEY} or the settings beside it")
+        raise Failure(
+            f"this stack is built from models; remove {settings_file.KEY} or the settings beside it"
+        )
     secret_keys = [key for key in given if runtime_config.is_config_secret(key)]
     document = _stack_file(_project(project)) if secret_keys else {}
     config = {key: stack_file.decoded(key, value) for key, value in given.items()}
@@ -88,7 +92,7 @@ def _guards(base: Path) -> list[pulumi.Resource]:
     """Where `Pulumi.yaml` declares no component, a stack without its file has none, and is refused for that."""
     project, own = _project(base), None
     with suppress(Failure):
-        if not any(stack_file.PREFIX + key in project.filled({}) for key in ENTRIES):
+        if not any(stack_file.PREFIX + key in project.filled({}) for key in COMPONENTS):
             return []
         own = stack_file.read_alone(project.stack_file(pulumi.get_stack()), project).get("config")
     return [
@@ -101,13 +105,13 @@ def _guards(base: Path) -> list[pulumi.Resource]:
 def _tells_the_places(written: Any, value: Any) -> bool:
     """Whether the stack file is where this value came from, and marks the secrets inside it."""
     in_file, given = dict(leaves(written)), dict(leaves(value))
-    sealed = {path for path, leaf in in_file.items() if isinstance(leaf, Sealed)}
+    sealed = {path for path, leaf in in_file.items() if isinstance(leaf, Ciphertext)}
     same = all(path in sealed or in_file.get(path) == leaf for path, leaf in given.items())
     return same and any(sealed)
 
 
 def _with_secrets(value: Any, written: Any) -> Any:
-    if isinstance(written, Sealed) and isinstance(value, str):
+    if isinstance(written, Ciphertext) and isinstance(value, str):
         return SecretStr(value)
     if isinstance(value, dict) and isinstance(written, dict):
         return {key: _with_secrets(item, written.get(key)) for key, item in value.items()}

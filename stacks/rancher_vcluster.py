@@ -6,19 +6,19 @@ from typing import Self
 import pulumi
 from pydantic import SecretStr
 
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Problem
 from metalfleet.catalog import versions
-from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import Name
-from metalfleet.components.common.model import Problem
 from metalfleet.components.rancher_vcluster import host
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.component import RancherVcluster
-from metalfleet.kube.connection import client
+from metalfleet.kube.client.connection import client
 from metalfleet.stacks.claims import Claim, ManagedCluster, RancherUrl
-from metalfleet.stacks.entry import Builder, Built, Entry, Link, RancherUse, Topology
+from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, RancherUse, Topology
 
 
-class RancherVclusterEntry(RancherVclusterArgs, Entry):
+class RancherVclusterConfig(RancherVclusterArgs, ComponentConfig):
     """Rancher in a virtual cluster. Other components can name that cluster by this one's name."""
 
     key = "rancherVcluster"
@@ -63,7 +63,7 @@ class RancherVclusterEntry(RancherVclusterArgs, Entry):
         for other in () if self.enabled else environment.components:
             if self.name in other.uses().values():
                 yield Problem("enabled", f"{other.name} needs the virtual cluster; remove that first")
-        for peer in environment.of_type(RancherVclusterEntry):
+        for peer in environment.of_type(RancherVclusterConfig):
             if peer is self:
                 return
             if peer.hostname == self.hostname:

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pulumi
 
-from metalfleet.catalog.console import say
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube import oversight
-from metalfleet.kube.consequence import lines
-from metalfleet.kube.engine import Engine, running_engine, stack_name
-from metalfleet.kube.object_set import ObjectSet
-from metalfleet.kube.state import Declared
+from metalfleet.base.consequence import lines
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
+from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.resources.engine import Engine, running_engine, stack_name
+from metalfleet.kube.resources.object_set import ObjectSet
+from metalfleet.kube.resources.state import ResourceRecord
 
 
 class RemovalCheck:
@@ -24,7 +24,7 @@ class RemovalCheck:
         engine = running_engine()
         # A review judges the engine's own list of deletions.
         self._engine = (
-            engine if engine and engine.command.verb == "up" and not oversight.is_review() else None
+            engine if engine and engine.command.verb == "up" and not consequence_report.is_review() else None
         )
         if self._engine:
             self._before = ThreadPoolExecutor(1).submit(self._engine.state, self._stack)
@@ -40,7 +40,7 @@ class RemovalCheck:
             state = await asyncio.wrap_future(self._before)
             if not (urns := {each.urn for each in await self._gone(engine, state)}):
                 return
-            from metalfleet.kube.removal import require_removable
+            from metalfleet.kube.resources.removal import require_removable
 
             gone = [each for each in engine.state(self._stack, secrets=True) if each.urn in urns]
             sets = [each.declared for each in self._resources if isinstance(each, ObjectSet)]
@@ -49,7 +49,7 @@ class RemovalCheck:
         except Failure as failure:
             raise pulumi.RunError(f"{failure}\nNothing was deleted.") from None
 
-    async def _gone(self, engine: Engine, state: list[Declared]) -> list[Declared]:
+    async def _gone(self, engine: Engine, state: list[ResourceRecord]) -> list[ResourceRecord]:
         before = {each.urn for each in state}
         kept, renamed = set(), set()
         for resource in self._resources:

@@ -6,14 +6,14 @@ from typing import Any
 import yaml
 from pydantic import SecretStr
 
-from metalfleet.catalog.masking import MASK
-from metalfleet.kube.dynamic import known
-from metalfleet.kube.objects import Kind, Object, dig, mapped, present
-from metalfleet.kube.packed import unpack
-from metalfleet.kube.state import OBJECT_SET, RELEASE, Declared
+from metalfleet.base.masking import MASK
+from metalfleet.kube.apply.packed import unpack
+from metalfleet.kube.objects import Kind, Object, dig, mapped, without_none
+from metalfleet.kube.resources.provider import known
+from metalfleet.kube.resources.state import OBJECT_SET, RELEASE, ResourceRecord
+from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.rehearsal import rehearse
-from metalfleet.stacks.site import Site
+from metalfleet.stacks.mock_run import run_with_mocks
 
 COMPUTED = "[computed]"
 HELM_RELEASE = Kind("metalfleet.io/v1", "HelmRelease")
@@ -21,12 +21,12 @@ MANIFEST = Kind("metalfleet.io/v1", "Manifest")
 """Neither kind exists on a cluster. They stand for a release, and for a manifest that is not at hand."""
 
 
-def declared_by(environment: Environment) -> list[Declared]:
+def declared_by(environment: Environment) -> list[ResourceRecord]:
     """The resources of the program that `pulumi up` runs, with no cluster and no download."""
-    return rehearse(Site(environment, fetch=False).build)
+    return run_with_mocks(StackBuilder(environment, fetch=False).build)
 
 
-def objects_of(resource: Declared) -> list[Object]:
+def objects_of(resource: ResourceRecord) -> list[Object]:
     inputs = resource.inputs
     if resource.type == OBJECT_SET:
         return [obj for key in sorted(inputs["members"]) for obj in unpack(inputs["members"][key])]
@@ -38,12 +38,12 @@ def objects_of(resource: Declared) -> list[Object]:
         "version": inputs["version"],
         "values": mapped(inputs.get("values", {}), _masked),
     }
-    return [HELM_RELEASE.new(inputs["name"], inputs["namespace"], spec=present(spec))]
+    return [HELM_RELEASE.new(inputs["name"], inputs["namespace"], spec=without_none(spec))]
 
 
 def render(environment: Environment) -> Iterator[str]:
-    site = Site(environment, fetch=False)
-    for resource in _in_stable_order(rehearse(site.build)):
+    site = StackBuilder(environment, fetch=False)
+    for resource in _in_stable_order(run_with_mocks(site.build)):
         where = f" on cluster {resource.inputs['cluster']}" if "cluster" in resource.inputs else ""
         for obj in objects_of(resource):
             yield f"---\n# {resource.name}{where}\n{yaml.dump(obj, Dumper=yaml.CSafeDumper)}"
@@ -52,7 +52,7 @@ def render(environment: Environment) -> Iterator[str]:
         yield f"---\n# Not downloaded yet, so its objects are not shown.\n{yaml.safe_dump(stand_in)}"
 
 
-def _in_stable_order(resources: Sequence[Declared]) -> list[Declared]:
+def _in_stable_order(resources: Sequence[ResourceRecord]) -> list[ResourceRecord]:
     depth: dict[str, int] = {}
     for resource in resources:
         depth[resource.urn] = 1 + max((depth.get(urn, 0) for urn in resource.dependencies), default=0)

@@ -11,9 +11,9 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from metalfleet.components.common.model import Model
-from metalfleet.stacks.entry import ENTRIES
-from metalfleet.stacks.shared_config import Commons
+from metalfleet.base.model import Model
+from metalfleet.stacks.component_config import COMPONENTS
+from metalfleet.stacks.shared_config import SharedConfig
 from metalfleet.stacks.stack_file import PREFIX
 
 
@@ -46,10 +46,10 @@ def _docstrings(model: type[Any]) -> Iterator[tuple[str, str]]:
 
 
 def schema() -> dict[str, Any]:
-    entries = {key: pkgutil.resolve_name(location) for key, location in ENTRIES.items()}
-    models = [(model, "validation") for model in (Commons, *entries.values())]
+    entries = {key: pkgutil.resolve_name(location) for key, location in COMPONENTS.items()}
+    models = [(model, "validation") for model in (SharedConfig, *entries.values())]
     references, root = models_json_schema(models, schema_generator=_WithDocstrings)  # type: ignore[arg-type]
-    keys = root["$defs"].pop(Commons.__name__)["properties"]
+    keys = root["$defs"].pop(SharedConfig.__name__)["properties"]
     for key, model in entries.items():
         one = references[model, "validation"]
         keys[key] = {"anyOf": [one, {"type": "array", "items": one}]}

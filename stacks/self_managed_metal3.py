@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import pulumi
 
+from metalfleet.base.consequence import abbreviate
+from metalfleet.base.model import Problem
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.bare_metal import ironic, operators
+from metalfleet.components.bare_metal import ironic_objects, operators
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.component import BareMetalOperator, Pivot, host_members, host_settings
-from metalfleet.components.bare_metal.host_rules import HostRules
-from metalfleet.components.bare_metal.ironic_rules import IronicRules
-from metalfleet.components.common.model import Problem
+from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
+from metalfleet.components.bare_metal.ironic_lifecycle import IronicLifecycle
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import (
     HostLabels,
@@ -21,10 +22,9 @@ from metalfleet.components.self_managed_rancher.host_supply import (
 )
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.components.self_managed_rancher.kinds import CLUSTER
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After
-from metalfleet.kube.consequence import some
 from metalfleet.kube.objects import Ref
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After
 
 
 def _free(args: BareMetalOperatorArgs) -> HostLabels:
@@ -46,15 +46,15 @@ def host_supply(
 
     return HostSupply(
         free=_free(args),
-        operator=Objects(operators.bare_metal_operator(args, sources), operators.OperatorRules),
-        ironic_operator=Objects(operators.ironic_operator(args.ironic, sources), operators.OperatorRules),
+        operator=Objects(operators.bare_metal_operator(args, sources), operators.OperatorLifecycle),
+        ironic_operator=Objects(operators.ironic_operator(args.ironic, sources), operators.OperatorLifecycle),
         ironic_secrets=Objects(
-            {str(Ref.of(obj)): [obj] for obj in ironic.prerequisites(args.ironic)}, IronicRules
+            {str(Ref.of(obj)): [obj] for obj in ironic_objects.prerequisites(args.ironic)}, IronicLifecycle
         ),
-        ironic=Objects({"Ironic": [ironic.ironic_object(args, sources)]}, IronicRules, patience),
+        ironic=Objects({"Ironic": [ironic_objects.ironic_object(args, sources)]}, IronicLifecycle, patience),
         hosts=Objects(
             host_members(args),
-            HostRules,
+            HostLifecycle,
             {**host_settings(args), **patience, "tolerate": args.tolerate_failures},
         ),
         install=install,
@@ -88,7 +88,7 @@ def conflicts(
     if unaddressed and not metal3.networks:
         yield Problem(
             "infrastructure.networks",
-            f"is required, as {some(unaddressed)} would have no address; or give them networkData",
+            f"is required, as {abbreviate(unaddressed)} would have no address; or give them networkData",
         )
     networking = supply.ironic.networking
     if metal3.networks and not any(

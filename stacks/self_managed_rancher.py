@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, cast
 
 import pulumi
 
+from metalfleet.base.model import Problem
 from metalfleet.components.common.fields import Name
-from metalfleet.components.common.model import Problem
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.component import SelfManagedRancher
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.stacks.claims import Claim, ManagedCluster, RancherUrl
-from metalfleet.stacks.entry import Builder, Built, Entry, Link, RancherUse, Topology
+from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, RancherUse, Topology
 
 if TYPE_CHECKING:
-    from metalfleet.stacks.bare_metal import BareMetalEntry
+    from metalfleet.stacks.bare_metal import BareMetalConfig
 
 
-class SelfManagedRancherEntry(SelfManagedRancherArgs, Entry):
+class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
     """A Rancher cluster that manages itself. Other components can name it by its `clusterName`."""
 
     key = "selfManagedRancher"
@@ -47,9 +47,9 @@ class SelfManagedRancherEntry(SelfManagedRancherArgs, Entry):
     def rancher_use(self) -> RancherUse:
         return RancherUse(self.content, {**self.rancher.features, **self.content.features})
 
-    def companion(self, environment: Topology) -> "BareMetalEntry | None":
+    def companion(self, environment: Topology) -> "BareMetalConfig | None":
         """For Metal3, the `bareMetal` that installs Ironic on this cluster."""
-        entries = cast("list[BareMetalEntry]", environment.of_key("bareMetal"))
+        entries = cast("list[BareMetalConfig]", environment.of_key("bareMetal"))
         found = (each for each in entries if each.cluster == self.cluster_name and each.mode != "existing")
         return next(found, None) if isinstance(self.infrastructure, Metal3) else None
 

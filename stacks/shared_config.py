@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import SecretStr, field_validator
 
+from metalfleet.base.model import Model, Problem
 from metalfleet.catalog.images import Registry
 from metalfleet.components.common.fields import DnsName, HttpUrl, Name, Pem, Secret, matching
-from metalfleet.components.common.model import Model, Problem
 
 
 class ClusterArgs(Model):
@@ -39,7 +39,7 @@ class ClusterArgs(Model):
             yield Problem("", "give either `kubeconfig` or `stack`; your current context is never used")
 
 
-class RegistryArgs(Model):
+class MirrorArgs(Model):
     """The registry that mirrors every image, under the path that it has upstream."""
 
     host: Annotated[
@@ -58,11 +58,11 @@ class RegistryArgs(Model):
     def problems(self) -> Iterator[Problem]:
         yield from self.paired("username", "password")
 
-    def plainly(self) -> Registry:
+    def to_registry(self) -> Registry:
         return Registry(**dict(self))
 
 
-class Commons(Model):
+class SharedConfig(Model):
     """The keys that are not components."""
 
     clusters: dict[Name, ClusterArgs] = {}
@@ -71,7 +71,7 @@ class Commons(Model):
     """A folder of charts and manifests to use in place of the internet, from the project's folder."""
     bundle_url: HttpUrl | None = None
     """Where a web server shows that folder to the site's machines and clusters."""
-    registry: RegistryArgs | None = None
+    registry: MirrorArgs | None = None
     air_gapped: bool = False
     """Refuse whatever points outside the site."""
     inside: tuple[DnsName, ...] = ()

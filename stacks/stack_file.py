@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import Sealed
-from metalfleet.components.common.model import repeats
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import repeats
+from metalfleet.components.common.fields import Ciphertext
 from metalfleet.stacks import go_yaml
 from metalfleet.stacks.project_file import Project
 
@@ -23,7 +23,7 @@ _MAX_CONFIG = 128 * 1024
 def read(file: Path) -> dict[str, Any]:
     """The whole document, with what the project's `Pulumi.yaml` adds to `config`.
 
-    Each encrypted value is a `Sealed`, and each key of `config` has its namespace.
+    Each encrypted value is a `Ciphertext`, and each key of `config` has its namespace.
     """
     project = Project.of(file)
     document = read_alone(file, project)
@@ -76,5 +76,5 @@ def _sealed(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if list(value) == ["secure"] and isinstance(value["secure"], str):
-        return Sealed(value["secure"])
+        return Ciphertext(value["secure"])
     return {str(key): _sealed(item) for key, item in value.items()}

@@ -12,8 +12,9 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from metalfleet.components.common.model import Model, Problem, join_path
+from metalfleet.base.model import Model, Problem, join_path
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
+from metalfleet.stacks.released_classes import located
 
 _Path = tuple[str | int, ...]
 _WITHDRAWN = "is no longer a setting; remove it"
@@ -33,7 +34,7 @@ class _Gone:
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         try:
-            return super().find_class(module, name)
+            return super().find_class(*located(module, name))
         except (ImportError, AttributeError):
             return _Gone
 

@@ -11,6 +11,15 @@ from support.project import Project
 _numbers = itertools.count(1)
 
 
+_ENGINE = {"new_project", "new_stack", "release", "installed_wheel"}
+
+
+def pytest_itemcollected(item):
+    """A test's fixtures tell its tier."""
+    fixtures = set(item.fixturenames)
+    item.add_marker("engine" if fixtures & _ENGINE else "apiserver" if "sandbox" in fixtures else "unit")
+
+
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that no worker is left to finish one alone."""
     slowest = ("test_whole_site", "test_resume", "test_suite", "test_released_datacenter")

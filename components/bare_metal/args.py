@@ -5,7 +5,9 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from metalfleet.components.bare_metal.fleet import Fleet
+from metalfleet.base.consequence import abbreviate
+from metalfleet.base.model import Problem
+from metalfleet.components.bare_metal.host_list import HostList
 from metalfleet.components.bare_metal.ironic_args import (
     EXTERNAL_KEYS,
     IronicArgs,
@@ -17,8 +19,6 @@ from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.components.bare_metal.networking import Dhcp
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import HttpUrl, Name, Values, Version, reserved
-from metalfleet.components.common.model import Problem
-from metalfleet.kube.consequence import some
 
 Mode = Literal["production", "developer", "external", "pivot", "existing"]
 _LONGEST_NAME = 253 - len("-network-data")
@@ -51,7 +51,7 @@ class OperatorArgs(NoInspector):
         yield from pod_spec_problems(self.pod_spec)
 
 
-class BareMetalOperatorArgs(Fleet, NoInspector):
+class BareMetalOperatorArgs(HostList, NoInspector):
     """Metal3 on a cluster, and the hosts that it manages."""
 
     mode: Mode = "production"
@@ -89,7 +89,9 @@ class BareMetalOperatorArgs(Fleet, NoInspector):
         if self.namespace == OUR_IRONIC.namespace:
             yield Problem("namespace", f"{self.namespace} is where Ironic runs; choose another for the hosts")
         if long := [host.name for host in self.hosts if len(host.name) > _LONGEST_NAME]:
-            yield Problem("hosts", f"{some(long, 1)}: a name may have {_LONGEST_NAME} characters; shorten it")
+            yield Problem(
+                "hosts", f"{abbreviate(long, 1)}: a name may have {_LONGEST_NAME} characters; shorten it"
+            )
         if dhcp := self.ironic.networking.dhcp:
             yield from self._addresses_in_range(dhcp)
         elif self.installs_ironic and not self.ironic.external_dhcp:
@@ -97,7 +99,7 @@ class BareMetalOperatorArgs(Fleet, NoInspector):
             if booting:
                 yield Problem(
                     "ironic.networking.dhcp",
-                    f"is required, as these hosts boot from the network: {some(booting)}. Or give them a "
+                    f"is required, as these hosts boot from the network: {abbreviate(booting)}. Or give them a "
                     "virtual-media BMC address, or set ironic.externalDhcp if the site's DHCP boots them",
                 )
 

@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, SecretStr
 
+from metalfleet.base.model import Model, nearest
 from metalfleet.components.common.fields import Secret, readable
-from metalfleet.components.common.model import Model, nearest
 
 
 class Driver(NamedTuple):

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import pulumi
 
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
-from metalfleet.components.bare_metal import ironic, operators
+from metalfleet.components.bare_metal import ironic_objects, operators
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
-from metalfleet.components.bare_metal.host_objects import consents, host_objects
-from metalfleet.components.bare_metal.host_rules import HostRules
-from metalfleet.components.bare_metal.ironic_rules import IronicRules, ironic_login
-from metalfleet.components.bare_metal.modes import has_host_kind, mode_change
+from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
+from metalfleet.components.bare_metal.hosts.objects import consents, host_objects
+from metalfleet.components.bare_metal.ironic_lifecycle import IronicLifecycle, ironic_login
+from metalfleet.components.bare_metal.lifecycle import has_host_kind, mode_change
 from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After, Component
-from metalfleet.kube.guard import Guard
-from metalfleet.kube.objects import NAMESPACE, Kind, Members, present
-from metalfleet.kube.upgrades import Versioned
+from metalfleet.kube.objects import NAMESPACE, Kind, Members, without_none
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.guard import Guard
 
 
 class Pivot(NamedTuple):
@@ -68,7 +68,7 @@ class BareMetalOperator(Component):
             parent=self,
             versions=list(_versions(args)),
             frozen={"namespace": args.namespace},
-            rule=mode_change,
+            assess=mode_change,
             settings={"mode": args.mode},
             after=[*after, cluster.access],
         )
@@ -89,7 +89,7 @@ class BareMetalOperator(Component):
             host_members(args),
             parent=self,
             after=[*self.installed, *after],
-            rules=HostRules,
+            lifecycle=HostLifecycle,
             settings=host_settings(args),
             needed_while=[self._pivot.needed_while] if self._pivot else (),
             adopt=[host.name for host in args.hosts if host.adopt],
@@ -119,28 +119,28 @@ class BareMetalOperator(Component):
         operator = install(
             f"{name}-operator",
             operators.bare_metal_operator(args, cluster.sources),
-            rules=operators.OperatorRules,
+            lifecycle=operators.OperatorLifecycle,
             after=[guard, certificates],
         )
-        self.outputs |= present({"ironicUrl": ironic.endpoint(args.ironic)})
+        self.outputs |= without_none({"ironicUrl": ironic_objects.endpoint(args.ironic)})
         if not args.installs_ironic:
             return [operator]
         ironic_operator = install(
             f"{name}-ironic-operator",
             operators.ironic_operator(args.ironic, cluster.sources),
-            rules=operators.OperatorRules,
+            lifecycle=operators.OperatorLifecycle,
             after=[guard, certificates],
         )
         secrets = install(
             f"{name}-ironic-secrets",
-            ironic.prerequisites(args.ironic),
-            rules=IronicRules,
+            ironic_objects.prerequisites(args.ironic),
+            lifecycle=IronicLifecycle,
             after=[guard, certificates],
         )
         server = install(
             f"{name}-ironic",
-            [ironic.ironic_object(args, cluster.sources)],
-            rules=IronicRules,
+            [ironic_objects.ironic_object(args, cluster.sources)],
+            lifecycle=IronicLifecycle,
             after=[guard, ironic_operator, secrets, *(pivot.first_ironic_stopped if pivot else ())],
             timeout=args.timeout_seconds,
         )

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
+from metalfleet.base.model import Model, Problem
 from metalfleet.components.common.fields import matching, url
-from metalfleet.components.common.model import Model, Problem
 
 _Hint = Annotated[str, Field(min_length=1)]
 _DeviceName = Annotated[

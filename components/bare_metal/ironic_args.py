@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from metalfleet.base.model import Model, Problem, invalid, repeats
+from metalfleet.base.versions import numbers
 from metalfleet.catalog import versions
 from metalfleet.components.bare_metal.disks import ImageUrl
 from metalfleet.components.bare_metal.networking import Networking
@@ -22,8 +24,6 @@ from metalfleet.components.common.fields import (
     readable,
     reserved,
 )
-from metalfleet.components.common.model import Model, Problem, invalid, repeats
-from metalfleet.kube.upgrades import numbers
 
 EXTERNAL_KEYS = ("url", "username", "password", "ca")
 

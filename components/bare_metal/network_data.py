@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from metalfleet.base.model import Model, Problem, join_path
 from metalfleet.components.common.fields import IpAddress, Vlan, leaves
-from metalfleet.components.common.model import Model, Problem, join_path
 
 DOCUMENT_KEYS = ("links", "networks", "services")
 SHORT_KEYS = ("address", "gateway", "nameservers", "vlan")
@@ -63,7 +63,7 @@ class NetworkData(Model):
         for index, network in enumerate(self.networks or ()):
             if links and network.get("link") not in links:
                 yield Problem(f"networks[{index}].link", "must be the id of one of the links")
-        for path, value in leaves(self.plain(*DOCUMENT_KEYS)):
+        for path, value in leaves(self.to_dict(*DOCUMENT_KEYS)):
             if not isinstance(value, str | int | float | None):
                 yield Problem(join_path(path), "must be plain text or a number")
 
@@ -76,7 +76,7 @@ class NetworkData(Model):
     def document(self, mac: str | None) -> dict[str, Any]:
         """The content of network_data.json, for the host that boots from `mac`."""
         if self.address is None:
-            return {"services": [], **self.plain(*DOCUMENT_KEYS)}
+            return {"services": [], **self.to_dict(*DOCUMENT_KEYS)}
         own = _interface(self.address)
         links: list[dict[str, Any]] = [{"id": "boot", "type": "phy", "ethernet_mac_address": mac}]
         if self.vlan:

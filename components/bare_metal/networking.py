@@ -8,9 +8,9 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from metalfleet.components.bare_metal.host import Mac
+from metalfleet.base.model import Model, Problem
+from metalfleet.components.bare_metal.hosts.args import Mac
 from metalfleet.components.common.fields import Cidr, DnsName, HttpUrl, IpAddress, Port
-from metalfleet.components.common.model import Model, Problem
 
 
 class _Range(NamedTuple):
@@ -147,7 +147,7 @@ class Networking(Model):
 
     def given(self, *keys: str) -> list[str]:
         """Those of the keys that are set."""
-        fields = self.plain()
+        fields = self.to_dict()
         return [key for key in keys if fields.get(key)]
 
     def problems(self) -> Iterator[Problem]:

@@ -5,11 +5,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from metalfleet.base.consequence import Consequence, Level
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.artifacts import Manifest
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.bare_metal import air_gap
+from metalfleet.components.bare_metal import images
 from metalfleet.components.bare_metal.kinds import (
     IRONIC_OPERATOR,
     IRONIC_OPERATOR_CONFIG,
@@ -18,7 +19,7 @@ from metalfleet.components.bare_metal.kinds import (
     OUR_IRONIC,
 )
 from metalfleet.components.common.metal3 import CLUSTERCTL, MOVE, MOVE_HIERARCHY
-from metalfleet.kube.consequence import Consequence, Level
+from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
 from metalfleet.kube.objects import (
     CRD,
     DEPLOYMENT,
@@ -29,9 +30,8 @@ from metalfleet.kube.objects import (
     Ref,
     dig,
     merge,
-    present,
+    without_none,
 )
-from metalfleet.kube.rules import Change, Rules
 
 if TYPE_CHECKING:
     from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
@@ -54,7 +54,7 @@ def operator_environment(args: "BareMetalOperatorArgs") -> dict[str, str]:
         "DEPLOY_KERNEL_URL": operator.deploy_kernel_url,
         "DEPLOY_RAMDISK_URL": operator.deploy_ramdisk_url,
     }
-    return present(urls) | operator.env
+    return without_none(urls) | operator.env
 
 
 def bare_metal_operator(args: "BareMetalOperatorArgs", sources: Sources) -> Members:
@@ -71,24 +71,24 @@ def bare_metal_operator(args: "BareMetalOperatorArgs", sources: Sources) -> Memb
     mounted = {}
     if args.mode == "external":
         finding = {"IRONIC_ENDPOINT": ironic.url}
-        mounted = {_LOGIN: ironic.plain("username", "password"), _CA: present({"tls.crt": ironic.ca})}
+        mounted = {_LOGIN: ironic.to_dict("username", "password"), _CA: without_none({"tls.crt": ironic.ca})}
     members = _configured(
         manifest,
         objects,
         (OPERATOR, OPERATOR_CONFIG),
         finding | operator_environment(args),
-        present({"image": operator.image, "imagePullPolicy": operator.image_pull_policy}),
+        without_none({"image": operator.image, "imagePullPolicy": operator.image_pull_policy}),
         operator.pod_spec,
         {ref: data for ref, data in mounted.items() if data},
     )
-    return air_gap.operator_members(members, OPERATOR.namespace, sources)
+    return images.operator_members(members, OPERATOR.namespace, sources)
 
 
 def ironic_operator(ironic: "IronicArgs", sources: Sources) -> Members:
     operator = ironic.operator
     manifest = artifacts.IRONIC_OPERATOR.at(operator.version, operator.manifest)
-    environment = present({"IPA_BASEURI": operator.agent_base_url}) | operator.env
-    environment |= air_gap.agent_environment(ironic, sources)
+    environment = without_none({"IPA_BASEURI": operator.agent_base_url}) | operator.env
+    environment |= images.agent_environment(ironic, sources)
     gates = [
         *["HighAvailability=true"] * ironic.high_availability,
         *["Overrides=true"] * bool(ironic.agent_images or "overrides" in ironic.spec),
@@ -99,11 +99,11 @@ def ironic_operator(ironic: "IronicArgs", sources: Sources) -> Members:
         sources.manifest(manifest),
         (IRONIC_OPERATOR, IRONIC_OPERATOR_CONFIG),
         environment | ({"FEATURE_GATES": ",".join(gates)} if gates else {}),
-        present({"image": operator.image}),
+        without_none({"image": operator.image}),
         operator.pod_spec,
         {},
     )
-    return air_gap.operator_members(members, IRONIC_OPERATOR.namespace, sources)
+    return images.operator_members(members, IRONIC_OPERATOR.namespace, sources)
 
 
 def _configured(
@@ -149,7 +149,7 @@ def _configured(
     return {str(ref): [*read, obj] if ref == deployment else [obj] for ref, obj in by_ref.items()}
 
 
-class OperatorRules(Rules):
+class OperatorLifecycle(Lifecycle):
     def desired(self, obj: Object, live: Object | None) -> Object:
         """Restart the operator for a new login or CA. A digest on the pod would help to guess the password."""
         if Ref.of(obj) != OPERATOR:
@@ -160,7 +160,7 @@ class OperatorRules(Rules):
         metadata = {"annotations": {"metalfleet.io/secrets": revisions}} if revisions else {}
         return merge(obj, {"spec": {"template": {"metadata": metadata}}})
 
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
             edited = change.old and change.new and (change.old != change.new or change.secret_changed)
             if edited and change.key.startswith(DEPLOYMENT.kind):

@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
+from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Model, Problem
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import ChartRepository, Values, Version, reserved
-from metalfleet.components.common.model import Model, Problem
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.consequence import Consequence, refusal
-from metalfleet.kube.guard import Guard, Settings
+from metalfleet.kube.apply.registry import pull_secrets
 from metalfleet.kube.objects import DEPLOYMENT, Kind, Ref, annotation, merge
-from metalfleet.kube.registry import pull_secrets
-from metalfleet.kube.upgrades import Versioned
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.guard import Guard, Settings
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 CERTIFICATE = Kind("cert-manager.io/v1", "Certificate")
 ISSUER = Kind("cert-manager.io/v1", "Issuer")
@@ -82,7 +82,7 @@ def _declare(cluster: Cluster, args: CertManagerArgs) -> pulumi.Resource:
         ),
         parent=cluster,
         after=[
-            Guard(name, parent=cluster, rule=is_the_only_one, cluster=cluster),
+            Guard(name, parent=cluster, assess=is_the_only_one, cluster=cluster),
             cluster.pull_secret(_NAME),
         ],
         adopt=args.adopt,

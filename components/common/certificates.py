@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from metalfleet.components.common.model import Problem
+from metalfleet.base.model import Problem
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate

@@ -17,18 +17,18 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from metalfleet.base.model import Problem, invalid, join_path
 from metalfleet.catalog import versions
-from metalfleet.components.common.model import Problem, invalid, join_path
 from metalfleet.kube.objects import mapped
 
 
-class Sealed(SecretStr):
+class Ciphertext(SecretStr):
     """Stands for an encrypted value under `check` and `render`, which have no passphrase."""
 
 
 def readable(secret: SecretStr | None) -> str | None:
     """A secret's text for a check to look at; None if it is absent or still encrypted."""
-    return None if secret is None or isinstance(secret, Sealed) else secret.get_secret_value()
+    return None if secret is None or isinstance(secret, Ciphertext) else secret.get_secret_value()
 
 
 def _secret(value: Any) -> SecretStr:

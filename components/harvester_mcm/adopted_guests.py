@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from metalfleet.components.common.model import nearest
-from metalfleet.components.common.rancher.kinds import FLEET_DEFAULT, PROVISIONING_CLUSTER
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.model import nearest
 from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs
+from metalfleet.components.harvester_mcm.guest_lifecycle import version_effects
 from metalfleet.components.harvester_mcm.guest_pools import pool_effects, pools_of
-from metalfleet.components.harvester_mcm.guest_rules import version_effects
-from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.objects import Object, dig, merge, present
-from metalfleet.kube.rules import Change, Rules
+from metalfleet.components.rancher.kinds import FLEET_DEFAULT, PROVISIONING_CLUSTER
+from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.objects import Object, dig, merge, without_none
 
 
 def guest_patch(guest: AdoptedGuestArgs) -> Object:
@@ -18,10 +18,10 @@ def guest_patch(guest: AdoptedGuestArgs) -> Object:
         "kubernetesVersion": guest.kubernetes_version,
         "rkeConfig": {"machinePools": pools} if pools else None,
     }
-    return PROVISIONING_CLUSTER.new(guest.name, FLEET_DEFAULT, spec=present(spec))
+    return PROVISIONING_CLUSTER.new(guest.name, FLEET_DEFAULT, spec=without_none(spec))
 
 
-class AdoptedGuestRules(Rules):
+class AdoptedGuestLifecycle(Lifecycle):
     awaited = ()
     created_only = {PROVISIONING_CLUSTER.kind: ()}
 
@@ -36,7 +36,7 @@ class AdoptedGuestRules(Rules):
     def keeps(self, live: Object) -> bool:
         return True
 
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
             old, new, live = change.of(PROVISIONING_CLUSTER)
             if new is None:

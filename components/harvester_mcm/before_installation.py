@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.components.common.rancher import kinds
-from metalfleet.components.common.rancher.handle import Rancher
-from metalfleet.components.common.rancher.imports import ImportRules, imported_cluster
-from metalfleet.components.common.rancher.registration import manifest_url
-from metalfleet.kube.component import After
+from metalfleet.components.rancher import kinds
+from metalfleet.components.rancher.handle import Rancher
+from metalfleet.components.rancher.imports import ImportLifecycle, imported_cluster
+from metalfleet.components.rancher.registration import manifest_url
+from metalfleet.kube.resources.component import After
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 
 def registration(
@@ -26,7 +26,7 @@ def registration(
         {f"cluster {harvester}": [imported_cluster(harvester, id_, harvester=True)]},
         parent=parent,
         after=[*after, rancher.ready],
-        rules=ImportRules,
+        lifecycle=ImportLifecycle,
         if_exists="if that is this Harvester, it is installed; remove `installed: false`",
         timeout=timeout,
     )

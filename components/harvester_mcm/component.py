@@ -7,29 +7,29 @@ from typing import Any
 
 import pulumi
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.common.rancher.content import configure_rancher
-from metalfleet.components.common.rancher.handle import Managed, Rancher, await_rancher
-from metalfleet.components.common.rancher.imports import import_cluster
-from metalfleet.components.common.rancher.kinds import LOCAL
 from metalfleet.components.harvester_mcm import (
-    air_gap,
     before_installation,
+    images,
     installer,
-    preflight,
+    lifecycle,
     shared,
     workloads,
 )
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
 from metalfleet.components.harvester_mcm.guest import Guest
-from metalfleet.components.harvester_mcm.guest_rules import stays_while_protected
+from metalfleet.components.harvester_mcm.guest_lifecycle import stays_while_protected
 from metalfleet.components.harvester_mcm.installer_record import InstallerFiles
 from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After, Component, options
-from metalfleet.kube.guard import Guard
+from metalfleet.components.rancher.content import configure_rancher
+from metalfleet.components.rancher.handle import Managed, Rancher, await_rancher
+from metalfleet.components.rancher.imports import import_cluster
+from metalfleet.components.rancher.kinds import LOCAL
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After, Component, options
+from metalfleet.kube.resources.guard import Guard
 
 
 class HarvesterMcm(Component):
@@ -76,9 +76,9 @@ class HarvesterMcm(Component):
         guard = Guard(
             name,
             parent=self,
-            frozen=preflight.frozen(args, known_as, manager.name if manager else EMBEDDED),
-            rule=preflight.may_change,
-            settings=preflight.summary(args, known_as),
+            frozen=lifecycle.frozen(args, known_as, manager.name if manager else EMBEDDED),
+            assess=lifecycle.may_change,
+            settings=lifecycle.summary(args, known_as),
             cluster=None if isinstance(cluster, str) else cluster,
             after=after,
         )
@@ -95,7 +95,7 @@ class HarvesterMcm(Component):
         if isinstance(cluster, Cluster):
             self._manage(cluster, imported, clusters, guard)
         if args.installer:
-            settings = air_gap.installer_with_mirror(args.installer, sources or Sources())
+            settings = images.installer_with_mirror(args.installer, sources or Sources())
             InstallerFiles(f"{name}-installer", settings, options(self, [guard]))
             self.outputs["installer"] = self._installer_files(settings, known_as, guard)
         self.register_outputs(self.outputs)
@@ -124,11 +124,11 @@ class HarvesterMcm(Component):
         name, args = self._title, self._args
         found = cluster.wait(
             f"{name}-identity",
-            preflight.identity,
+            lifecycle.identity,
             what="Harvester's version and VIP",
             parent=self,
             after=[guard],
-            recheck=preflight.identity,
+            recheck=lifecycle.identity,
         )
         if args.embedded:
             self.rancher, setting = embedded_rancher(
@@ -237,11 +237,11 @@ class HarvesterMcm(Component):
     def _guard_removal(self, rancher: Rancher, cluster: Cluster, everything: After) -> None:
         """Being last they are deleted first, so they refuse a removal before any of it is done."""
         name = self._title
-        Guard(f"{name}-removal", parent=self, rule=preflight.may_remove, cluster=cluster, after=everything)
+        Guard(f"{name}-removal", parent=self, assess=lifecycle.may_remove, cluster=cluster, after=everything)
         Guard(
             f"{name}-protection",
             parent=self,
-            rule=stays_while_protected,
+            assess=stays_while_protected,
             settings={"guests": {guest.name: guest.protect for guest in self._args.guests}},
             cluster=rancher.cluster,
             after=everything,

@@ -5,21 +5,20 @@ from typing import TYPE_CHECKING
 
 import pulumi
 
-from metalfleet.components.common import harvester
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.model import Model
 from metalfleet.components.common.fields import HttpsUrl
-from metalfleet.components.common.model import Model
-from metalfleet.components.common.rancher import kinds
-from metalfleet.components.common.rancher.handle import Rancher, await_rancher
-from metalfleet.components.common.rancher.settings import FeatureRules, feature_members
-from metalfleet.components.harvester_mcm.rules import HarvesterRules
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After
-from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
+from metalfleet.components.rancher import harvester, kinds
+from metalfleet.components.rancher.handle import Rancher, await_rancher
+from metalfleet.components.rancher.settings import FeatureLifecycle, feature_members
+from metalfleet.kube.apply.lifecycle import Apply, MemberChange
 from metalfleet.kube.objects import Object, Ref, dig
-from metalfleet.kube.rules import Apply, Change
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 EMBEDDED = "embedded"
 SUPPORT = harvester.SETTING.ref("rancher-manager-support")
@@ -76,7 +75,7 @@ def embedded_rancher(
         members = feature_members({kinds.MULTI_CLUSTER: True})
         after = [
             cluster.objects(
-                f"{name}-feature", members, parent=parent, after=after, rules=LockedRules, patch=True
+                f"{name}-feature", members, parent=parent, after=after, lifecycle=LockedLifecycle, patch=True
             )
         ]
     rancher = await_rancher(
@@ -93,16 +92,16 @@ def embedded_rancher(
         {f"setting {SUPPORT.name}": [harvester.SETTING.new(SUPPORT.name, value=str(args.enabled).lower())]},
         parent=parent,
         after=[rancher.ready],
-        rules=SupportRules,
+        lifecycle=SupportLifecycle,
         patch=True,
     )
     return rancher, setting
 
 
-class LockedRules(FeatureRules):
+class LockedLifecycle(FeatureLifecycle):
     """Turning the feature off would strand every guest, project and binding."""
 
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         turned_on = [change for change in changes if change.new]
         yield from super().consequences(turned_on, before, after)
         for change in turned_on:
@@ -113,17 +112,17 @@ class LockedRules(FeatureRules):
         return True
 
 
-class SupportRules(HarvesterRules):
+class SupportLifecycle(HarvesterLifecycle):
     """A release that lacks the setting would store it and do nothing, so it is not written there."""
 
     def may_lack(self, ref: Ref) -> bool:
         return True
 
-    def effects(self, change: Change) -> Iterator[Consequence]:
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
         old, new, _ = change.of(harvester.SETTING)
         if dig(old, "value") == "true" and dig(new, "value") != "true":
             yield Consequence(Level.DISRUPTIVE, "hides multi-cluster management from every user", change.key)
 
-    def write(self, change: Change, apply: Apply) -> None:
+    def write(self, change: MemberChange, apply: Apply) -> None:
         if has_setting(change.live.get(SUPPORT)):
             super().write(change, apply)

@@ -11,19 +11,20 @@ import pulumi
 import yaml
 
 from metalfleet.components.common.fields import bracketed
-from metalfleet.components.common.rancher import kinds, web
-from metalfleet.components.common.rancher.handle import Managed, Rancher
-from metalfleet.components.harvester_mcm import air_gap, guest_rules
-from metalfleet.components.harvester_mcm.adopted_guests import AdoptedGuestRules, guest_patch
+from metalfleet.components.harvester_mcm import guest_lifecycle
+from metalfleet.components.harvester_mcm.adopted_guests import AdoptedGuestLifecycle, guest_patch
 from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs, GuestArgs
 from metalfleet.components.harvester_mcm.guest_identity import identity_objects, kubeconfigs
 from metalfleet.components.harvester_mcm.guest_objects import Addresses, guest_objects
-from metalfleet.components.harvester_mcm.rules import HarvesterRules
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After
-from metalfleet.kube.kubeconfig import single
-from metalfleet.kube.object_set import ObjectSet
-from metalfleet.kube.objects import encode, present
+from metalfleet.components.harvester_mcm.images import guest_with_mirror
+from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
+from metalfleet.components.rancher import kinds, web
+from metalfleet.components.rancher.handle import Managed, Rancher
+from metalfleet.kube.client.kubeconfig import single
+from metalfleet.kube.objects import encode, without_none
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After
+from metalfleet.kube.resources.object_set import ObjectSet
 
 _REMOVAL_TIMEOUT = 1800
 _ADOPT = "list the guest under `adoptedGuests` to manage it as it is, or choose another `name`"
@@ -53,7 +54,7 @@ class Guest:
                 {f"{subject} ({args.id})": [guest_patch(args)]},
                 parent=parent,
                 after=[*after, host.ready, rancher.ready],
-                rules=AdoptedGuestRules,
+                lifecycle=AdoptedGuestLifecycle,
                 settings={"id": args.id},
                 patch=True,
                 wait=False,
@@ -63,7 +64,7 @@ class Guest:
             record = self._make(name, args, rancher, host, images, networks, after, timeout)
         self.ready = rancher.cluster.wait(
             f"{name}-ready",
-            guest_rules.is_ready,
+            guest_lifecycle.is_ready,
             {"guest": args.name},
             what=subject,
             parent=parent,
@@ -73,12 +74,12 @@ class Guest:
         )
         self.login = rancher.cluster.wait(
             f"{name}-token",
-            guest_rules.token,
+            guest_lifecycle.token,
             {"guest": args.name},
             what=f"the kubeconfig of {subject}",
             parent=parent,
             after=[self.ready],
-            recheck=guest_rules.token,
+            recheck=guest_lifecycle.token,
         )
         url = pulumi.Output.concat(rancher.url, f"/k8s/clusters/{self.id}")
         parts = pulumi.Output.all(url, rancher.ca, self.login.secret("token"), rancher.address)
@@ -101,7 +102,7 @@ class Guest:
             {f"accounts of {subject}": identity_objects(args.name, args.vm_namespace)},
             parent=parent,
             after=[*after, host.ready],
-            rules=HarvesterRules,
+            lifecycle=HarvesterLifecycle,
             hands_over=False,
             if_exists=f"{_ADOPT} or `namespace`",
         )
@@ -114,7 +115,7 @@ class Guest:
             after=[accounts],
             recheck=kubeconfigs,
         )
-        args, login = air_gap.guest_with_mirror(args, self._sources)
+        args, login = guest_with_mirror(args, self._sources)
         objects = guest_objects(
             args,
             harvester_id=host.id,
@@ -129,7 +130,7 @@ class Guest:
             {subject: [*login, *objects]},
             parent=parent,
             after=[*after, logins, host.ready, rancher.ready],
-            rules=guest_rules.GuestRules,
+            lifecycle=guest_lifecycle.GuestLifecycle,
             hands_over=False,
             if_exists=_ADOPT,
             wait=False,
@@ -160,4 +161,4 @@ def kubeconfig(name: str, url: str, ca: str, token: str, address: str | None) ->
         "certificate-authority-data": encode(ca) if ca else None,
         "tls-server-name": parts.hostname if address else None,
     }
-    return yaml.safe_dump(single(present(cluster), {"token": token}, name=name))
+    return yaml.safe_dump(single(without_none(cluster), {"token": token}, name=name))

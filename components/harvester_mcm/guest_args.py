@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from metalfleet.base.model import Model, Problem, join_path, repeats
 from metalfleet.components.common.fields import (
     LabelKey,
     Labels,
@@ -16,7 +17,6 @@ from metalfleet.components.common.fields import (
     leaves,
     reserved,
 )
-from metalfleet.components.common.model import Model, Problem, join_path, repeats
 from metalfleet.components.harvester_mcm.fields import OwnNamespace, Reference, is_system_namespace
 
 Role = Literal["etcd", "controlPlane", "worker"]

@@ -5,20 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
-from metalfleet.components.common import harvester
+from metalfleet.components.rancher import harvester
 from metalfleet.kube.accounts import binding, token_secret
-from metalfleet.kube.kubeconfig import for_token
-from metalfleet.kube.objects import (
-    CLUSTER_ROLE,
-    SECRET,
-    SERVICE_ACCOUNT,
-    Object,
-    secret_text,
-)
-from metalfleet.kube.polling import Pending
+from metalfleet.kube.client.kubeconfig import for_token
+from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.objects import CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT, Object, secret_text
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 
 def _accounts(guest: str) -> dict[str, str]:

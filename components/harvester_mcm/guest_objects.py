@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from metalfleet.components.common.rancher import kinds
 from metalfleet.components.harvester_mcm.guest_args import ROLES, GuestArgs, PoolArgs
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
-from metalfleet.kube.objects import SECRET, Object, merge, present
+from metalfleet.components.rancher import kinds
+from metalfleet.kube.objects import SECRET, Object, merge, without_none
 
 PROTECTED = "metalfleet.io/protected"
 """Annotation on the provisioning Cluster."""
@@ -91,9 +91,9 @@ def _machine_pool(pool: PoolArgs, config: Object) -> dict[str, Any]:
         "machineConfigRef": {"kind": MACHINE_CONFIG.kind, "name": config["metadata"]["name"]},
         "drainBeforeDelete": True,
         "labels": pool.labels or None,
-        "taints": [taint.plain() for taint in pool.taints] or None,
+        "taints": [taint.to_dict() for taint in pool.taints] or None,
     }
-    return present(fields)
+    return without_none(fields)
 
 
 def _cluster(guest: GuestArgs, credential: Object, provider: Object, configs: list[Object]) -> Object:

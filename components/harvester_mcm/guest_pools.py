@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from metalfleet.components.common.rancher.kinds import PROVISIONING_CLUSTER
+from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.components.harvester_mcm.guest_args import ROLES
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
-from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER
+from metalfleet.kube.apply.lifecycle import MemberChange
 from metalfleet.kube.objects import Object, Ref, dig
-from metalfleet.kube.rules import Change
 
 _REBUILDS = "rebuilds every VM of the pool in turn; what is on their own disks is lost"
 _ONLY_MEMBER = (
@@ -29,14 +29,14 @@ def _config(pool: Object) -> Any:
     return dig(pool, "machineConfigRef", "name")
 
 
-def declared_pools(change: Change) -> set[str]:
+def declared_pools(change: MemberChange) -> set[str]:
     """The pools that the stack has written. One from a run that did not finish is known by its config alone."""
     old, _, live = change.of(PROVISIONING_CLUSTER)
     configs = {ref.name for ref in map(Ref.of, change.old) if ref.type == MACHINE_CONFIG}
     return {*pools_of(old), *(name for name, pool in pools_of(live).items() if _config(pool) in configs)}
 
 
-def edited_configs(change: Change) -> set[str]:
+def edited_configs(change: MemberChange) -> set[str]:
     """The machine configs that somebody changed in place, as Rancher's form does, and that are put back."""
     return {
         new["metadata"]["name"]

@@ -1,89 +1,104 @@
-"""VM images. Harvester cannot edit an image's source, so each source gets an object of its own."""
+"""HarvesterMcm with a mirror: guests, workloads, the UI extension and the installer."""
 
-from collections.abc import Iterator
-from typing import Annotated
-from urllib.parse import urlsplit
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from metalfleet.catalog.console import say
-from metalfleet.components.common.fields import DnsName, HttpUrl, Name, matching
-from metalfleet.components.common.model import Model, Problem
-from metalfleet.components.common.rancher.kinds import derived_name
-from metalfleet.components.harvester_mcm.fields import SharedNamespace
-from metalfleet.components.harvester_mcm.kinds import IMAGE
-from metalfleet.components.harvester_mcm.rules import HarvesterRules
-from metalfleet.kube.consequence import Consequence, Level, some
-from metalfleet.kube.objects import VOLUME_CLAIM, Object, Ref, condition, dig, is_true, present
-from metalfleet.kube.rules import READY, Change, State
+from pydantic import SecretStr
 
+from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.catalog import artifacts
+from metalfleet.catalog.artifacts import Chart, ChartFile, Rendering
+from metalfleet.catalog.images import Image, Registry
+from metalfleet.catalog.sources import Sources
+from metalfleet.components.rancher import kinds
+from metalfleet.kube.apply.registry import mirrored
+from metalfleet.kube.objects import SECRET, Object, dig, encode, merge, without_none
 
-class ImageArgs(Model):
-    """A disk image that Harvester downloads."""
-
-    name: Annotated[Name, matching(".*", "a name", limit=54)]
-    namespace: SharedNamespace = "default"
-    url: HttpUrl
-    checksum: (
-        Annotated[str, matching("[0-9a-fA-F]{128}", "a SHA-512 sum; Harvester takes no other")] | None
-    ) = None
-    storage_class: DnsName | None = None
-
-    @property
-    def object_name(self) -> str:
-        source = (self.url, (self.checksum or "").lower(), self.storage_class or "")
-        return derived_name(self.name, *source, length=8)
-
-    @property
-    def address(self) -> str:
-        return f"{self.namespace}/{self.object_name}"
-
-    def problems(self) -> Iterator[Problem]:
-        if "signature=" in urlsplit(self.url).query.lower():
-            yield Problem("url", "is signed, and the cluster would show the signature; use a plain URL")
+if TYPE_CHECKING:
+    from metalfleet.components.harvester_mcm.guest_args import GuestArgs
+    from metalfleet.components.harvester_mcm.installer import InstallerArgs
 
 
-def image_object(image: ImageArgs) -> Object:
-    spec = {
-        "displayName": image.object_name,
-        "sourceType": "download",
-        "url": image.url,
-        "checksum": image.checksum and image.checksum.lower(),
+def guest_with_mirror(guest: "GuestArgs", sources: Sources) -> tuple["GuestArgs", list[Object]]:
+    """The settings, and the Secret that they then name."""
+    registry = sources.registry
+    if registry is None:
+        return guest, []
+    version = guest.kubernetes_version
+    # Rancher's own list has only the RKE2 releases that were out when it was made.
+    installer = Image.parse(f"rancher/system-agent-installer-rke2:{version.replace('+', '-')}")
+    sources.need(artifacts.RKE2_IMAGES.at(version), installer)
+    login = SECRET.new(
+        f"{guest.name}-registry",
+        kinds.FLEET_DEFAULT,
+        annotations={"v2prov-secret-authorized-for-cluster": guest.name},
+        type="rke.cattle.io/auth-config",
+        stringData={"username": registry.username, "password": registry.password},
+    )
+    config = without_none(
+        {
+            "authConfigSecretName": login["metadata"]["name"] if registry.password else None,
+            "caBundle": registry.ca and encode(registry.ca),
+        }
+    )
+    rke = {
+        "machineGlobalConfig": {"system-default-registry": registry.host},
+        **({"registries": {"configs": {registry.host: config}}} if config else {}),
     }
-    annotations = present({"harvesterhci.io/storageClassName": image.storage_class})
-    return IMAGE.new(image.object_name, image.namespace, annotations=annotations, spec=present(spec))
+    spec = merge({"rkeConfig": rke}, guest.spec)
+    return guest.model_copy(update={"spec": spec}), [login] if registry.password else []
 
 
-class ImageRules(HarvesterRules):
-    awaited = (IMAGE.kind,)
+def chart_settings(chart: Chart, values: Any, sources: Sources) -> dict[str, Any]:
+    """For a workload's guard. Only its author knows which of a chart's values name its images."""
+    if sources.registry is None:
+        return {}
+    sources.need(Rendering(chart, json.dumps(values), both=True))
+    return {"registry": sources.registry.host, "inside": [*sources.inside]} if sources.air_gapped else {}
 
-    def effects(self, change: Change) -> Iterator[Consequence]:
-        if not change.new:
-            effect = "deletes the stored image, unless a volume or a backup still uses it"
-            yield Consequence(Level.IRREVERSIBLE, effect, change.key)
 
-    def state(self, live: Object) -> State:
-        if is_true(live, "Imported") and dig(live, "status", "storageClassName"):
-            return READY
-        message = condition(live, "RetryLimitExceeded").get("message") or condition(live, "Imported").get(
-            "message"
+def outside_images(release: Mapping[str, Any], objects: Sequence[Object]) -> Iterator[Consequence]:
+    if "registry" not in release:
+        return
+    sources = Sources(registry=Registry(release["registry"]), inside=release["inside"])
+    mirrored(objects, sources)
+    for image in map(str, sources.needs):
+        yield refusal(
+            f"workload {release['release']}",
+            f"{image} is outside the air gap; set the chart's `values` so that it pulls {sources.image(image)}",
         )
-        if is_true(live, "RetryLimitExceeded"):
-            return State("failed", failed=True, message=f"{message}; check `url` and `checksum`")
-        return State("downloading", message=message or f"{dig(live, 'status', 'progress', default=0)}%")
 
-    def keeps(self, live: Object) -> bool:
-        from metalfleet.kube.api import ApiError
 
-        storage_class = dig(live, "status", "storageClassName")
-        volumes = self.api.list(VOLUME_CLAIM) if storage_class else []
-        users = [
-            str(Ref.of(each)) for each in volumes if dig(each, "spec", "storageClassName") == storage_class
-        ]
-        reason = f"it backs {some(users, 3)}" if users else None
-        try:
-            # Harvester's webhook also knows of backups and templates.
-            self.api.delete(Ref.of(live), dry_run=True)
-        except ApiError as error:
-            reason = reason or str(error)
-        if reason:
-            say(f"{Ref.of(live)} stays on the cluster: {reason}")
-        return reason is not None
+def extension_values(chart: Chart, values: dict[str, Any], sources: Sources) -> dict[str, Any]:
+    """The chart only tells Rancher where to download the pages, which by default is GitHub."""
+    if (
+        sources.registry is None
+        or dig(values, "plugin", "compressedEndpoint")
+        or dig(values, "plugin", "endpoint")
+    ):
+        return values
+    url = sources.served(ChartFile(chart, "plugin.compressedEndpoint"))
+    # Rancher turns to `endpoint` only if the archive fails.
+    return merge({"plugin": {"compressedEndpoint": url, "endpoint": url}}, values) if url else values
+
+
+def installer_with_mirror(args: "InstallerArgs", sources: Sources) -> "InstallerArgs":
+    """Harvester's own images are in its ISO. The registry is for Rancher's agent and for workloads."""
+    registry = sources.registry
+    if registry is None:
+        return args
+    settings = dict(args.system_settings)
+    if registry.ca:
+        theirs = settings.get("additional-ca", "")
+        text = theirs.get_secret_value() if isinstance(theirs, SecretStr) else theirs
+        settings["additional-ca"] = f"{text.strip()}\n{registry.ca}".lstrip()
+    if registry.password:
+        settings.setdefault("containerd-registry", _containerd_login(registry, registry.password))
+    iso = sources.boot_file(args.iso_url or artifacts.HARVESTER_ISO.format(version=args.release))
+    return args.model_copy(update={"iso_url": iso, "system_settings": settings})
+
+
+def _containerd_login(registry: Registry, password: SecretStr) -> SecretStr:
+    login = {"Username": registry.username, "Password": password.get_secret_value()}
+    return SecretStr(json.dumps({"Configs": {registry.host: {"Auth": login}}}))

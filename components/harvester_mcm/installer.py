@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import Field, SecretStr
 
+from metalfleet.base.model import Model, Problem, nearest, repeats
+from metalfleet.base.versions import numbers
 from metalfleet.catalog import artifacts, versions
-from metalfleet.components.common import harvester
 from metalfleet.components.common.fields import (
     DnsName,
     HttpUrl,
@@ -21,12 +22,11 @@ from metalfleet.components.common.fields import (
     matching,
     readable,
 )
-from metalfleet.components.common.model import Model, Problem, nearest, repeats
 from metalfleet.components.harvester_mcm.fields import Ipv4, Ipv4Cidr, Nic
 from metalfleet.components.harvester_mcm.installer_config import config_problems
 from metalfleet.components.harvester_mcm.network_args import BondMode, Mtu
-from metalfleet.kube.objects import merge, present
-from metalfleet.kube.upgrades import numbers
+from metalfleet.components.rancher import harvester
+from metalfleet.kube.objects import merge, without_none
 
 # GetSystemSettingsAllowList in harvester-installer's pkg/config/config.go. Any other name stops it.
 _SINCE_1_6 = """
@@ -137,7 +137,7 @@ class InstallerArgs(Model):
         needed = {"subnet": self.subnet, "gateway": self.gateway, "dnsNameservers": self.dns_nameservers}
         for key in (key for key, value in needed.items() if static and not value):
             yield Problem(key, "is required when a node has an `ip`")
-        for path, address in present({"vip": self.vip, "gateway": self.gateway, **static}).items():
+        for path, address in without_none({"vip": self.vip, "gateway": self.gateway, **static}).items():
             if self.subnet and ip_address(address) not in ip_network(self.subnet):
                 yield Problem(path, f"{address} is outside {self.subnet}")
             if path in static and address == self.vip:
@@ -193,7 +193,8 @@ def _creating(args: InstallerArgs, node: NodeArgs, registration: Mapping[str, st
         "addons": {addon: {"enabled": True} for addon in args.addons} or None,
     }
     return merge(
-        _common(args, node), present({"install": present(install), "system_settings": settings or None})
+        _common(args, node),
+        without_none({"install": without_none(install), "system_settings": settings or None}),
     )
 
 
@@ -228,7 +229,12 @@ def _common(args: InstallerArgs, node: NodeArgs) -> dict[str, Any]:
         "role": node.role,
         "device": node.device,
         "data_disk": node.data_disk,
-        "management_interface": present(interface),
+        "management_interface": without_none(interface),
     }
-    document = {"scheme_version": 1, "token": args.token, "os": present(system), "install": present(install)}
+    document = {
+        "scheme_version": 1,
+        "token": args.token,
+        "os": without_none(system),
+        "install": without_none(install),
+    }
     return merge(merge(document, args.config), node.config)

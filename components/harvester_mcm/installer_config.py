@@ -7,7 +7,7 @@ FuzzyNames in harvester-installer's pkg/config/rename.go, whose result Go's JSON
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from metalfleet.components.common.model import Problem
+from metalfleet.base.model import Problem
 
 _FIRST_CREATES = "the first of `nodes` creates, the rest join"
 _RESERVED: Mapping[str, Any] = {

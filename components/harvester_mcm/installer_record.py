@@ -5,18 +5,18 @@ import json
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.catalog.masking import MASK
+from metalfleet.base.masking import MASK
+from metalfleet.base.model import join_path
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.common.model import join_path
 from metalfleet.components.harvester_mcm.installer import InstallerArgs
-from metalfleet.kube.dynamic import Resource
+from metalfleet.kube.resources.provider import Resource
 
 
 class InstallerFiles(Resource, name="InstallerFiles", provider="metalfleet.kube.guard:RecordProvider"):
     """Its inputs are the settings of the files. It writes nothing."""
 
     def __init__(self, name: str, args: InstallerArgs, opts: pulumi.ResourceOptions) -> None:
-        settings = args.plain() | {"version": args.release}
+        settings = args.to_dict() | {"version": args.release}
         whole = json.dumps(settings, default=SecretStr.get_secret_value, sort_keys=True)
         shown = {}
         for path, value in leaves(settings):

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from ipaddress import ip_address
 
+from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.components.harvester_mcm.guest_args import GuestArgs
 from metalfleet.components.harvester_mcm.kinds import IP_POOL, LOAD_BALANCER
 from metalfleet.components.harvester_mcm.network_args import IpPoolArgs, RangeArgs
-from metalfleet.components.harvester_mcm.rules import HarvesterRules
-from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
+from metalfleet.kube.apply.lifecycle import READY, MemberChange, State
 from metalfleet.kube.objects import Object, condition, dig, is_true
-from metalfleet.kube.rules import READY, Change, State
 
 
 def pool_object(pool: IpPoolArgs, network: str, guests: Sequence[GuestArgs]) -> Object:
@@ -21,7 +21,7 @@ def pool_object(pool: IpPoolArgs, network: str, guests: Sequence[GuestArgs]) -> 
     ]
     selector = {"network": network, "priority": pool.priority, "scope": scope}
     return IP_POOL.new(
-        pool.name, spec={"ranges": [each.plain() for each in pool.ranges], "selector": selector}
+        pool.name, spec={"ranges": [each.to_dict() for each in pool.ranges], "selector": selector}
     )
 
 
@@ -34,14 +34,14 @@ def _ranges(pool: Object | None) -> list[RangeArgs]:
     ]
 
 
-class IpPoolRules(HarvesterRules):
+class IpPoolLifecycle(HarvesterLifecycle):
     awaited = (IP_POOL.kind,)
 
     @cached_property
     def pools(self) -> list[Object]:
         return self.api.list(IP_POOL) if self.online else []
 
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         yield from super().consequences(changes, before, after)
         changing = {obj["metadata"]["name"] for change in changes for obj in change.new}
         for change in changes:
@@ -52,12 +52,12 @@ class IpPoolRules(HarvesterRules):
                         change.key, f"overlaps pool {other['metadata']['name']}; choose other addresses"
                     )
 
-    def effects(self, change: Change) -> Iterator[Consequence]:
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
         _, new, live = change.of(IP_POOL)
         if held := self._allocated(live, _ranges(new)):
             yield refusal(
                 change.key,
-                f"still lends {some(held)}; delete those Services or their guest first, with an `up` of its own",
+                f"still lends {abbreviate(held)}; delete those Services or their guest first, with an `up` of its own",
             )
         if new is None:
             yield Consequence(
@@ -66,7 +66,7 @@ class IpPoolRules(HarvesterRules):
 
     def _allocated(self, pool: Object | None, kept: Sequence[RangeArgs]) -> list[str]:
         """The addresses in use outside `kept`, each with the load balancer that holds it."""
-        from metalfleet.kube.deletion_view import goes_first
+        from metalfleet.kube.apply.deletion_view import goes_first
 
         return [
             f"{address} ({holder})"

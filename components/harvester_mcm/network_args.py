@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from metalfleet.base.model import Model, Problem, repeats
 from metalfleet.components.common.fields import Labels, Name, matching
-from metalfleet.components.common.model import Model, Problem, repeats
 from metalfleet.components.harvester_mcm.fields import Ipv4, Ipv4Cidr, Nic, Reference, SharedNamespace
 
 MANAGEMENT = "mgmt"
@@ -102,7 +102,7 @@ class RangeArgs(Model):
         return max(self.span.start, other.span.start) < min(self.span.stop, other.span.stop)
 
     def problems(self) -> Iterator[Problem]:
-        for key, address in self.plain("range_start", "range_end", "gateway").items():
+        for key, address in self.to_dict("range_start", "range_end", "gateway").items():
             if ip_address(address) not in ip_network(self.subnet):
                 yield Problem(key, f"{address} is outside {self.subnet}")
         if self.range_start and self.range_end and not self.span:

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.components.harvester_mcm.kinds import CLUSTER_NETWORK, NETWORK, VLAN_CONFIG, VLAN_STATUS
 from metalfleet.components.harvester_mcm.network_args import DEFAULT_MTU, ClusterNetworkArgs, NetworkArgs
-from metalfleet.components.harvester_mcm.rules import HarvesterRules, address, vms_by_network
-from metalfleet.kube.consequence import Consequence, Level, refusal, some
+from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle, address, vms_by_network
+from metalfleet.kube.apply.lifecycle import READY, Apply, MemberChange, State
+from metalfleet.kube.apply.ownership import is_adopted
+from metalfleet.kube.client.polling import until_gone
 from metalfleet.kube.objects import (
     Members,
     Object,
@@ -19,11 +22,8 @@ from metalfleet.kube.objects import (
     is_true,
     label,
     merge,
-    present,
+    without_none,
 )
-from metalfleet.kube.ownership import is_adopted
-from metalfleet.kube.polling import until_gone
-from metalfleet.kube.rules import READY, Apply, Change, State
 
 ROUTE = "network.harvesterhci.io/route"
 IS_READY = "network.harvesterhci.io/ready"
@@ -35,15 +35,15 @@ def uplink_objects(network: ClusterNetworkArgs) -> list[Object]:
     for each in network.uplinks:
         uplink = {
             "nics": list(each.nics),
-            "bondOptions": present({"mode": each.bond_mode, "miimon": each.miimon}),
+            "bondOptions": without_none({"mode": each.bond_mode, "miimon": each.miimon}),
             "linkAttributes": None if network.mtu == DEFAULT_MTU else {"mtu": network.mtu},
         }
         spec = {
             "clusterNetwork": network.name,
             "nodeSelector": each.node_selector or None,
-            "uplink": present(uplink),
+            "uplink": without_none(uplink),
         }
-        objects.append(VLAN_CONFIG.new(f"{network.name}-{each.name}", spec=present(spec)))
+        objects.append(VLAN_CONFIG.new(f"{network.name}-{each.name}", spec=without_none(spec)))
     return objects
 
 
@@ -59,12 +59,12 @@ def network_object(network: NetworkArgs, mtu: int) -> Object:
         # The webhook would write it into the string, and then refuse an update without it.
         "mtu": None if mtu == DEFAULT_MTU else mtu,
     }
-    route = {"mode": "manual", **network.route.plain()} if network.route else {"mode": "auto"}
+    route = {"mode": "manual", **network.route.to_dict()} if network.route else {"mode": "auto"}
     return NETWORK.new(
         network.name,
         network.namespace,
         annotations={ROUTE: json.dumps(route)},
-        spec={"config": json.dumps(present(config))},
+        spec={"config": json.dumps(without_none(config))},
     )
 
 
@@ -80,16 +80,16 @@ def _running(vms: Sequence[Object]) -> list[str]:
     return [address(vm) for vm in vms if dig(vm, "status", "created")]
 
 
-class _Attached(HarvesterRules):
+class _Attached(HarvesterLifecycle):
     @cached_property
     def vms(self) -> Members:
         return vms_by_network(self.api) if self.online else {}
 
 
-class UplinkRules(_Attached):
+class UplinkLifecycle(_Attached):
     awaited = (CLUSTER_NETWORK.kind, VLAN_CONFIG.kind)
 
-    def effects(self, change: Change) -> Iterator[Consequence]:
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
         name = (change.new or change.old)[0]["metadata"]["name"]
         networks = [
             address(each)
@@ -98,18 +98,20 @@ class UplinkRules(_Attached):
         ]
         if not change.new and networks:
             yield refusal(
-                change.key, f"carries {some(networks)}; remove those first, with an `up` of their own"
+                change.key, f"carries {abbreviate(networks)}; remove those first, with an `up` of their own"
             )
         wanted = {Ref.of(obj): obj for obj in change.new}
         for ref, was in ({Ref.of(obj): obj for obj in change.old} | change.live).items():
             if ref.type != VLAN_CONFIG or (ref in wanted and _wiring(wanted[ref]) == _wiring(was)):
                 continue
             if vms := _running([vm for network in networks for vm in self.vms.get(network, ())]):
-                yield refusal(str(ref), f"cannot change under {some(vms, 3)}; stop the VMs on {name} first")
+                yield refusal(
+                    str(ref), f"cannot change under {abbreviate(vms, 3)}; stop the VMs on {name} first"
+                )
             effect = "takes the uplink down on its hosts" + " and sets it up anew" * (ref in wanted)
             yield Consequence(Level.DISRUPTIVE, effect, str(ref))
 
-    def write(self, change: Change, apply: Apply) -> None:
+    def write(self, change: MemberChange, apply: Apply) -> None:
         """The webhook allows a node one uplink, and a cluster network one MTU, so what would clash goes first."""
         wanted = {Ref.of(obj): obj for obj in change.new}
         uplinks = {ref: live for ref, live in change.live.items() if ref.type == VLAN_CONFIG}
@@ -161,18 +163,18 @@ def _wiring(config: Object) -> list[Any]:
     ]
 
 
-class NetworkRules(_Attached):
+class NetworkLifecycle(_Attached):
     awaited = (NETWORK.kind,)
     # Controllers rewrite the route: https://github.com/harvester/harvester/issues/2261
     created_only = {NETWORK.kind: [("metadata", "annotations", ROUTE)]}
 
-    def effects(self, change: Change) -> Iterator[Consequence]:
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
         old, new, live = change.of(NETWORK)
         was = live or old
         vms = self.vms.get(address(was), []) if was else []
         if new is None:
             if vms:
-                users = some([address(vm) for vm in vms], 3)
+                users = abbreviate([address(vm) for vm in vms], 3)
                 yield refusal(
                     change.key, f"is used by {users}; remove or move those first, with an `up` of their own"
                 )
@@ -181,7 +183,9 @@ class NetworkRules(_Attached):
             yield refusal(change.key, f"cannot leave {_cluster_network(was)}; add a network of another name")
         elif was and _config(was).get("vlan", 0) != _config(new)["vlan"]:
             if running := _running(vms):
-                yield refusal(change.key, f"cannot change VLAN under {some(running, 3)}; stop its VMs first")
+                yield refusal(
+                    change.key, f"cannot change VLAN under {abbreviate(running, 3)}; stop its VMs first"
+                )
             yield Consequence(Level.DISRUPTIVE, "moves the network's VMs to another VLAN", change.key)
         if old and new and annotation(old, ROUTE) not in (None, annotation(new, ROUTE)):
             yield Consequence(

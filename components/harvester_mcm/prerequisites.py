@@ -5,19 +5,19 @@ from functools import partial
 import pulumi
 
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
-from metalfleet.components.harvester_mcm.images import ImageRules, image_object
-from metalfleet.components.harvester_mcm.ip_pools import IpPoolRules, pool_object
+from metalfleet.components.harvester_mcm.ip_pools import IpPoolLifecycle, pool_object
 from metalfleet.components.harvester_mcm.network_args import DEFAULT_MTU
 from metalfleet.components.harvester_mcm.networks import (
-    NetworkRules,
-    UplinkRules,
+    NetworkLifecycle,
+    UplinkLifecycle,
     network_object,
     uplink_objects,
 )
-from metalfleet.components.harvester_mcm.rules import NamespaceRules
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After
+from metalfleet.components.harvester_mcm.set_lifecycle import NamespaceLifecycle
+from metalfleet.components.harvester_mcm.vm_images import ImageLifecycle, image_object
 from metalfleet.kube.objects import NAMESPACE
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After
 
 
 def declare_namespaces(
@@ -32,7 +32,7 @@ def declare_namespaces(
             [NAMESPACE.new(namespace)],
             parent=parent,
             after=after,
-            rules=NamespaceRules,
+            lifecycle=NamespaceLifecycle,
             settings={"delete": args.delete_namespaces and namespace not in lent},
         )
         for namespace in args.vm_namespaces
@@ -50,7 +50,7 @@ def declare_prerequisites(
             f"{name}-uplinks",
             {key: uplink_objects(each) for key, each in bridges.items()},
             after=after,
-            rules=UplinkRules,
+            lifecycle=UplinkLifecycle,
             adopt=[key for key, each in bridges.items() if each.adopt],
         )
     if args.networks:
@@ -63,7 +63,7 @@ def declare_prerequisites(
                 for key, each in vlans.items()
             },
             after=[*after, uplinks],
-            rules=NetworkRules,
+            lifecycle=NetworkLifecycle,
             adopt=[key for key, each in vlans.items() if each.adopt],
         )
     if args.ip_pools:
@@ -75,7 +75,7 @@ def declare_prerequisites(
                 for key, each in lenders.items()
             },
             after=[*after, networks],
-            rules=IpPoolRules,
+            lifecycle=IpPoolLifecycle,
             adopt=[key for key, each in lenders.items() if each.adopt],
         )
     # A set for each source: the engine then makes the new image, moves the guests, and deletes the old last.
@@ -84,7 +84,7 @@ def declare_prerequisites(
             f"{name}-image-{image.address}",
             {f"image {image.address}": [image_object(image)]},
             after=after,
-            rules=ImageRules,
+            lifecycle=ImageLifecycle,
             if_exists="use it by writing its `namespace/name` in the pool",
         )
         for image in args.images

@@ -5,26 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Model, Problem
+from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common import harvester
 from metalfleet.components.common.fields import ChartRepository, Values, Version
-from metalfleet.components.common.model import Model, Problem
-from metalfleet.components.common.rancher import kinds
-from metalfleet.components.common.rancher.handle import Rancher
-from metalfleet.components.common.rancher.settings import FeatureRules, feature_members
-from metalfleet.components.harvester_mcm.air_gap import extension_values
+from metalfleet.components.harvester_mcm.images import extension_values
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
-from metalfleet.kube.component import After
-from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.guard import Guard, Settings
+from metalfleet.components.rancher import harvester, kinds
+from metalfleet.components.rancher.handle import Rancher
+from metalfleet.components.rancher.settings import FeatureLifecycle, feature_members
+from metalfleet.kube.apply.lifecycle import MemberChange
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import dig
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import Change
-from metalfleet.kube.upgrades import Versioned, numbers
+from metalfleet.kube.resources.component import After
+from metalfleet.kube.resources.guard import Guard, Settings
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 WORKLOAD_FLAG = "harvester-baremetal-container-workload"
 LOCKED_FLAGS = ("harvester", "rke2", kinds.MULTI_CLUSTER)
@@ -61,14 +60,14 @@ def workload_flag(rancher: Rancher, on: bool, after: After) -> pulumi.Resource:
             feature_members({WORKLOAD_FLAG: on}),
             parent=cluster,
             after=[*after, rancher.ready],
-            rules=WorkloadFlagRules,
+            lifecycle=WorkloadFlagLifecycle,
             patch=True,
         ),
     )
 
 
-class WorkloadFlagRules(FeatureRules):
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+class WorkloadFlagLifecycle(FeatureLifecycle):
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         yield from super().consequences(changes, before, after)
         for change in changes:
             old, new, _ = change.of(kinds.FEATURE)
@@ -91,7 +90,7 @@ def _install(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Re
     guard = Guard(
         f"{cluster.name}-harvester-ui",
         parent=cluster,
-        rule=extension_loads,
+        assess=extension_loads,
         settings={"version": args.versioned.value},
         cluster=cluster,
         after=after,

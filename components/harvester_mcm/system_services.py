@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.harvester_mcm.fields import is_system_namespace
 from metalfleet.components.harvester_mcm.kinds import BUDGET
-from metalfleet.kube.consequence import Consequence, Level
 from metalfleet.kube.objects import CRD, DEFAULT_CLASS, NAMESPACE, Object, Ref, annotation, dig
 
 _CHARTS = {

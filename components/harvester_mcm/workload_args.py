@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import yaml
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
 
-from metalfleet.catalog.tangles import TangledError, refuse_tangles
+from metalfleet.base.model import Model, Problem, base_folder, repeats
+from metalfleet.base.yaml_limits import YamlLimitError, check_yaml_limits
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, matching
-from metalfleet.components.common.model import Model, Problem, base_folder, repeats
 from metalfleet.components.harvester_mcm.fields import OwnNamespace
 from metalfleet.components.harvester_mcm.system_services import service_of_chart, trespass
-from metalfleet.kube.objects import CRD, Object, Ref, dig, merge, present
+from metalfleet.kube.objects import CRD, Object, Ref, dig, merge, without_none
 
 _LARGEST_MIB, _MOST_VALUES, _DEEPEST = 16, 600_000, 100
 _CLUSTER_SCOPED = """
@@ -43,7 +43,7 @@ def placed(objects: Sequence[Object], namespace: str) -> list[Object]:
         # Other kinds such as ClusterIssuer are cluster-scoped by convention, but a plain `Cluster` is not.
         default = None if obj["kind"].startswith("Cluster") and obj["kind"] != "Cluster" else namespace
         where = None if obj["kind"] in everywhere else obj["metadata"].get("namespace") or default
-        result.append(obj | {"metadata": present(merge(obj["metadata"], {"namespace": where}))})
+        result.append(obj | {"metadata": without_none(merge(obj["metadata"], {"namespace": where}))})
     return result
 
 
@@ -55,9 +55,9 @@ def _from_file(value: Any, info: ValidationInfo) -> Any:
         if file.stat().st_size > _LARGEST_MIB << 20:
             raise ValueError(f"{value} is larger than {_LARGEST_MIB} MiB; split it")
         text = file.read_bytes()
-        refuse_tangles(text, depth=_DEEPEST, values=_MOST_VALUES)
+        check_yaml_limits(text, depth=_DEEPEST, values=_MOST_VALUES)
         return documents(text)
-    except TangledError as error:
+    except YamlLimitError as error:
         raise ValueError(f"{value}: {error.problem}") from None
     except OSError as error:
         raise ValueError(

@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 import yaml
 
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.errors import Failure
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog.artifacts import Chart
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.harvester_mcm import air_gap
-from metalfleet.components.harvester_mcm.rules import HarvesterRules
+from metalfleet.components.harvester_mcm import images
+from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
 from metalfleet.components.harvester_mcm.system_services import stalling_budgets, trespass
 from metalfleet.components.harvester_mcm.workload_args import ChartArgs, WorkloadArgs, documents, placed
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After
-from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.guard import Guard, Settings
-from metalfleet.kube.helm_records import history
-from metalfleet.kube.objects import CRD, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Object, Ref, dig, present
-from metalfleet.kube.registry import mirrored, pod_spec
-from metalfleet.kube.rules import Change
-from metalfleet.kube.upgrades import Versioned
+from metalfleet.kube.apply.lifecycle import MemberChange
+from metalfleet.kube.apply.registry import mirrored, pod_spec
+from metalfleet.kube.client.helm_records import history
+from metalfleet.kube.objects import CRD, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Object, Ref, dig, without_none
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After
+from metalfleet.kube.resources.guard import Guard, Settings
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _RENDER_TIMEOUT = 180
 
@@ -40,7 +40,7 @@ def declare(
     if NAMESPACE.ref(workload.namespace) not in map(Ref.of, objects):
         objects = [NAMESPACE.new(workload.namespace), *objects]
     return cluster.objects(
-        name, objects, parent=parent, after=after, rules=WorkloadRules, adopt=workload.adopt
+        name, objects, parent=parent, after=after, lifecycle=WorkloadLifecycle, adopt=workload.adopt
     )
 
 
@@ -64,8 +64,8 @@ def _release(
         "values": json.loads(json.dumps(workload.values, default=lambda _: "secret")),
         "adopt": workload.adopt,
     }
-    settings |= air_gap.chart_settings(chart, settings["values"], cluster.sources)
-    guard = Guard(name, parent=parent, rule=inspect_chart, settings=settings, cluster=cluster, after=after)
+    settings |= images.chart_settings(chart, settings["values"], cluster.sources)
+    guard = Guard(name, parent=parent, assess=inspect_chart, settings=settings, cluster=cluster, after=after)
     release = cluster.release(
         workload.name,
         chart,
@@ -90,7 +90,7 @@ def _release(
 
 
 def _is_kept(obj: Object) -> bool:
-    return obj["kind"] in WorkloadRules.kept
+    return obj["kind"] in WorkloadLifecycle.kept
 
 
 def mark_volumes(api: "Api", params: Mapping[str, Any]) -> None:
@@ -108,15 +108,15 @@ def spare_volumes(api: "Api", params: Mapping[str, Any]) -> None:
             record.rewrite(api, {"manifest": yaml.safe_dump_all(obj for obj in objects if not _is_kept(obj))})
 
 
-class WorkloadRules(HarvesterRules):
+class WorkloadLifecycle(HarvesterLifecycle):
     awaited = (CRD.kind, DEPLOYMENT.kind, STATEFUL_SET.kind)
-    kept = (*HarvesterRules.kept, "PersistentVolume")
+    kept = (*HarvesterLifecycle.kept, "PersistentVolume")
 
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         yield from super().consequences(changes, before, after)
         yield from stalling_budgets([obj for change in changes for obj in change.new])
 
-    def effects(self, change: Change) -> Iterator[Consequence]:
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
         if not change.new and change.old[0]["kind"] not in self.kept:
             yield Consequence(Level.DISRUPTIVE, "is deleted from the hosts", change.key)
 
@@ -130,7 +130,7 @@ def inspect_chart(old: Settings | None, new: Settings | None, api: "Api | None")
             if reason := trespass(obj):
                 yield refusal(f"workload {new['release']}", f"{Ref.of(obj)} {reason}")
         yield from stalling_budgets(objects)
-        yield from air_gap.outside_images(new, objects)
+        yield from images.outside_images(new, objects)
 
 
 def _rendered(release: Settings, api: "Api") -> list[Object]:
@@ -145,7 +145,7 @@ def _rendered(release: Settings, api: "Api") -> list[Object]:
         "values": "-",
     }
     command = ["template", "--include-crds", "--skip-tests", "--skip-schema-validation"]
-    command += [f"--{key}={value}" for key, value in present(flags).items()]
+    command += [f"--{key}={value}" for key, value in without_none(flags).items()]
     command += ["--", release["release"], release["chart"]]
     manifest, error = helm(*command, stdin=json.dumps(release["values"]), timeout=_RENDER_TIMEOUT)
     if error:

@@ -7,18 +7,18 @@ from typing import Any, Literal
 from pydantic import PositiveInt, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from metalfleet.base.model import Model, Problem, nearest, repeats
+from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, reserved
-from metalfleet.components.common.model import Model, Problem, nearest, repeats
 from metalfleet.components.ocm_fleet.discovery import MAX_SPOKES, TOO_MANY, SpokesFrom
 from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.components.ocm_fleet.hub_args import HubArgs
 from metalfleet.components.ocm_fleet.kinds import BUILT_IN_SETS
 from metalfleet.components.ocm_fleet.placements import ClusterSetArgs, PlacementArgs
-from metalfleet.components.ocm_fleet.roster import Roster, Spoke, SpokeSources
+from metalfleet.components.ocm_fleet.resolved_spokes import ResolvedSpokes, Spoke, SpokeSources
 from metalfleet.components.ocm_fleet.spoke_args import SpokeArgs, SpokeSettings
-from metalfleet.kube.upgrades import Versioned, numbers
 
 _OLDEST_CHART = "0.3.5"
 _BUNDLES = ("v1.1.0", "v1.1.1", "v1.1.3", "v1.2.0", "v1.2.1", "v1.3.0", "v1.3.1")
@@ -112,8 +112,8 @@ class OcmFleetArgs(Model):
         return Versioned("controller.version", self.controller.version, default, forward_only=True)
 
     @cached_property
-    def roster(self) -> Roster:
-        return Roster(
+    def resolved_spokes(self) -> ResolvedSpokes:
+        return ResolvedSpokes(
             SpokeSources(
                 self.spokes,
                 self.spokes_from,
@@ -128,13 +128,13 @@ class OcmFleetArgs(Model):
     @property
     def timeout(self) -> int:
         batch = _JOINS_PER_WORKER * self.controller.spoke_concurrent_reconciles
-        return self.timeout_seconds or _BATCH_SECONDS * (1 + len(self.roster.spokes) // batch)
+        return self.timeout_seconds or _BATCH_SECONDS * (1 + len(self.resolved_spokes.spokes) // batch)
 
     def problems(self) -> Iterator[Problem]:
-        yield from self.roster.problems
+        yield from self.resolved_spokes.problems
         yield from self._hub_problems()
         yield from self._placement_problems()
-        spokes = self.roster.spokes
+        spokes = self.resolved_spokes.spokes
         if len(spokes) > MAX_SPOKES:
             yield Problem("spokes", TOO_MANY)
         for spoke in spokes:
@@ -161,7 +161,7 @@ class OcmFleetArgs(Model):
             )
         if self.uses_iam and not on_eks:
             yield Problem("kubernetesProvider", "must be EKS for `driver: awsirsa`")
-        remote = any(not spoke.is_hub for spoke in self.roster.spokes)
+        remote = any(not spoke.is_hub for spoke in self.resolved_spokes.spokes)
         if not hub.api_server and (remote or self.kubernetes_provider != "Generic"):
             yield Problem("hub.apiServer", "is required: the https:// address at which spokes reach the hub")
         if hub.namespace == self.controller.namespace and not self.adopt:

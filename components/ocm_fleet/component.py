@@ -7,32 +7,32 @@ from typing import Any, NamedTuple
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import Sealed
-from metalfleet.components.ocm_fleet import air_gap, controller, eks
+from metalfleet.base.errors import Failure
+from metalfleet.components.common.fields import Ciphertext
+from metalfleet.components.ocm_fleet import controller, eks, images
 from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import given
-from metalfleet.components.ocm_fleet.hub_rules import HubRules, is_the_only_hub
+from metalfleet.components.ocm_fleet.hub_lifecycle import HubLifecycle, is_the_only_hub
 from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.components.ocm_fleet.objects import hub_objects, spoke_objects
 from metalfleet.components.ocm_fleet.placements import (
-    LabelRules,
-    PlacementRules,
+    LabelLifecycle,
+    PlacementLifecycle,
     cluster_labels,
     placement_objects,
 )
 from metalfleet.components.ocm_fleet.removal import fleet_removal
-from metalfleet.components.ocm_fleet.roster import Spoke
-from metalfleet.components.ocm_fleet.spoke_rules import SpokeRules, managed_clusters
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After, Component
-from metalfleet.kube.guard import Guard
-from metalfleet.kube.object_set import ObjectSet, set_is_ready
-from metalfleet.kube.packing import Item, as_inputs
+from metalfleet.components.ocm_fleet.resolved_spokes import Spoke
+from metalfleet.components.ocm_fleet.spoke_lifecycle import SpokeLifecycle, managed_clusters
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.guard import Guard
+from metalfleet.kube.resources.object_set import ObjectSet, set_is_ready
+from metalfleet.kube.resources.packing import Item, as_inputs
 
-_ENCRYPTED = Sealed(""), Sealed("")
+_ENCRYPTED = Ciphertext(""), Ciphertext("")
 
 
 class Credentials(NamedTuple):
@@ -61,11 +61,11 @@ class OcmFleet(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("metalfleet:index:OcmFleet", name, opts)
-        args = air_gap.with_mirror(name, args, cluster.sources)
+        args = images.with_mirror(name, args, cluster.sources)
         self._prefix, self._args, self._cluster = name, args, cluster
         for note in _notes(args):
             pulumi.log.warn(note, self)
-        address = args.hub.plain("name", "namespace")
+        address = args.hub.to_dict("name", "namespace")
         guard = Guard(
             name,
             parent=self,
@@ -76,7 +76,7 @@ class OcmFleet(Component):
                 "controller.namespace": args.controller.namespace,
                 "addonMode": args.has_agents,
             },
-            rule=is_the_only_hub,
+            assess=is_the_only_hub,
             settings={**address, "adopt": args.adopt, **_to_check(args)},
             cluster=cluster,
             after=after,
@@ -90,7 +90,7 @@ class OcmFleet(Component):
             parent=self,
             # A Placement that came before the labels would choose clusters, and then leave them.
             after=[self.hub, self.spokes, labels],
-            rules=PlacementRules,
+            lifecycle=PlacementLifecycle,
             adopt=args.adopt,
         )
         klusterlets = cluster.wait(
@@ -105,7 +105,7 @@ class OcmFleet(Component):
         Guard(
             f"{name}-removal",
             parent=self,
-            rule=fleet_removal,
+            assess=fleet_removal,
             settings={**address, "protect": args.hub.protect, "forceRemove": args.force_remove},
             cluster=cluster,
             after=[placements, klusterlets],
@@ -117,15 +117,17 @@ class OcmFleet(Component):
 
     def _hub(self, after: After) -> ObjectSet:
         args = self._args
-        enabled = {each.config_name for spoke in args.roster.spokes for each in spoke.settings.add_ons}
+        enabled = {
+            each.config_name for spoke in args.resolved_spokes.spokes for each in spoke.settings.add_ons
+        }
         return self._cluster.objects(
             f"{self._prefix}-hub",
             {args.hub.name: hub_objects(args)},
             parent=self,
             after=after,
-            rules=HubRules,
+            lifecycle=HubLifecycle,
             settings={
-                **args.hub.plain("protect", "moved_from", "remove_add_ons"),
+                **args.hub.to_dict("protect", "moved_from", "remove_add_ons"),
                 "addonMode": args.has_agents,
                 "bundle": args.bundle,
                 "enabledAddOns": sorted(enabled),
@@ -135,9 +137,9 @@ class OcmFleet(Component):
         )
 
     def _spokes(self, clusters: Mapping[str, Cluster | Credentials], after: After) -> ObjectSet:
-        args, servers = self._args, self._args.roster.servers()
+        args, servers = self._args, self._args.resolved_spokes.servers()
         members = {}
-        for spoke in args.roster.spokes:
+        for spoke in args.resolved_spokes.spokes:
             access: tuple[Any, ...] = () if spoke.is_hub else spoke.upload or _ENCRYPTED
             if spoke.cluster:
                 if spoke.cluster not in clusters:
@@ -150,27 +152,27 @@ class OcmFleet(Component):
             parent=self,
             # A spoke whose cluster was destroyed first could never unjoin.
             after=[*after, *(each.access for each in clusters.values() if isinstance(each, Cluster))],
-            rules=SpokeRules,
+            lifecycle=SpokeLifecycle,
             settings={
-                **args.hub.plain("protect", "other_add_ons"),
-                **args.plain("removing_spokes"),
+                **args.hub.to_dict("protect", "other_add_ons"),
+                **args.to_dict("removing_spokes"),
                 "addonMode": args.has_agents,
                 "forceRemove": args.force_remove,
-                **given({"hubLookupIsSet": any(map(_sets_hub_lookup, args.roster.spokes))}),
+                **given({"hubLookupIsSet": any(map(_sets_hub_lookup, args.resolved_spokes.spokes))}),
             },
-            adopt=[spoke.name for spoke in args.roster.spokes if spoke.settings.adopt],
+            adopt=[spoke.name for spoke in args.resolved_spokes.spokes if spoke.settings.adopt],
             if_exists="set `adopt: true` on the spoke to manage it as it is",
             timeout=args.timeout,
         )
 
     def _labels(self) -> tuple[pulumi.Output[dict[str, str]], ObjectSet]:
         """OCM cannot label a cluster as it joins, and only then is its ManagedCluster's name known."""
-        spokes = self._args.roster.spokes
+        spokes = self._args.resolved_spokes.spokes
         listed = sorted(spoke.name for spoke in spokes)
         joined = self._cluster.wait(
             f"{self._prefix}-names",
             managed_clusters,
-            {"hub": self._args.hub.plain("name", "namespace")},
+            {"hub": self._args.hub.to_dict("name", "namespace")},
             what="the names of the ManagedClusters",
             parent=self,
             after=[self.spokes],
@@ -184,7 +186,12 @@ class OcmFleet(Component):
             if (labels := cluster_labels(spoke.settings))
         }
         return names, self._cluster.objects(
-            f"{self._prefix}-labels", patches, parent=self, after=[joined], rules=LabelRules, patch=True
+            f"{self._prefix}-labels",
+            patches,
+            parent=self,
+            after=[joined],
+            lifecycle=LabelLifecycle,
+            patch=True,
         )
 
 
@@ -205,8 +212,8 @@ def _sets_hub_lookup(spoke: Spoke) -> bool:
 def _upload(
     args: OcmFleetArgs, spoke: Spoke, source: Cluster | Credentials, servers: Servers
 ) -> tuple[Any, Any]:
-    """The parts of an `Upload`, for a kubeconfig that may not exist until its cluster does."""
-    if isinstance(source.kubeconfig, Sealed):
+    """The parts of an `SpokeKubeconfig`, for a kubeconfig that may not exist until its cluster does."""
+    if isinstance(source.kubeconfig, Ciphertext):
         return _ENCRYPTED
 
     def prepare(kubeconfig: str) -> list[str]:
@@ -226,12 +233,14 @@ def _upload(
 def _iam_roles(args: OcmFleetArgs) -> dict[str, Any]:
     if not (hub := args.hub.registration_auth.hub_cluster_arn):
         return {}
-    spokes = {spoke.name: eks.spoke_role(hub, spoke.arn) for spoke in args.roster.spokes if spoke.arn}
+    spokes = {
+        spoke.name: eks.spoke_role(hub, spoke.arn) for spoke in args.resolved_spokes.spokes if spoke.arn
+    }
     return {"iamRoles": {"hub": eks.hub_role(hub), "spokes": spokes}}
 
 
 def _notes(args: OcmFleetArgs) -> Iterator[str]:
-    settings = [spoke.settings for spoke in args.roster.spokes]
+    settings = [spoke.settings for spoke in args.resolved_spokes.spokes]
     if args.uses_iam and any(
         each.add_ons and each.klusterlet.addon_kube_client_registration_auth != "token" for each in settings
     ):

@@ -5,17 +5,17 @@ from typing import Any
 
 import pulumi
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import read_objects
 from metalfleet.components.common.cert_manager import cert_manager
-from metalfleet.components.ocm_fleet.air_gap import controller_values
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
+from metalfleet.components.ocm_fleet.images import controller_values
 from metalfleet.components.ocm_fleet.kinds import FLEETCONFIG, HUB, RELEASE, SPOKE
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.helm_records import history
+from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import CRD, Object, merge
-from metalfleet.kube.rules import Rules
+from metalfleet.kube.resources.cluster import Cluster
 
 
 def chart_values(args: OcmFleetArgs) -> dict[str, Any]:
@@ -52,13 +52,13 @@ def install(
         [CRD.new(f"{plural}.{FLEETCONFIG}", annotations=version) for plural in ("hubs", "spokes")],
         parent=parent,
         after=[release],
-        rules=ChartCrdRules,
+        lifecycle=ChartCrdLifecycle,
         settings={"namespace": namespace},
         patch=True,
     )
 
 
-class ChartCrdRules(Rules):
+class ChartCrdLifecycle(Lifecycle):
     """Helm installs a chart's `crds/` and never upgrades them. Its record of the release holds the files."""
 
     def desired(self, obj: Object, live: Object | None) -> Object:

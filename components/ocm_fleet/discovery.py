@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import PlainValidator, SecretStr, ValidationInfo, WithJsonSchema
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.fields import SECURE, Sealed
-from metalfleet.components.common.model import Problem, base_folder, invalid, repeats
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Problem, base_folder, invalid, repeats
+from metalfleet.components.common.fields import SECURE, Ciphertext
 from metalfleet.components.ocm_fleet.fields import ARN
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 
@@ -92,8 +92,8 @@ def _spokes_from(value: Any, info: ValidationInfo) -> tuple[Found, ...]:
         raise ValueError(str(failure)) from None
 
 
-def _kubeconfig(value: Any, info: ValidationInfo) -> Kubeconfig | Sealed:
-    if isinstance(value, Sealed):
+def _kubeconfig(value: Any, info: ValidationInfo) -> Kubeconfig | Ciphertext:
+    if isinstance(value, Ciphertext):
         return value
     if not isinstance(value, str | Path | SecretStr):
         raise ValueError("must be a path, or the file's text set with `pulumi config set --secret --path`")
@@ -108,4 +108,4 @@ _TEXT = {"type": "string"}
 SpokesFrom = Annotated[Any, PlainValidator(_spokes_from), WithJsonSchema(_TEXT)]
 """Given as a path, and held as a tuple of `Found`."""
 KubeconfigSetting = Annotated[Any, PlainValidator(_kubeconfig), WithJsonSchema({"anyOf": [_TEXT, SECURE]})]
-"""Given as a path or a secret, and held as a `Kubeconfig`, or as `Sealed` while it is encrypted."""
+"""Given as a path or a secret, and held as a `Kubeconfig`, or as `Ciphertext` while it is encrypted."""

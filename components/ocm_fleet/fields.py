@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
+from metalfleet.base.model import Model, Problem, invalid, nearest
 from metalfleet.components.common.fields import matching
-from metalfleet.components.common.model import Model, Problem, invalid, nearest
 from metalfleet.components.common.quantities import Quantity, amount
 from metalfleet.kube.objects import Object
 
@@ -80,7 +80,7 @@ class Resources(Model):
     best_effort: bool = False
 
     def problems(self) -> Iterator[Problem]:
-        requests, limits = self.requests.plain(), self.limits.plain()
+        requests, limits = self.requests.to_dict(), self.limits.to_dict()
         if self.best_effort and (requests or limits):
             yield Problem("bestEffort", "allows no requests or limits; keep one or the other")
         for key, request in requests.items():
@@ -88,7 +88,7 @@ class Resources(Model):
                 yield Problem(f"requests.{key}", f"{request} is over the limit of {limits[key]}; lower it")
 
     def spec(self) -> Object | None:
-        if amounts := {key: value for key, value in self.plain("requests", "limits").items() if value}:
+        if amounts := {key: value for key, value in self.to_dict("requests", "limits").items() if value}:
             return {"qosClass": "ResourceRequirement", **amounts}
         return {"qosClass": "BestEffort"} if self.best_effort else None
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo
 
+from metalfleet.base.model import Model, Problem, base_folder, repeats
 from metalfleet.components.common.fields import DnsName, HttpUrl, Name, Pem, Values, reserved
-from metalfleet.components.common.model import Model, Problem, base_folder, repeats
 from metalfleet.components.ocm_fleet.addresses import ServerUrl
 from metalfleet.components.ocm_fleet.fields import ClusterArn, HubGates, Resources
 from metalfleet.components.ocm_fleet.kinds import AGENT

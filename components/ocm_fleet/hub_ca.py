@@ -4,12 +4,12 @@ import ssl
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.errors import Failure
 from metalfleet.kube.objects import CONFIG_MAP, Object, dig
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _ROOT = CONFIG_MAP.ref("kube-root-ca.crt", "kube-system")
 _REQUIRED = "Set it to the PEM text of the CA that signed the certificate at `hub.apiServer`"

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, Self
 import yaml
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.tangles import TangledError, refuse_tangles
-from metalfleet.components.common.model import repeats
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import repeats
+from metalfleet.base.yaml_limits import YamlLimitError, check_yaml_limits
 from metalfleet.components.ocm_fleet.addresses import is_loopback, server_id
 from metalfleet.components.ocm_fleet.fields import Provider
-from metalfleet.kube import kubeconfig as kubeconfigs
+from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.objects import Object
 
 _MAX_FILE, _MAX_UPLOAD, _MAX_DEPTH, _MAX_VALUES = 32 << 20, 256 << 10, 20, 500_000
@@ -27,7 +27,7 @@ _PLUGINS = {"EKS": "aws-iam-authenticator", "GKE": "gke-gcloud-auth-plugin"}
 _USE_A_TOKEN = "use a service account's token or a client certificate"
 
 
-class Upload(NamedTuple):
+class SpokeKubeconfig(NamedTuple):
     """What the hub gets of a spoke's kubeconfig."""
 
     text: SecretStr
@@ -60,7 +60,7 @@ class Kubeconfig:
             raise Failure(f"YAML read a name in the kubeconfig's {part} as no text; put it in quotes")
         return names
 
-    def upload(self, context: str | None, server: str | None, provider: Provider) -> Upload:
+    def upload(self, context: str | None, server: str | None, provider: Provider) -> SpokeKubeconfig:
         """That one context, with its files inlined. `server` replaces its address."""
         if context is None and len(contexts := self.names("contexts")) == 1:
             [context] = contexts
@@ -75,7 +75,7 @@ class Kubeconfig:
             raise Failure(_MALFORMED) from None
         if len(text) > _MAX_UPLOAD:
             raise Failure(f"the context is over {_MAX_UPLOAD >> 10} KiB; check its certificates")
-        return Upload(SecretStr(text), address)
+        return SpokeKubeconfig(SecretStr(text), address)
 
     def _inlined(self, entry: Mapping[str, Any], *keys: str) -> Object:
         result = {key: value for key, value in entry.items() if value and key != "extensions"}
@@ -115,12 +115,12 @@ def _vet(text: str) -> None:
     if len(re.findall(r"^contexts:", text, re.MULTILINE)) > 1:
         raise Failure("it is several kubeconfigs end to end; merge them with `kubectl config view --flatten`")
     try:
-        refuse_tangles(text, depth=_MAX_DEPTH, values=_MAX_VALUES)
+        check_yaml_limits(text, depth=_MAX_DEPTH, values=_MAX_VALUES)
         for part in ("contexts", "clusters", "users"):
             names = Kubeconfig(text).names(part)
             for index, _ in repeats(names):
                 raise Failure(f"the kubeconfig has two {part} named {names[index]}; rename one")
-    except TangledError as error:
+    except YamlLimitError as error:
         raise Failure(f"the kubeconfig is {error.problem}") from None
     except (yaml.scanner.ScannerError, yaml.parser.ParserError) as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1

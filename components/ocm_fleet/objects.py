@@ -7,24 +7,26 @@ from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import gate_text, given
 from metalfleet.components.ocm_fleet.hub_args import AddOnConfig, HubArgs
 from metalfleet.components.ocm_fleet.kinds import AGENT, HUB, SERVER, SPOKE
-from metalfleet.components.ocm_fleet.roster import Spoke
-from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, SECRET, Object, present
+from metalfleet.components.ocm_fleet.resolved_spokes import Spoke
+from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, SECRET, Object, without_none
 
 
 def hub_objects(args: OcmFleetArgs) -> list[Object]:
     """In the order of creation: the webhook wants each add-on's ConfigMap for as long as the Hub lists it."""
     hub = args.hub
     manager = {
-        "source": present({"bundleVersion": f"v{args.bundle.value.lstrip('v')}", "registry": args.registry}),
+        "source": without_none(
+            {"bundleVersion": f"v{args.bundle.value.lstrip('v')}", "registry": args.registry}
+        ),
         "featureGates": gate_text(hub.feature_gates),
         "resources": hub.resources.spec(),
-        **hub.plain("use_bootstrap_token", "values"),
+        **hub.to_dict("use_bootstrap_token", "values"),
     }
     spec = {
         "kubeconfig": {"inCluster": True},
         "clusterManager": given(manager),
         "addOnConfigs": _add_on_configs(hub),
-        **hub.plain("api_server", "ca", "registration_auth", "hub_add_ons", "timeout", "log_verbosity"),
+        **hub.to_dict("api_server", "ca", "registration_auth", "hub_add_ons", "timeout", "log_verbosity"),
     }
     return [
         NAMESPACE.new(hub.namespace),
@@ -37,43 +39,43 @@ def _add_on_configs(hub: HubArgs) -> list[Object]:
     """A later version has to overwrite the ClusterManagementAddOn, or no spoke moves to it."""
     names = [config.name for config in hub.add_on_configs]
     return [
-        config.plain("name", "version", "cluster_role_binding", "hub_registration")
+        config.to_dict("name", "version", "cluster_role_binding", "hub_registration")
         | {"overwrite": config.name in names[:index]}
         for index, config in enumerate(hub.add_on_configs)
     ]
 
 
 def _manifests(config: AddOnConfig, namespace: str) -> Object:
-    data = present({"manifestsRaw": config.manifests, "manifestsURL": config.manifests_url})
+    data = without_none({"manifestsRaw": config.manifests, "manifestsURL": config.manifests_url})
     return CONFIG_MAP.new(f"fleet-addon-{config.name}-{config.version}", namespace, data=data)
 
 
 def spoke_objects(
     args: OcmFleetArgs, spoke: Spoke, kubeconfig: Any = None, server: Any = None
 ) -> list[Object]:
-    """`kubeconfig` and `server` are the parts of an `Upload`, or Outputs of them. hub-as-spoke has neither."""
+    """`kubeconfig` and `server` are the parts of an `SpokeKubeconfig`, or Outputs of them. hub-as-spoke has neither."""
     settings, secret = spoke.settings, f"{spoke.name}-kubeconfig"
     agent = [{"configName": AGENT}] if args.has_agents and not spoke.is_hub else []
     # With `purgeKubeconfigSecret`, the controller would delete our Secret on every pass.
-    cleanup = settings.cleanup_config.plain() | {"purgeKubeconfigSecret": False}
+    cleanup = settings.cleanup_config.to_dict() | {"purgeKubeconfigSecret": False}
     if spoke.is_hub:
         # Purging deletes namespace `open-cluster-management`, where the hub's operator runs too.
         cleanup["purgeKlusterletOperator"] = False
     # `timeout` and `logVerbosity` are left out, as the controller copies them from the Hub.
     spec = {
-        "hubRef": args.hub.plain("name", "namespace"),
+        "hubRef": args.hub.to_dict("name", "namespace"),
         "kubeconfig": {"inCluster": True} if spoke.is_hub else {"secretReference": {"name": secret}},
         "cleanupConfig": cleanup,
         "clusterARN": spoke.arn,
         "klusterlet": _klusterlet(args, spoke),
-        "addOns": [*agent, *(given(each.plain()) for each in settings.add_ons)],
-        **settings.plain("proxy_url", "proxy_ca", "sync_labels"),
+        "addOns": [*agent, *(given(each.to_dict()) for each in settings.add_ons)],
+        **settings.to_dict("proxy_url", "proxy_ca", "sync_labels"),
     }
     login = SECRET.new(secret, spoke.namespace, stringData={"kubeconfig": kubeconfig})
     return [
         NAMESPACE.new(spoke.namespace),
         *([] if spoke.is_hub else [login]),
-        SPOKE.new(spoke.name, spoke.namespace, annotations=present({SERVER: server}), spec=given(spec)),
+        SPOKE.new(spoke.name, spoke.namespace, annotations=without_none({SERVER: server}), spec=given(spec)),
     ]
 
 
@@ -85,7 +87,7 @@ def _klusterlet(args: OcmFleetArgs, spoke: Spoke) -> Object:
     return given(
         {
             "forceInternalEndpointLookup": inside,
-            **klusterlet.plain(),
+            **klusterlet.to_dict(),
             "featureGates": gate_text(klusterlet.feature_gates),
             "resources": klusterlet.resources.spec(),
             "annotations": klusterlet.annotations | identity,

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import Field, NonNegativeInt
 
+from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
+from metalfleet.base.model import Model, Problem
 from metalfleet.components.common.fields import DnsName, Labels, Name, Values, reserved
-from metalfleet.components.common.model import Model, Problem
 from metalfleet.components.ocm_fleet.fields import given
 from metalfleet.components.ocm_fleet.kinds import (
     BINDING,
@@ -17,9 +18,8 @@ from metalfleet.components.ocm_fleet.kinds import (
     WORK_REPLICA_SET,
 )
 from metalfleet.components.ocm_fleet.spoke_args import SpokeSettings
-from metalfleet.kube.consequence import Consequence, Level, refusal, some
-from metalfleet.kube.objects import NAMESPACE, Object, Ref, dig, present
-from metalfleet.kube.rules import Change, Rules
+from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.objects import NAMESPACE, Object, Ref, dig, without_none
 
 _CONTROLLERS_OWN = [f"managed-cluster-set-{name}" for name in BUILT_IN_SETS]
 _RESET = "is reset whenever the controller starts; choose another"
@@ -60,7 +60,7 @@ class PlacementArgs(Model):
 
 
 def cluster_labels(settings: SpokeSettings) -> dict[str, str]:
-    return settings.labels | present({SET_LABEL: settings.cluster_set})
+    return settings.labels | without_none({SET_LABEL: settings.cluster_set})
 
 
 def placement_objects(sets: Sequence[ClusterSetArgs], placements: Sequence[PlacementArgs]) -> list[Object]:
@@ -83,18 +83,20 @@ def _cluster_set(args: ClusterSetArgs) -> Object:
 
 def _placement(args: PlacementArgs) -> Object:
     predicates = [{"requiredClusterSelector": {"labelSelector": {"matchLabels": args.match_labels}}}]
-    spec = args.plain("cluster_sets", "number_of_clusters")
+    spec = args.to_dict("cluster_sets", "number_of_clusters")
     spec |= given({"predicates": args.match_labels and predicates})
     return PLACEMENT.new(args.name, args.namespace, spec=spec | args.spec)
 
 
-class PlacementRules(Rules):
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+class PlacementLifecycle(Lifecycle):
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
             if change.old and change.old != change.new and change.old[0]["kind"] != NAMESPACE.kind:
                 yield Consequence(Level.DISRUPTIVE, _MOVES, change.key)
             if not change.new and (live := change.of(PLACEMENT).live) and (users := self._users(live)):
-                yield refusal(change.key, f"still places the workloads of {some(users)}; delete those first")
+                yield refusal(
+                    change.key, f"still places the workloads of {abbreviate(users)}; delete those first"
+                )
 
     def _users(self, placement: Object) -> list[str]:
         ref = Ref.of(placement)
@@ -105,8 +107,8 @@ class PlacementRules(Rules):
         ]
 
 
-class LabelRules(Rules):
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+class LabelLifecycle(Lifecycle):
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
             old, new, _ = (dig(each, "metadata", "labels") for each in change.of(MANAGED_CLUSTER))
             if old and old != new and after >= 0:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from metalfleet.base.consequence import Consequence, abbreviate, refusal
 from metalfleet.components.ocm_fleet.kinds import (
     AVAILABLE,
     CLUSTER_ADD_ON,
@@ -15,15 +16,14 @@ from metalfleet.components.ocm_fleet.kinds import (
     SPOKE,
     WORK_REPLICA_SET,
 )
-from metalfleet.components.ocm_fleet.rules import PROTECTED
-from metalfleet.kube.consequence import Consequence, refusal, some
-from metalfleet.kube.guard import Settings
+from metalfleet.components.ocm_fleet.lifecycle import PROTECTED
+from metalfleet.kube.apply.ownership import OWNER, Owner, is_adopted
+from metalfleet.kube.client.polling import concurrently
 from metalfleet.kube.objects import Object, Ref, condition, dig, label
-from metalfleet.kube.ownership import OWNER, Owner, is_adopted
-from metalfleet.kube.polling import concurrently
+from metalfleet.kube.resources.guard import Settings
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 
 def cluster_name(spoke: Object | None) -> str:
@@ -85,13 +85,13 @@ def blockers(api: "Api", spokes: Sequence[Object], forced: Collection[str]) -> l
             if left := [str(Ref.of(work)) for work in _works(api, spoke) if not _is_drained(api, work)]:
                 return refusal(
                     name,
-                    f"still runs {some(left, 50)}, which a drain would leave: no Placement made them, or theirs "
+                    f"still runs {abbreviate(left, 50)}, which a drain would leave: no Placement made them, or theirs "
                     f"tolerates {DRAIN_TAINT}; delete these first",
                 )
         elif works := workloads(api, spoke):
             return refusal(
                 name,
-                f"still runs {some(works, 50)}; delete these or, for those that Placements made, "
+                f"still runs {abbreviate(works, 50)}; delete these or, for those that Placements made, "
                 "apply `cleanupConfig.forceClusterDrain: true` first",
             )
         return None
@@ -104,7 +104,7 @@ def spokes_of(api: "Api", hub: Ref) -> list[Object]:
     return [spoke for spoke in api.list(SPOKE) if spoke["spec"]["hubRef"] == reference]
 
 
-def bystanders(spokes: Sequence[Object]) -> Iterator[Consequence]:
+def unmanaged_spokes(spokes: Sequence[Object]) -> Iterator[Consequence]:
     for spoke in spokes:
         yield refusal(
             str(Ref.of(spoke)),
@@ -125,4 +125,4 @@ def fleet_removal(old: Settings | None, new: Settings | None, api: "Api | None")
         for spoke in spokes_of(api, Ref.of(hub)):
             (ours if stack.same_stack(spoke) and not is_adopted(spoke) else others).append(spoke)
         yield from blockers(api, ours, old["forceRemove"])
-        yield from bystanders([] if is_adopted(hub) else others)
+        yield from unmanaged_spokes([] if is_adopted(hub) else others)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, field_validator
 
+from metalfleet.base.model import Model, Problem, repeats
 from metalfleet.components.common.fields import (
     DnsName,
     HttpUrl,
@@ -15,7 +16,6 @@ from metalfleet.components.common.fields import (
     Values,
     reserved,
 )
-from metalfleet.components.common.model import Model, Problem, repeats
 from metalfleet.components.ocm_fleet.addresses import ServerUrl
 from metalfleet.components.ocm_fleet.discovery import KubeconfigSetting
 from metalfleet.components.ocm_fleet.fields import ClusterArn, KlusterletGates, Resources

@@ -8,12 +8,14 @@ from urllib.parse import urlsplit
 import yaml
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.components.common.fields import bracketed
 from metalfleet.components.rancher_vcluster.host import vip
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.volume import RAN
-from metalfleet.kube import kubeconfig
+from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     DEPLOYMENT,
     NAMESPACE,
@@ -28,11 +30,9 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import rollout
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _CERTIFIED_NAME = "localhost"
 """vcluster's serving certificate always covers this name, and no address of the host but its own node's."""
@@ -41,7 +41,7 @@ _NODES_TRIED = 3
 
 def credentials(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
     """A kubeconfig that has been seen to work from here."""
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
     namespace = params["namespace"]
     _is_running(api, namespace)

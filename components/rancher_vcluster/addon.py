@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.artifacts import Chart
-from metalfleet.catalog.console import say
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.rancher.vcluster_keys import tie_to_claim
+from metalfleet.components.rancher.vcluster_keys import tie_to_claim
 from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS, RELEASE
 from metalfleet.components.rancher_vcluster.volume import inner_losses
-from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.apply.consequence_report import refuse
+from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import HELM_CHART, POD, Object, Ref, condition, dig, is_true
-from metalfleet.kube.oversight import refuse
-from metalfleet.kube.polling import Pending, until
-from metalfleet.kube.rules import Apply, Change, Rules
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _ADDON, _HELM_CHART = ADDON.ref(RELEASE, RELEASE), HELM_CHART.ref(RELEASE, RELEASE)
 _BUSY = "an existing operation is in progress"
@@ -38,8 +38,8 @@ def addon_object(chart: Chart, values: Mapping[str, Any], *, enabled: bool) -> O
     return ADDON.new(RELEASE, RELEASE, labels={"addon.harvesterhci.io/experimental": "true"}, spec=spec)
 
 
-class AddonRules(Rules):
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+class AddonLifecycle(Lifecycle):
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         if not self.online or not any(change.new and not change.live for change in changes):
             return
         for other in self.api.list(ADDON):
@@ -50,19 +50,19 @@ class AddonRules(Rules):
         if self.api.get(_HELM_CHART):
             yield refusal(str(_HELM_CHART), "exists already, and the addon would wait for it; delete it")
 
-    def write(self, change: Change, apply: Apply) -> None:
+    def write(self, change: MemberChange, apply: Apply) -> None:
         [addon] = change.new
         tie_to_claim(self.api, RELEASE)
         _when_idle(self.api, self.settings["timeout"], lambda: apply(addon, self.api.get(_ADDON)))
 
-    def before_delete(self, changes: Sequence[Change]) -> None:
+    def before_delete(self, changes: Sequence[MemberChange]) -> None:
         """Deleting an enabled Addon leaves the uninstall to run unseen, after it has gone."""
         if changes:
             _disable(self.api, {}, self.settings["timeout"])
 
 
 def _when_idle(api: "Api", timeout: float, edit: Callable[[], Object | None]) -> Object | None:
-    from metalfleet.kube.api import ApiError
+    from metalfleet.kube.client.api import ApiError
 
     def attempt() -> Object | None:
         if is_true(addon := api.get(_ADDON), "InProgress"):

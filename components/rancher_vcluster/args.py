@@ -5,6 +5,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, SecretStr
 
+from metalfleet.base.model import Model, Problem, join_path
+from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import (
     ChartRepository,
@@ -18,13 +20,11 @@ from metalfleet.components.common.fields import (
     matching,
     reserved,
 )
-from metalfleet.components.common.model import Model, Problem, join_path
-from metalfleet.components.common.rancher import releases
-from metalfleet.components.common.rancher.content_args import RancherContentArgs
-from metalfleet.components.common.rancher.server_args import RancherServerArgs
+from metalfleet.components.rancher import releases
+from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube.objects import dig
-from metalfleet.kube.upgrades import Versioned, numbers
 
 _OLDEST_CHART, _CHART_WITHOUT_K3S = (0, 30), (0, 33)
 _FORM = "only Harvester's form has it, and the chart refuses it; use the setting of the component"

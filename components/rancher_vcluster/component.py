@@ -6,21 +6,21 @@ from typing import Any
 import pulumi
 
 from metalfleet.catalog import artifacts
-from metalfleet.components.common.rancher.content import configure_rancher
-from metalfleet.components.common.rancher.handle import Managed, Rancher
-from metalfleet.components.common.rancher.imports import import_cluster
-from metalfleet.components.common.rancher.kinds import cluster_id
-from metalfleet.components.common.rancher.registration import remove_agent
-from metalfleet.components.common.rancher.server import install_rancher
-from metalfleet.components.rancher_vcluster import access, addon, air_gap, changes, host, keys, volume
+from metalfleet.components.rancher.content import configure_rancher
+from metalfleet.components.rancher.handle import Managed, Rancher
+from metalfleet.components.rancher.imports import import_cluster
+from metalfleet.components.rancher.kinds import cluster_id
+from metalfleet.components.rancher.registration import remove_agent
+from metalfleet.components.rancher.server import install_rancher
+from metalfleet.components.rancher_vcluster import access, addon, host, images, keys, lifecycle, volume
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
-from metalfleet.components.rancher_vcluster.values import vcluster_values
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After, Component
-from metalfleet.kube.guard import Guard
-from metalfleet.kube.objects import NAMESPACE, present
-from metalfleet.kube.wait import Wait
+from metalfleet.components.rancher_vcluster.objects import vcluster_values
+from metalfleet.kube.objects import NAMESPACE, without_none
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.guard import Guard
+from metalfleet.kube.resources.wait import Wait
 
 _IF_EXISTS = "it may hold another Rancher; remove it or, if metalfleet made it, set `adopt: true`"
 
@@ -50,7 +50,7 @@ class RancherVcluster(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("metalfleet:index:RancherVcluster", name, opts)
-        args = air_gap.with_mirror(args, cluster.sources)
+        args = images.with_mirror(args, cluster.sources)
         self._title, self._args, self._host = name, args, cluster
         self.clusters: dict[str, Cluster] = {}
         self.outputs: dict[str, Any] = {"enabled": args.enabled}
@@ -58,8 +58,8 @@ class RancherVcluster(Component):
             name,
             parent=self,
             frozen={"route": args.route, "vcluster.namespace": args.vcluster.namespace},
-            rule=changes.changes,
-            settings=changes.summary(args),
+            assess=lifecycle.changes,
+            settings=lifecycle.summary(args),
             cluster=cluster,
             after=after,
         )
@@ -87,7 +87,7 @@ class RancherVcluster(Component):
             [NAMESPACE.new(vcluster.namespace), claim],
             parent=self,
             after=[guard],
-            rules=volume.VolumeRules,
+            lifecycle=volume.VolumeLifecycle,
             settings={"deleteOnRemoval": storage.delete_on_removal},
             adopt=self._args.adopt,
             if_exists=_IF_EXISTS,
@@ -122,7 +122,7 @@ class RancherVcluster(Component):
             [declared],
             parent=self,
             after=after,
-            rules=addon.AddonRules,
+            lifecycle=addon.AddonLifecycle,
             reclaim=True,
             adopt=args.adopt,
             if_exists=_IF_EXISTS,
@@ -147,12 +147,16 @@ class RancherVcluster(Component):
 
     def _virtual_cluster(self, after: After, revision: pulumi.Output[Any]) -> tuple[Cluster, Wait]:
         name, args = self._title, self._args
-        where = present({"namespace": args.vcluster.namespace, "address": args.vcluster.api_address})
+        where = without_none({"namespace": args.vcluster.namespace, "address": args.vcluster.api_address})
         what = "the virtual cluster's API"
         running = self._host.wait(
             f"{name}-running",
             access.is_ready,
-            {**where, "runs": changes.runs(args), "volume": volume.CLAIM_NAMES[args.vcluster.backing_store]},
+            {
+                **where,
+                "runs": lifecycle.runs(args),
+                "volume": volume.CLAIM_NAMES[args.vcluster.backing_store],
+            },
             what=what,
             parent=self,
             after=after,
@@ -234,7 +238,7 @@ class RancherVcluster(Component):
         Guard(
             f"{self._title}-removal",
             parent=self,
-            rule=changes.removal,
+            assess=lifecycle.removal,
             settings={
                 "namespace": args.vcluster.namespace,
                 "deleteOnRemoval": args.storage.delete_on_removal,

@@ -4,17 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.versions import numbers
 from metalfleet.catalog import versions
-from metalfleet.components.common import harvester
-from metalfleet.components.common.rancher import web
+from metalfleet.components.rancher import harvester, web
 from metalfleet.components.rancher_vcluster.args import addon_unsupported, minor
 from metalfleet.components.rancher_vcluster.kinds import INGRESS_CLASS
-from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.guard import Settings
-from metalfleet.kube.upgrades import numbers
+from metalfleet.kube.resources.guard import Settings
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _DEPRECATED_FROM = (1, 9)
 

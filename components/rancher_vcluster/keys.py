@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.components.common.harvester import is_harvester
-from metalfleet.components.common.rancher.registration import registered_as
-from metalfleet.components.common.rancher.vcluster_keys import ETCD_CLAIM, at_risk, secret_in, tie_to_claim
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.components.rancher.harvester import is_harvester
+from metalfleet.components.rancher.registration import registered_as
+from metalfleet.components.rancher.vcluster_keys import ETCD_CLAIM, at_risk, secret_in, tie_to_claim
 from metalfleet.components.rancher_vcluster.volume import RAN
-from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import VOLUME_CLAIM, annotation
-from metalfleet.kube.polling import Pending
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _TIED = "holds the virtual cluster's keys, and is tied to its volume so that it outlasts an uninstall"
 

@@ -8,15 +8,24 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.components.common.rancher.vcluster_keys import ETCD_CLAIM
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.components.rancher.vcluster_keys import ETCD_CLAIM
 from metalfleet.components.rancher_vcluster.kinds import RELEASE, STORAGE_CLASS
-from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.objects import DEFAULT_CLASS, VOLUME_CLAIM, Object, Ref, annotation, dig, label, present
-from metalfleet.kube.ownership import OWNER
-from metalfleet.kube.rules import Change, Rules
+from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.objects import (
+    DEFAULT_CLASS,
+    VOLUME_CLAIM,
+    Object,
+    Ref,
+    annotation,
+    dig,
+    label,
+    without_none,
+)
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 RAN = "metalfleet.io/ran"
 """Annotation: the versions and distribution that last ran on the volume, as JSON."""
@@ -32,7 +41,7 @@ def claim(namespace: str, backing_store: str, size_gib: int, storage_class: str 
         "resources": {"requests": {"storage": f"{size_gib}Gi"}},
         "storageClassName": storage_class,
     }
-    return VOLUME_CLAIM.new(CLAIM_NAMES[backing_store], namespace, spec=present(spec))
+    return VOLUME_CLAIM.new(CLAIM_NAMES[backing_store], namespace, spec=without_none(spec))
 
 
 def last_run(api: "Api", namespace: str) -> dict[str, Any]:
@@ -59,11 +68,11 @@ def inner_losses(api: "Api", namespace: str, *, may_delete: bool) -> Iterator[Co
             )
 
 
-class VolumeRules(Rules):
+class VolumeLifecycle(Lifecycle):
     def keeps(self, live: Object) -> bool:
         return not (live["kind"] == VOLUME_CLAIM.kind and self.settings["deleteOnRemoval"])
 
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
             old, new, live = change.of(VOLUME_CLAIM)
             if new and live and not (label(live, OWNER) or annotation(live, RAN)):

@@ -2,18 +2,12 @@
 
 from ipaddress import ip_address
 
+from metalfleet.base.model import Model
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import IpAddress, Version
-from metalfleet.components.common.model import Model
 from metalfleet.kube.accounts import binding
-from metalfleet.kube.objects import (
-    CLUSTER_ROLE,
-    DAEMON_SET,
-    HELM_CHART,
-    SERVICE_ACCOUNT,
-    Object,
-)
-from metalfleet.kube.upgrades import Versioned
+from metalfleet.kube.objects import CLUSTER_ROLE, DAEMON_SET, HELM_CHART, SERVICE_ACCOUNT, Object
 
 KUBE_VIP_IMAGE = "ghcr.io/kube-vip/kube-vip"
 API_PORT = 6443

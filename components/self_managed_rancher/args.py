@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
+from metalfleet.base.model import Model, Problem, problems_in, repeats
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import (
     ChartRepository,
@@ -21,9 +22,8 @@ from metalfleet.components.common.fields import (
     matching,
     reserved,
 )
-from metalfleet.components.common.model import Model, Problem, problems_in, repeats
-from metalfleet.components.common.rancher.content_args import RancherContentArgs
-from metalfleet.components.common.rancher.server_args import RancherServerArgs
+from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.self_managed_rancher import compatibility
 from metalfleet.components.self_managed_rancher.infrastructure import AnyInfrastructure
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
@@ -56,7 +56,7 @@ class BootstrapArgs(Model):
     def problems(self) -> Iterator[Problem]:
         if self.context and not self.kubeconfig:
             yield Problem("kubeconfig", "is required with `context`; your own kubeconfig is never assumed")
-        for key in self.plain("image", "docker_network") if self.kubeconfig else ():
+        for key in self.to_dict("image", "docker_network") if self.kubeconfig else ():
             yield Problem(key, "is for kind, which `kubeconfig` replaces; keep one")
 
 
@@ -217,7 +217,8 @@ class SelfManagedRancherArgs(Model):
             yield from self._metal3_problems(self.infrastructure)
         else:
             unused = [
-                f"bootstrap.{key}" for key in self.bootstrap.plain("provisioning_interface", "node_selector")
+                f"bootstrap.{key}"
+                for key in self.bootstrap.to_dict("provisioning_interface", "node_selector")
             ]
             unused += ["providers.ipam"] * (self.providers.ipam != ProviderArgs())
             yield from (Problem(path, "is only for Metal3; remove it") for path in unused)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from metalfleet.components.common.model import Problem
-from metalfleet.components.common.rancher.releases import kubernetes_minors
-from metalfleet.kube.upgrades import numbers
+from metalfleet.base.model import Problem
+from metalfleet.base.versions import numbers
+from metalfleet.components.rancher.releases import kubernetes_minors
 
 # The core provider that each Rancher's Turtles pins, from internal/controllers/clusterctl in rancher/turtles.
 _CORE = {"2.14.4": "v1.12.7", "2.15.0": "v1.13.3"}

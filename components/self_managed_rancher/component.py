@@ -23,26 +23,26 @@ from typing import Any
 
 import pulumi
 
+from metalfleet.base.errors import Failure
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.components.common.rancher.content import configure_rancher
-from metalfleet.components.common.rancher.server import install_rancher
-from metalfleet.components.self_managed_rancher import guards, host_supply, kinds, protection, providers
+from metalfleet.components.rancher.content import configure_rancher
+from metalfleet.components.rancher.server import install_rancher
+from metalfleet.components.self_managed_rancher import host_supply, kinds, lifecycle, protection, providers
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Metal3Installation
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
-from metalfleet.components.self_managed_rancher.machines import MachineRules, has_settled
+from metalfleet.components.self_managed_rancher.machines import MachineLifecycle, has_settled
 from metalfleet.components.self_managed_rancher.objects import cluster_objects, day_two_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.plans import Plans
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After, Component
-from metalfleet.kube.guard import Guard
 from metalfleet.kube.objects import Members, dig
-from metalfleet.kube.step import Plan, Step
-from metalfleet.kube.upgrades import Versioned
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.guard import Guard
+from metalfleet.kube.resources.step import Plan, Step
 
 _STAGES = 8
 """How many waits, each with the whole timeout, a Step has time for."""
@@ -132,14 +132,14 @@ class SelfManagedRancher(Component):
         done = Guard(
             f"{name}-removal",
             parent=self,
-            rule=guards.removal,
+            assess=lifecycle.removal,
             settings={**plans.cluster, "protected": args.deletion_protection},
             cluster=cluster,
             after=[drop, *content.done],
             opts=self._protected,
         )
         # Other components start once it manages itself, and are removed before it moves back.
-        cluster.access.gates = [done]  # type: ignore[attr-defined]
+        cluster.access.extra_dependencies = [done]  # type: ignore[attr-defined]
         self.rancher = replace(rancher, ready=done)
         self.managed = content.managed
         self.clusters = {args.cluster_name: cluster}
@@ -168,10 +168,10 @@ class SelfManagedRancher(Component):
             self._prefix,
             parent=self,
             frozen={
-                **args.plain("cluster_name", "namespace"),
+                **args.to_dict("cluster_name", "namespace"),
                 "infrastructure.provider": args.infrastructure.provider,
             },
-            rule=guards.hosts_at_stake,
+            assess=lifecycle.hosts_at_stake,
             settings={"hosts": at_stake} | ({"cleaned": cleaned} if cleaned else {}),
             after=after,
             opts=self._protected,
@@ -179,7 +179,7 @@ class SelfManagedRancher(Component):
 
     def _guard_upgrades(self) -> Guard:
         args, infrastructure = self._args, self._args.infrastructure
-        chosen, settings = providers.provider_versions(args), infrastructure.plain()
+        chosen, settings = providers.provider_versions(args), infrastructure.to_dict()
         listed = [
             {
                 **{key: getattr(each, key) for key in ("type", "name", "namespace", "version")},
@@ -195,9 +195,9 @@ class SelfManagedRancher(Component):
                 *chosen.values(),
                 *infrastructure.versions(),
             ],
-            frozen=args.plain("cni", "pod_cidr", "service_cidr")
+            frozen=args.to_dict("cni", "pod_cidr", "service_cidr")
             | {f"infrastructure.{path}": dig(settings, *path.split(".")) for path in infrastructure.frozen},
-            rule=guards.upgrades,
+            assess=lifecycle.upgrades,
             settings={
                 **self._plans.cluster,
                 "kubernetes": args.kubernetes,
@@ -218,7 +218,9 @@ class SelfManagedRancher(Component):
             after=after,
             timeout=timeout,
         )
-        install = partial(self.cluster.objects, parent=self, rules=providers.TurtlesRules, timeout=timeout)
+        install = partial(
+            self.cluster.objects, parent=self, lifecycle=providers.TurtlesLifecycle, timeout=timeout
+        )
         # Rancher installs the core provider, but does not upgrade it.
         pinned = install(
             f"{name}-core",
@@ -263,7 +265,7 @@ class SelfManagedRancher(Component):
             members,
             parent=self,
             after=after,
-            rules=MachineRules,
+            lifecycle=MachineLifecycle,
             needed_while=[kinds.CLUSTER],
             timeout=timeout,
         )

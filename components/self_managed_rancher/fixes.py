@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic import SecretStr
 
-from metalfleet.catalog.masking import MASK
+from metalfleet.base.masking import MASK
 from metalfleet.kube.objects import Members, Object, annotation, mapped, merge
 
 _HAS = "metalfleet.io/fixes"

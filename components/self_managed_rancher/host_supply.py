@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Protocol
 
 import pulumi
 
-from metalfleet.components.common.model import Problem
+from metalfleet.base.model import Problem
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.component import After
+from metalfleet.kube.apply.lifecycle import Lifecycle
 from metalfleet.kube.objects import Object
-from metalfleet.kube.rules import Rules
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After
 
 HostLabels = Mapping[str, Mapping[str, str]]
 """By name, the labels of each host that is free to be claimed."""
@@ -21,7 +21,7 @@ class Objects(NamedTuple):
     """The arguments of one `Cluster.objects`."""
 
     members: Mapping[str, Sequence[Object]]
-    rules: type[Rules]
+    lifecycle: type[Lifecycle]
     settings: Mapping[str, Any] = {}
 
 

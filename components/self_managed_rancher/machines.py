@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.errors import Failure
 from metalfleet.components.self_managed_rancher import fixes, kinds
 from metalfleet.components.self_managed_rancher.protection import REMOVABLE
-from metalfleet.kube.consequence import Consequence, Level, refusal
+from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange, Versions
+from metalfleet.kube.apply.ownership import OWNER, RELEASED
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, label
-from metalfleet.kube.ownership import OWNER, RELEASED
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import Apply, Change, Rules, Versions
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _GROUPS = (kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT)
 _BUSY = ("RollingOut", "ScalingUp", "ScalingDown", "Remediating")
@@ -98,7 +98,7 @@ def require_settled(api: "Api", ref: Ref, *, workers: bool = True) -> None:
 
 
 def has_settled(api: "Api", params: Mapping[str, Any]) -> None:
-    from metalfleet.kube.api import UnreachableError
+    from metalfleet.kube.client.api import UnreachableError
 
     ref, workers = kinds.CLUSTER.ref(params["name"], params["namespace"]), params["pools"] is not None
     try:
@@ -125,7 +125,7 @@ def _asks_for_rollout(old: Object | None, new: Object) -> bool:
     return old is not None and "spec" in old and _shape(old) not in map(_shape, fixes.forms(new))
 
 
-class MachineRules(Rules):
+class MachineLifecycle(Lifecycle):
     awaited = ()
 
     def keeps(self, live: Object) -> bool:
@@ -135,19 +135,19 @@ class MachineRules(Rules):
     def desired(self, obj: Object, live: Object | None) -> Object:
         return fixes.as_on(obj, live or obj)
 
-    def write(self, change: Change, apply: Apply) -> None:
+    def write(self, change: MemberChange, apply: Apply) -> None:
         rolls = any(new and _asks_for_rollout(old, new) for old, new, _ in map(change.of, _GROUPS))
         for obj in change.new:
             live = change.live.get(Ref.of(obj))
             # `desired` follows the live object, so this lets every fix into the one write that rolls.
             apply(obj, fixes.as_if_fixed(live, obj) if live and rolls else live)
 
-    def before_delete(self, changes: Sequence[Change]) -> None:
+    def before_delete(self, changes: Sequence[MemberChange]) -> None:
         for change in changes:
             if pool := change.of(kinds.MACHINE_DEPLOYMENT).live:
                 self.api.patch(Ref.of(pool), {"metadata": {"annotations": {REMOVABLE: "true"}}})
 
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         for change in changes if after >= 0 else ():
             if change.secret_changed and change.of(SECRET).new:
                 yield Consequence(

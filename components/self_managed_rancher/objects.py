@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.common.metal3 import MOVE
-from metalfleet.components.self_managed_rancher import air_gap, kinds
+from metalfleet.components.self_managed_rancher import images, kinds
 from metalfleet.components.self_managed_rancher.args import (
     CONTROL_PLANE,
     ControlPlaneArgs,
@@ -19,7 +19,7 @@ from metalfleet.components.self_managed_rancher.args import (
 )
 from metalfleet.components.self_managed_rancher.fixes import Fix, fixes_for, marked, with_earlier
 from metalfleet.components.self_managed_rancher.infrastructure.base import Parts, Place
-from metalfleet.kube.objects import SECRET, Members, Object, Ref, encode, merge, present
+from metalfleet.kube.objects import SECRET, Members, Object, Ref, encode, merge, without_none
 
 _MANIFESTS = "/var/lib/rancher/rke2/server/manifests"
 # Turtles would register the cluster a second time beside `local`, and add a finalizer that outlives Rancher.
@@ -38,7 +38,7 @@ def cluster_objects(args: SelfManagedRancherArgs, sources: Sources | None = None
 
 
 def day_two_objects(args: SelfManagedRancherArgs, sources: Sources) -> ClusterObjects:
-    """For `MachineRules`, which holds a fix back from a cluster that was built without it."""
+    """For `MachineLifecycle`, which holds a fix back from a cluster that was built without it."""
     fixes = fixes_for(args.infrastructure.provider)
     return ClusterObjects(
         with_earlier(fixes, lambda some: _built_with(some, args, sources).control_plane),
@@ -48,7 +48,7 @@ def day_two_objects(args: SelfManagedRancherArgs, sources: Sources) -> ClusterOb
 
 def _built_with(fixes: Sequence[Fix], args: SelfManagedRancherArgs, sources: Sources) -> ClusterObjects:
     place = Place(args.cluster_name, args.namespace, args.kubernetes, args.cni, sources, fixes)
-    parts = air_gap.with_mirror(args.infrastructure.parts(place), place)
+    parts = images.with_mirror(args.infrastructure.parts(place), place)
     files = _Files(place)
     shared = [files.secret(path, text) for path, text in parts.secret_files.items()]
     nodes = _added({"gzipUserData": False, **({"files": shared} if shared else {})}, parts.nodes)
@@ -113,7 +113,7 @@ def _machine_template(
 ) -> Object:
     provider, machine = args.infrastructure, args.machine_of(group)
     spec = merge(provider.machine_spec(place, machine, control_plane=role == CONTROL_PLANE), machine.spec)
-    spec = air_gap.machine_spec(spec, place.sources)
+    spec = images.machine_spec(spec, place.sources)
     return place.hashed(provider.kind("MachineTemplate"), role, {"template": {"spec": spec}})
 
 
@@ -170,9 +170,11 @@ def _backup(args: SelfManagedRancherArgs) -> tuple[Object, Object]:
     }
     # Upstream's default is to skip verification.
     config["s3"] = (
-        s3.plain("endpoint", "bucket", "region", "folder") | present(references) | {"enforceSslVerify": True}
+        s3.to_dict("endpoint", "bucket", "region", "folder")
+        | without_none(references)
+        | {"enforceSslVerify": True}
     )
-    return config, present(
+    return config, without_none(
         {"aws_access_key_id": s3.access_key, "aws_secret_access_key": s3.secret_key, "ca.pem": s3.ca}
     )
 

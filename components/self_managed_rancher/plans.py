@@ -9,17 +9,17 @@ from metalfleet.catalog import artifacts
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common import cert_manager
-from metalfleet.components.self_managed_rancher import air_gap
+from metalfleet.components.self_managed_rancher import images
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Objects
 from metalfleet.components.self_managed_rancher.infrastructure.docker import NODE_IMAGE, SOCKET, Docker
 from metalfleet.components.self_managed_rancher.objects import ClusterObjects
-from metalfleet.components.self_managed_rancher.pivot.side import Staged, staged
+from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import Staged, staged
+from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.registry import login_members
+from metalfleet.kube.client.kubeconfig import is_inline
 from metalfleet.kube.ids import id_of
-from metalfleet.kube.kubeconfig import is_inline
-from metalfleet.kube.objects import Object, Ref, present
-from metalfleet.kube.registry import login_members
-from metalfleet.kube.rules import Rules
+from metalfleet.kube.objects import Object, Ref, without_none
 
 Data = dict[str, Any]
 
@@ -28,18 +28,18 @@ class Plans:
     def __init__(self, args: SelfManagedRancherArgs, sources: Sources, supply: HostSupply | None) -> None:
         self.args, self.sources, self.supply = args, sources, supply
         self.cluster = {"name": args.cluster_name, "namespace": args.namespace}
-        self.providers = air_gap.mirrored_providers(args, sources)
+        self.providers = images.mirrored_providers(args, sources)
 
     def place(self) -> Data:
         """Which cluster, and where the temporary one is."""
         bootstrap = self.args.bootstrap
-        temporary = bootstrap.plain("context", "docker_network")
+        temporary = bootstrap.to_dict("context", "docker_network")
         if kubeconfig := bootstrap.kubeconfig:
             inline = isinstance(kubeconfig, str) and is_inline(kubeconfig)
             temporary["kubeconfig"] = SecretStr(str(kubeconfig)) if inline else kubeconfig
         else:
             mounts = [SOCKET] if isinstance(self.args.infrastructure, Docker) else []
-            temporary |= {**air_gap.kind_node(bootstrap.image or NODE_IMAGE, self.sources), "mounts": mounts}
+            temporary |= {**images.kind_node(bootstrap.image or NODE_IMAGE, self.sources), "mounts": mounts}
         return {**self.cluster, "temporary": temporary, "timeout": self.args.timeout_seconds}
 
     def ironic(self) -> Data:
@@ -51,8 +51,11 @@ class Plans:
             "interface": bootstrap.provisioning_interface,
             "macAddresses": None,
         }
-        spec = final["spec"] | {"networking": present(networking), "nodeSelector": bootstrap.node_selector}
-        return {"ironic": {"final": final, "temporary": final | {"spec": present(spec)}}}
+        spec = final["spec"] | {
+            "networking": without_none(networking),
+            "nodeSelector": bootstrap.node_selector,
+        }
+        return {"ironic": {"final": final, "temporary": final | {"spec": without_none(spec)}}}
 
     def moving(self) -> Data:
         return {
@@ -78,7 +81,7 @@ class Plans:
                 "cert-manager",
                 cert_manager.chart_values(certificates, self.sources),
             ),
-            self._chart(operator, "capi-operator-system", air_gap.operator_values(operator, self.sources)),
+            self._chart(operator, "capi-operator-system", images.operator_values(operator, self.sources)),
         ]
         sets = (
             {
@@ -110,12 +113,12 @@ class Plans:
 
     def teardown(self, objects: ClusterObjects) -> Data:
         """What may be left once the Cluster has gone, by address only."""
-        sets = {"cluster": Objects(objects.control_plane | objects.workers, Rules)}
+        sets = {"cluster": Objects(objects.control_plane | objects.workers, Lifecycle)}
         sets |= {"hosts": self.supply.hosts} if self.supply else {}
         leftovers = [
             {
                 "name": name,
-                "rules": id_of(each.rules),
+                "rules": id_of(each.lifecycle),
                 "settings": json.dumps({"timeout": self.args.timeout_seconds, **each.settings}),
                 "members": {key: [Ref.of(obj) for obj in member] for key, member in each.members.items()},
             }
@@ -125,4 +128,4 @@ class Plans:
 
 
 def _staged(name: str, objects: Objects) -> Staged:
-    return staged(name, objects.members, objects.rules, **objects.settings)
+    return staged(name, objects.members, objects.lifecycle, **objects.settings)

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import CRD, NAMESPACE, Kind, Members, Object, Ref
-from metalfleet.kube.polling import Pending
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 REMOVABLE = "metalfleet.io/removable"
 """Annotation: a worker pool that the stack no longer declares."""
@@ -66,7 +66,7 @@ def _policy(name: str, resources: Sequence[str], allowed: str) -> list[Object]:
 
 def is_enforced(api: "Api", params: Mapping[str, Any]) -> None:
     """A new policy takes a few seconds to bite."""
-    from metalfleet.kube.api import ApiError
+    from metalfleet.kube.client.api import ApiError
 
     cluster = kinds.CLUSTER.ref(params["name"], params["namespace"])
     for ref in (cluster, NAMESPACE.ref(params["namespace"]), CRD.ref(kinds.crd_name(kinds.CLUSTER))):

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from metalfleet.base.consequence import Consequence, Level
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.self_managed_rancher.kinds import CAPI_PROVIDER
-from metalfleet.kube.consequence import Consequence, Level
+from metalfleet.kube.apply.lifecycle import READY, Lifecycle, MemberChange, State
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     NAMESPACE,
     SECRET,
@@ -18,13 +21,10 @@ from metalfleet.kube.objects import (
     dig,
     merge,
 )
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import READY, Change, Rules, State
-from metalfleet.kube.upgrades import Versioned
 
 if TYPE_CHECKING:
     from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 OPERATOR_KINDS = {
     type_: Kind("operator.cluster.x-k8s.io/v1alpha2", f"{kind}Provider")
@@ -133,7 +133,7 @@ def members(listed: Iterable[Provider], *, turtles: bool) -> Members:
     return {key: objects for each in listed for key, objects in each.members(turtles=turtles).items()}
 
 
-class ProviderRules(Rules):
+class ProviderLifecycle(Lifecycle):
     awaited = (CAPI_PROVIDER.kind, *(kind.kind for kind in OPERATOR_KINDS.values()))
 
     def state(self, live: Object) -> State:
@@ -159,12 +159,12 @@ class ProviderRules(Rules):
         )
 
 
-class TurtlesRules(ProviderRules):
+class TurtlesLifecycle(ProviderLifecycle):
     def keeps(self, live: Object) -> bool:
         """They go with the cluster. Until then it needs them."""
         return True
 
-    def consequences(self, changes: Sequence[Change], before: int, after: int) -> Iterator[Consequence]:
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
         for change in changes:
             old, new, live = change.of(CAPI_PROVIDER)
             if not (old and new):

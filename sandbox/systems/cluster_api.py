@@ -1,13 +1,13 @@
 """The Cluster API operator and Turtles: a provider object brings its CRDs and a Deployment."""
 
+from metalfleet.base.versions import numbers
 from metalfleet.catalog import artifacts, versions
 from metalfleet.components.common.metal3 import CLUSTERCTL
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.providers import OPERATOR_KINDS, TURTLES_CORE, TURTLES_GATES
+from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, merge, secret_text
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import rollout
-from metalfleet.kube.upgrades import numbers
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import StandInChart, System, deployment

@@ -14,9 +14,9 @@ from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.machines import is_paused, machines
 from metalfleet.components.self_managed_rancher.pivot.credentials import token_kubeconfig
-from metalfleet.kube import kubeconfig
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import SECRET, Kind, Object, Ref, annotation, dig, label, secret_text
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import System
 from metalfleet.sandbox.systems.cluster_api import WORKLOAD

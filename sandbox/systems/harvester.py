@@ -8,13 +8,12 @@ CA with `additional-ca` as TLS would, and notes `verified` or `unverified` under
 import json
 from urllib.parse import urlsplit
 
-from metalfleet.components.common import harvester
 from metalfleet.components.common.certificates import blocks
-from metalfleet.components.common.harvester import SETTING, SYSTEM_NAMESPACE
-from metalfleet.components.common.rancher import agent, kinds
+from metalfleet.components.rancher import agent, harvester, kinds
+from metalfleet.components.rancher.harvester import SETTING, SYSTEM_NAMESPACE
+from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, Kind, Object, annotation, dig
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import rollout
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System, deployment

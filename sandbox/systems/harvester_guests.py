@@ -16,11 +16,12 @@ import httpx2
 import yaml
 
 from metalfleet.catalog import artifacts
-from metalfleet.components.common.rancher import kinds
-from metalfleet.components.common.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.components.harvester_mcm.kinds import IMAGE, MACHINE_CONFIG, NETWORK, VM
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.api import Api, ApiError
+from metalfleet.components.rancher import kinds
+from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.api import Api, ApiError
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     NAMESPACE,
     SECRET,
@@ -33,7 +34,6 @@ from metalfleet.kube.objects import (
     encode,
     secret_text,
 )
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.sandbox import Sandbox
 from metalfleet.sandbox.served import Served

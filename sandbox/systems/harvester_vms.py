@@ -3,6 +3,7 @@
 import json
 
 from metalfleet.components.harvester_mcm import kinds
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     CLUSTER_ROLE,
     NODE,
@@ -15,7 +16,6 @@ from metalfleet.kube.objects import (
     label,
     merge,
 )
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System

@@ -1,7 +1,7 @@
 """No container runs: a pod is reported ready as soon as it exists."""
 
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import POD, Object, dig
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System
 

@@ -10,9 +10,9 @@ from metalfleet.components.bare_metal.kinds import (
     OPERATOR_CONFIG,
 )
 from metalfleet.components.common.metal3 import IRONIC
+from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, label
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import rollout
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import System, deployment

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import SECRET, Kind, Object, Ref, annotation, dig, secret_text
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator

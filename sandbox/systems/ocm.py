@@ -7,6 +7,7 @@ from metalfleet.catalog import artifacts
 from metalfleet.components.ocm_fleet import kinds
 from metalfleet.components.ocm_fleet.hub_args import OFFERS
 from metalfleet.components.ocm_fleet.kinds import FLEETCONFIG, HUB, MANAGED_CLUSTER, SPOKE
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     CONFIG_MAP,
     CRD,
@@ -20,7 +21,6 @@ from metalfleet.kube.objects import (
     dig,
     is_true,
 )
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import StandInChart, System, deployment

@@ -14,10 +14,10 @@ import secrets
 import trustme
 
 from metalfleet.catalog import artifacts
-from metalfleet.components.common.rancher import agent, kinds, releases
-from metalfleet.components.common.rancher.kinds import SYSTEM_NAMESPACE
+from metalfleet.components.rancher import agent, kinds, releases
+from metalfleet.components.rancher.kinds import SYSTEM_NAMESPACE
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, secret_text
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import StandInChart, System, deployment

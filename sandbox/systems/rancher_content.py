@@ -1,6 +1,6 @@
 """Rancher's controllers for login providers, projects and bindings, and Fleet's for Git repositories."""
 
-from metalfleet.components.common.rancher import kinds
+from metalfleet.components.rancher import kinds
 from metalfleet.kube.objects import NAMESPACE, Object, Ref, annotation, condition, dig
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System

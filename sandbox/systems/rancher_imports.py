@@ -17,14 +17,12 @@ from urllib.parse import urlsplit
 
 import trustme
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.rancher import agent, kinds
-from metalfleet.components.common.rancher.kinds import (
-    MANAGEMENT_CLUSTER,
-    PROVISIONING_CLUSTER,
-    SYSTEM_NAMESPACE,
-)
-from metalfleet.components.common.rancher.server_values import CERTIFICATE
+from metalfleet.base.errors import Failure
+from metalfleet.base.versions import numbers
+from metalfleet.components.rancher import agent, kinds
+from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER, SYSTEM_NAMESPACE
+from metalfleet.components.rancher.server_values import CERTIFICATE
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     CLUSTER_ROLE_BINDING,
     CONFIG_MAP,
@@ -38,8 +36,6 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.upgrades import numbers
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import System, deployment

@@ -4,8 +4,8 @@ It notes `installed` and `uninstalled` under the subject `system-agent/<cluster'
 `Beacon/<cluster's id>` holds an installation half-way.
 """
 
+from metalfleet.base.versions import numbers
 from metalfleet.kube.objects import Kind, Object, Ref, annotation, dig
-from metalfleet.kube.upgrades import numbers
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System

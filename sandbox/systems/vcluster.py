@@ -10,10 +10,13 @@ from urllib.parse import urlsplit
 
 import yaml
 
+from metalfleet.base.versions import numbers
 from metalfleet.catalog import artifacts, versions
 from metalfleet.components.rancher_vcluster.host import vip
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.volume import CLAIM_NAMES
+from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     DEPLOYMENT,
     SECRET,
@@ -24,9 +27,6 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import rollout
-from metalfleet.kube.upgrades import numbers
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import StandInChart, System
 from metalfleet.sandbox.systems import rancher

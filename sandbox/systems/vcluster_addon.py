@@ -10,8 +10,8 @@ from typing import Any
 
 from metalfleet.catalog import artifacts, tools
 from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import HELM_CHART, NODE, POD, Object, Ref, annotation, dig, is_true
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator

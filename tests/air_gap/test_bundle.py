@@ -13,13 +13,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts, tools
 from metalfleet.catalog.bundle import INDEX, Bundle
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.programs import KUBERNETES_PROVIDER
 from metalfleet.sandbox.bundle import archive
-from metalfleet.stacks.rehearsal import rehearse
-from metalfleet.stacks.site import Site
+from metalfleet.stacks.builder import StackBuilder
+from metalfleet.stacks.mock_run import run_with_mocks
 from support.air_gap import Web, command, machine, mirror, registry, stack_file, stock
 from support.bare_metal import fleet, host
 from support.settings import environment
@@ -48,7 +48,7 @@ def file(upstream, tmp_path):
 
 
 def up(file, config=CONFIG):
-    return rehearse(Site(environment(config, file.parent)).build)
+    return run_with_mocks(StackBuilder(environment(config, file.parent)).build)
 
 
 def test_the_list_names_all_that_the_bundle_holds(file, capsys):

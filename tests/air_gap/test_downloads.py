@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.artifacts import Chart, Manifest
 from metalfleet.catalog.downloads import PassingError, Pinned, download, retrying
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import Image, Registry, images_in_list, images_in_yaml
 from metalfleet.catalog.sources import Sources
 from support.air_gap import Web, machine, small_chart

@@ -9,18 +9,18 @@ from pathlib import Path
 import pytest
 import yaml
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.artifacts import BootFile
-from metalfleet.catalog.failure import Failure
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.harvester_mcm import air_gap as harvester
+from metalfleet.components.harvester_mcm import images as harvester
 from metalfleet.components.harvester_mcm import installer
 from metalfleet.kube.objects import CRD, dig
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.served import upstream
 from metalfleet.stacks import air_gap, stack_file
+from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import declared_by, objects_of
-from metalfleet.stacks.site import Site
 from support import harvester_mcm, ocm_fleet, rancher_vcluster, self_managed_rancher
 from support.air_gap import BUNDLE_URL, CA, PASSWORD, REGISTRY, mirror
 from support.bare_metal import HINTS, fleet, host
@@ -208,7 +208,7 @@ def test_a_provider_with_its_own_source_is_not_preloaded():
 
 def test_harvesters_installer_gets_the_iso_the_ca_and_the_login():
 
-    sources = Site(environment(mirror()), fetch=False).sources
+    sources = StackBuilder(environment(mirror()), fetch=False).sources
     args = harvester.installer_with_mirror(installer.InstallerArgs(**harvester_mcm.INSTALLER), sources)
     first = yaml.safe_load(installer.files(args, {})["node1"])
     assert first["install"]["iso_url"].startswith(f"{BUNDLE_URL}/files/releases.rancher.com/harvester/")

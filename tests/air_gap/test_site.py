@@ -12,18 +12,18 @@ from types import SimpleNamespace
 
 import pytest
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts, tools
 from metalfleet.catalog.bundle import Bundle
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.images import images_in_yaml
 from metalfleet.catalog.programs import CLUSTERCTL
 from metalfleet.components.bare_metal.kinds import OPERATOR, OUR_IRONIC
 from metalfleet.components.ocm_fleet.kinds import HUB
 from metalfleet.components.rancher_vcluster.kinds import ADDON, RELEASE
 from metalfleet.components.self_managed_rancher import kinds
-from metalfleet.kube.helm_records import history
+from metalfleet.kube.apply.registry import PULL_SECRET
+from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE_ACCOUNT, dig, secret_text
-from metalfleet.kube.registry import PULL_SECRET
 from metalfleet.sandbox.processes import free_port
 from support import air_gap, harvester_mcm, ocm_fleet, rancher_vcluster, self_managed_rancher
 from support.air_gap import CA, PASSWORD, USER, command

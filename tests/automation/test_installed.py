@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from metalfleet.automation.project import examples, init
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.cli.main import main
 from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.kube.objects import dig

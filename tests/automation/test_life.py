@@ -17,8 +17,8 @@ from metalfleet.automation import (
 )
 from metalfleet.cli.main import main
 from metalfleet.components.common.metal3 import HOST
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import DEPLOYMENT, dig, label
-from metalfleet.kube.polling import Pending, until
 from support.bare_metal import IMAGED, PASSWORD, fleet, host
 from support.project import write_stack_file
 from support.reviews import assert_found

@@ -13,8 +13,8 @@ import pytest
 
 from metalfleet.automation import Level, Stack, StoppedError
 from metalfleet.components.common.metal3 import HOST
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import label
-from metalfleet.kube.polling import Pending, until
 from support.bare_metal import fleet, host
 from support.direct import DirectStack
 from support.relay import HTML_404, Relay

@@ -18,7 +18,7 @@ from metalfleet.automation import (
     run_all,
 )
 from metalfleet.components import BareMetalOperatorArgs
-from metalfleet.stacks import stored
+from metalfleet.stacks import settings_file
 from metalfleet.stacks.rendering import render
 from support.bare_metal import HINTS, IMAGE, PASSWORD, fleet, host
 from support.project import write_stack_file
@@ -32,9 +32,9 @@ def environment(base, *hosts, kubeconfig="mgmt.kubeconfig", bundle=None, **setti
 
 
 def round_trip(original, folder):
-    key, file = stored.new_key(), stored.location(folder, "prod")
-    stored.write(file, key, stored.freeze(original))
-    return stored.read(file, key)
+    key, file = settings_file.new_key(), settings_file.location(folder, "prod")
+    settings_file.write(file, key, settings_file.serialize(original))
+    return settings_file.read(file, key)
 
 
 def through_its_args(entry):
@@ -52,7 +52,7 @@ def through_its_args(entry):
 def test_the_models_of_every_example_declare_the_same_after_a_round_trip(file, tmp_path, monkeypatch):
     original = Environment.from_file(file)
     # An example's secrets are placeholders, which stay unreadable on the way back.
-    monkeypatch.setattr("metalfleet.stacks.stored.Sealed", type("Nothing", (), {}))
+    monkeypatch.setattr("metalfleet.stacks.settings_file.Ciphertext", type("Nothing", (), {}))
     rebuilt = replace(original, components=[through_its_args(entry) for entry in original.components])
     assert sorted(render(round_trip(rebuilt, tmp_path))) == sorted(render(original))
 
@@ -65,10 +65,10 @@ def test_a_default_that_a_host_dropped_does_not_come_back(tmp_path):
 
 
 def test_settings_that_were_written_with_another_key_are_refused(tmp_path):
-    file = stored.location(tmp_path, "prod")
-    stored.write(file, stored.new_key(), stored.freeze(environment(tmp_path)))
+    file = settings_file.location(tmp_path, "prod")
+    settings_file.write(file, settings_file.new_key(), settings_file.serialize(environment(tmp_path)))
     with pytest.raises(Failure, match="run the code that builds the stack again"):
-        stored.read(file, stored.new_key())
+        settings_file.read(file, settings_file.new_key())
 
 
 def test_secrets_that_are_still_encrypted_are_never_taken_for_passwords():
@@ -84,7 +84,7 @@ def test_a_large_fleet_with_secrets_reaches_the_program_and_no_file_in_clear(san
     review = Stack.from_environment("large", large, env=sandbox.environment()).preview()
     assert len(review.consequences) == 1000
     assert "1000 hosts" in review.graph
-    assert stored.location(tmp_path, "large").stat().st_size > 128 * 1024
+    assert settings_file.location(tmp_path, "large").stat().st_size > 128 * 1024
     for text in (review.as_json(), *(file.read_text() for file in tmp_path.iterdir() if file.is_file())):
         assert PASSWORD not in text
         assert "client-key-data" not in text

@@ -3,11 +3,11 @@
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.bare_metal import host_marks as marks
+from metalfleet.base.errors import Failure
+from metalfleet.components.bare_metal.hosts import marks
 from metalfleet.components.common.metal3 import HOST, phase
-from metalfleet.kube.objects import SECRET, annotation, label, merge, present, secret_text
-from metalfleet.kube.ownership import OWNER
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.objects import SECRET, annotation, label, merge, secret_text, without_none
 from support.bare_metal import HINTS, IMAGE, OTHER_IMAGE, fleet, host
 from support.rack import MACHINE_IMAGE, Rack
 
@@ -46,7 +46,7 @@ def test_every_host_setting_reaches_the_real_schema(rack):
     rack.up(machine)
     live = rack.live(machine)
     assert phase(live) == "provisioned"
-    assert present(live["spec"]["raid"]) == machine["raid"]
+    assert without_none(live["spec"]["raid"]) == machine["raid"]
     assert {key: live["spec"][key] for key in ("bootMode", "image", "rootDeviceHints")} == {
         key: machine[key] for key in ("bootMode", "image", "rootDeviceHints")
     }

@@ -6,12 +6,12 @@ from ipaddress import IPv6Address
 
 import pytest
 
-from metalfleet.components.bare_metal.host_changes import fleet_consequences
-from metalfleet.components.bare_metal.identity import Machines
+from metalfleet.base.consequence import Level
+from metalfleet.components.bare_metal.hosts.changes import fleet_consequences
+from metalfleet.components.bare_metal.hosts.identity import Machines
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube.consequence import Level
+from metalfleet.kube.apply.lifecycle import MemberChange
 from metalfleet.kube.objects import Ref
-from metalfleet.kube.rules import Change
 
 SYSTEM = "/redfish/v1/Systems/System.Embedded.1"
 
@@ -69,7 +69,7 @@ def server(name, system):
 def refused(before, after, *, live):
     old, new = ({name: server(name, system) for name, system in each.items()} for each in (before, after))
     changes = [
-        Change(
+        MemberChange(
             name,
             [old[name]] if name in old else [],
             [new[name]] if name in new else [],

@@ -5,11 +5,11 @@ from unittest import mock
 import pytest
 
 from metalfleet.automation import Stack
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.bare_metal import host_marks as marks
+from metalfleet.base.consequence import Level
+from metalfleet.base.errors import Failure
+from metalfleet.components.bare_metal.hosts import marks
 from metalfleet.components.common.metal3 import PAUSED, phase
-from metalfleet.kube.api import Api
-from metalfleet.kube.consequence import Level
+from metalfleet.kube.client.api import Api
 from metalfleet.kube.objects import annotation, merge
 from support.bare_metal import IMAGE, IMAGED, OTHER_IMAGE, host
 from support.rack import Rack

@@ -8,13 +8,13 @@ import pytest
 import trustme
 from pydantic import SecretStr
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts, tools, versions
-from metalfleet.catalog.failure import Failure
 from metalfleet.components.bare_metal import kinds
 from metalfleet.components.bare_metal.kinds import OPERATOR, OPERATOR_CONFIG, OUR_IRONIC
 from metalfleet.components.common.metal3 import CLUSTERCTL, HOST, IRONIC
+from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.objects import CRD, DEPLOYMENT, SECRET, Kind, dig, label, merge, secret_text
-from metalfleet.kube.ownership import OWNER
 from metalfleet.sandbox import bundle
 from support.bare_metal import DHCP, ON_A_NODE, fleet, host
 from support.direct import DirectStack

@@ -3,10 +3,11 @@
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.rancher import kinds
+from metalfleet.base.errors import Failure
 from metalfleet.components.harvester_mcm.kinds import IMAGE, MACHINE_CONFIG, VM
 from metalfleet.components.ocm_fleet.kinds import HUB, MANAGED_CLUSTER, SPOKE
+from metalfleet.components.rancher import kinds
+from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.objects import (
     CONFIG_MAP,
     CRD,
@@ -18,7 +19,6 @@ from metalfleet.kube.objects import (
     Ref,
     merge,
 )
-from metalfleet.kube.ownership import OWNER
 from support import harvester_mcm, ocm_fleet
 from support.direct import DirectStack
 from support.harvester_mcm import guest, pool

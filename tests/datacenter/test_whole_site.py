@@ -13,16 +13,17 @@ import pytest
 
 from metalfleet.catalog import tools
 from metalfleet.catalog.programs import CLUSTERCTL
-from metalfleet.components.common import harvester
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.components.common.rancher import agent
-from metalfleet.components.common.rancher import kinds as rancher
 from metalfleet.components.harvester_mcm.kinds import IMAGE, NETWORK, VM
 from metalfleet.components.ocm_fleet import kinds as ocm
+from metalfleet.components.rancher import agent, harvester
+from metalfleet.components.rancher import kinds as rancher
 from metalfleet.components.self_managed_rancher import kinds as capi
 from metalfleet.components.self_managed_rancher.machines import require_settled
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.helm_records import history
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.helm_records import history
+from metalfleet.kube.client.polling import concurrently
 from metalfleet.kube.objects import (
     DEPLOYMENT,
     SECRET,
@@ -33,8 +34,6 @@ from metalfleet.kube.objects import (
     label,
     merge,
 )
-from metalfleet.kube.ownership import OWNER
-from metalfleet.kube.polling import concurrently
 from support.datacenter import PASSWORD, Saboteur, on_the_sandbox
 from support.ocm_fleet import PEM
 from support.rancher import eventually

@@ -7,11 +7,9 @@ from unittest import mock
 import pytest
 import yaml
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common import harvester as harvesters
-from metalfleet.components.common.rancher import kinds
-from metalfleet.components.harvester_mcm.guest_rules import is_ready
-from metalfleet.components.harvester_mcm.images import ImageArgs
+from metalfleet.base.consequence import Level
+from metalfleet.base.errors import Failure
+from metalfleet.components.harvester_mcm.guest_lifecycle import is_ready
 from metalfleet.components.harvester_mcm.kinds import (
     IMAGE,
     IP_POOL,
@@ -22,10 +20,14 @@ from metalfleet.components.harvester_mcm.kinds import (
     VM,
 )
 from metalfleet.components.harvester_mcm.networks import ROUTE
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.api import Api, ApiError
-from metalfleet.kube.connection import client
-from metalfleet.kube.consequence import Level
+from metalfleet.components.harvester_mcm.vm_images import ImageArgs
+from metalfleet.components.rancher import harvester as harvesters
+from metalfleet.components.rancher import kinds
+from metalfleet.kube.apply.writer import Writer
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.api import Api, ApiError
+from metalfleet.kube.client.connection import client
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     CONFIG_MAP,
     CRD,
@@ -37,9 +39,7 @@ from metalfleet.kube.objects import (
     annotation,
     secret_text,
 )
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.removal import removal_consequences
-from metalfleet.kube.set_writer import Writer
+from metalfleet.kube.resources.removal import removal_consequences
 from support import harvester_mcm as given
 from support.harvester_mcm import guest, pool, provisioning_cluster, settings
 

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 from pydantic.alias_generators import to_camel
 
-from metalfleet.components.common import harvester as harvesters
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.common.rancher import kinds
 from metalfleet.components.harvester_mcm.installer import InstallerArgs, files
 from metalfleet.components.harvester_mcm.kinds import VM
+from metalfleet.components.rancher import harvester as harvesters
+from metalfleet.components.rancher import kinds
+from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.objects import DEPLOYMENT, SECRET, secret_text
-from metalfleet.kube.rules import rollout
 from support.harvester_mcm import CLIENT_SECRET, INSTALLER, LOGIN, deployment, guest, settings
 from support.rancher import complaints, eventually
 from support.settings import on

@@ -2,13 +2,13 @@
 
 import pytest
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common import harvester as harvesters
-from metalfleet.components.common.rancher import kinds
+from metalfleet.base.errors import Failure
 from metalfleet.components.harvester_mcm.embedded import SUPPORT
 from metalfleet.components.harvester_mcm.kinds import VM
 from metalfleet.components.harvester_mcm.shared import WORKLOAD_FLAG
-from metalfleet.kube.api import connect
+from metalfleet.components.rancher import harvester as harvesters
+from metalfleet.components.rancher import kinds
+from metalfleet.kube.client.api import connect
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, annotation, condition, dig
 from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.systems.harvester_guests import UI_PLUGIN

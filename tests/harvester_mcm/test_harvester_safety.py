@@ -6,8 +6,8 @@ import pytest
 from pydantic import SecretStr
 
 from metalfleet.automation import Stack
+from metalfleet.base.consequence import Level
 from metalfleet.components.harvester_mcm.kinds import VM
-from metalfleet.kube.consequence import Level
 from metalfleet.kube.objects import encode, merge
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field

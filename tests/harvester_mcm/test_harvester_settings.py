@@ -9,12 +9,12 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from metalfleet.components.common.rancher import kinds
+from metalfleet.base.consequence import Level
 from metalfleet.components.harvester_mcm.guest_args import PoolArgs
 from metalfleet.components.harvester_mcm.guest_objects import user_data
 from metalfleet.components.harvester_mcm.system_services import stalling_budgets
 from metalfleet.components.harvester_mcm.workload_args import WorkloadArgs
-from metalfleet.kube.consequence import Level
+from metalfleet.components.rancher import kinds
 from metalfleet.review.revisions import compare
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import declared_by, objects_of, render

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 import yaml
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common import harvester as harvesters
+from metalfleet.base.errors import Failure
 from metalfleet.components.harvester_mcm.kinds import BUDGET
+from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, VOLUME_CLAIM, annotation
 from support.harvester_mcm import PASSWORD, budget, deployment, settings
 

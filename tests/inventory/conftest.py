@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
+from metalfleet.base.model import problems_in
 from metalfleet.cli import inventory
-from metalfleet.components.bare_metal.fleet import Fleet
-from metalfleet.components.common.model import problems_in
+from metalfleet.components.bare_metal.host_list import HostList
 
 DEFAULTS = {"state": "new", "bmc": {"username": "metal", "password": "shared-secret"}}
 
@@ -35,7 +35,7 @@ def load(tmp_path):
     def run(content, name="hosts.csv", **settings):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         written = {"hosts": name, "hostDefaults": DEFAULTS, **settings}
-        return Fleet.model_validate(written, context={"base": tmp_path})
+        return HostList.model_validate(written, context={"base": tmp_path})
 
     return run
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 
 FORMATS = {
     "hosts.csv": "csv",

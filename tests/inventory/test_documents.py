@@ -45,7 +45,7 @@ def test_digits_stay_as_typed_in_yaml(load):
         "00:11:22:33:44:55",
     )
     assert host.bmc.password.get_secret_value() == "1.50"
-    assert host.root_device_hints.plain() == {"serialNumber": "0123", "wwn": "0x5000"}
+    assert host.root_device_hints.to_dict() == {"serialNumber": "0123", "wwn": "0x5000"}
     assert (host.labels, host.cleaning, host.inspection) == ({"country": "no", "row": "12"}, True, 2)
     assert host.spec == {"count": 3, "on": True, "text": "3"}
 
@@ -148,7 +148,7 @@ def test_openshift(load, examples):
     fleet = load(text, "install-config.yaml")
     master, worker = fleet.hosts
     assert (master.boot_mode, master.labels) == ("UEFISecureBoot", {"role": "master"})
-    assert master.root_device_hints.plain() == {"minSizeGigabytes": 400, "rotational": False}
+    assert master.root_device_hints.to_dict() == {"minSizeGigabytes": 400, "rotational": False}
     assert (worker.bmc.address, worker.network_data) == ("ipmi://192.0.2.52", None)
     assert "networkConfig is left out" in fleet.notes[0]
 

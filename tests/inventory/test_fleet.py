@@ -5,10 +5,10 @@ import sys
 import jsonschema
 import pytest
 
-from metalfleet.components.bare_metal.fleet import Fleet
-from metalfleet.components.bare_metal.host import Host
-from metalfleet.components.common.fields import Sealed
-from metalfleet.components.common.model import Problem
+from metalfleet.base.model import Problem
+from metalfleet.components.bare_metal.host_list import HostList
+from metalfleet.components.bare_metal.hosts.args import Host
+from metalfleet.components.common.fields import Ciphertext
 
 DEFAULTS = {"state": "new", "bmc": {"username": "metal", "password": "shared-secret"}}
 IMAGE = {"url": "https://example.org/os.raw", "checksum": "a" * 64}
@@ -30,7 +30,7 @@ def entry(number, address=None, **fields):
 
 
 def fleet(*hosts, defaults=None, **settings):
-    return Fleet.model_validate({"hosts": hosts, "hostDefaults": DEFAULTS | (defaults or {}), **settings})
+    return HostList.model_validate({"hosts": hosts, "hostDefaults": DEFAULTS | (defaults or {}), **settings})
 
 
 def test_a_host_is_left_alone_unless_told_otherwise():
@@ -41,22 +41,22 @@ def test_a_host_is_left_alone_unless_told_otherwise():
 
 
 def test_a_missing_state_explains_that_inspection_reboots(mistakes):
-    (line,) = mistakes(Fleet, hosts=[entry(1)], host_defaults={"bmc": DEFAULTS["bmc"]})
+    (line,) = mistakes(HostList, hosts=[entry(1)], host_defaults={"bmc": DEFAULTS["bmc"]})
     assert line.startswith("hosts[0].state: is required")
     assert "reboot" in line
 
 
 def test_overrides_beat_the_host_which_beats_the_defaults_in_either_spelling():
-    (host,) = Fleet(
+    (host,) = HostList(
         hosts=[entry(1, bootMode="legacy", labels={"b": "own", "c": "own"}, rootDeviceHints={"wwn": "0x1"})],
         host_defaults=DEFAULTS | {"boot_mode": "UEFI", "labels": {"a": "shared", "b": "shared"}},
         host_overrides={
-            "n1": {"bmc": {"password": Sealed("x")}, "labels": {"c": "over"}, "root_device_hints": None}
+            "n1": {"bmc": {"password": Ciphertext("x")}, "labels": {"c": "over"}, "root_device_hints": None}
         },
     ).hosts
     assert (host.boot_mode, host.root_device_hints) == ("legacy", None)
     assert host.labels == {"a": "shared", "b": "own", "c": "over"}
-    assert isinstance(host.bmc.password, Sealed)
+    assert isinstance(host.bmc.password, Ciphertext)
     assert host.bmc.username.get_secret_value() == "metal"
 
 
@@ -74,7 +74,7 @@ def test_defaults_that_disturb_never_reach_a_running_host(said_in):
         defaults=DISTURBING | {"rootDeviceHints": {"rotational": False}, "spec": {"inspectionMode": "agent"}},
         hostOverrides={"n2": running} if said_in == "overrides" else {},
     ).hosts
-    assert new.raid.plain() == {"hardwareRAIDVolumes": []}
+    assert new.raid.to_dict() == {"hardwareRAIDVolumes": []}
     assert (new.cleaning, new.online, new.image.url) == (True, False, IMAGE["url"])
     assert not DISTURBING.keys() & kept.model_dump(by_alias=True, exclude_defaults=True).keys()
     assert kept.spec == {}
@@ -216,7 +216,7 @@ def test_no_password_shows_in_a_fleet_or_its_errors(mistakes):
 
 
 def test_a_subclass_reports_its_mistakes_in_the_same_run(mistakes):
-    class Site(Fleet):
+    class Site(HostList):
         def problems(self):
             return [Problem("site", f"cannot take {host.name}") for host in self.hosts]
 
@@ -225,12 +225,12 @@ def test_a_subclass_reports_its_mistakes_in_the_same_run(mistakes):
 
 
 def test_too_many_hosts_are_refused(mistakes):
-    (line,) = mistakes(Fleet, hosts=[{}] * 20_001)
+    (line,) = mistakes(HostList, hosts=[{}] * 20_001)
     assert "more than 20,000 hosts" in line
 
 
 def test_the_schema_describes_what_users_write():
-    schema = jsonschema.Draft202012Validator(Fleet.model_json_schema())
+    schema = jsonschema.Draft202012Validator(HostList.model_json_schema())
     assert schema.is_valid(
         {"hosts": "hosts.csv", "hostOverrides": {"n1": {"bmc": {"password": {"secure": "x"}}}}}
     )
@@ -244,6 +244,6 @@ def test_the_schema_describes_what_users_write():
 
 
 def test_importing_a_fleet_loads_no_reader():
-    code = "import sys, metalfleet.components.bare_metal.fleet; print(*sys.modules)"
+    code = "import sys, metalfleet.components.bare_metal.host_list; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not [name for name in modules.split() if name.endswith((".tables", ".documents", "httpx2"))]

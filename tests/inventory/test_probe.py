@@ -13,7 +13,7 @@ import trustme
 from sushy_tools.emulator.main import app
 from werkzeug.serving import make_server
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 
 PASSWORD = "right-secret"
 SYSTEMS = [

@@ -135,7 +135,7 @@ def test_eks_anywhere_rows_carry_their_static_addresses(load, examples):
     first, second = load((examples / "hardware.csv").read_text(), inventory={"bmcScheme": "ipmi"}).hosts
     assert first.bmc.password.get_secret_value() == "example-password"
     assert first.network_data.nameservers == ["198.51.100.2", "198.51.100.3"]
-    assert second.plain("name", "boot_mac_address", "network_data", "labels", "root_device_hints") == {
+    assert second.to_dict("name", "boot_mac_address", "network_data", "labels", "root_device_hints") == {
         "name": "eksa-w1",
         "bootMACAddress": "52:54:00:aa:20:02",
         "networkData": {

@@ -6,7 +6,7 @@ a host with no BMC at all; here every case has one.
 
 import pytest
 
-from metalfleet.components.bare_metal.host import Host
+from metalfleet.components.bare_metal.hosts.args import Host
 
 MAC = {"bootMACAddress": "52:54:00:00:00:01"}
 DIGEST = "ab" * 32

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.inventory.write import as_csv
 
 seeded = settings(

@@ -13,11 +13,11 @@ import httpx2
 import pytest
 import trustme
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.api import Api, ApiError, OddAnswerError, UnreachableError, connect
+from metalfleet.base.errors import Failure
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.api import Api, ApiError, OddAnswerError, UnreachableError, connect
+from metalfleet.kube.client.polling import until_gone
 from metalfleet.kube.objects import CRD, NAMESPACE, SECRET, Kind, encode
-from metalfleet.kube.polling import until_gone
 from support.relay import DROP, HTML_404, Answer, Relay
 
 CANARY = "CANARY-9f2c"
@@ -97,7 +97,7 @@ def test_a_timeout_is_retried_even_if_it_outlasts_the_patience(relay):
 
 
 def test_a_list_is_never_cut_short_at_a_page(relay, monkeypatch):
-    monkeypatch.setattr("metalfleet.kube.api._PAGE", 2)
+    monkeypatch.setattr("metalfleet.kube.client.api._PAGE", 2)
     api, answers = client(relay), [HTML_404, None]
     assert len(api.list(NAMESPACE)) > 2
     relay.intercept = lambda method, path: answers.pop() if "namespaces" in path else None

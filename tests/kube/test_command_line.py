@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metalfleet.kube.command_line import CommandLine
-from metalfleet.kube.state import record
+from metalfleet.kube.resources.command_line import CommandLine
+from metalfleet.kube.resources.state import record
 
 
 def resource(name, *needs, **fields):

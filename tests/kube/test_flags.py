@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from metalfleet.kube.helm_records import history
+from metalfleet.kube.apply.ownership import OWNER, RELEASED
+from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, label
-from metalfleet.kube.ownership import OWNER, RELEASED
 
 PROBES = """
 from metalfleet.kube.objects import CONFIG_MAP
@@ -23,10 +23,11 @@ import pulumi
 import probes
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.sources import Sources
-from metalfleet.kube import Cluster, Guard
-from metalfleet.kube.component import Component
+from metalfleet.kube import Cluster
+from metalfleet.kube import Guard
+from metalfleet.kube.resources.component import Component
 from metalfleet.kube.objects import CONFIG_MAP
-from metalfleet.kube.upgrades import Versioned
+from metalfleet.base.versions import Versioned
 
 given = pulumi.Config().require_object("given")
 cluster = Cluster("mgmt", kubeconfig="mgmt.kubeconfig", sources=Sources(given["bundle"]), uid=given.get("uid"))

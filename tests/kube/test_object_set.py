@@ -6,18 +6,18 @@ import shutil
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.kube import Cluster
-from metalfleet.kube.api import Api
-from metalfleet.kube.connection import uid_of
+from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.client.api import Api
+from metalfleet.kube.client.connection import uid_of
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, Ref, label, merge, secret_text
-from metalfleet.kube.ownership import OWNER
-from metalfleet.kube.rules import Rules
 from metalfleet.sandbox.system import deployment
 from support.direct import DirectStack
 
 
-class Seeded(Rules):
+class Seeded(Lifecycle):
     created_only = {"ConfigMap": [("data", "seed")]}
 
 
@@ -119,9 +119,9 @@ def test_refresh_finds_hand_edits_by_name_and_up_repairs_them(direct, declaring,
 
 
 def test_a_field_written_only_at_creation_is_left_to_others(direct, declaring, cluster, space):
-    direct.up(declaring(CONFIG_MAP.new("m", space, data={"seed": "first", "v": "1"}), rules=Seeded))
+    direct.up(declaring(CONFIG_MAP.new("m", space, data={"seed": "first", "v": "1"}), lifecycle=Seeded))
     cluster.api.patch(CONFIG_MAP.ref("m", space), {"data": {"seed": "theirs"}}, manager="controller")
-    direct.up(declaring(CONFIG_MAP.new("m", space, data={"seed": "first", "v": "2"}), rules=Seeded))
+    direct.up(declaring(CONFIG_MAP.new("m", space, data={"seed": "first", "v": "2"}), lifecycle=Seeded))
     assert contents(cluster, space) == {"m": {"seed": "theirs", "v": "2"}}
 
 
@@ -276,7 +276,7 @@ def test_two_stacks_cannot_both_create_one_object(direct, declaring, sandbox, cl
         DirectStack(sandbox).up(program("the winner"))
         rules.write(change, apply)
 
-    monkeypatch.setattr(Rules, "write", write_after_the_other)
+    monkeypatch.setattr(Lifecycle, "write", write_after_the_other)
     with pytest.raises(Failure, match="contested belongs to another stack"):
         direct.up(program("the loser"))
     direct.destroy()

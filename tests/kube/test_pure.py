@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.catalog.masking import MASK
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.packed import unpack
-from metalfleet.kube.packing import pack
-from metalfleet.kube.upgrades import Versioned
+from metalfleet.base.errors import Failure
+from metalfleet.base.masking import MASK
+from metalfleet.base.versions import Versioned
+from metalfleet.kube.apply.packed import unpack
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.resources.packing import pack
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 texts = st.text(max_size=8)

@@ -4,14 +4,14 @@ import subprocess
 
 import pytest
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.cert_manager import CertManagerArgs, cert_manager
 from metalfleet.kube import Cluster
-from metalfleet.kube.helm_records import history
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import DEPLOYMENT
-from metalfleet.kube.ownership import OWNER
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.system import deployment
 from support.direct import DirectStack
@@ -20,7 +20,8 @@ PROGRAM = """
 import pulumi
 from pydantic import SecretStr
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.common.cert_manager import CertManagerArgs, cert_manager
+from metalfleet.components.common.cert_manager import CertManagerArgs
+from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.kube import Cluster
 
 given = pulumi.Config().require_object("given")

@@ -5,15 +5,16 @@ import json
 import pytest
 
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube import oversight
+from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.objects import CONFIG_MAP, label
-from metalfleet.kube.ownership import OWNER
 from support.bare_metal import HINTS, IMAGE, fleet, host
 from support.settings import on
 
 PROGRAM = """
 import pulumi
-from metalfleet.kube import Cluster, Guard
+from metalfleet.kube import Cluster
+from metalfleet.kube import Guard
 from metalfleet.kube.objects import CONFIG_MAP
 import rules
 
@@ -21,23 +22,26 @@ given = pulumi.Config().require_object("given")
 one, two = (Cluster(name, kubeconfig=given[name]) for name in ("one", "two"))
 new = lambda name: CONFIG_MAP.new(name, "default")
 if "stubborn" not in given.get("without", ()):
-    one.objects("stubborn", [new("stubborn")], parent=one, rules=rules.Stubborn)
+    one.objects("stubborn", [new("stubborn")], parent=one, lifecycle=rules.Stubborn)
 before = None
 for name in given["chain"]:
-    before = two.objects(name, [new(name)], parent=two, after=[before], rules=rules.Precious)
+    before = two.objects(name, [new(name)], parent=two, after=[before], lifecycle=rules.Precious)
 if "broken" in given:
-    two.objects("broken", [new("made"), new("BAD NAME")], parent=two, after=[before], rules=rules.Stubborn)
+    two.objects("broken", [new("made"), new("BAD NAME")], parent=two, after=[before], lifecycle=rules.Stubborn)
 """
 RULES = """
-from metalfleet.kube.consequence import Consequence, Level, refusal
-from metalfleet.kube.objects import CONFIG_MAP, label
-from metalfleet.kube.rules import Rules
+from metalfleet.base.consequence import Consequence
+from metalfleet.base.consequence import Level
+from metalfleet.base.consequence import refusal
+from metalfleet.kube.objects import CONFIG_MAP
+from metalfleet.kube.objects import label
+from metalfleet.kube.apply.lifecycle import Lifecycle
 
-class Stubborn(Rules):
+class Stubborn(Lifecycle):
     def consequences(self, changes, before, after):
         return [refusal(each.key, "is in use") for each in changes if not each.new and label(each.of(CONFIG_MAP).live, "used")]
 
-class Precious(Rules):
+class Precious(Lifecycle):
     def consequences(self, changes, before, after):
         return [Consequence(Level.DESTRUCTIVE, "is lost", each.key) for each in changes if not each.new]
 """
@@ -89,7 +93,7 @@ def test_one_refusal_on_any_cluster_stops_a_removal_with_nothing_deleted(project
 
     use(clusters[0], "stubborn", None)
     with monkeypatch.context() as patch:
-        patch.setenv(oversight.STOP_AT, "DESTRUCTIVE")
+        patch.setenv(consequence_report.STOP_AT, "DESTRUCTIVE")
         assert "is lost, but this run stops at destructive" in project.destroy(fails=True)
     assert names(*clusters) == ["stubborn", "a"]
     project.destroy()

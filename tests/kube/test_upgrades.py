@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metalfleet.kube.upgrades import Versioned, order
+from metalfleet.base.versions import Versioned, order
 
 parts = st.tuples(st.integers(33, 34), st.integers(0, 11), st.integers(1, 11))
 

@@ -6,13 +6,13 @@ import pulumi
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.consequence import Level
+from metalfleet.base.errors import Failure
 from metalfleet.components import OcmFleet, OcmFleetArgs
 from metalfleet.kube import Cluster
-from metalfleet.kube.consequence import Level
-from metalfleet.kube.guard import GuardProvider
-from metalfleet.kube.object_set import ObjectSetProvider
-from metalfleet.stacks.rehearsal import rehearse
+from metalfleet.kube.resources.guard import GuardProvider
+from metalfleet.kube.resources.object_set import ObjectSetProvider
+from metalfleet.stacks.mock_run import run_with_mocks
 from metalfleet.stacks.rendering import declared_by
 from support.ocm_fleet import BEFORE, EDITS, HUB_URL, PEM, add_on, edited, fleet, kubeconfig, spoke
 from support.settings import environment
@@ -114,7 +114,7 @@ def with_a_made_cluster(text):
         )
         OcmFleet("fleet", args, cluster=Cluster("hub", kubeconfig="absent"), spoke_clusters={"guest": made})
 
-    return {(each.type.rpartition(":")[2], each.name): each for each in rehearse(program)}
+    return {(each.type.rpartition(":")[2], each.name): each for each in run_with_mocks(program)}
 
 
 @pytest.mark.parametrize("text", [pulumi.output.UNKNOWN, kubeconfig("guest")], ids=["unknown", "known"])

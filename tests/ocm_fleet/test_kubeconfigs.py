@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.components.ocm_fleet.addresses import is_loopback
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from support.ocm_fleet import EKS, fleet, kubeconfig
@@ -33,7 +33,7 @@ def merged(*names):
 
 
 def spokes(config):
-    return {each.name: each for each in environment(config).components[0].roster.spokes}
+    return {each.name: each for each in environment(config).components[0].resolved_spokes.spokes}
 
 
 def test_only_the_context_that_the_spoke_needs_is_uploaded():

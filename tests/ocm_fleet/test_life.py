@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.components.ocm_fleet import kinds
 from metalfleet.components.ocm_fleet.kinds import HUB, MANAGED_CLUSTER, SPOKE
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, dig, label, merge

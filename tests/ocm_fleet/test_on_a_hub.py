@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 from pydantic import SecretStr
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.failure import Failure
 from metalfleet.components.ocm_fleet import kinds
 from metalfleet.components.ocm_fleet.kinds import HUB, MANAGED_CLUSTER, MANIFEST_WORK, SPOKE
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import CRD, SECRET, Ref, dig, is_true, label, merge, secret_text
-from metalfleet.kube.polling import Pending, until
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition

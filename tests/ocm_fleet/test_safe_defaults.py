@@ -3,7 +3,7 @@
 import pulumi
 import pytest
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.components import OcmFleet, OcmFleetArgs
 from metalfleet.components.ocm_fleet import kinds
@@ -12,7 +12,7 @@ from metalfleet.kube import Cluster
 from metalfleet.kube.objects import DEPLOYMENT, Ref, dig, merge
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
-from metalfleet.stacks.rehearsal import rehearse
+from metalfleet.stacks.mock_run import run_with_mocks
 from support.ocm_fleet import HUB_URL, PEM, fleet, rendered, spoke
 from support.settings import on
 from support.tunnel import tunnel
@@ -137,6 +137,6 @@ def test_the_callers_protection_reaches_every_resource():
         opts = pulumi.ResourceOptions(protect=True)
         OcmFleet("fleet", args, cluster=Cluster("hub", kubeconfig="absent"), opts=opts)
 
-    ours = [each for each in rehearse(program) if "OcmFleet" in each.urn]
+    ours = [each for each in run_with_mocks(program) if "OcmFleet" in each.urn]
     assert "fleet-removal" in [each.name for each in ours]
     assert [each.name for each in ours if not each.protect] == []

@@ -1,10 +1,10 @@
 """Refusals of a removal that depend on what the same run has deleted before."""
 
+from metalfleet.base.consequence import Level
 from metalfleet.components.ocm_fleet.kinds import SPOKE
-from metalfleet.kube.connection import client
-from metalfleet.kube.consequence import Level
-from metalfleet.kube.ownership import OWNER
-from metalfleet.kube.removal import removal_consequences
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.client.connection import client
+from metalfleet.kube.resources.removal import removal_consequences
 from support import ocm_fleet
 from support.settings import on
 

@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from metalfleet.components.bare_metal.kinds import OPERATOR, OUR_IRONIC
 from metalfleet.components.common.cert_manager import CERTIFICATE
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube import kubeconfig
+from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.objects import CLUSTER_ROLE_BINDING, CRD, DEPLOYMENT, SERVICE_ACCOUNT, merge
 from metalfleet.sandbox import processes
 from support.bare_metal import PASSWORD, fleet, host

@@ -12,7 +12,8 @@ from support import installing
 PROGRAM = """
 import pulumi
 from metalfleet.catalog.sources import Sources
-from metalfleet.components import BareMetalOperator, BareMetalOperatorArgs
+from metalfleet.components import BareMetalOperator
+from metalfleet.components import BareMetalOperatorArgs
 from metalfleet.kube import Cluster
 
 config = pulumi.Config()

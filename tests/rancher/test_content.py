@@ -3,10 +3,10 @@ import base64
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.rancher import kinds, settings
-from metalfleet.components.common.rancher.content_args import ProjectArgs, UserArgs
-from metalfleet.components.common.rancher.users import password_hash
+from metalfleet.base.errors import Failure
+from metalfleet.components.rancher import kinds, settings
+from metalfleet.components.rancher.content_args import ProjectArgs, UserArgs
+from metalfleet.components.rancher.users import password_hash
 from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, annotation, dig, encode, secret_text
 from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, eventually, program
 

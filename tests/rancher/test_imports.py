@@ -3,12 +3,11 @@ import json
 import pytest
 import trustme
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common import harvester
+from metalfleet.base.errors import Failure
 from metalfleet.components.common.certificates import blocks
-from metalfleet.components.common.rancher import agent, kinds, registration, web
+from metalfleet.components.rancher import agent, harvester, kinds, registration, web
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import NAMESPACE, SECRET, annotation, dig, is_true, label, secret_text
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.systems.rancher_imports import issue_token
 from support.direct import DirectStack

@@ -2,10 +2,10 @@
 
 import pytest
 
-from metalfleet.components.common.rancher import handle, kinds
+from metalfleet.components.rancher import handle, kinds
+from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import SERVICE
-from metalfleet.kube.polling import Pending
-from metalfleet.kube.rules import rollout
 from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.systems.rancher_imports import INGRESS
 from support.harvester_mcm import settings

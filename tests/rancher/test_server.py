@@ -6,13 +6,13 @@ import pytest
 import trustme
 from pydantic import SecretStr
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.rancher import handle, kinds
-from metalfleet.components.common.rancher.server_args import RancherServerArgs
-from metalfleet.kube.helm_records import history
+from metalfleet.components.rancher import handle, kinds
+from metalfleet.components.rancher.server_args import RancherServerArgs
+from metalfleet.kube.client.helm_records import history
+from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, POD, SECRET, Kind, secret_text
-from metalfleet.kube.polling import Pending
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.system import deployment

@@ -12,14 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from metalfleet.components.common.fields import Sealed, leaves
+from metalfleet.components.common.fields import Ciphertext, leaves
 from metalfleet.components.common.quantities import amount
-from metalfleet.components.common.rancher.access import binding_members
-from metalfleet.components.common.rancher.content_args import RancherContentArgs
-from metalfleet.components.common.rancher.login import login_objects
-from metalfleet.components.common.rancher.server_args import RancherServerArgs
-from metalfleet.components.common.rancher.server_values import chart_values, server_secrets
-from metalfleet.components.common.rancher.users import password_hash
+from metalfleet.components.rancher.access import binding_members
+from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.login import login_objects
+from metalfleet.components.rancher.server_args import RancherServerArgs
+from metalfleet.components.rancher.server_values import chart_values, server_secrets
+from metalfleet.components.rancher.users import password_hash
 from metalfleet.kube.objects import Ref, dig, merge
 from metalfleet.sandbox.served import upstream
 from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, SERVER, complaints
@@ -123,7 +123,7 @@ def test_flag_names_are_checked_for_the_version(flag, version, known):
     [
         own("*.localhost"),
         own(authority=AUTHORITY.create_child_ca()),
-        {**own(), "key": Sealed("v1:...")},
+        {**own(), "key": Ciphertext("v1:...")},
         {**own(), "ca": None},
         {key: text.replace("\n", "\r\n") for key, text in own().items()},
     ],

@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.rancher import kinds, system_agent
-from metalfleet.components.common.rancher.content_args import ImportArgs
+from metalfleet.components.rancher import kinds, system_agent
+from metalfleet.components.rancher.content_args import ImportArgs
 from metalfleet.kube.objects import annotation
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.processes import free_port

@@ -8,12 +8,13 @@ import pytest
 import yaml
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common import harvester as harvesters
-from metalfleet.components.common.rancher import agent, kinds, web
+from metalfleet.base.errors import Failure
+from metalfleet.components.rancher import agent, kinds, web
+from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.components.rancher_vcluster.kinds import ADDON, RELEASE, STORAGE_CLASS
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.api import Api, connect
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.api import Api, connect
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import (
     CONFIG_MAP,
     HELM_CHART,
@@ -26,11 +27,10 @@ from metalfleet.kube.objects import (
     merge,
     secret_text,
 )
-from metalfleet.kube.polling import Pending, until
 from metalfleet.sandbox.processes import free_port
-from metalfleet.stacks.rehearsal import rehearse
+from metalfleet.stacks.builder import StackBuilder
+from metalfleet.stacks.mock_run import run_with_mocks
 from metalfleet.stacks.rendering import objects_of
-from metalfleet.stacks.site import Site
 from support.direct import DirectStack
 from support.rancher import OIDC
 from support.rancher_vcluster import (
@@ -150,7 +150,7 @@ def test_pitfall_3_harvester_1_6_is_refused_the_addon(direct, config, host):
 
 def test_pitfall_7_the_pins_follow_the_hosts_version(direct, config, host, capsys):
     with harvester_at(host, "v1.7.3"):
-        declared = rehearse(Site(environment(config())).build)
+        declared = run_with_mocks(StackBuilder(environment(config())).build)
         found = {(obj["kind"], obj["metadata"]["name"]): obj for each in declared for obj in objects_of(each)}
         assert found["HelmRelease", "rancher"]["spec"]["version"] == "2.13.1"
         assert "v1.34.2-k3s1" in found["Addon", RELEASE]["spec"]["valuesContent"]

@@ -4,10 +4,10 @@ import json
 
 from pydantic import SecretStr
 
-from metalfleet.components.common import harvester as harvesters
-from metalfleet.components.common.rancher import agent, kinds, web
+from metalfleet.components.rancher import agent, kinds, web
+from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
-from metalfleet.kube import kubeconfig
+from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, condition, encode, secret_text
 from metalfleet.sandbox.processes import free_port
 from support.rancher_vcluster import (

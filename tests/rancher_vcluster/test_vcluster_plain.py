@@ -7,12 +7,12 @@ import pytest
 import trustme
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.common.rancher import agent, web
+from metalfleet.base.errors import Failure
+from metalfleet.components.rancher import agent, web
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
-from metalfleet.kube import kubeconfig
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, VOLUME_CLAIM, Ref
-from metalfleet.kube.ownership import OWNER
 from metalfleet.sandbox.processes import free_port
 from support.direct import DirectStack
 from support.rancher_vcluster import give_keys_to_the_service, keys_of, settings, virtual_cluster

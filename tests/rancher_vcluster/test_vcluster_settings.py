@@ -12,10 +12,10 @@ from hypothesis import given, strategies
 from hypothesis import settings as budget
 from pydantic import SecretStr
 
+from metalfleet.base.consequence import Level
 from metalfleet.catalog import versions
 from metalfleet.components import RancherVclusterArgs
-from metalfleet.components.rancher_vcluster.values import image_tag, vcluster_values
-from metalfleet.kube.consequence import Level
+from metalfleet.components.rancher_vcluster.objects import image_tag, vcluster_values
 from metalfleet.kube.objects import dig, merge
 from metalfleet.sandbox.served import upstream
 from metalfleet.sandbox.systems.vcluster import chart

@@ -4,14 +4,14 @@ import pytest
 from pydantic import SecretStr
 
 from metalfleet.automation import Stack
+from metalfleet.base.consequence import Level
 from metalfleet.catalog import tools
 from metalfleet.catalog.programs import CLUSTERCTL
-from metalfleet.kube.consequence import Level
 from metalfleet.kube.objects import merge
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field
 from metalfleet.review.revisions import compare
-from metalfleet.stacks.entry import ENTRIES
+from metalfleet.stacks.component_config import COMPONENTS
 from support import bare_metal
 from support.project import write_stack_file
 from support.rancher import run_rancher
@@ -40,7 +40,7 @@ def with_files(config, folder):
 
 
 def test_every_component_lists_its_edits():
-    assert {key for rows in EDITS.values() for _, before, *_ in rows for key in before} >= set(ENTRIES)
+    assert {key for rows in EDITS.values() for _, before, *_ in rows for key in before} >= set(COMPONENTS)
 
 
 @pytest.mark.parametrize(("before", "after", "level", "phrase"), ROWS)

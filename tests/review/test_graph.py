@@ -5,13 +5,13 @@ import pytest
 from metalfleet.cli.main import main
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Change
-from metalfleet.stacks.entry import Entry, Link
+from metalfleet.stacks.component_config import ComponentConfig, Link
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.shared_config import ClusterArgs
 from support.settings import ROOT
 
 
-class Hub(Entry):
+class Hub(ComponentConfig):
     key = "hub"
     cluster: str
     targets: tuple[str, ...] = ()

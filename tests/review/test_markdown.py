@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from metalfleet.kube.consequence import Consequence, Level
+from metalfleet.base.consequence import Consequence, Level
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Change, Field, Review, in_order
 

@@ -5,10 +5,10 @@ import socket
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.consequence import Level
+from metalfleet.base.errors import Failure
 from metalfleet.cli.main import main
-from metalfleet.kube.consequence import Level
-from metalfleet.kube.kubeconfig import single
+from metalfleet.kube.client.kubeconfig import single
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field
 from metalfleet.review.revisions import compare

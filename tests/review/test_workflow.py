@@ -11,8 +11,8 @@ import rattler
 import yaml
 from filelock import FileLock
 
+from metalfleet.base.consequence import Consequence, Level
 from metalfleet.catalog.cache import cache_folder
-from metalfleet.kube.consequence import Consequence, Level
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Review
 from support.bare_metal import fleet, host

@@ -3,9 +3,9 @@ import ssl
 import httpx2
 import pytest
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.cli.main import main
-from metalfleet.kube import kubeconfig
+from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.objects import CONFIG_MAP
 from metalfleet.sandbox.demo import bring_up
 from metalfleet.sandbox.sandbox import Sandbox

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.self_managed_rancher import fixes, kinds
 from metalfleet.components.self_managed_rancher.infrastructure.vsphere import VSphere
-from metalfleet.components.self_managed_rancher.machines import MachineRules
+from metalfleet.components.self_managed_rancher.machines import MachineLifecycle
 from metalfleet.components.self_managed_rancher.objects import day_two_objects
 from metalfleet.kube import Cluster
 from metalfleet.kube.objects import NAMESPACE, SECRET, merge, secret_text
@@ -25,7 +25,9 @@ RELEASES = {"first": [], "today": [*fixes.FIXES], "next": [*fixes.FIXES, SWAP]}
 PROGRAM = """
 import pulumi
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.self_managed_rancher import fixes, machines, objects
+from metalfleet.components.self_managed_rancher import fixes
+from metalfleet.components.self_managed_rancher import machines
+from metalfleet.components.self_managed_rancher import objects
 from metalfleet.kube import Cluster
 from support.self_managed_rancher import config
 from support.settings import environment
@@ -36,7 +38,7 @@ if given.get("asReleased"):
 [args] = environment(config("vsphere")).of_key("selfManagedRancher")
 final = Cluster("final", kubeconfig=given.require("kubeconfig"))
 members = objects.day_two_objects(args, Sources()).control_plane
-final.objects("control-plane", members, parent=final, rules=machines.MachineRules)
+final.objects("control-plane", members, parent=final, lifecycle=machines.MachineLifecycle)
 """
 
 
@@ -80,7 +82,7 @@ def up(cluster, direct, monkeypatch, capsys, unique):
             final = Cluster("final", kubeconfig=cluster.kubeconfig)
             parent = pulumi.ComponentResource("test:index:Parent", "parent")
             for role, members in day_two_objects(args, Sources())._asdict().items():
-                final.objects(role, members, parent=parent, rules=MachineRules)
+                final.objects(role, members, parent=parent, lifecycle=MachineLifecycle)
 
         capsys.readouterr()
         run.changed = direct.up(program, preview=preview)

@@ -16,16 +16,16 @@ from functools import partial
 import pytest
 from cryptography.fernet import Fernet
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.failure import Failure
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.machines import is_paused, require_settled
 from metalfleet.components.self_managed_rancher.pivot.journal import Journal
 from metalfleet.components.self_managed_rancher.protection import BINDING, POLICY
 from metalfleet.components.self_managed_rancher.providers import OPERATOR_KINDS
 from metalfleet.kube import objects
-from metalfleet.kube.api import ApiError, connect
-from metalfleet.kube.helm_records import history
+from metalfleet.kube.client.api import ApiError, connect
+from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, SECRET, Ref, annotation, dig, is_true
 from metalfleet.sandbox import bundle
 from support.rancher import eventually

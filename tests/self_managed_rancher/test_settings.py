@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
+from metalfleet.base.consequence import Level
 from metalfleet.components.common.metal3 import MOVE
-from metalfleet.components.self_managed_rancher import guards
+from metalfleet.components.self_managed_rancher import lifecycle
 from metalfleet.components.self_managed_rancher.host_supply import shortages
 from metalfleet.components.self_managed_rancher.objects import cluster_objects
-from metalfleet.kube.consequence import Level
 from metalfleet.kube.objects import dig, label, mapped, merge
 from metalfleet.stacks.rendering import declared_by, render
 from support.bare_metal import PASSWORD as BMC_PASSWORD
@@ -280,11 +280,11 @@ def guard_settings(configuration, role):
 
 def test_removal_is_destructive_and_refused_while_protected():
     _, before, _, level, phrase = EDITS[-1]
-    [effect] = guards.removal(guard_settings(before, "removal"), None, None)
+    [effect] = lifecycle.removal(guard_settings(before, "removal"), None, None)
     assert effect.level is level
     assert phrase in effect.effect
     assert Level.REFUSED in [
-        each.level for each in guards.removal(guard_settings(config(), "removal"), None, None)
+        each.level for each in lifecycle.removal(guard_settings(config(), "removal"), None, None)
     ]
 
 
@@ -295,5 +295,5 @@ def test_rancher_cannot_go_first_onto_a_kubernetes_that_is_too_old_for_it():
         providers={"core": {"version": "v1.12.7"}},
     )
     new = config(kubernetesVersion="v1.34.3+rke2r1")
-    [refusal] = guards.upgrades(guard_settings(old, "upgrades"), guard_settings(new, "upgrades"), None)
+    [refusal] = lifecycle.upgrades(guard_settings(old, "upgrades"), guard_settings(new, "upgrades"), None)
     assert "upgrade Kubernetes with one `up`, and Rancher with the next" in refusal.effect

@@ -7,7 +7,7 @@ import pulumi
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.kube import Step
 from support import step_actions
 from support.settings import ROOT
@@ -69,10 +69,10 @@ def test_it_is_stopped_at_its_time_limit(up):
 
 def test_docker_desktop_is_reached_by_the_published_port(cluster):
     from metalfleet.components.self_managed_rancher.pivot import actions
-    from metalfleet.components.self_managed_rancher.pivot.side import Side
-    from metalfleet.kube.api import connect
+    from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster
+    from metalfleet.kube.client.api import connect
+    from metalfleet.kube.client.polling import until
     from metalfleet.kube.objects import SECRET, encode
-    from metalfleet.kube.polling import until
 
     port = cluster.api.server.rpartition(":")[2]
 
@@ -84,5 +84,5 @@ def test_docker_desktop_is_reached_by_the_published_port(cluster):
     inside = cluster.kubeconfig.read_text().replace(cluster.api.server, "https://container.invalid:6443")
     cluster.api.apply(SECRET.new("rancher-kubeconfig", "default", data={"value": encode(inside)}))
     plan = {"name": "rancher", "namespace": "default", "publishedBy": "rancher-lb"}
-    side = Side("temporary", str(cluster.kubeconfig), None, "owner", 60)
+    side = PivotCluster("temporary", str(cluster.kubeconfig), None, "owner", 60)
     assert connect(until("a login", 120, lambda: actions._login(plan, Bench(), side))).list(SECRET, "default")

@@ -11,16 +11,20 @@ import pulumi
 import pytest
 import yaml
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.components import SelfManagedRancher
-from metalfleet.kube.launcher import interpreter_for
-from metalfleet.stacks.rehearsal import rehearse
+from metalfleet.kube.resources.launcher import interpreter_for
+from metalfleet.stacks.mock_run import run_with_mocks
 from support.self_managed_rancher import config
 from support.settings import ROOT, environment
 
 PROGRAM = """
 import pulumi
-from metalfleet.kube import Guard, Step, engine, launcher, step_copies
+from metalfleet.kube import Guard
+from metalfleet.kube import Step
+from metalfleet.kube.resources import engine
+from metalfleet.kube.resources import launcher
+from metalfleet.kube.resources import step_copies
 from support import step_actions
 
 given = pulumi.Config("metalfleet")
@@ -43,7 +47,7 @@ for name, actions in shapes.items():
     step = Step(name, plan, owner=name, timeout=120, parent=parent, **actions)
     if "create" in actions:
         pulumi.export(name, step.secret("key"))
-Guard("other", parent=parent, rule=step_actions.refuse_removal, settings={"flag": "in-use"})
+Guard("other", parent=parent, assess=step_actions.refuse_removal, settings={"flag": "in-use"})
 """
 
 
@@ -136,6 +140,6 @@ def test_the_callers_options_reach_every_resource(option):
     def program():
         SelfManagedRancher("ours", args, opts=pulumi.ResourceOptions(**{option: True}))
 
-    ours = [each for each in rehearse(program) if "SelfManagedRancher$" in each.urn and each.inputs]
+    ours = [each for each in run_with_mocks(program) if "SelfManagedRancher$" in each.urn and each.inputs]
     assert {"ours-teardown", "ours-machines", "ours-return", "ours-removal"} <= {each.name for each in ours}
     assert [each.name for each in ours if not getattr(each, option)] == []

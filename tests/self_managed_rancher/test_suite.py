@@ -13,12 +13,12 @@ import pytest
 import yaml
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.infrastructure import PROVIDERS
 from metalfleet.components.self_managed_rancher.machines import require_settled
-from metalfleet.kube.api import connect
+from metalfleet.kube.client.api import connect
 from metalfleet.kube.objects import SECRET, Ref, dig, label, merge, secret_text
 from metalfleet.sandbox.processes import free_port
 from support.self_managed_rancher import CLOUD_SECRET, NEXT_KUBERNETES, Stack, Watcher, named

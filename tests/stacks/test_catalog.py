@@ -8,9 +8,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog import versions
 from metalfleet.catalog.artifacts import Chart, Manifest
-from metalfleet.catalog.failure import Failure
 from metalfleet.catalog.sources import Sources
 from support.settings import ROOT
 

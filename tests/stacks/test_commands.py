@@ -78,7 +78,7 @@ def test_the_reference_is_the_one_that_the_models_give():
 def test_the_schema_describes_keys_and_refuses_unknown_ones(validator):
     assert (
         "Cluster API claims"
-        in validator.schema["$defs"]["BareMetalEntry"]["properties"]["namespace"]["description"]
+        in validator.schema["$defs"]["BareMetalConfig"]["properties"]["namespace"]["description"]
     )
     assert validator.is_valid({"config": {"aws:region": "x", "metalfleet:bareMetal": [{"name": "a"}]}})
     assert not validator.is_valid({"config": {"metalfleet:bareMetal": {"nmespace": "a"}}})

@@ -27,7 +27,7 @@ from metalfleet.catalog import bundling, tools
 from metalfleet.catalog.artifacts import Chart, ChartFile, ImageList, Manifest
 from metalfleet.catalog.programs import BUNDLED_PACKAGES, CRANE_PACKAGE, Program
 from metalfleet.cli.main import main
-from metalfleet.kube.polling import Pending, until
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.system import all_systems, deployment

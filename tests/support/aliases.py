@@ -5,7 +5,7 @@ from unittest import mock
 
 from pulumi.runtime.proto import resource_pb2
 
-from metalfleet.stacks import rehearsal
+from metalfleet.stacks import mock_run
 from metalfleet.stacks.rendering import declared_by
 
 
@@ -23,7 +23,7 @@ def declared(environment):
     """Every resource's URN; and by each URN that one had before, today's."""
     renamed = {}
 
-    class Monitor(rehearsal._Monitor):
+    class Monitor(mock_run._Monitor):
         def GetDeploymentInfo(self, request):  # noqa: N802
             """For an engine without this feature, the SDK turns each alias into a URN."""
             info = super().GetDeploymentInfo(request)
@@ -38,5 +38,5 @@ def declared(environment):
                     renamed[_inherited(was, now, _short(response.urn))] = _short(response.urn)
             return response
 
-    with mock.patch.object(rehearsal, "_Monitor", Monitor):
+    with mock.patch.object(mock_run, "_Monitor", Monitor):
         return {_short(each.urn) for each in declared_by(environment)}, renamed

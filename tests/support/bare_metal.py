@@ -4,7 +4,7 @@ import itertools
 
 from pydantic import SecretStr
 
-from metalfleet.kube.consequence import Level
+from metalfleet.base.consequence import Level
 from metalfleet.kube.objects import merge
 
 PASSWORD = "s3cret-bmc-pw"

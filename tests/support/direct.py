@@ -15,18 +15,18 @@ import dill
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube.dynamic import known
-from metalfleet.kube.state import RELEASE, Declared
+from metalfleet.base.errors import Failure
+from metalfleet.kube.resources.provider import known
+from metalfleet.kube.resources.state import RELEASE, ResourceRecord
 from metalfleet.sandbox import command_plugin
-from metalfleet.stacks.rehearsal import rehearse
-from metalfleet.stacks.site import Site
+from metalfleet.stacks.builder import StackBuilder
+from metalfleet.stacks.mock_run import run_with_mocks
 from support.settings import environment
 
 
 @dataclass
 class Saved:
-    declared: Declared
+    declared: ResourceRecord
     id: str
     inputs: dict
     outputs: dict
@@ -65,7 +65,7 @@ class DirectStack:
         def program():
             if callable(config):
                 return config()
-            site = Site(environment(config))
+            site = StackBuilder(environment(config))
             outputs = {entry.name: site.component(entry).outputs for entry in site.environment.components}
             return pulumi.Output.from_input(outputs).apply(self.outputs.update) and None
 
@@ -79,7 +79,7 @@ class DirectStack:
                 raise
 
         try:
-            declared = [each.urn for each in rehearse(program, engine, preview=preview)]
+            declared = [each.urn for each in run_with_mocks(program, engine, preview=preview)]
         except Exception:
             if failures:
                 raise failures[0] from None

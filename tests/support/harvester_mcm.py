@@ -2,9 +2,9 @@
 
 from pydantic import SecretStr
 
-from metalfleet.components.common.rancher import kinds
-from metalfleet.kube.consequence import Level
-from metalfleet.kube.objects import merge, present
+from metalfleet.base.consequence import Level
+from metalfleet.components.rancher import kinds
+from metalfleet.kube.objects import merge, without_none
 from metalfleet.sandbox.processes import free_port
 
 PASSWORD = SecretStr("s3cret-user-password")
@@ -60,7 +60,7 @@ def budget(**spec):
 def settings(*guests, **keys):
     """The value of `harvesterMcm`, for clusters named `harvester` and `mgmt`. None takes a key out."""
     needs = {"images": [IMAGE], "networks": [NETWORK], "guests": list(guests)} if guests else {}
-    return present({"cluster": "harvester", "manager": "mgmt", **needs, **keys})
+    return without_none({"cluster": "harvester", "manager": "mgmt", **needs, **keys})
 
 
 def embedded(**fields):
@@ -94,7 +94,7 @@ def _edits():
     )
 
     def edit(**keys):
-        return {"harvesterMcm": present({**base, **keys})}
+        return {"harvesterMcm": without_none({**base, **keys})}
 
     def web(*pools, **fields):
         fields = {"labels": REPO["selector"], **fields}

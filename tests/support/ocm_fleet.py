@@ -4,8 +4,8 @@ import json
 
 from pydantic import SecretStr
 
-from metalfleet.kube import kubeconfig as kubeconfigs
-from metalfleet.kube.consequence import Level
+from metalfleet.base.consequence import Level
+from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.objects import merge
 from metalfleet.stacks.rendering import declared_by, objects_of
 from support.settings import environment

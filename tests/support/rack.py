@@ -4,10 +4,10 @@ from uuid import uuid4
 
 import pytest
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
 from metalfleet.components.common.metal3 import HOST, phase
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import NAMESPACE, SECRET, dig
-from metalfleet.kube.polling import Pending, until
 from metalfleet.sandbox.systems import metal3_hosts
 from support.bare_metal import PASSWORD, fleet
 from support.direct import DirectStack

@@ -3,19 +3,19 @@
 import pulumi
 from pydantic import SecretStr, ValidationError
 
+from metalfleet.base.consequence import Level, lines
+from metalfleet.base.model import problems_in
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.common.model import problems_in
-from metalfleet.components.common.rancher import kinds
-from metalfleet.components.common.rancher.content import configure_rancher
-from metalfleet.components.common.rancher.content_args import RancherContentArgs
-from metalfleet.components.common.rancher.handle import await_rancher
-from metalfleet.components.common.rancher.server import install_rancher
-from metalfleet.components.common.rancher.server_args import RancherServerArgs
-from metalfleet.kube.cluster import Cluster
-from metalfleet.kube.consequence import Level, lines
-from metalfleet.kube.object_set import ObjectSetProvider
+from metalfleet.components.rancher import kinds
+from metalfleet.components.rancher.content import configure_rancher
+from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.handle import await_rancher
+from metalfleet.components.rancher.server import install_rancher
+from metalfleet.components.rancher.server_args import RancherServerArgs
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import NAMESPACE, merge
-from metalfleet.kube.polling import Pending, until
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.object_set import ObjectSetProvider
 from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.systems import rancher as simulated
 

@@ -2,8 +2,8 @@
 
 from pydantic import SecretStr
 
+from metalfleet.base.consequence import Level
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
-from metalfleet.kube.consequence import Level
 from metalfleet.kube.objects import SECRET, SERVICE, VOLUME_CLAIM, Ref, merge, secret_text
 from metalfleet.sandbox.systems.vcluster import inner_name
 

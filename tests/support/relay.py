@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import httpx2
 
-from metalfleet.kube import kubeconfig
+from metalfleet.kube.client import kubeconfig
 
 
 class Answer(NamedTuple):

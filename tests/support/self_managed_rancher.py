@@ -4,12 +4,12 @@ import threading
 
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.consequence import Level
+from metalfleet.base.errors import Failure
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.machines import is_paused
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.api import Api
-from metalfleet.kube.consequence import Level
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.api import Api
 from metalfleet.kube.objects import POD, SECRET, merge
 from support.bare_metal import DHCP, ON_A_NODE, fleet, host
 from support.direct import DirectStack

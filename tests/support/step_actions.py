@@ -3,41 +3,41 @@
 from pathlib import Path
 from uuid import uuid4
 
-from metalfleet.catalog.console import say
-from metalfleet.catalog.failure import Failure
-from metalfleet.kube.consequence import refusal
-from metalfleet.kube.step import judge_removal
+from metalfleet.base.consequence import refusal
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
+from metalfleet.kube.resources.step import judge_removal
 
 
-def note(plan, bench):
+def note(plan, workspace):
     with Path(plan["log"]).open("a") as log:
         print(plan["word"], file=log)
 
 
-def look_around(plan, bench):
-    names = [each.partition("=")[0] for each in bench.run("env", "-0").split("\0")]
+def look_around(plan, workspace):
+    names = [each.partition("=")[0] for each in workspace.run("env", "-0").split("\0")]
     return {"word": plan["word"], "environment": " ".join(names)}
 
 
-def fail(plan, bench):
+def fail(plan, workspace):
     raise Failure(f"wrong login {plan['word']}")
 
 
-def hang(plan, bench):
-    bench.run("sleep", "600")
+def hang(plan, workspace):
+    workspace.run("sleep", "600")
 
 
-def make(plan, bench):
-    note({**plan, "word": "made"}, bench)
+def make(plan, workspace):
+    note({**plan, "word": "made"}, workspace)
     # More than an environment variable can hold.
     for _ in range(plan.get("chatter", 0)):
         say("still waiting " * 100)
     return {"key": uuid4().hex}
 
 
-def unmake(plan, bench):
+def unmake(plan, workspace):
     judge_removal()
-    note({**plan, "word": "unmade"}, bench)
+    note({**plan, "word": "unmade"}, workspace)
 
 
 def refuse_removal(old, new, api):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from metalfleet.components.common.fields import leaves
-from metalfleet.kube.polling import concurrently
+from metalfleet.kube.client.polling import concurrently
 from support import snapshots
 from support.project import Project
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.stacks import stored
+from metalfleet.base.errors import Failure
+from metalfleet.stacks import settings_file
 from metalfleet.stacks.rendering import render
 from support import ocm_fleet
 from support.bare_metal import fleet, host
@@ -26,16 +26,16 @@ def old(tmp_path):
 
 
 def reopened(old):
-    key, file = stored.new_key(), stored.location(old.base, "prod")
-    frozen = stored.freeze(old)
-    stored.write(file, key, frozen._replace(content=frozen.content.replace(b"Retired", b"Removed")))
-    return stored.read(file, key)
+    key, file = settings_file.new_key(), settings_file.location(old.base, "prod")
+    frozen = settings_file.serialize(old)
+    settings_file.write(file, key, frozen._replace(content=frozen.content.replace(b"Retired", b"Removed")))
+    return settings_file.read(file, key)
 
 
 @pytest.fixture(autouse=True)
 def importable(monkeypatch):
-    monkeypatch.setattr(Retired, "__module__", stored.__name__)
-    monkeypatch.setattr(stored, "Retired", Retired, raising=False)
+    monkeypatch.setattr(Retired, "__module__", settings_file.__name__)
+    monkeypatch.setattr(settings_file, "Retired", Retired, raising=False)
 
 
 def test_what_was_added_since_has_its_default(old):
@@ -86,8 +86,8 @@ def test_a_rule_that_was_added_since_holds(old):
 
 
 def test_the_file_of_another_version_opens(old, monkeypatch):
-    key, file = stored.new_key(), stored.location(old.base, "prod")
+    key, file = settings_file.new_key(), settings_file.location(old.base, "prod")
     with monkeypatch.context() as patch:
         patch.setattr("importlib.metadata.version", lambda _: "0.0.1")
-        stored.write(file, key, stored.freeze(old))
-    assert sorted(render(stored.read(file, key))) == sorted(render(old))
+        settings_file.write(file, key, settings_file.serialize(old))
+    assert sorted(render(settings_file.read(file, key))) == sorted(render(old))

@@ -6,9 +6,9 @@ import pytest
 
 from metalfleet.catalog import tools
 from metalfleet.catalog.programs import CLUSTERCTL
-from metalfleet.components.common import harvester
 from metalfleet.components.harvester_mcm.kinds import VM
 from metalfleet.components.ocm_fleet.kinds import HUB
+from metalfleet.components.rancher import harvester
 from metalfleet.kube.objects import SECRET, VOLUME_CLAIM, Ref, merge
 from support.datacenter import on_the_sandbox
 from support.rancher import eventually

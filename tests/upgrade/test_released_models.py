@@ -8,7 +8,7 @@ import pytest
 from pydantic import SecretStr
 
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.stacks import stored
+from metalfleet.stacks import settings_file
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import render
 from support import air_gap
@@ -48,12 +48,12 @@ Stack.from_environment(sys.argv[1], environment).up()
 
 
 def test_the_models_of_every_example_mean_what_its_file_does(release, tmp_path):
-    key = stored.new_key()
+    key = settings_file.new_key()
     release.run("python", "-c", FREEZE_THE_EXAMPLES, tmp_path, key, cwd=release.source)
     files = sorted(release.source.glob("examples/*.yaml"))
     assert len(files) == 21
     for file in files:
-        opened = replace(stored.read(tmp_path / file.stem, key), base=file.parent)
+        opened = replace(settings_file.read(tmp_path / file.stem, key), base=file.parent)
         assert sorted(render(opened)) == sorted(render(Environment.from_file(file))), file.name
 
 
@@ -83,7 +83,7 @@ def test_a_stack_from_models_goes_on_with_its_settings_file_and_its_bundle(stack
         env=sandbox.environment(),
     )
     stack.hand_over()
-    settings = stored.location(stack.folder, stack.stack)
+    settings = settings_file.location(stack.folder, stack.stack)
     written = settings.read_bytes()
 
     stack.check_refresh()

@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import SecretStr
 
-from metalfleet.components.common.rancher import kinds
+from metalfleet.components.rancher import kinds
 from metalfleet.sandbox.processes import free_port
 from support.rancher_vcluster import ETCD_CLAIM, keys_of, settings, virtual_cluster
 from support.settings import on

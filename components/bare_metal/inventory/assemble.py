@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from pydantic import SecretStr, ValidationError
 
+from metalfleet.base.model import Problem, nearest, problems_in, repeats
 from metalfleet.components.bare_metal.bmc import endpoint
-from metalfleet.components.bare_metal.host import Host, mac_address
-from metalfleet.components.bare_metal.identity import Machines
+from metalfleet.components.bare_metal.hosts.args import Host, mac_address
+from metalfleet.components.bare_metal.hosts.identity import Machines
 from metalfleet.components.bare_metal.inventory.layers import IDENTITY, merged
 from metalfleet.components.bare_metal.inventory.record import (
     MAX_EXPANDED_MEBIBYTES,
@@ -18,7 +19,6 @@ from metalfleet.components.bare_metal.inventory.record import (
     Record,
 )
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.common.model import Problem, nearest, problems_in, repeats
 from metalfleet.kube.objects import dig
 
 _HostType = TypeVar("_HostType", bound=Host)

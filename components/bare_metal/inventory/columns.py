@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from metalfleet.components.bare_metal.host import Host
+from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.inventory.layers import shape
 from metalfleet.components.bare_metal.inventory.sheet import squeezed
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from metalfleet.base.model import Model
 from metalfleet.components.bare_metal.bmc import known_scheme
-from metalfleet.components.common.model import Model
 
 Format = Literal["csv", "yaml", "eks-anywhere", "netbox", "tripleo", "ironic", "openshift", "manifests"]
 

@@ -5,11 +5,7 @@ import re
 from pathlib import Path
 
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-from metalfleet.components.bare_metal.inventory.record import (
-    Inventory,
-    InventoryError,
-    read_text,
-)
+from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, read_text
 
 _TABLES = ("csv", "eks-anywhere", "netbox")
 _DOCUMENT_START = re.compile(r"^(?:[ \t]*[\[{]|---|- |(?:hosts|nodes|apiVersion|platform):)", re.MULTILINE)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from metalfleet.base.consequence import abbreviate
 from metalfleet.components.bare_metal.inventory.likeness import Known, holds_rows, is_header, is_host
 from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError
-from metalfleet.kube.consequence import some
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
@@ -42,7 +42,9 @@ class Sheet:
         # A separator at the end of every row is a habit. On one row, it may have pushed the cells along.
         usual = max(width, min((len(cells) for _, cells in rows), default=0))
         if short := [str(number) for number, cells in rows if len(cells) < named]:
-            inventory.note(f"Rows of {self.file} that end early, and so take the defaults: {some(short)}")
+            inventory.note(
+                f"Rows of {self.file} that end early, and so take the defaults: {abbreviate(short)}"
+            )
         for number, cells in rows:
             if any(cells[width:]) or (len(cells) > usual and cells[width - 1]):
                 inventory.mistakes.append(
@@ -74,7 +76,9 @@ class Sheet:
             return
         self._check_titles(titles)
         if commented:
-            inventory.note(f"Rows of {self.file} that start with #, and so are left out: {some(commented)}")
+            inventory.note(
+                f"Rows of {self.file} that start with #, and so are left out: {abbreviate(commented)}"
+            )
         if last[0] == number and not self.text.rstrip(" ").endswith(("\n", "\r", '"')):
             self._check_end(*last, inventory)
 

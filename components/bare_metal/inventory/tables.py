@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from metalfleet.base.model import nearest
 from metalfleet.components.bare_metal.inventory.columns import (
     CELL_READERS,
     ESCAPED,
@@ -26,7 +27,6 @@ from metalfleet.components.bare_metal.inventory.record import (
     put,
 )
 from metalfleet.components.bare_metal.inventory.sheet import Sheet, open_sheet, squeezed
-from metalfleet.components.common.model import nearest
 from metalfleet.kube.objects import dig
 
 INTERFACE_FIELDS = ("interface.device", "interface.name", "interface.mac", "interface.managementOnly")

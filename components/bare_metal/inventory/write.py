@@ -11,14 +11,14 @@ from typing import Any
 
 import yaml
 
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import join_path
 from metalfleet.components.bare_metal.bmc import with_scheme
 from metalfleet.components.bare_metal.inventory.columns import ESCAPED, FIELDS, JSON_CELLS, without_formulas
 from metalfleet.components.bare_metal.inventory.listing import ListedHost
 from metalfleet.components.bare_metal.inventory.record import Inventory
 from metalfleet.components.bare_metal.inventory.sheet import survives
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.common.model import join_path
 from metalfleet.kube.objects import dig
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, SecretStr
 
+from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import Cidr, Secret, Version, matching
 from metalfleet.components.self_managed_rancher.addons import (
@@ -21,7 +22,6 @@ from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Release,
 )
 from metalfleet.kube.objects import Object
-from metalfleet.kube.upgrades import Versioned, numbers
 
 CHART_REPOSITORY = "https://kubernetes.github.io/cloud-provider-aws"
 _CNI_PORTS = {
@@ -100,7 +100,8 @@ class Aws(Infrastructure):
             "aws-cloud-controller-manager", CHART_REPOSITORY, self._chart().value, values
         )
         return Parts(
-            self.plain("region", "ssh_key_name") | {"controlPlaneLoadBalancer": balancer, "network": network},
+            self.to_dict("region", "ssh_key_name")
+            | {"controlPlaneLoadBalancer": balancer, "network": network},
             nodes={"agentConfig": agent},
             servers={"serverConfig": {"cloudProviderName": "external"}},
             manifests={"cloud-controller": chart},

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field, SecretStr
 
+from metalfleet.base.model import Model
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import Values
-from metalfleet.components.common.model import Model
 from metalfleet.components.self_managed_rancher.fixes import Fix
 from metalfleet.kube.objects import Kind, Object, merge
-from metalfleet.kube.upgrades import Versioned
 
 
 class Release(NamedTuple):
@@ -86,7 +86,7 @@ class Infrastructure(Model):
         return Kind(cls.api_version, f"{cls.prefix}{suffix}")
 
     def machine_with(self, overrides: Mapping[str, Any]) -> Machine:
-        return type(self.machine).model_validate(merge(self.machine.plain(), overrides))
+        return type(self.machine).model_validate(merge(self.machine.to_dict(), overrides))
 
     def parts(self, place: Place) -> Parts:
         """It must serve ports 6443, 9345, 80 and 443 of the control plane at one address."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.self_managed_rancher.addons import NO_RKE2_CLOUD_CONTROLLER
 from metalfleet.components.self_managed_rancher.infrastructure.base import (
@@ -13,7 +14,6 @@ from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Release,
 )
 from metalfleet.kube.objects import CONFIG_MAP, Object
-from metalfleet.kube.upgrades import Versioned
 
 NODE_IMAGE = f"kindest/node:{versions.KIND_NODE}"
 SOCKET = {"hostPath": "/var/run/docker.sock", "containerPath": "/var/run/docker.sock"}

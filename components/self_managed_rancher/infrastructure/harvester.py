@@ -56,7 +56,7 @@ class Harvester(Infrastructure):
         ]
         address = {"ipamType": "pool", "ipPoolRef": self.ip_pool} if self.ip_pool else {"ipamType": "dhcp"}
         return Parts(
-            self.plain("server", "target_namespace")
+            self.to_dict("server", "target_namespace")
             | {"identitySecret": identity, "loadBalancerConfig": {**address, "listeners": listeners}},
             [SECRET.new(identity["name"], place.namespace, stringData={"kubeconfig": self.kubeconfig})],
             # RKE2 ships the cloud provider, which sets each node's addresses and provider ID.
@@ -73,4 +73,4 @@ class Harvester(Infrastructure):
     def machine_spec(self, place: Place, machine: HarvesterMachine, *, control_plane: bool) -> Object:
         root = {"volumeType": "image", "imageName": machine.image, "volumeSize": f"{machine.disk_gib}Gi"}
         sizes = {"cpu": machine.cpus, "memory": f"{machine.memory_gib}Gi", "volumes": [root]}
-        return machine.plain("networks", "ssh_user", "ssh_key_pair") | sizes
+        return machine.to_dict("networks", "ssh_user", "ssh_key_pair") | sizes

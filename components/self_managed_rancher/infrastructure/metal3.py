@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from metalfleet.base.model import Model, Problem, repeats
+from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import Cidr, HttpUrl, IpAddress, Labels, matching
-from metalfleet.components.common.model import Model, Problem, repeats
 from metalfleet.components.self_managed_rancher.addons import NO_RKE2_CLOUD_CONTROLLER, Endpoint
 from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Infrastructure,
@@ -17,8 +18,7 @@ from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Place,
     Release,
 )
-from metalfleet.kube.objects import Kind, Object, present
-from metalfleet.kube.upgrades import Versioned
+from metalfleet.kube.objects import Kind, Object, without_none
 
 IP_POOL = Kind("ipam.metal3.io/v1alpha1", "IPPool")
 
@@ -64,11 +64,11 @@ class Network(Model):
         )
 
     def problems(self) -> Iterator[Problem]:
-        given = self.plain("cidr", "start", "end", "gateway")
+        given = self.to_dict("cidr", "start", "end", "gateway")
         if missing := [key for key in ("cidr", "start", "end") if given and key not in given]:
             yield from (Problem(key, "is required for static addresses") for key in missing)
         elif self.cidr:
-            for key, address in self.plain("start", "end", "gateway").items():
+            for key, address in self.to_dict("start", "end", "gateway").items():
                 if ip_address(address) not in ip_network(self.cidr):
                     yield Problem(key, f"{address} is outside {self.cidr}")
             if self.size < 1:
@@ -113,7 +113,9 @@ class Metal3(Infrastructure):
             "gateway": network.gateway,
         }
         return IP_POOL.new(
-            name, place.namespace, spec=present(spec) | {"prefix": ip_network(str(network.cidr)).prefixlen}
+            name,
+            place.namespace,
+            spec=without_none(spec) | {"prefix": ip_network(str(network.cidr)).prefixlen},
         )
 
     def _data_template(self, place: Place) -> Object:
@@ -141,9 +143,9 @@ class Metal3(Infrastructure):
         spec = {
             "clusterName": place.name,
             "metaData": {"objectNames": names},
-            "networkData": present(data) if links else None,
+            "networkData": without_none(data) if links else None,
         }
-        return place.hashed(self.kind("DataTemplate"), "nodes", present(spec))
+        return place.hashed(self.kind("DataTemplate"), "nodes", without_none(spec))
 
     def parts(self, place: Place) -> Parts:
         agent = {
@@ -160,7 +162,7 @@ class Metal3(Infrastructure):
 
     def machine_spec(self, place: Place, machine: Metal3Machine, *, control_plane: bool) -> Object:
         return {
-            "image": machine.image.plain(),
+            "image": machine.image.to_dict(),
             "hostSelector": {"matchLabels": machine.host_selector},
             "dataTemplate": {"name": self._data_template(place)["metadata"]["name"]},
         }

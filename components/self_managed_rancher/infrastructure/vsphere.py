@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import PositiveInt, SecretStr
 
+from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import Secret
 from metalfleet.components.self_managed_rancher.addons import (
@@ -20,7 +21,6 @@ from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Release,
 )
 from metalfleet.kube.objects import SECRET, Object
-from metalfleet.kube.upgrades import Versioned, numbers
 
 CHART_REPOSITORY = "https://kubernetes.github.io/cloud-provider-vsphere"
 _LOGIN = "metalfleet-vsphere-login"
@@ -56,14 +56,14 @@ class VSphere(Infrastructure):
     machine: VSphereMachine
 
     def parts(self, place: Place) -> Parts:
-        login, name = self.plain("username", "password"), f"{place.name}-vsphere"
+        login, name = self.to_dict("username", "password"), f"{place.name}-vsphere"
         config = {"enabled": True, "vcenter": self.server, "region": "", "zone": ""}
-        config |= self.plain("datacenter", "thumbprint") | {"secret": {"create": False, "name": _LOGIN}}
+        config |= self.to_dict("datacenter", "thumbprint") | {"secret": {"create": False, "name": _LOGIN}}
         keys = {f"{self.server}.{key}": value for key, value in login.items()}
         # Each minor of the cloud provider supports the Kubernetes minor of the same number.
         version = f"1.{numbers(place.kubernetes)[1]}.0"
         return Parts(
-            self.plain("server", "thumbprint")
+            self.to_dict("server", "thumbprint")
             | {
                 "controlPlaneEndpoint": self.endpoint.host_and_port(),
                 "identityRef": {"kind": SECRET.kind, "name": name},
@@ -82,8 +82,8 @@ class VSphere(Infrastructure):
 
     def machine_spec(self, place: Place, machine: VSphereMachine, *, control_plane: bool) -> Object:
         return {
-            **self.plain("server", "datacenter"),
-            **machine.plain("template", "datastore", "folder", "resource_pool"),
+            **self.to_dict("server", "datacenter"),
+            **machine.to_dict("template", "datastore", "folder", "resource_pool"),
             # A linked clone keeps the template's disk size.
             "cloneMode": "fullClone",
             "numCPUs": machine.cpus,

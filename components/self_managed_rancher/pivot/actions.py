@@ -7,24 +7,24 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from metalfleet.catalog.console import say
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.self_managed_rancher import guards, kinds
+from metalfleet.base.consequence import abbreviate
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
+from metalfleet.components.self_managed_rancher import kinds, lifecycle
 from metalfleet.components.self_managed_rancher.machines import complaints, is_paused, require_settled
 from metalfleet.components.self_managed_rancher.pivot import hosts
+from metalfleet.components.self_managed_rancher.pivot.bootstrap_cluster import BootstrapCluster
 from metalfleet.components.self_managed_rancher.pivot.credentials import token_kubeconfig
 from metalfleet.components.self_managed_rancher.pivot.journal import Journal
-from metalfleet.components.self_managed_rancher.pivot.side import Side, staged
-from metalfleet.components.self_managed_rancher.pivot.temporary import Temporary
+from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster, staged
 from metalfleet.components.self_managed_rancher.providers import Provider
-from metalfleet.kube import kubeconfig
-from metalfleet.kube.consequence import some
-from metalfleet.kube.ledger import Ledger
+from metalfleet.kube.apply.ledger import Ledger
+from metalfleet.kube.apply.ownership import OWNER, RELEASED, Owner
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, dig, label, secret_text
-from metalfleet.kube.ownership import OWNER, RELEASED, Owner
-from metalfleet.kube.polling import Pending, concurrently, fetch, until
-from metalfleet.kube.step import Plan, judge_removal
-from metalfleet.kube.workbench import Workbench
+from metalfleet.kube.resources.step import Plan, judge_removal
+from metalfleet.kube.resources.step_workspace import StepWorkspace
 
 if TYPE_CHECKING:
     from metalfleet.components.self_managed_rancher.pivot.move import Mover
@@ -36,36 +36,40 @@ def _cluster(plan: Plan) -> Ref:
     return kinds.CLUSTER.ref(plan["name"], plan["namespace"])
 
 
-def _final(plan: Plan, bench: Workbench) -> Side:
-    return Side("final", plan["kubeconfig"], None, bench.owner, plan["timeout"])
+def _final(plan: Plan, workspace: StepWorkspace) -> PivotCluster:
+    return PivotCluster("final", plan["kubeconfig"], None, workspace.owner, plan["timeout"])
 
 
 def _providers(plan: Plan) -> list[Provider]:
     return [Provider(**each) for each in plan["providers"]]
 
 
-def _mover(plan: Plan, bench: Workbench, temporary: Side) -> "Mover":
+def _mover(plan: Plan, workspace: StepWorkspace, temporary: PivotCluster) -> "Mover":
     from metalfleet.components.self_managed_rancher.pivot.move import Mover
 
-    return Mover(_cluster(plan), temporary, _final(plan, bench), _providers(plan), plan["backupKey"], bench)
+    return Mover(
+        _cluster(plan), temporary, _final(plan, workspace), _providers(plan), plan["backupKey"], workspace
+    )
 
 
-def begin(plan: Plan, bench: Workbench) -> None:
+def begin(plan: Plan, workspace: StepWorkspace) -> None:
     """Pulumi saves nothing of a bootstrap that fails, so this is how a later run knows where that was."""
-    Temporary(plan, bench).note_machine()
+    BootstrapCluster(plan, workspace).note_machine()
 
 
-def bootstrap(plan: Plan, bench: Workbench) -> dict[str, str]:
+def bootstrap(plan: Plan, workspace: StepWorkspace) -> dict[str, str]:
     """Make the temporary cluster, and from it the final one."""
     from metalfleet.components.self_managed_rancher.pivot import backup
 
-    scaffold, cluster = Temporary(plan, bench), _cluster(plan)
-    scaffold.insist(scaffold.find())
+    scaffold, cluster = BootstrapCluster(plan, workspace), _cluster(plan)
+    scaffold.require_same_machine(scaffold.find())
     side = scaffold.ensure()
     found = side.api.list(kinds.CLUSTER, cluster.namespace, metadata_only=True)
-    if others := [str(Ref.of(each)) for each in found if not Owner(bench.owner, "").same_stack(each)]:
-        raise Failure(f"namespace: {side} holds {some(others)}, which a move would take; choose another")
-    scaffold.furnish(side, _providers(plan))
+    if others := [str(Ref.of(each)) for each in found if not Owner(workspace.owner, "").same_stack(each)]:
+        raise Failure(
+            f"namespace: {side} holds {abbreviate(others)}, which a move would take; choose another"
+        )
+    scaffold.install_providers(side, _providers(plan))
     side.apply(staged("namespace", {"namespace": [NAMESPACE.new(cluster.namespace)]}))
     side.forget("namespace")
     scaffold.remember(side)
@@ -73,21 +77,21 @@ def bootstrap(plan: Plan, bench: Workbench) -> dict[str, str]:
         say(f"applying the {objects['name']} set to {side}")
         side.apply(objects)
     until(f"the machines of {cluster}", side.timeout, lambda: require_settled(side.api, cluster))
-    config = until(f"a login to {cluster}", side.timeout, lambda: _login(plan, bench, side))
+    config = until(f"a login to {cluster}", side.timeout, lambda: _login(plan, workspace, side))
     address = urlsplit(kubeconfig.select(config, None)[0]["server"]).hostname
     return {"kubeconfig": config, "address": str(address), "backupKey": backup.new_key()}
 
 
-def _login(plan: Plan, bench: Workbench, temporary: Side) -> str:
+def _login(plan: Plan, workspace: StepWorkspace, temporary: PivotCluster) -> str:
     """The admin certificate lasts a year and is renewed inside the cluster, so it is used only this once."""
-    from metalfleet.kube.api import Api, UnreachableError
+    from metalfleet.kube.client.api import Api, UnreachableError
 
     secret = SECRET.ref(f"{plan['name']}-kubeconfig", plan["namespace"])
     if not (admin := secret_text(temporary.api.get(secret), "value")):
         raise Pending(f"{secret} does not exist yet")
     server, user = kubeconfig.select(admin, None)
     if container := plan.get("publishedBy"):
-        port = bench.run("docker", "port", container, "6443/tcp").split()[0].rpartition(":")[2]
+        port = workspace.run("docker", "port", container, "6443/tcp").split()[0].rpartition(":")[2]
         server["server"] = f"https://127.0.0.1:{port}"
     try:
         return token_kubeconfig(Api(server, user), server, _ACCOUNT)
@@ -95,25 +99,25 @@ def _login(plan: Plan, bench: Workbench, temporary: Side) -> str:
         raise Pending(str(error)) from None
 
 
-def stop_first_ironic(plan: Plan, bench: Workbench) -> None:
+def stop_first_ironic(plan: Plan, workspace: StepWorkspace) -> None:
     """Two Ironics would both answer DHCP, and both claim the address."""
-    side, cluster = Temporary(plan, bench).require(), _cluster(plan)
+    side, cluster = BootstrapCluster(plan, workspace).require(), _cluster(plan)
     if side.api.get(cluster):
         until(f"{cluster} to settle", side.timeout, lambda: require_settled(side.api, cluster))
     hosts.hold(side, plan["namespace"])
     hosts.stop_ironic(side, plan["ironic"]["temporary"])
 
 
-def restart_first_ironic(plan: Plan, bench: Workbench) -> None:
+def restart_first_ironic(plan: Plan, workspace: StepWorkspace) -> None:
     """The machines cannot be deprovisioned without one."""
-    if (side := Temporary(plan, bench).find()) and side.api.get(_cluster(plan)):
-        _hand_over(plan, _final(plan, bench), side)
+    if (side := BootstrapCluster(plan, workspace).find()) and side.api.get(_cluster(plan)):
+        _hand_over(plan, _final(plan, workspace), side)
         hosts.release(side, plan["namespace"])
     # From now on, an `up` would create this Step again before it started the second Ironic.
-    hosts.mark_elsewhere(_final(plan, bench), plan["ironic"]["final"], False)
+    hosts.mark_elsewhere(_final(plan, workspace), plan["ironic"]["final"], False)
 
 
-def _hand_over(plan: Plan, source: Side, target: Side) -> None:
+def _hand_over(plan: Plan, source: PivotCluster, target: PivotCluster) -> None:
     if ironic := plan.get("ironic"):
         hosts.hold(source, plan["namespace"])
         hosts.stop_ironic(source, ironic[source.title])
@@ -122,41 +126,41 @@ def _hand_over(plan: Plan, source: Side, target: Side) -> None:
         hosts.start_ironic(target, ironic[target.title])
 
 
-def pivot(plan: Plan, bench: Workbench) -> None:
+def pivot(plan: Plan, workspace: StepWorkspace) -> None:
     """Move the objects into the cluster that they describe, and prove that they arrived."""
-    scaffold, final = Temporary(plan, bench), _final(plan, bench)
+    scaffold, final = BootstrapCluster(plan, workspace), _final(plan, workspace)
     if scaffold.find() is None and _manages_itself(plan, final):
         return
-    mover = _mover(plan, bench, scaffold.require())
+    mover = _mover(plan, workspace, scaffold.require())
     mover.resume()
     _hand_over(plan, mover.temporary, mover.final)
     mover.move_to(mover.final)
 
 
-def _manages_itself(plan: Plan, final: Side) -> bool:
+def _manages_itself(plan: Plan, final: PivotCluster) -> bool:
     cluster = final.api.get(_cluster(plan))
     return cluster is not None and not is_paused(cluster) and Journal.read(final.api) is None
 
 
-def drop(plan: Plan, bench: Workbench) -> None:
+def drop(plan: Plan, workspace: StepWorkspace) -> None:
     """Get rid of the temporary cluster, once nothing depends on it."""
-    scaffold, final = Temporary(plan, bench), _final(plan, bench)
+    scaffold, final = BootstrapCluster(plan, workspace), _final(plan, workspace)
     if side := scaffold.find():
         if not _manages_itself(plan, final) or side.api.get(_cluster(plan)):
             raise Failure(f"{side} stays, as {_cluster(plan)} is not running on {final} alone")
         scaffold.discard(side)
 
 
-def move_back(plan: Plan, bench: Workbench) -> None:
+def move_back(plan: Plan, workspace: StepWorkspace) -> None:
     """A cluster cannot finish deleting itself, as its controllers die first."""
-    scaffold, final, cluster = Temporary(plan, bench), _final(plan, bench), _cluster(plan)
+    scaffold, final, cluster = BootstrapCluster(plan, workspace), _final(plan, workspace), _cluster(plan)
     if Journal.read(final.api):
-        _mover(plan, bench, scaffold.require()).resume()
+        _mover(plan, workspace, scaffold.require()).resume()
     if final.api.get(cluster) is None:
         return
-    if others := guards.dependents(final.api, cluster):
+    if others := lifecycle.dependents(final.api, cluster):
         raise Failure(
-            f"refused: {cluster} manages {some(others)}, which would be orphaned; delete or move them first"
+            f"refused: {cluster} manages {abbreviate(others)}, which would be orphaned; delete or move them first"
         )
     side = scaffold.ensure()
     # Somebody may have upgraded a provider by hand, and the target must be at least as new.
@@ -166,20 +170,20 @@ def move_back(plan: Plan, bench: Workbench) -> None:
         )
         for each in _providers(plan)
     ]
-    scaffold.furnish(side, installed)
+    scaffold.install_providers(side, installed)
     for objects in plan["sets"]:
         side.apply(objects)
-    mover = _mover(plan, bench, side)
+    mover = _mover(plan, workspace, side)
     mover.await_rest(mover.final, strictly=False)
     _hand_over(plan, mover.final, side)
     mover.move_to(side)
 
 
-def delete_machines(plan: Plan, bench: Workbench) -> None:
+def delete_machines(plan: Plan, workspace: StepWorkspace) -> None:
     """As long as the final cluster answers, the temporary one must be found: else it would be left running."""
-    from metalfleet.kube.api import UnreachableError
+    from metalfleet.kube.client.api import UnreachableError
 
-    scaffold, final = Temporary(plan, bench), _final(plan, bench)
+    scaffold, final = BootstrapCluster(plan, workspace), _final(plan, workspace)
     if (side := scaffold.find()) and side.api.get(_cluster(plan)):
         _delete_cluster(plan, side)
         return
@@ -194,7 +198,7 @@ def delete_machines(plan: Plan, bench: Workbench) -> None:
     )
 
 
-def _delete_cluster(plan: Plan, side: Side) -> None:
+def _delete_cluster(plan: Plan, side: PivotCluster) -> None:
     ref = _cluster(plan)
     say(f"deleting {ref} and its machines")
     # Only the Cluster: the controllers need everything else to take the machines down.
@@ -207,22 +211,22 @@ def _delete_cluster(plan: Plan, side: Side) -> None:
     until(f"the deletion of {ref}", side.timeout, gone)
 
 
-def teardown(plan: Plan, bench: Workbench) -> None:
+def teardown(plan: Plan, workspace: StepWorkspace) -> None:
     """Delete what is left, which after a failed bootstrap is a half-built cluster."""
-    scaffold = Temporary(plan, bench)
+    scaffold = BootstrapCluster(plan, workspace)
     side = scaffold.find()
-    scaffold.insist(side)
+    scaffold.require_same_machine(side)
     if side is None:
         return
     if cluster := side.api.get(_cluster(plan)):
-        if not Owner(bench.owner, "").same_stack(cluster):
+        if not Owner(workspace.owner, "").same_stack(cluster):
             return  # It is why the bootstrap refused.
         # After a failed bootstrap nothing depends on this Step, so no other deletion has come first.
         judge_removal()
         _delete_cluster(plan, side)
     # What came back by a move is nobody's. Owning it again lets each host's `onRemove` be obeyed.
     for objects in plan["leftovers"]:
-        owner = Owner(bench.owner, objects["name"])
+        owner = Owner(workspace.owner, objects["name"])
         members = {key: [Ref(*each) for each in refs] for key, refs in objects["members"].items()}
         live = fetch(side.api, (ref for refs in members.values() for ref in refs))
         released = [ref for ref, obj in live.items() if label(obj, OWNER) == RELEASED]

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken
 
+from metalfleet.base.errors import Failure
 from metalfleet.catalog.cache import whole_or_nothing
-from metalfleet.catalog.failure import Failure
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.kube.objects import Object, Ref, merge
 
@@ -37,7 +37,7 @@ def write(folder: Path, key: str, objects: Sequence[Object]) -> Path:
     return file
 
 
-def unpack(file: Path, key: str, folder: Path) -> int:
+def extract(file: Path, key: str, folder: Path) -> int:
     """Write the files that `clusterctl move --from-directory` reads into a new folder, and count them."""
     try:
         objects = json.loads(gzip.decompress(Fernet(key).decrypt(file.read_bytes())))

@@ -4,18 +4,13 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from metalfleet.kube import kubeconfig
 from metalfleet.kube.accounts import binding, token_secret
-from metalfleet.kube.objects import (
-    SERVICE_ACCOUNT,
-    Object,
-    Ref,
-    secret_text,
-)
-from metalfleet.kube.polling import Pending
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.objects import SERVICE_ACCOUNT, Object, Ref, secret_text
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _NAMESPACE = "kube-system"
 

@@ -4,16 +4,16 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from metalfleet.catalog.console import say
+from metalfleet.base.consequence import abbreviate
+from metalfleet.base.console import say
 from metalfleet.components.common.metal3 import HOST, IRONIC_ELSEWHERE, PAUSED, STATUS, phase
-from metalfleet.components.self_managed_rancher.pivot.side import Side
-from metalfleet.kube.consequence import some
+from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster
+from metalfleet.kube.apply.ownership import OWNER, RELEASED
+from metalfleet.kube.client.polling import Pending, concurrently, until
 from metalfleet.kube.objects import NAMESPACE, POD, Object, Ref, annotation, dig, is_true, merge
-from metalfleet.kube.ownership import OWNER, RELEASED
-from metalfleet.kube.polling import Pending, concurrently, until
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 _OURS = "metalfleet.io/move"
 _AT_REST = ("available", "provisioned", "externally provisioned", "unmanaged")
@@ -25,7 +25,7 @@ def states(api: "Api", namespace: str | None) -> dict[str, str]:
     return {host["metadata"]["name"]: phase(host) for host in held}
 
 
-def hold(side: Side, namespace: str | None) -> None:
+def hold(side: PivotCluster, namespace: str | None) -> None:
     """Pause every host, and copy its status to where a move keeps it.
 
     The Metal3 provider does this only for claimed hosts, and clusterctl does not wait for it.
@@ -44,13 +44,13 @@ def hold(side: Side, namespace: str | None) -> None:
             each for each in hosts if phase(each) not in _AT_REST and not dig(each, "status", "errorType")
         ]
         if busy:
-            raise Pending(some([f"{host['metadata']['name']} is {phase(host)}" for host in busy]))
+            raise Pending(abbreviate([f"{host['metadata']['name']} is {phase(host)}" for host in busy]))
         return hosts
 
     concurrently(pause, until("the hosts to be at rest", side.timeout, at_rest))
 
 
-def release(side: Side, namespace: str | None) -> None:
+def release(side: PivotCluster, namespace: str | None) -> None:
     """Lift our pauses, which nothing else will. The operator then restores each host's status."""
     held = [host for host in side.api.list(HOST, namespace) if annotation(host, PAUSED) == _OURS]
     concurrently(
@@ -66,16 +66,16 @@ def require_states(api: "Api", namespace: str | None, expected: Mapping[str, str
         if state in _AT_REST and found.get(name) != state
     ]
     if wrong:
-        raise Pending(some(wrong))
+        raise Pending(abbreviate(wrong))
 
 
-def mark_elsewhere(final: Side, ironic: Object, elsewhere: bool) -> None:
+def mark_elsewhere(final: PivotCluster, ironic: Object, elsewhere: bool) -> None:
     """While it is marked, `BareMetalOperator` refuses to start an Ironic on the final cluster."""
     marks = {"metadata": {"annotations": {IRONIC_ELSEWHERE: "true" if elsewhere else None}}}
     final.api.patch(NAMESPACE.ref(ironic["metadata"]["namespace"]), marks)
 
 
-def stop_ironic(side: Side, ironic: Object) -> None:
+def stop_ironic(side: PivotCluster, ironic: Object) -> None:
     """Scaling it down would not last, and its pod, which serves DHCP, outlives the object."""
     ref = Ref.of(ironic)
     if side.api.get(ref):
@@ -86,12 +86,12 @@ def stop_ironic(side: Side, ironic: Object) -> None:
         selector = f"ironic.metal3.io/app={ref.name}-service"
         left = [side.api.get(ref), *side.api.list(POD, ref.namespace, labels=selector)]
         if names := [str(Ref.of(each)) for each in left if each]:
-            raise Pending(f"{some(names)} still exists")
+            raise Pending(f"{abbreviate(names)} still exists")
 
     until(f"Ironic to stop on {side}", side.timeout, gone)
 
 
-def start_ironic(side: Side, ironic: Object) -> None:
+def start_ironic(side: PivotCluster, ironic: Object) -> None:
     """Unless it is there. Whichever set declares it on that cluster can take it over."""
     ref = Ref.of(ironic)
     if side.api.get(ref) is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from metalfleet.kube.objects import CONFIG_MAP, Ref
 
 if TYPE_CHECKING:
-    from metalfleet.kube.api import Api
+    from metalfleet.kube.client.api import Api
 
 JOURNAL = CONFIG_MAP.ref("metalfleet-move", "kube-system")
 

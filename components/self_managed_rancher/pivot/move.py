@@ -7,31 +7,31 @@ unpaused copies would fight over the machines, and an unpaused source that has l
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from metalfleet.catalog.console import say
-from metalfleet.catalog.failure import Failure
+from metalfleet.base.consequence import abbreviate
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.machines import is_paused, machines, require_settled, unplaced
-from metalfleet.components.self_managed_rancher.pivot import backup, cargo, hosts, preflight
+from metalfleet.components.self_managed_rancher.pivot import backup, hosts, move_set, preflight
 from metalfleet.components.self_managed_rancher.pivot.journal import JOURNAL, Journal
-from metalfleet.components.self_managed_rancher.pivot.side import Side
+from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster
 from metalfleet.components.self_managed_rancher.providers import Provider
-from metalfleet.kube.consequence import some
+from metalfleet.kube.apply.ownership import OWNER, RELEASED, release_patch
+from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.objects import Object, Ref, annotation, dig, label
-from metalfleet.kube.ownership import OWNER, RELEASED, release_patch
-from metalfleet.kube.polling import Pending, concurrently, fetch, until
-from metalfleet.kube.workbench import Workbench
+from metalfleet.kube.resources.step_workspace import StepWorkspace
 
 
 @dataclass(frozen=True)
 class Mover:
     cluster: Ref
-    temporary: Side
-    final: Side
+    temporary: PivotCluster
+    final: PivotCluster
     providers: Sequence[Provider]
     backup_key: str
-    bench: Workbench
+    workspace: StepWorkspace
 
-    def _other(self, side: Side) -> Side:
+    def _other(self, side: PivotCluster) -> PivotCluster:
         return self.final if side is self.temporary else self.temporary
 
     def resume(self) -> None:
@@ -43,7 +43,7 @@ class Mover:
         if self._conclude(journal, source):
             self._prove(journal, self._other(source))
 
-    def _conclude(self, journal: Journal, source: Side) -> bool:
+    def _conclude(self, journal: Journal, source: PivotCluster) -> bool:
         """Whether the objects ended up on the target."""
         target = self._other(source)
         originals, copies = (fetch(side.api, journal.objects) for side in (source, target))
@@ -66,19 +66,19 @@ class Mover:
         missing = [str(ref) for ref in journal.objects if ref not in copies]
         if missing and not (target_runs and not originals):
             raise Failure(
-                f"the move has begun deleting from {source}, yet {target} lacks {some(missing)}. Both stay "
+                f"the move has begun deleting from {source}, yet {target} lacks {abbreviate(missing)}. Both stay "
                 f"paused, and the machines keep running; restore from {journal.backup} as the manual says"
             )
         _discard(source, originals.values())
         self._unpause(target)
         return True
 
-    def _unpause(self, side: Side) -> None:
+    def _unpause(self, side: PivotCluster) -> None:
         if is_paused(side.api.get(self.cluster)):
             say(f"unpausing {self.cluster} on {side}")
             side.api.patch(self.cluster, {"spec": {"paused": None}})
 
-    def move_to(self, target: Side) -> None:
+    def move_to(self, target: PivotCluster) -> None:
         """Call `resume` first. For Metal3, the target's Ironic must be the one that runs."""
         source = self._other(target)
         here, there = source.api.get(self.cluster), target.api.get(self.cluster)
@@ -95,7 +95,7 @@ class Mover:
         hosts.release(target, self.cluster.namespace)
         self.await_rest(target, strictly=target is self.final)
 
-    def await_rest(self, side: Side, *, strictly: bool) -> None:
+    def await_rest(self, side: PivotCluster, *, strictly: bool) -> None:
         """A cluster that is on its way to be deleted need not be healthy."""
 
         def movable() -> None:
@@ -111,16 +111,16 @@ class Mover:
 
         until(f"{self.cluster} to settle on {side}", side.timeout, movable)
 
-    def _move(self, source: Side, target: Side) -> None:
+    def _move(self, source: PivotCluster, target: PivotCluster) -> None:
         self.await_rest(source, strictly=target is self.final)
         hosts.hold(source, self.cluster.namespace)
-        objects = cargo.survey(source.api, self.cluster)
+        objects = move_set.objects_to_move(source.api, self.cluster)
         preflight.check(source, target, self.providers, objects)
         # From here on they are no longer the bootstrap's, and the sets on the final cluster may take them.
         owned = [obj for obj in objects if label(obj, OWNER) not in (None, RELEASED)]
         concurrently(lambda obj: source.api.patch(Ref.of(obj), release_patch(obj)), owned)
-        objects = cargo.survey(source.api, self.cluster)
-        file = backup.write(self.bench.folder, self.backup_key, objects)
+        objects = move_set.objects_to_move(source.api, self.cluster)
+        file = backup.write(self.workspace.folder, self.backup_key, objects)
         say(f"moving {len(objects)} objects to {target}; an encrypted backup is in {file}")
         journal = Journal(
             source.title,
@@ -146,30 +146,30 @@ class Mover:
                 )
         self._prove(journal, target)
 
-    def _clusterctl(self, source: Side, target: Side) -> None:
+    def _clusterctl(self, source: PivotCluster, target: PivotCluster) -> None:
         flags = {
             "namespace": self.cluster.namespace,
-            "kubeconfig": self.bench.file(source.kubeconfig),
+            "kubeconfig": self.workspace.file(source.kubeconfig),
             "kubeconfig-context": source.context,
-            "to-kubeconfig": self.bench.file(target.kubeconfig),
+            "to-kubeconfig": self.workspace.file(target.kubeconfig),
             "to-kubeconfig-context": target.context,
         }
         arguments = [f"--{key}={value}" for key, value in flags.items() if value]
-        self.bench.run("clusterctl", "move", *arguments, env={"CLUSTERCTL_DISABLE_VERSIONCHECK": "true"})
+        self.workspace.run("clusterctl", "move", *arguments, env={"CLUSTERCTL_DISABLE_VERSIONCHECK": "true"})
 
-    def _machines(self, side: Side) -> dict[str, str]:
+    def _machines(self, side: PivotCluster) -> dict[str, str]:
         return {
             each["metadata"]["name"]: each["spec"].get("providerID", "")
             for each in machines(side.api, self.cluster)
         }
 
-    def _prove(self, journal: Journal, target: Side) -> None:
+    def _prove(self, journal: Journal, target: PivotCluster) -> None:
         way_out = (
             f"Compare with {journal.backup}; if all is well, delete {JOURNAL} on {self.final} and run again"
         )
         arrived = fetch(target.api, journal.objects)
         if lost := [str(ref) for ref in journal.objects if ref not in arrived]:
-            raise Failure(f"{some(lost)} did not arrive on {target}. {way_out}")
+            raise Failure(f"{abbreviate(lost)} did not arrive on {target}. {way_out}")
         hosts.release(target, self.cluster.namespace)
         until(
             "the hosts' states",
@@ -178,13 +178,15 @@ class Mover:
         )
         self.await_rest(target, strictly=target is self.final)
         if changed := sorted({name for name, _ in self._machines(target).items() ^ journal.machines.items()}):
-            raise Failure(f"the Machines on {target} are not those that left: {some(changed)}. {way_out}")
+            raise Failure(
+                f"the Machines on {target} are not those that left: {abbreviate(changed)}. {way_out}"
+            )
         self.final.api.delete(JOURNAL)
 
 
-def _discard(side: Side, objects: Iterable[Object]) -> None:
+def _discard(side: PivotCluster, objects: Iterable[Object]) -> None:
     """Delete paused objects as clusterctl does. An ordinary delete would take the real machines with them."""
-    for obj in cargo.dependants_first(objects):
+    for obj in move_set.dependants_first(objects):
         ref = Ref.of(obj)
         side.api.patch(ref, {"metadata": {"annotations": {kinds.DELETE_FOR_MOVE: ""}}})
         if side.api.delete(ref) or dig(obj, "metadata", "finalizers"):

@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
-from metalfleet.catalog.failure import Failure
-from metalfleet.components.self_managed_rancher.pivot.side import Side
+from metalfleet.base.errors import Failure
+from metalfleet.base.versions import numbers
+from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster
 from metalfleet.components.self_managed_rancher.providers import Provider
-from metalfleet.kube.api import ApiError
+from metalfleet.kube.client.api import ApiError
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Object, Ref, dig
-from metalfleet.kube.upgrades import numbers
 
 _GATES = "--feature-gates="
 
 
-def check(source: Side, target: Side, providers: Sequence[Provider], cargo: Sequence[Object]) -> None:
+def check(
+    source: PivotCluster, target: PivotCluster, providers: Sequence[Provider], moving: Sequence[Object]
+) -> None:
     blockers = [line for provider in providers for line in _mismatches(source, target, provider)]
-    if blockers := blockers or list(_refusals(target, cargo)):
+    if blockers := blockers or list(_refusals(target, moving)):
         raise Failure("\n  ".join([f"cannot move from {source} to {target}; nothing was moved:", *blockers]))
 
 
-def _mismatches(source: Side, target: Side, provider: Provider) -> Iterator[str]:
+def _mismatches(source: PivotCluster, target: PivotCluster, provider: Provider) -> Iterator[str]:
     """Neither the operator nor Turtles writes the inventory from which clusterctl would compare versions."""
     ours, theirs = provider.installed(source.api), provider.installed(target.api)
     was, now = (dig(each, "status", "installedVersion") for each in (ours, theirs))
@@ -34,7 +36,7 @@ def _mismatches(source: Side, target: Side, provider: Provider) -> Iterator[str]
             yield f"{provider} has feature gate {gate} on, but off on {target}; make them agree"
 
 
-def _gates(side: Side, provider: Object) -> dict[str, bool]:
+def _gates(side: PivotCluster, provider: Object) -> dict[str, bool]:
     """Those that its controller really runs with."""
     deployments = side.api.list(
         DEPLOYMENT, provider["metadata"]["namespace"], labels="cluster.x-k8s.io/provider"
@@ -45,15 +47,15 @@ def _gates(side: Side, provider: Object) -> dict[str, bool]:
     return {name: value.lower() == "true" for name, _, value in pairs}
 
 
-def _refusals(target: Side, cargo: Sequence[Object]) -> Iterator[str]:
+def _refusals(target: PivotCluster, moving: Sequence[Object]) -> Iterator[str]:
     """A provider can be Ready while its webhook does not answer.
 
     https://github.com/kubernetes-sigs/cluster-api/issues/11856
     """
-    api, namespace = target.api, NAMESPACE.new(cargo[0]["metadata"]["namespace"])
+    api, namespace = target.api, NAMESPACE.new(moving[0]["metadata"]["namespace"])
     if not api.get(Ref.of(namespace)):
         api.apply(namespace)
-    for kind, obj in {Ref.of(obj).type: obj for obj in cargo}.items():
+    for kind, obj in {Ref.of(obj).type: obj for obj in moving}.items():
         if not api.serves(kind):
             yield f"{target} does not serve {kind.kind} in {kind.api_version}; install what provides it"
             continue

@@ -1,0 +1,168 @@
+"""The base of every settings model, and how its mistakes are reported."""
+
+import difflib
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+_WORDED = "problem"
+_SHOWS_VALUE = ("literal_error", "greater_than", "less_than", "int_parsing", "bool_parsing", "ip_")
+
+
+class Problem(NamedTuple):
+    """One mistake: where it is, and the value and the way out. It never holds a secret."""
+
+    path: str
+    """As the user wrote it, from the model that reports it: `hosts[3].bmc.address`."""
+    message: str
+
+    def under(self, prefix: str) -> "Problem":
+        return Problem(join_path([prefix, self.path]), self.message)
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+
+class Model(BaseModel):
+    """Frozen settings. Keys are camelCase in YAML and snake_case in Python; an unknown one is an error."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        validate_by_name=True,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+
+    def problems(self) -> Iterable[Problem]:
+        """Override to report what is wrong between fields. Runs once every field is valid by itself."""
+        return ()
+
+    def to_dict(self, *names: str) -> dict[str, Any]:
+        """The fields that are set (all, or those named) under upstream's keys. Secrets stay `SecretStr`."""
+        return self.model_dump(by_alias=True, exclude_none=True, include=set(names) or None)
+
+    def paired(self, *names: str) -> Iterator[Problem]:
+        """The problem, if only one of two fields is given."""
+        keys = {type(self).model_fields[name].alias or name: getattr(self, name) for name in names}
+        for key, other in itertools.permutations(keys):
+            if keys[key] is None and keys[other] is not None:
+                yield Problem(key, f"is required with `{other}`; give both or neither")
+
+    def changed_keys(self) -> list[str]:
+        """The keys whose values are not the defaults."""
+        return [
+            field.alias or name
+            for name, field in type(self).model_fields.items()
+            if getattr(self, name) != field.get_default(call_default_factory=True)
+        ]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _explained(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(data, cls):
+            return data
+        try:
+            model = handler(data)
+        except ValidationError as error:
+            keys = [field.alias or name for name, field in cls.model_fields.items()]
+            found = [_explain(details, data, keys) for details in error.errors(include_url=False)]
+        else:
+            if not (found := list(model.problems())):
+                return model
+        raise invalid(found, cls.__name__)
+
+
+def invalid(problems: Iterable[Problem], title: str = "settings") -> ValidationError:
+    """An error that a validator can raise to report several problems at once."""
+    lines = [
+        InitErrorDetails(
+            type=PydanticCustomError(_WORDED, "{message}", {"message": problem.message}),
+            loc=(problem.path,) if problem.path else (),
+            input=None,
+        )
+        for problem in dict.fromkeys(problems)
+    ]
+    return ValidationError.from_exception_data(title, lines, hide_input=True)
+
+
+def problems_in(error: ValidationError) -> list[Problem]:
+    """The problems behind a model's failed validation."""
+    return [Problem(join_path(details["loc"]), details["msg"]) for details in error.errors()]
+
+
+def join_path(parts: Iterable[str | int]) -> str:
+    text = ""
+    for part in parts:
+        step = f"[{part}]" if isinstance(part, int) else part
+        text += f".{step}" if text and step and not step.startswith("[") else step
+    return text
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The way out of a misspelt name: the closest choice, or all of them."""
+    spelt = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), spelt, n=1):
+        return f"did you mean {spelt[close[0]]}?"
+    return f"use one of: {', '.join(spelt.values())}" if spelt else "there is none to choose from"
+
+
+def repeats(values: Iterable[Any]) -> Iterator[tuple[int, int]]:
+    """The position of each value that came before, with that of its first appearance. Skips None."""
+    first: dict[Any, int] = {}
+    for index, value in enumerate(values):
+        if value is not None and first.setdefault(value, index) != index:
+            yield index, first[value]
+
+
+def base_folder(info: ValidationInfo) -> Path:
+    """What a path in the settings is relative to: the stack file's folder, else the current one."""
+    return Path((info.context or {}).get("base", "."))
+
+
+def _explain(details: ErrorDetails, data: Any, keys: Sequence[str]) -> Problem:
+    kind, value, location = details["type"], details["input"], details["loc"]
+    if kind == _WORDED:
+        message = details["msg"]
+    elif kind == "extra_forbidden":
+        message = f"unknown key; {nearest(str(location[-1]), keys)}"
+    elif kind == "missing":
+        message = "is required"
+    elif kind == "value_error":
+        message = str(details["ctx"]["error"])
+    elif isinstance(value, SecretStr):
+        message = "cannot be a secret, because previews and the cluster show it; write it without `secure:`"
+    elif isinstance(value, bool | int | float) and (kind == "string_type" or "be '" in details["msg"]):
+        message = f"YAML read this as {str(value).lower()}, which may not be what was typed; put it in quotes"
+    elif kind in ("model_type", "model_attributes_type", "dict_type"):
+        message = "must be a map of keys to values"
+    else:
+        message = details["msg"].replace("Input should", "must").replace("a valid tuple", "a list")
+        if kind.startswith(_SHOWS_VALUE) and isinstance(value, str | int | float):
+            message += f", not {value!r}"
+    return Problem(join_path(_as_written(location, data, kind in (_WORDED, "missing"))), message)
+
+
+def _as_written(location: Sequence[str | int], data: Any, keep_last: bool) -> Iterator[str | int]:
+    """The location without the names that pydantic inserts for a union's branches."""
+    for index, part in enumerate(location):
+        parts = range(len(data)) if isinstance(data, list | tuple) else data
+        if isinstance(parts, Mapping | range) and part in parts:
+            data = data[part]
+        elif not (keep_last and index == len(location) - 1):
+            continue
+        yield part

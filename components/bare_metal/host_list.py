@@ -1,0 +1,85 @@
+"""Many hosts: where they are listed, what they share and what is particular to one."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from metalfleet.base.model import Model, Problem, base_folder, invalid, problems_in
+from metalfleet.components.bare_metal.hosts.args import Host
+from metalfleet.components.bare_metal.inventory.assemble import assemble
+from metalfleet.components.bare_metal.inventory.layers import Written, as_layer, listed
+from metalfleet.components.bare_metal.inventory.options import InventoryOptions
+from metalfleet.components.bare_metal.inventory.read import read_inventory
+from metalfleet.components.bare_metal.inventory.record import InventoryError
+
+_Layer = Annotated[dict[str, Any], AfterValidator(as_layer)]
+
+
+class _Shared(Model):
+    """What must be valid before any host can be."""
+
+    inventory: InventoryOptions = Field(default_factory=InventoryOptions)
+    """How to read the inventory file."""
+    host_defaults: Annotated[_Layer, Written("defaults")] = Field(default_factory=dict)
+    """Laid under every host. What would disturb a server never reaches a running one."""
+    host_overrides: dict[str, Annotated[_Layer, Written("host")]] = Field(default_factory=dict)
+    """By host name, laid over that host."""
+
+
+class HostList(_Shared):
+    """Hosts, from the settings or a file. Once validated, each has its defaults and overrides merged in."""
+
+    hosts: Annotated[tuple[Host, ...], Written("hosts")] = ()
+    """A list, or the path of an inventory file."""
+
+    _notes: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the inventory file holds that was left out."""
+        return self._notes
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _assembled(cls, data: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        if not isinstance(data, Mapping):
+            return handler(data)
+        hosts, problems, notes = _hosts(data, info)
+        try:
+            # With the sound hosts only, so that a subclass's mistakes are reported in the same run.
+            fleet = handler({**data, "hosts": hosts})
+        except ValidationError as error:
+            problems += problems_in(error)
+        if problems:
+            raise invalid(problems, cls.__name__)
+        fleet._notes = tuple(notes)
+        return fleet
+
+
+def _hosts(data: Mapping[str, Any], info: ValidationInfo) -> tuple[list[Host], list[Problem], list[str]]:
+    keys = {key for name, field in _Shared.model_fields.items() for key in (name, field.alias)}
+    written = data.get("hosts", ())
+    try:
+        shared = _Shared.model_validate({key: data[key] for key in data if key in keys})
+        if isinstance(written, list | tuple):
+            inventory = listed(
+                ((f"hosts[{index}]", host) for index, host in enumerate(written)), shared.inventory
+            )
+        elif isinstance(written, str | os.PathLike):
+            inventory = read_inventory(written, shared.inventory, base_folder(info))
+        else:
+            return [], [Problem("hosts", "must be a list of hosts, or the path of an inventory file")], []
+    except ValidationError as error:
+        return [], problems_in(error), []
+    except InventoryError as error:
+        return [], [Problem("hosts", message) for message in error.messages], []
+    return *assemble(inventory, Host, shared.host_defaults, shared.host_overrides), inventory.notes

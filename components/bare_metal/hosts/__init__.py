@@ -1,0 +1,1 @@
+"""One host: its settings, its objects, and what a change does to the machine."""

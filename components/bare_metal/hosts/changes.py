@@ -1,0 +1,128 @@
+"""What a change to the list of hosts does to the machines, and which changes are refused."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.components.bare_metal.hosts.edits import Edit, enrolled_again, enrolment
+from metalfleet.components.bare_metal.hosts.erasing import Effects
+from metalfleet.components.bare_metal.hosts.marks import bmc_address, mac, spec
+from metalfleet.components.bare_metal.hosts.removal import removal
+from metalfleet.components.common.metal3 import HOST
+from metalfleet.kube.apply.lifecycle import MemberChange
+from metalfleet.kube.objects import Object, Ref, dig
+
+
+def fleet_consequences(
+    changes: Sequence[MemberChange],
+    before: int,
+    after: int,
+    settings: Mapping[str, Any],
+    existing: Callable[[], list[Object]] | None,
+) -> Iterator[Consequence]:
+    """`existing` lists every host on the cluster. Without it, what was last applied stands for the cluster."""
+    consents: Mapping[str, Mapping[str, str]] = settings.get("consents", {})
+    currents: dict[str, Object] = {}
+    declared: dict[str, Object] = {}
+    for change in changes:
+        old, new, live = change.of(HOST)
+        if current := live if existing else old and _as_it_would_be(old):
+            currents[change.key] = current
+        if new is None:
+            continue
+        declared[change.key] = new
+        if current:
+            consent = consents.get(change.key, {})
+            edit = Edit(old, new, current, consent, change.secret_changed, is_live=bool(existing))
+            yield from _about(change.key, edit.effects())
+        else:
+            yield from _about(change.key, enrolment(new))
+
+    removed = {name: host for name, host in currents.items() if name not in declared}
+    formers = {
+        name: former
+        for name in declared
+        if name not in currents and (former := dig(consents, name, "renamedFrom"))
+    }
+    for name, former in formers.items():
+        if former in removed:
+            yield from _about(name, enrolled_again(declared[name], removed[former], consents[name]))
+    renamed = {*formers.values()}
+    lost = [name for name in removed if name not in renamed]
+    for name in lost:
+        yield from _about(name, removal(removed[name]))
+
+    arriving = {
+        name: host for name, host in declared.items() if _identity(host) != _identity(currents.get(name))
+    }
+    if arriving:
+        everyone = existing() if existing else [*currents.values()]
+        yield from _identity_refusals(arriving, everyone, currents, declared, formers)
+    if after >= 0 and 2 * len(lost) > before > 0 and settings.get("removingHosts") != len(lost):
+        yield refusal(
+            "hosts",
+            f"{len(lost)} of {before} hosts would be removed, as if the inventory were cut short; "
+            f"restore it, or set `removingHosts: {len(lost)}`",
+        )
+
+
+def _about(name: str, effects: Effects) -> Iterator[Consequence]:
+    return (Consequence(level, effect, name) for level, effect in dict.fromkeys(effects))
+
+
+def _as_it_would_be(applied: Object) -> Object:
+    """With the status that it has once the operator has done all that it asks for."""
+    if spec(applied, "externallyProvisioned"):
+        state = "externally provisioned"
+    else:
+        state = "provisioned" if spec(applied, "image") else "available"
+    return applied | {"status": {"provisioning": {"state": state, "raid": spec(applied, "raid")}}}
+
+
+def _identity(host: Object | None) -> tuple[str | None, str | None]:
+    return mac(host), bmc_address(host)
+
+
+def _identity_refusals(
+    arriving: Mapping[str, Object],
+    everyone: Sequence[Object],
+    currents: Mapping[str, Object],
+    declared: Mapping[str, Object],
+    formers: Mapping[str, str],
+) -> Iterator[Consequence]:
+    """Ironic would drive one machine under two names, and upstream checks for neither.
+
+    An address counts as taken until its holder has given it up, so two hosts cannot change places.
+    """
+    from metalfleet.components.bare_metal.hosts.identity import Machines, place
+
+    machines = Machines[Ref]()
+    for host in everyone:
+        machines.add(Ref.of(host), mac=mac(host), bmc=bmc_address(host))
+    present = {*map(Ref.of, everyone)}
+    leaving = {Ref.of(host) for name, host in currents.items() if name not in declared}
+    moving = {Ref.of(host) for host in arriving.values()}
+    for name, host in arriving.items():
+        itself = Ref.of(host)._replace(name=formers.get(name, name))
+        if name in formers and itself in present and itself not in leaving:
+            yield refusal(name, f"is `renamedFrom` {itself.name}, which this run does not remove")
+        (old_mac, old_bmc), (new_mac, new_bmc) = _identity(currents.get(name)), _identity(host)
+        same_place = old_bmc and new_bmc and place(old_bmc) == place(new_bmc)
+        holders = {
+            "boot MAC": None if new_mac == old_mac else machines.with_mac(new_mac, besides=itself),
+            "BMC": None if same_place else machines.with_bmc(new_bmc, besides=itself),
+        }
+        for what, holder in holders.items():
+            if holder is None:
+                continue
+            if holder in leaving and name not in currents:
+                way_out = f"set `renamedFrom: {holder.name}` on it, which enrols it again"
+                yield refusal(name, f"is {holder.name} under a new name; put the name back, or {way_out}")
+            elif holder in leaving or holder in moving:
+                yield refusal(
+                    name,
+                    f"would take the {what} that {holder.name} has now, as if rows had slipped; put it back, "
+                    f"or first remove {holder.name} or give it an unused one, with an `up` of its own",
+                )
+            else:
+                yield refusal(name, f"has the {what} of {holder}; enrol each machine once")

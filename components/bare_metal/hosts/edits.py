@@ -1,0 +1,264 @@
+"""What enrolling or editing one host does to its machine, and which edits are refused."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from metalfleet.base.consequence import Level
+from metalfleet.components.bare_metal.hosts import erasing as disks
+from metalfleet.components.bare_metal.hosts import marks
+from metalfleet.components.bare_metal.hosts.erasing import Effects
+from metalfleet.components.bare_metal.hosts.marks import POWER, cleans, consumer, mac, spec, stays_detached
+from metalfleet.components.bare_metal.hosts.removal import pause_refusal
+from metalfleet.components.bare_metal.hosts.writing import as_written
+from metalfleet.components.common.metal3 import phase
+from metalfleet.kube.objects import Object, annotation
+
+_NEXT_TIME = ("rootDeviceHints", "bootMode", "userData", "preprovisioningNetworkDataName", "image")
+_INSPECTED = "is rebooted into the agent for inspection"
+_HELD_ON = "is powered on if it is off, and again whenever it is shut down"
+_AWAITS_POWER = "is held off, so its image is not written until it has `online: true`"
+
+
+def enrolment(host: Object) -> Effects:
+    if stays_detached(host):
+        yield from _online_in_vain(host)
+        return
+    if not spec(host, "externallyProvisioned"):
+        if spec(host, "inspectionMode") != "disabled":
+            yield Level.DISRUPTIVE, _INSPECTED
+        yield from disks.first_raid(host)
+        if _deploys(host):
+            yield from disks.imaging(host)
+        elif spec(host, "image"):
+            yield Level.NOTICE, _AWAITS_POWER
+        if cleans(host):
+            yield Level.DESTRUCTIVE, disks.WIPES if _deploys(host) else disks.WIPES_LATER
+    yield (Level.NOTICE, _HELD_ON) if spec(host, "online") else (Level.DISRUPTIVE, "is powered off")
+
+
+def enrolled_again(new: Object, current: Object, consent: Mapping[str, str]) -> Effects:
+    image = spec(current, "image", "url")
+    yield from pause_refusal(current)
+    yield from _attachment_refusal(new, current, consent)
+    if user := consumer(current):
+        yield Level.REFUSED, f"is in use by {user}, so it cannot be enrolled again; delete that Machine first"
+    elif image and not spec(new, "externallyProvisioned") and consent.get("reimage") != image:
+        yield (
+            Level.REFUSED,
+            f"runs {image}, which enrolling it again would end; say `state: running` to keep it as it is, "
+            f"or set `reimage: {image}`",
+        )
+
+
+def _deploys(host: Object) -> bool:
+    """The operator writes no image to a host that is off."""
+    return bool(spec(host, "online") and (spec(host, "image") or spec(host, "customDeploy")))
+
+
+def _online_in_vain(host: Object) -> Effects:
+    if annotation(host, POWER):
+        yield Level.NOTICE, "its `online` has no effect while it is detached; `attach: true` holds it on"
+
+
+def _attachment_refusal(new: Object, current: Object, consent: Mapping[str, str]) -> Effects:
+    if stays_detached(current) and not stays_detached(new) and "attach" not in consent:
+        yield (
+            Level.REFUSED,
+            "is `running` and detached, and attaching it lets the operator change its power; "
+            "put `state: running` back, or set `attach: true`",
+        )
+
+
+@dataclass
+class Edit:
+    """An edit to a host that exists, or its adoption. Either is judged against `current`."""
+
+    old: Object | None
+    new: Object
+    current: Object
+    consent: Mapping[str, str]
+    login_changed: bool
+    is_live: bool
+    """False where `current` is only what was last applied."""
+
+    @cached_property
+    def result(self) -> Object:
+        """The host afterwards, with the fields that somebody else wrote and that are not ours to take away."""
+        written = as_written(self.new, self.current)
+        theirs = {
+            field: value
+            for field in ("image", "customDeploy")
+            if (value := spec(self.current, field))
+            and not (spec(self.old, field) or marks.is_ours(self.current, field))
+        }
+        return written | {"spec": theirs | written["spec"]}
+
+    @property
+    def moves(self) -> bool:
+        return marks.bmc_address(self.current) != marks.bmc_address(self.new)
+
+    def effects(self) -> Effects:
+        old, new, current = self.old, self.new, self.current
+        if marks.replaces_board(current, new):
+            yield from self._new_board()
+            return
+        if mac(old) and not mac(new):
+            yield Level.REFUSED, f"its bootMACAddress cannot be unset; put {mac(old)} back"
+        yield from self._running_or_not()
+        if self.moves:
+            yield from self._bmc_move()
+        elif phase(current) in marks.UNREGISTERED and (old is None or self.login_changed):
+            yield from enrolment(self.result)
+        if marks.inspections(new) > marks.inspections(current):
+            if consumer(current) or spec(current, "image"):
+                yield Level.REFUSED, "is in use, so it cannot be inspected again; put `inspection` back"
+            yield Level.DISRUPTIVE, _INSPECTED
+        if annotation(new, marks.ON_REMOVE) and not annotation(current, marks.ON_REMOVE):
+            yield Level.NOTICE, "from now on, removing it or destroying the stack deprovisions it"
+        yield from disks.raid_edit(old, new, current)
+        if consumer(current):
+            yield from self._claimed()
+            return
+        if not spec(new, "externallyProvisioned"):
+            yield from self._system()
+        if cleans(current) and not cleans(new):
+            yield Level.NOTICE, "from now on, its disks are not wiped when it is provisioned or deprovisioned"
+        yield from self._power()
+
+    def _new_board(self) -> Effects:
+        was, now = mac(self.current), mac(self.new)
+        if self.consent.get("replacesMAC") != was:
+            yield (
+                Level.REFUSED,
+                f"its bootMACAddress would change from {was} to {now}; if the board was replaced, "
+                f'set `replacesMAC: "{was}"` on the host, which enrols it again',
+            )
+            return
+        yield from enrolled_again(self.new, self.current, self.consent)
+        yield from enrolment(self.new)
+
+    def _running_or_not(self) -> Effects:
+        was, now = (spec(each, "externallyProvisioned") for each in (self.current, self.new))
+        if was and not now:
+            yield (
+                Level.REFUSED,
+                "is enrolled as `running`, which cannot be undone in place; to have it inspected, "
+                "remove it with one `up` and add it as `new` with the next",
+            )
+            return
+        if now and not was and (state := phase(self.current)) not in ("new", "available", "provisioned"):
+            yield Level.REFUSED, f"cannot become `running` while it is {state}; run again afterwards"
+        yield from _attachment_refusal(self.new, self.current, self.consent)
+
+    def _bmc_move(self) -> Effects:
+        state = phase(self.current)
+        yield from pause_refusal(self.current)
+        if marks.is_busy(self.current):
+            yield Level.REFUSED, f"its BMC cannot move while it is {state}; run again afterwards"
+        elif state in marks.UNREGISTERED:
+            yield from enrolment(self.result)
+        elif stays_detached(self.new):
+            yield Level.NOTICE, "is detached, so the new address of its BMC is not checked"
+        elif spec(self.result, "online"):
+            yield (
+                Level.NOTICE,
+                "its BMC address changes; the machine at the new one is powered on if it is off",
+            )
+        else:
+            yield (
+                Level.DISRUPTIVE,
+                "its BMC address changes; the machine at the new one is powered off if it is on",
+            )
+
+    def _claimed(self) -> Effects:
+        old, new, current = self.old, self.new, self.current
+        for field in marks.CLAIMED_FIELDS:
+            asked = spec(new, field) is not None and (field != "online" or annotation(new, POWER))
+            edited = old is not None and spec(old, field) != spec(new, field)
+            if asked and edited and spec(new, field) != spec(current, field):
+                setting = "cleaning" if field == "automatedCleaningMode" else field
+                yield (
+                    Level.REFUSED,
+                    f"is claimed by Cluster API, which now decides its `{setting}`; "
+                    "keep the old value for this host in hostOverrides",
+                )
+        if stays_detached(new) and not (stays_detached(old) or stays_detached(current)):
+            yield Level.NOTICE, "is claimed by Cluster API, so it stays attached and its power is held"
+
+    def _system(self) -> Effects:
+        """Of the image and of cleaning, for a host that is `new`."""
+        current, result = self.current, self.result
+        was, wanted = spec(current, "image", "url"), spec(result, "image", "url")
+        in_use = phase(current) in marks.IN_USE
+        if in_use and wanted and not was and spec(current, "customDeploy"):
+            yield Level.REFUSED, "was provisioned by a custom deployment, which stays; remove its `image`"
+        # The operator may begin on a host that is on at any moment.
+        if was and wanted != was and (in_use or spec(current, "online")):
+            yield from self._reimage_refusal(was)
+        ends = in_use and was and wanted != was
+        wakes = _deploys(result) and not _deploys(current) and not (in_use and self.is_live)
+        writes = wakes or (_deploys(result) and wanted != was)
+        if ends:
+            yield Level.DESTRUCTIVE, "is deprovisioned, and the system on it is lost"
+        if writes:
+            yield from disks.imaging(result)
+        elif wanted and wanted != was:
+            yield Level.NOTICE, _AWAITS_POWER
+        if cleans(result):
+            yield from self._cleaning(ends=bool(ends), writes=writes)
+        edited = self.old and any(spec(self.old, field) != spec(self.new, field) for field in _NEXT_TIME)
+        if in_use and not ends and edited:
+            yield (
+                Level.NOTICE,
+                "its boot, disk and first-boot settings take effect when it is next provisioned",
+            )
+
+    def _reimage_refusal(self, running: str) -> Effects:
+        # Beside either of these, `reimage` was the consent to enrol the host again.
+        spent = next(
+            (f", and remove `{key}`" for key in ("renamedFrom", "replacesMAC") if key in self.consent), ""
+        )
+        if spent or self.consent.get("reimage") != running:
+            yield (
+                Level.REFUSED,
+                f"runs {running}, and changing or removing its image deprovisions it; "
+                f"set `reimage: {running}` to do so on purpose{spent}",
+            )
+
+    def _cleaning(self, *, ends: bool, writes: bool) -> Effects:
+        state = phase(self.current)
+        if ends:
+            yield Level.DESTRUCTIVE, disks.WIPES
+        elif writes:
+            yield from disks.wipe_before_imaging(self.current)
+        elif cleans(self.current):
+            return
+        elif state == "provisioned":
+            yield Level.NOTICE, "from now on, deprovisioning it wipes the partition table of every disk"
+        elif state in ("provisioning", "deprovisioning") or _deploys(self.result):
+            yield Level.DESTRUCTIVE, "every disk is wiped, unless the operator is already past cleaning it"
+        else:
+            yield Level.DESTRUCTIVE, disks.WIPES_LATER
+
+    def _power(self) -> Effects:
+        new, current = self.new, self.current
+        if stays_detached(new):
+            if not stays_detached(current):
+                yield (
+                    Level.NOTICE,
+                    "is detached, with no power action: from now on its power is left alone and its BMC is "
+                    "not watched; `attach: true` keeps it attached",
+                )
+            if not (stays_detached(self.old) and annotation(self.old, POWER)):
+                yield from _online_in_vain(new)
+            return
+        online = spec(self.result, "online")
+        if online != spec(current, "online") or stays_detached(current):
+            on = _HELD_ON if stays_detached(current) else "is powered on"
+            yield (Level.NOTICE, on) if online else (Level.DISRUPTIVE, "is powered off")
+        elif not online and annotation(self.old, POWER) and not annotation(new, POWER):
+            yield (
+                Level.NOTICE,
+                "stays off, since removing `online` changes no power; set `online: true` to start it",
+            )

@@ -1,0 +1,84 @@
+"""A host as a BareMetalHost and its Secrets."""
+
+from pydantic import SecretStr
+
+from metalfleet.components.bare_metal.hosts.args import Host
+from metalfleet.components.bare_metal.hosts.marks import (
+    DETACHED,
+    DETACHED_BY_US,
+    INSPECTION,
+    ON_REMOVE,
+    POWER,
+    RUNNING,
+)
+from metalfleet.components.common.metal3 import HOST, MOVE
+from metalfleet.kube.objects import SECRET, Object, merge, without_none
+
+_AS_GIVEN = (
+    "boot_mac_address",
+    "boot_mode",
+    "architecture",
+    "description",
+    "root_device_hints",
+    "raid",
+    "image",
+)
+
+
+def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
+    """The Secrets come first. Each host has its own, since deleting a host lifts their finalizer."""
+    labels = {MOVE: ""} if movable else {}
+    secrets: list[Object] = []
+
+    def secret(purpose: str, data: Object) -> str:
+        secrets.append(SECRET.new(f"{host.name}-{purpose}", namespace, labels=labels, stringData=data))
+        return f"{host.name}-{purpose}"
+
+    login = secret("bmc", {"username": host.bmc.username, "password": host.bmc.password})
+    spec: Object = host.to_dict(*_AS_GIVEN) | {
+        "bmc": {"address": host.bmc.address, "credentialsName": login},
+        "online": host.online is not False,
+        "automatedCleaningMode": "metadata" if host.cleaning else "disabled",
+    }
+    if host.bmc.disable_certificate_verification:
+        spec["bmc"]["disableCertificateVerification"] = True
+    if host.disable_power_off or host.state == "running":
+        spec["disablePowerOff"] = True
+    if host.state == "running":
+        spec |= {"externallyProvisioned": True, "inspectionMode": "disabled"}
+    if network := host.network_data_json():
+        # This one field serves both the agent and the installed system.
+        spec["preprovisioningNetworkDataName"] = secret("network-data", {"networkData": SecretStr(network)})
+    if host.user_data:
+        spec["userData"] = {"name": secret("user-data", {"userData": host.user_data}), "namespace": namespace}
+    online = True if host.state == "running" and host.attach else host.online
+    marks = {
+        POWER: None if online is None else "on" if online else "off",
+        INSPECTION: str(host.inspection) if host.inspection else None,
+        ON_REMOVE: host.on_remove if host.on_remove != "detach" else None,
+    }
+    if host.state == "running" and not host.attach:
+        # Without `force`, the operator checks the BMC's login, and lets go before it first looks at the power.
+        marks |= {DETACHED: "", DETACHED_BY_US: RUNNING}
+    return [
+        *secrets,
+        HOST.new(
+            host.name,
+            namespace,
+            labels=host.labels | labels,
+            annotations=without_none(marks),
+            spec=merge(spec, host.spec),
+        ),
+    ]
+
+
+def consents(host: Host) -> dict[str, str]:
+    """What the host's settings allow on purpose, for `host_changes` to compare with the cluster."""
+    return without_none(
+        {
+            "replacesMAC": host.replaces_mac,
+            "renamedFrom": host.renamed_from,
+            "reimage": host.reimage,
+            "attach": "true" if host.attach else None,
+        }
+    )

@@ -1,0 +1,118 @@
+"""How Ironic behaves on a cluster: when it is ready, and which changes it cannot take."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pydantic import SecretStr
+
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.versions import numbers
+from metalfleet.components.bare_metal import images
+from metalfleet.components.bare_metal.kinds import OUR_IRONIC
+from metalfleet.components.common.metal3 import IRONIC, IRONIC_ELSEWHERE
+from metalfleet.kube.apply.lifecycle import READY, Apply, Lifecycle, MemberChange, State
+from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.objects import (
+    NAMESPACE,
+    NODE,
+    SECRET,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    is_true,
+    secret_text,
+)
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+
+class IronicLifecycle(Lifecycle):
+    awaited = (IRONIC.kind, "Certificate")
+
+    def state(self, live: Object) -> State:
+        if is_true(live, "Ready"):
+            return READY
+        ready = condition(live, "Ready")
+        current = ready.get("observedGeneration") == live["metadata"]["generation"]
+        failed = current and ready.get("reason") == "DeploymentFailed"
+        return State("failed" if failed else "starting", failed=failed, message=ready.get("message", ""))
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        if change.of(IRONIC).new:
+            images.lend_login(self.api)
+        super().write(change, apply)
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        restarts = Consequence(
+            Level.DISRUPTIVE, "restarts, which fails any inspection or imaging under way", "Ironic"
+        )
+        for change in changes:
+            old, new, live = change.of(IRONIC)
+            if (old and new and old["spec"] != new["spec"]) or change.secret_changed:
+                yield restarts
+            if new and (current := live or old):
+                yield from _database_refusals(current["spec"], new["spec"])
+            if new and self.online:
+                yield from self._placement_refusals(new["spec"])
+                yield from self._second_dhcp_refusals(new)
+                if annotation(self.api.get(NAMESPACE.ref(str(OUR_IRONIC.namespace))), IRONIC_ELSEWHERE):
+                    yield refusal(
+                        "Ironic", "runs on a temporary cluster for a teardown; finish `pulumi destroy`"
+                    )
+
+    def _placement_refusals(self, spec: Object) -> Iterator[Consequence]:
+        selector = ",".join(f"{key}={value}" for key, value in spec.get("nodeSelector", {}).items())
+        for node in self.api.list(NODE, labels=selector):
+            taints = dig(node, "spec", "taints", default=[])
+            # Kubernetes' own taints come and go with a node's health.
+            lasting = [each for each in taints if not each["key"].startswith("node.kubernetes.io/")]
+            if all(each["effect"] == "PreferNoSchedule" for each in lasting):
+                return
+        yield refusal(
+            "ironic.nodeSelector",
+            f"no untainted node matches {selector or 'it'}, and Ironic's pod tolerates no taint; "
+            "label or untaint a node on the provisioning network",
+        )
+
+    def _second_dhcp_refusals(self, ours: Object) -> Iterator[Consequence]:
+        from metalfleet.components.bare_metal.networking import shared_network
+
+        for other in self.api.list(IRONIC):
+            if Ref.of(other) != Ref.of(ours) and (network := shared_network(_served(ours), _served(other))):
+                yield refusal(
+                    "ironic.networking.dhcp",
+                    f"{Ref.of(other)} serves DHCP on {network} already; remove it first",
+                )
+
+
+def _served(ironic: Object) -> list[str]:
+    dhcp = dig(ironic, "spec", "networking", "dhcp", default={})
+    return [each["networkCIDR"] for each in (dhcp, *dhcp.get("extraRanges", ())) if "networkCIDR" in each]
+
+
+def _database_refusals(current: Object, wanted: Object) -> Iterator[Consequence]:
+    if not (current.get("database") and wanted.get("database")):
+        return
+    if current["database"] != wanted["database"]:
+        yield refusal(
+            "ironic.database", "cannot be edited; remove it with one `up`, and add it with the next"
+        )
+    was, now = current.get("version", "latest"), wanted["version"]
+    if now != "latest" and (was == "latest" or numbers(now) < numbers(was)):
+        yield refusal(
+            "ironic.version", f"{now} is older than {was}, and a database cannot go back; keep {was}"
+        )
+
+
+def ironic_login(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
+    """The login, which the operator may have generated, and the certificate to trust."""
+    spec = dig(api.get(OUR_IRONIC), "spec", default={})
+    names = spec.get("apiCredentialsName"), dig(spec, "tls", "certificateName")
+    login, tls = (api.get(SECRET.ref(name, OUR_IRONIC.namespace)) if name else None for name in names)
+    found = {key: SecretStr(text) for key in ("username", "password") if (text := secret_text(login, key))}
+    if len(found) < 2:
+        raise Pending("Ironic has no login yet")
+    return {**found, "ca": secret_text(tls, "tls.crt")}

@@ -1,0 +1,48 @@
+"""OCM with a mirror: the controller, its agent, the hub's operators and every klusterlet."""
+
+from typing import Any
+
+from metalfleet.base.errors import Failure
+from metalfleet.catalog.images import Image
+from metalfleet.catalog.sources import Sources
+from metalfleet.components.ocm_fleet.args import OcmFleetArgs
+from metalfleet.kube.apply.registry import PULL_SECRET, has_login
+from metalfleet.kube.objects import dig
+
+_UPSTREAM = "quay.io/open-cluster-management"
+_IMAGES = ("registration-operator", "registration", "work", "placement", "addon-manager")
+
+
+def controller_values(args: OcmFleetArgs, sources: Sources) -> dict[str, Any]:
+    """To lay over the chart's other values."""
+    if sources.registry is None:
+        return {}
+    image = dig(args.controller.values, "image", default={})
+    repository = image.get("repository", f"{_UPSTREAM}/fleetconfig-controller")
+    tag = image.get("tag", f"v{args.chart.value.removeprefix('v')}")
+    # The agent always runs the image without the cloud's suffix.
+    suffix = {"EKS": "-eks", "GKE": "-gke"}.get(args.kubernetes_provider, "")
+    names = [sources.image(f"{repository}:{each}") for each in (tag, f"{tag}{suffix}")]
+    values: dict[str, Any] = {"image": {"repository": Image.parse(names[0]).repository}}
+    if has_login(sources):
+        theirs = args.controller.values.get("imagePullSecrets", [])
+        values["imagePullSecrets"] = [{"name": PULL_SECRET}, *theirs]
+    return values
+
+
+def with_mirror(name: str, args: OcmFleetArgs, sources: Sources) -> OcmFleetArgs:
+    if sources.registry is None:
+        return args
+    if has_login(sources) and args.registry_login is None:
+        raise Failure(
+            f"{name}: registryLogin: is required, as OCM takes a registry's login only as plain text. Give the "
+            "login to the nodes of the hub and of every spoke, and set `registryLogin: nodes`"
+        )
+    for each in args.hub.hub_add_ons:
+        sources.unmirrored.append(
+            f"{name}: hub.hubAddOns: clusteradm takes {each.name} from the internet, whatever the registry; "
+            "install it from a mirror yourself, and name it in hub.otherAddOns"
+        )
+    upstream, tag = (args.registry or _UPSTREAM).rstrip("/"), f"v{args.bundle.value.lstrip('v')}"
+    names = [sources.image(f"{upstream}/{image}:{tag}") for image in _IMAGES]
+    return args.model_copy(update={"registry": names[0].rpartition("/")[0]})

@@ -1,0 +1,233 @@
+"""How Spokes are checked, awaited and removed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
+from metalfleet.base.errors import Failure
+from metalfleet.base.masking import MASK
+from metalfleet.components.ocm_fleet.addresses import server_id
+from metalfleet.components.ocm_fleet.kinds import (
+    ADD_ON,
+    AGENT,
+    FORCE_DELETE,
+    HUB,
+    HUB_AS_SPOKE,
+    MANAGED_CLUSTER,
+    RELEASE,
+    SERVER,
+    SPOKE,
+)
+from metalfleet.components.ocm_fleet.lifecycle import (
+    PROTECTED,
+    FleetLifecycle,
+    as_adopted,
+    dropped_by_adoption,
+    names_in,
+    progress,
+)
+from metalfleet.components.ocm_fleet.removal import blockers, cluster_name, drains, workloads
+from metalfleet.kube.apply.lifecycle import Apply, MemberChange, State
+from metalfleet.kube.client import kubeconfig as kubeconfigs
+from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, merge, secret_text
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+_ADD_ON_TIMEOUT = 600
+_LOOKUP = "forceInternalEndpointLookup"
+_REJOIN = "remove the spoke with one `up` and add it with the next"
+_WHERE_TO_LOOK = "on the spoke, `kubectl describe klusterlet` says whether it reaches and trusts the hub"
+
+
+class SpokeLifecycle(FleetLifecycle):
+    awaited = (SPOKE.kind,)
+    # The webhook compares the text, and an adopted Spoke may list the same gates in another order.
+    created_only = {SPOKE.kind: [("spec", "klusterlet", "featureGates")]}
+    mutable = (
+        *("kubeconfig", "timeout", "logVerbosity", "cleanupConfig", "addOns"),
+        *("klusterlet.annotations", "klusterlet.values"),
+    )
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        takes_over = obj["kind"] == SPOKE.kind and live is None and obj["metadata"]["name"] in self._joined
+        return as_adopted(obj) if takes_over else self._as_joined(obj, live)
+
+    def _as_joined(self, obj: Object, current: Object | None) -> Object:
+        """hub-as-spoke goes on dialling the address with which it joined, whatever the default has become."""
+        is_hub = obj["kind"] == SPOKE.kind and obj["metadata"]["name"] == HUB_AS_SPOKE
+        if not (is_hub and current and "spec" in current) or self.settings.get("hubLookupIsSet"):
+            return obj
+        was, now = (bool(dig(each, "spec", "klusterlet", _LOOKUP)) for each in (current, obj))
+        return obj if was == now else merge(obj, {"spec": {"klusterlet": {_LOOKUP: was}}})
+
+    @cached_property
+    def _joined(self) -> set[str]:
+        """The controller takes over a ManagedCluster that has a Spoke's bare name, and later deletes it."""
+        return {each["metadata"]["name"] for each in self.api.list(MANAGED_CLUSTER, metadata_only=True)}
+
+    def state(self, live: Object) -> State:
+        state, joined = progress(live), condition(live, "SpokeJoined").get("status") == "True"
+        if not joined and state.message:
+            return state._replace(message=f"{state.message}; {_WHERE_TO_LOOK}")
+        if joined and not self.settings["addonMode"] and not state.done:
+            # Without agents, the controller checks the hub's klusterlet in place of the spoke's.
+            return State("Joined", done=True)
+        return state
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        """The webhook refuses an add-on that the hub lacks, and a Hub says `Running` before it has a new one."""
+        wanted = names_in(change.new[-1], "addOns", "configName") - {AGENT}
+
+        def offered() -> None:
+            for name in sorted(wanted - self._offered):
+                if not self.api.get(ADD_ON.ref(name)):
+                    raise Pending(f"the hub has no {ADD_ON.ref(name)} yet; see the log of {RELEASE}")
+                self._offered.add(name)
+
+        until("the hub's add-ons", min(self.settings["timeout"], _ADD_ON_TIMEOUT), offered)
+        super().write(change, apply)
+
+    @cached_property
+    def _offered(self) -> set[str]:
+        return set()
+
+    def before_delete(self, changes: Sequence[MemberChange]) -> None:
+        for change in changes:
+            if change.key in self.settings["forceRemove"] and (live := change.of(SPOKE).live):
+                self.api.patch(Ref.of(live), {"metadata": {"annotations": {FORCE_DELETE: "true"}}})
+
+    def deleting(self, live: Object) -> str:
+        if live["kind"] != SPOKE.kind:
+            return super().deleting(live)
+        if condition(live, "CleanupFailed").get("status") == "True" and (works := workloads(self.api, live)):
+            return f"blocked by {abbreviate(works, 50)}"
+        return f"{super().deleting(live)}; if the cluster is dead, name it in `forceRemove`"
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        if after < 0 and self.settings["protect"]:
+            yield PROTECTED
+        declared = [change for change in changes if change.new]
+        removed = [change for change in changes if not change.new]
+        yield from self._removals(removed)
+        lost = len({change.key for change in removed} - {*self.settings["forceRemove"]})
+        if after >= 0 and lost > 1 and 2 * lost > before > 0 and self.settings.get("removingSpokes") != lost:
+            yield refusal(
+                "spokes",
+                f"{lost} of {before} spokes would be unjoined, as if their kubeconfigs were missing; "
+                f"restore them, or set `removingSpokes: {lost}`",
+            )
+        for change in declared:
+            yield from self._edit(change)
+        if declared:
+            yield from self._doubles(declared, removed)
+            yield from self._missing_add_ons(declared)
+            yield from self._unverified_joins(declared)
+
+    def _removals(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
+        forced = self.settings["forceRemove"]
+        for change in changes:
+            old, _, live = change.of(SPOKE)
+            if change.key in forced:
+                effect = "is forced out: its ManifestWorks are dropped, and OCM's agents stay on the cluster"
+                yield Consequence(Level.DESTRUCTIVE, effect, change.key)
+            elif drains(live or old):
+                effect = "is drained and unjoined: the workloads that Placements put there are deleted"
+                yield Consequence(Level.DESTRUCTIVE, effect, change.key)
+            else:
+                effect = "is unjoined: its add-ons are uninstalled and its namespaces on the hub are deleted"
+                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+        if self.online:
+            yield from blockers(self.api, [live for each in changes if (live := each.of(SPOKE).live)], forced)
+
+    def _edit(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = versions = change.of(SPOKE)
+        name = change.key
+        namespaces = {
+            Ref.of(obj).namespace for obj in (*change.old, *change.new) if obj["kind"] == SPOKE.kind
+        }
+        if len(namespaces) > 1:
+            yield refusal(name, f"cannot move to another namespace; put it back, or {_REJOIN}")
+            return
+        sent = new and self._as_joined(new, live if self.online else old)
+        for path, way_out in self.frozen_changes(versions._replace(new=sent)):
+            yield refusal(name, f"{path} cannot change after the join; {way_out}, or {_REJOIN}")
+        gone = names_in(live or old, "addOns", "configName") - names_in(new, "addOns", "configName")
+        if not old:
+            yield from dropped_by_adoption(name, gone)
+            return
+        for add_on in sorted(gone):
+            yield Consequence(Level.DISRUPTIVE, f"loses add-on {add_on}, whose agent is uninstalled", name)
+        if "spec" in old and dig(old, "spec", "klusterlet", "values") != dig(
+            new, "spec", "klusterlet", "values"
+        ):
+            yield Consequence(Level.DISRUPTIVE, "its klusterlet restarts; workloads are not affected", name)
+        servers = {annotation(each, SERVER) for each in (old, new)} - {None, MASK}
+        if len(servers) > 1:
+            effect = f"gets another address, but is not joined again; if it is another cluster, {_REJOIN}"
+            yield Consequence(Level.DISRUPTIVE, effect, name)
+
+    def _doubles(
+        self, declared: Sequence[MemberChange], removed: Sequence[MemberChange]
+    ) -> Iterator[Consequence]:
+        """A cluster that has joined already, perhaps under a name that this very change removes."""
+        leaving = [old for change in removed if (old := change.of(SPOKE).old)]
+        existing = self.api.list(SPOKE) if self.online else leaving
+        by_name = {spoke["metadata"]["name"]: Ref.of(spoke) for spoke in existing}
+        names = {change.key for change in declared}
+        by_server = {self._server(each): Ref.of(each) for each in existing if Ref.of(each).name not in names}
+        for change in declared:
+            old, new, live = change.of(SPOKE)
+            name, server = change.key, annotation(new, SERVER)
+            if not (old or live) and (other := by_name.get(name)):
+                way_out = f"to manage it, set `adopt: true` and `namespace: {other.namespace}` on the spoke"
+                yield refusal(str(other), f"exists already; {way_out}")
+            elif server not in (None, MASK) and (other := by_server.get(server)):
+                yield refusal(name, f"has the API server of {other}; keep that name, or {_REJOIN}")
+            elif (
+                self.online
+                and not live
+                and name in self._joined
+                and name not in self.settings.get("adopt", ())
+            ):
+                yield refusal(f"ManagedCluster {name}", "exists already; set `adopt: true` on the spoke")
+
+    def _server(self, spoke: Object) -> str | None:
+        access = dig(spoke, "spec", "kubeconfig", default={})
+        if (known := annotation(spoke, SERVER)) or not self.online or "secretReference" not in access:
+            return str(known) if known else None
+        reference = access["secretReference"]
+        secret = self.api.get(SECRET.ref(reference["name"], spoke["metadata"]["namespace"]))
+        # Somebody else's kubeconfig may have been purged, or be past reading.
+        with suppress(Failure, ValueError):
+            text = secret_text(secret, reference.get("kubeconfigKey", "kubeconfig")) or ""
+            return server_id(kubeconfigs.select(text, access.get("context") or None)[0]["server"])
+        return None
+
+    def _unverified_joins(self, declared: Sequence[MemberChange]) -> Iterator[Consequence]:
+        hub = self.api.get(HUB.ref(**declared[0].new[-1]["spec"]["hubRef"])) if self.online else None
+        if hub is None or dig(hub, "spec", "ca"):
+            return
+        for change in declared:
+            if not cluster_name(change.of(SPOKE).live) and change.key not in self._joined:
+                yield Consequence(
+                    Level.NOTICE,
+                    "joins unverified: the Hub has no `ca` and cannot get one, so the spoke trusts whatever "
+                    "answers at the hub's address",
+                    change.key,
+                )
+
+    def _missing_add_ons(self, declared: Sequence[MemberChange]) -> Iterator[Consequence]:
+        wanted = {name for change in declared for name in names_in(change.new[-1], "addOns", "configName")}
+        for name in sorted(wanted & set(self.settings["otherAddOns"])) if self.online else ():
+            if self.api.get(ADD_ON.ref(name)) is None:
+                yield refusal("hub.otherAddOns", f"the hub has no {ADD_ON.ref(name)}; install it first")
+
+
+def managed_clusters(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
+    """By spoke, the name that the controller gave to its ManagedCluster."""
+    spokes = (spoke for spoke in api.list(SPOKE) if spoke["spec"]["hubRef"] == params["hub"])
+    return {"names": {spoke["metadata"]["name"]: cluster_name(spoke) for spoke in spokes}}

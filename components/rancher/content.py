@@ -1,0 +1,242 @@
+"""Declares what is inside a Rancher."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+import pulumi
+
+from metalfleet.base.errors import Failure
+from metalfleet.components.rancher import access, projects
+from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.fleet_targets import guard_labels
+from metalfleet.components.rancher.git_repos import GitRepoLifecycle, git_repo_members
+from metalfleet.components.rancher.handle import Managed, Rancher, is_ready
+from metalfleet.components.rancher.imports import import_cluster
+from metalfleet.components.rancher.kinds import LOCAL
+from metalfleet.components.rancher.login import LoginLifecycle, LoginSecretLifecycle, login_objects
+from metalfleet.components.rancher.settings import (
+    FeatureLifecycle,
+    SettingLifecycle,
+    feature_members,
+    setting_members,
+)
+from metalfleet.components.rancher.users import UserLifecycle, user_members
+from metalfleet.kube.objects import NAMESPACE, Members
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After
+from metalfleet.kube.resources.object_set import ObjectSet
+
+
+@dataclass(frozen=True)
+class Content:
+    managed: Mapping[str, Managed]
+    """Every cluster that projects and bindings can name, `local` included."""
+    done: After
+    """What to come after for all of it to be in place."""
+
+
+def configure_rancher(
+    name: str,
+    args: RancherContentArgs,
+    *,
+    rancher: Rancher,
+    clusters: Mapping[str, Cluster],
+    managed: Mapping[str, Managed] = MappingProxyType({}),
+    labels: Mapping[str, Mapping[str, str]] = MappingProxyType({}),
+    parent: pulumi.Resource,
+    after: After = (),
+    opts: pulumi.ResourceOptions | None = None,
+) -> Content:
+    """A set for each sort of object, however many objects there are. A sort that has none gets no set.
+
+    :param clusters: Those that `args.uses()` names.
+    :param managed: The clusters that the caller has imported or created, by the names that `args` uses.
+    :param labels: Those of the clusters that the caller has created, for Fleet's selectors.
+    """
+    if problems := [*args.unmanaged([*managed])]:
+        raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
+    builder = _Builder(name, args, rancher, parent, [*after, rancher.ready], opts)
+    builder.server()
+    builder.managed |= managed
+    builder.imports(clusters)
+    builder.login()
+    builder.access()
+    builder.git_repos(labels)
+    return Content(builder.managed, [*builder.base, *builder.done])
+
+
+class _Builder:
+    def __init__(
+        self,
+        name: str,
+        args: RancherContentArgs,
+        rancher: Rancher,
+        parent: pulumi.Resource,
+        base: After,
+        opts: pulumi.ResourceOptions | None,
+    ) -> None:
+        self.name, self.args, self.rancher, self.parent, self.opts = name, args, rancher, parent, opts
+        self.base = [*base]
+        self.done: list[pulumi.Resource] = []
+        self.managed = {LOCAL: Managed(LOCAL, rancher.cluster, rancher.ready)}
+
+    def objects(
+        self,
+        what: str,
+        members: Members,
+        *after: pulumi.Resource | None,
+        on: Cluster | None = None,
+        **options: Any,
+    ) -> ObjectSet | None:
+        if not members:
+            return None
+        cluster, title = on or self.rancher.cluster, f"{self.name}-{what}"
+        declared = cluster.objects(
+            title, members, parent=self.parent, after=[*self.base, *after], opts=self.opts, **options
+        )
+        self.done.append(declared)
+        return declared
+
+    def server(self) -> None:
+        """Everything else comes after these: a flag can restart Rancher, and a setting can shape an import."""
+        args = self.args
+        settings = setting_members(args.settings)
+        self.base.append(
+            self.objects("settings", settings, lifecycle=SettingLifecycle, patch=True, adopt=args.adopt)
+        )
+        features = self.objects(
+            "features",
+            feature_members(args.features),
+            lifecycle=FeatureLifecycle,
+            patch=True,
+            adopt=args.adopt,
+            if_exists="set `adopt: true` to overwrite it",
+        )
+        if features:
+            restarted = self.rancher.cluster.wait(
+                f"{self.name}-restarted",
+                is_ready,
+                what="Rancher",
+                parent=self.parent,
+                after=[features],
+                triggers=[features.applied],
+            )
+            self.base.append(restarted)
+
+    def imports(self, clusters: Mapping[str, Cluster]) -> None:
+        for each in self.args.imports:
+            self.managed[each.cluster] = imported = import_cluster(
+                f"{self.name}-import-{each.cluster}",
+                rancher=self.rancher,
+                cluster=clusters[each.cluster],
+                harvester=each.harvester,
+                parent=self.parent,
+                after=self.base,
+                known_as=each.cluster,
+                cluster_id=each.id,
+                labels=each.labels,
+                node_agent=each.system_agent,
+                adopt=each.id is not None,
+                opts=self.opts,
+            )
+            self.done.append(imported.ready)
+
+    def login(self) -> None:
+        if login := self.args.login:
+            secret, config = login_objects(login, self.rancher.url)
+            key = f"login provider {login.provider}"
+            stored = self.objects("login-secret", {key: [secret]}, lifecycle=LoginSecretLifecycle)
+            self.objects(
+                "login", {key: [config]}, stored, lifecycle=LoginLifecycle, patch=True, adopt=self.args.adopt
+            )
+
+    def access(self) -> None:
+        args = self.args
+        existing = [f"user {user.username}" for user in args.users if user.id]
+        users = self.objects(
+            "users",
+            user_members(args.users),
+            lifecycle=UserLifecycle,
+            adopt=existing,
+            if_exists="set that user's `id` to its name here, to manage it as it is",
+        )
+        contexts = {role.name: role.context for role in args.roles}
+        roles = self.objects(
+            "roles",
+            access.role_members(args.roles),
+            lifecycle=access.RoleLifecycle,
+            adopt=args.adopt,
+            settings={"roles": contexts},
+        )
+        ids = {name: each.id for name, each in self.managed.items()}
+        named = sorted({*args.placed().values()})
+        ready = [self.managed[name].ready for name in named]
+        made = self.projects(ids)
+        self.objects(
+            "bindings",
+            access.binding_members(args, ids),
+            *(users, roles, *made, *ready),
+            lifecycle=access.BindingLifecycle,
+            adopt=args.adopt,
+            settings={"roles": contexts},
+        )
+
+    def projects(self, ids: Mapping[str, str]) -> list[ObjectSet | None]:
+        """A set for each cluster, so that its guards are deleted on either side of it."""
+        sets: list[ObjectSet | None] = []
+        for name in sorted({project.cluster for project in self.args.projects}):
+            managed = self.managed[name]
+            here = [project for project in self.args.projects if project.cluster == name]
+            guard = partial(projects.guard_namespaces, projects=here, managed=managed, parent=self.parent)
+            adopted = {
+                projects.project_key(each): each.bindings_namespace(managed.id) for each in here if each.id
+            }
+            made = self.objects(
+                f"projects-{name}",
+                projects.project_members(here, ids),
+                managed.ready,
+                guard(f"{self.name}-project-edits-{name}", after=managed.ready),
+                lifecycle=projects.ProjectLifecycle,
+                adopt=adopted,
+                settings={"backing": adopted},
+            )
+            assert made
+            sets.append(made)
+            members = projects.namespace_members(here, managed.id)
+            bare = {key: [NAMESPACE.new(each["metadata"]["name"])] for key, (each,) in members.items()}
+            there: dict[str, Any] = {"on": managed.cluster, "adopt": self.args.adopt}
+            namespaces = self.objects(
+                f"namespaces-{name}", bare, made, lifecycle=projects.ProjectNamespaceLifecycle, **there
+            )
+            self.objects(
+                f"memberships-{name}",
+                members,
+                namespaces,
+                lifecycle=projects.MembershipLifecycle,
+                patch=True,
+                **there,
+            )
+            self.done.append(guard(f"{self.name}-project-removal-{name}", after=made))
+        return sets
+
+    def git_repos(self, labels: Mapping[str, Mapping[str, str]]) -> None:
+        repos = self.args.git_repos
+        members = git_repo_members(repos)
+        guard_labels(
+            f"{self.name}-fleet-targets",
+            {key: objects[-1]["spec"] for key, objects in members.items()},
+            {**labels, **{each.cluster: each.labels for each in self.args.imports if not each.harvester}},
+            cluster=self.rancher.cluster,
+            parent=self.parent,
+        )
+        self.objects(
+            "git-repos",
+            members,
+            *(each.ready for each in self.managed.values()),
+            lifecycle=GitRepoLifecycle,
+            adopt=self.args.adopt,
+            settings={"awaitedRepos": [repo.name for repo in repos if repo.wait]},
+        )

@@ -1,0 +1,116 @@
+"""Git repositories that Fleet deploys."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from metalfleet.base.consequence import Consequence, Level
+from metalfleet.components.rancher.content_args import GitRepoArgs
+from metalfleet.components.rancher.fleet_targets import targets_of, without_ours
+from metalfleet.components.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, LOCAL, PROVIDER
+from metalfleet.kube.apply.lifecycle import READY, Lifecycle, MemberChange, State
+from metalfleet.kube.objects import (
+    MANAGER,
+    SECRET,
+    Members,
+    Object,
+    Ref,
+    condition,
+    dig,
+    encode,
+    merge,
+    without_none,
+)
+
+# An empty selector would match the Harvester hosts too.
+_NO_HARVESTER = {"key": PROVIDER, "operator": "NotIn", "values": ["harvester"]}
+_SOURCE = ("repo", "branch", "revision", "targetNamespace")
+
+
+def git_repo_members(repos: Sequence[GitRepoArgs]) -> Members:
+    return {f"repository {repo.name}": _objects(repo) for repo in repos}
+
+
+def _objects(repo: GitRepoArgs) -> list[Object]:
+    namespace = FLEET_LOCAL if LOCAL in repo.clusters else FLEET_DEFAULT
+    targets: list[Object] = [{"clusterName": name} for name in repo.clusters]
+    if repo.selector is not None:
+        selector = {"matchLabels": repo.selector or None, "matchExpressions": [_NO_HARVESTER]}
+        targets.append({"clusterSelector": without_none(selector)})
+    spec = repo.to_dict("repo", "branch", "revision", "paths", "target_namespace", "keep_resources")
+    spec |= without_none({"targets": targets, "caBundle": repo.ca and encode(repo.ca)})
+    secrets = []
+    if repo.password or repo.ssh_key:
+        ssh = without_none({"ssh-privatekey": repo.ssh_key, "known_hosts": repo.known_hosts})
+        # A Secret's type cannot change, so each has a name of its own.
+        sort, data = ("ssh-auth", ssh) if ssh else ("basic-auth", repo.to_dict("username", "password"))
+        spec["clientSecretName"] = name = f"{repo.name}-{sort}"
+        secrets.append(SECRET.new(name, namespace, type=f"kubernetes.io/{sort}", stringData=data))
+    return [*secrets, GIT_REPO.new(repo.name, namespace, spec=merge(spec, repo.spec))]
+
+
+class GitRepoLifecycle(Lifecycle):
+    """The setting `awaitedRepos` names those whose deployments must be ready, and not only fetched."""
+
+    awaited = (GIT_REPO.kind,)
+
+    def state(self, live: Object) -> State:
+        status, stalled = live.get("status", {}), condition(live, "Stalled")
+        if status.get("observedGeneration") != live["metadata"]["generation"]:
+            return State("waiting for Fleet")
+        if stalled.get("status") == "True":
+            return State("stalled", failed=True, message=stalled.get("message", ""))
+        if not status.get("commit"):
+            return State("not fetched", message=condition(live, "GitPolling").get("message", ""))
+        ready, wanted = (status.get(key, 0) for key in ("readyClusters", "desiredReadyClusters"))
+        if live["metadata"]["name"] in self.settings.get("awaitedRepos", ()) and not 0 < wanted <= ready:
+            message = f"{ready} of {wanted} clusters. {condition(live, 'Ready').get('message', '')}"
+            return State("deploying", message=message.strip())
+        return READY
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            new = change.of(GIT_REPO).new
+            # What is live counts. A repository that moves to or from `local` has two objects.
+            for was in change.live.values() if self.online else change.old:
+                if was["kind"] == GIT_REPO.kind and "spec" in was:
+                    same = new and Ref.of(new) == Ref.of(was)
+                    theirs = without_ours(was, MANAGER, "spec") if self.online else {}
+                    yield from _effects(
+                        change.key, was["spec"], theirs | new["spec"] if new and same else None
+                    )
+
+
+def _effects(subject: str, was: Object, now: Object | None) -> Iterator[Consequence]:
+    if now is None or _drops(was, now):
+        if was.get("keepResources") and dig(now, "keepResources", default=True):
+            yield Consequence(Level.NOTICE, "what it no longer deploys stays, with no updates", subject)
+        else:
+            yield Consequence(Level.DESTRUCTIVE, "Fleet deletes what it no longer deploys", subject)
+    if now and any(was.get(key) != now.get(key) for key in _SOURCE):
+        effect = "Fleet redeploys from the new source, and prunes what that lacks"
+        yield Consequence(Level.DISRUPTIVE, effect, subject)
+
+
+def _drops(was: Object, now: Object) -> bool:
+    """Whether a release may be uninstalled: it loses its cluster, its path or its namespace."""
+    return (
+        was.get("targetNamespace") != now.get("targetNamespace")
+        or any(path not in _paths(now) for path in _paths(was))
+        or not all(any(_covers(new, old) for new in targets_of(now)) for old in targets_of(was))
+    )
+
+
+def _paths(spec: Object) -> list[Any]:
+    """Fleet reads `bundles` in place of `paths`."""
+    return spec.get("bundles") or spec.get("paths") or ["."]
+
+
+def _covers(new: Object, old: Object) -> bool:
+    """Whether a target matches every cluster that another did, whatever their labels."""
+    if new.keys() != {"clusterSelector"} or "clusterSelector" not in old:
+        return new == old
+    (labels, terms), (old_labels, old_terms) = (
+        (dig(each, "matchLabels", default={}), dig(each, "matchExpressions", default=[]))
+        for each in (new["clusterSelector"], old["clusterSelector"])
+    )
+    return labels.items() <= old_labels.items() and all(term in old_terms for term in terms)

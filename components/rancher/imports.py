@@ -1,0 +1,229 @@
+"""Imports a Kubernetes cluster or a Harvester into a Rancher."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import pulumi
+
+from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
+from metalfleet.base.errors import Failure
+from metalfleet.components.rancher import harvester as harvesters
+from metalfleet.components.rancher import kinds, registration, system_agent
+from metalfleet.components.rancher.fleet_targets import ImportLabelLifecycle, relabelling
+from metalfleet.components.rancher.handle import Managed, Rancher
+from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
+from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange
+from metalfleet.kube.apply.ownership import is_adopted
+from metalfleet.kube.objects import SECRET, Object, annotation, dig, secret_text, without_none
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After
+from metalfleet.kube.resources.guard import Guard, Settings
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+
+def imported_cluster(
+    name: str, id_: str, *, harvester: bool, stays: bool = False, node_agent: bool | None = None
+) -> Object:
+    return PROVISIONING_CLUSTER.new(
+        name,
+        kinds.FLEET_DEFAULT,
+        labels={kinds.PROVIDER: "harvester"} if harvester else None,
+        annotations={
+            kinds.CHOSEN_ID: id_,
+            kinds.NO_CREATOR: "true",
+            **kinds.adoption(id_ if stays else None),
+            **system_agent.annotations(node_agent),
+        },
+        spec={},
+    )
+
+
+def import_cluster(
+    name: str,
+    *,
+    rancher: Rancher,
+    cluster: Cluster,
+    harvester: bool,
+    parent: pulumi.Resource,
+    after: After = (),
+    known_as: str | None = None,
+    cluster_id: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    node_agent: bool | None = None,
+    adopt: bool = False,
+    timeout: int = 900,
+    opts: pulumi.ResourceOptions | None = None,
+) -> Managed:
+    """Register `cluster` with TLS verified, and wait until Rancher reports it connected.
+
+    :param known_as: Its name in Rancher; by default the cluster's own.
+    :param cluster_id: The id that it has already, when an import is adopted.
+    :param labels: For Fleet's selectors.
+    :param node_agent: Whether its nodes get Rancher's system agent. None leaves one that they have.
+    :param adopt: Accept that this Rancher has imported it already. It then stays imported on removal.
+    """
+    known_as = known_as or cluster.name
+    id_ = cluster_id or kinds.cluster_id(known_as)
+    if cluster is rancher.cluster or known_as == kinds.LOCAL:
+        raise Failure(f"cluster {cluster.name}: Rancher knows its own cluster as `local`; import only others")
+    cluster.once("which Rancher imports it", object(), lambda: None)
+    guard = Guard(
+        f"{name}-importable",
+        parent=parent,
+        frozen={
+            f"the Rancher id of {cluster.name}": id_,
+            f"whether {cluster.name} is a Harvester": harvester,
+        },
+        assess=is_importable,
+        settings={"cluster": cluster.name, "harvester": harvester, "adopt": adopt}
+        # A Rancher that was stopped with its data has left its agents in place.
+        | ({"resumes": id_} if rancher.cluster.outlives_state else {}),
+        cluster=cluster,
+        after=after,
+    )
+    params = without_none(
+        {
+            "rancher": without_none(rancher.cluster.connection),
+            "address": rancher.address,
+            "id": id_,
+            "harvester": harvester,
+        }
+    )
+    # It comes first so that it is deleted last, and also cleans up after a registration that failed.
+    preflight = cluster.wait(
+        f"{name}-agent",
+        registration.may_register,
+        params,
+        what=f"the agent of {cluster.name}",
+        parent=parent,
+        after=[guard, rancher.ready],
+        on_delete=registration.deregister,
+        timeout=timeout,
+        opts=opts,
+    )
+    record = rancher.cluster.objects(
+        f"{name}-cluster",
+        {
+            f"cluster {known_as}": [
+                imported_cluster(
+                    known_as, id_, harvester=harvester, stays=bool(cluster_id), node_agent=node_agent
+                )
+            ]
+        },
+        parent=parent,
+        after=[guard, preflight, rancher.ready],
+        lifecycle=ImportLifecycle,
+        adopt=adopt,
+        timeout=timeout,
+        opts=opts,
+    )
+    connected = cluster.wait(
+        f"{name}-connected",
+        registration.register,
+        params,
+        what=f"{cluster.name} to connect to Rancher",
+        parent=parent,
+        after=[record],
+        triggers=[record.applied],
+        recheck=registration.has_agent,
+        timeout=timeout,
+    )
+    if labels is not None:
+        # Rancher copies labels from the provisioning object only when it makes the management one.
+        # The set outlasts the last label, so that losing it is judged like any other edit.
+        labelled = [MANAGEMENT_CLUSTER.new(id_, labels=labels)] if labels else []
+        rancher.cluster.objects(
+            f"{name}-labels",
+            labelled,
+            parent=parent,
+            after=[connected],
+            lifecycle=ImportLabelLifecycle,
+            patch=True,
+            opts=opts,
+        )
+    return Managed(id_, cluster, connected)
+
+
+def is_importable(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    if new is None or old is not None:
+        return
+    subject = f"cluster {new['cluster']}"
+    if api:
+        yield from _obstacles(subject, new, api)
+    if new["harvester"] and not new["adopt"]:
+        effect = "Harvester's API restarts if it must learn Rancher's CA; virtual machines keep running"
+        yield Consequence(Level.DISRUPTIVE, effect, subject)
+
+
+def _obstacles(subject: str, new: Settings, api: "Api") -> Iterator[Consequence]:
+    if (found := harvesters.is_harvester(api)) != new["harvester"]:
+        yield refusal(
+            subject, f"is {'' if found else 'not '}a Harvester; set `harvester: {str(found).lower()}`"
+        )
+    elif found and harvesters.manages_clusters(api):
+        yield refusal(
+            subject,
+            f"manages clusters itself, so it cannot be imported; turn its {kinds.MULTI_CLUSTER} off first",
+        )
+    elif (server := harvesters.imported_into(api)) and not (
+        new["adopt"] or registration.registered_as(api) == new.get("resumes", "")
+    ):
+        yield refusal(
+            subject,
+            f"is imported into {server} already; remove it there, or if that is this Rancher, adopt it by its id",
+        )
+    yield from harvesters.upgrade_refusals(api)
+
+
+class ImportLifecycle(Lifecycle):
+    awaited = ()
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new, live = change.of(PROVISIONING_CLUSTER)
+            actual = dig(live, "status", "clusterName")
+            if new is None:
+                if not any(each and is_adopted(each) for each in (old, live)):
+                    yield from self._removal(change.key, actual or annotation(live or old, kinds.CHOSEN_ID))
+            elif live is None and is_adopted(new) and self.online and self.api.serves(PROVISIONING_CLUSTER):
+                yield refusal(change.key, "Rancher has no cluster of that name; check it, or leave out `id`")
+            elif dig(live, "spec", "rkeConfig") is not None:
+                yield refusal(change.key, "Rancher provisioned a cluster of that name; choose another name")
+            elif actual and actual != annotation(new, kinds.CHOSEN_ID):
+                yield refusal(change.key, f"has another id in Rancher; set `id: {actual}`")
+            else:
+                api = self.api if self.online else None
+                yield from system_agent.effects(api, change.key, old, new, annotation(new, kinds.CHOSEN_ID))
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        (new,) = change.new
+        super().write(change, apply)
+        system_agent.write(self.api, new, annotation(new, kinds.CHOSEN_ID))
+
+    def _removal(self, subject: str, id_: str | None) -> Iterator[Consequence]:
+        if self.online and id_ and (guests := self._guests_on(id_)):
+            # https://github.com/harvester/harvester/issues/1799
+            yield refusal(
+                subject, f"hosts {abbreviate(guests)}, which could then not be deleted; remove them first"
+            )
+        effect = (
+            "leaves Rancher, which deletes its projects and bindings: everybody who reaches it through Rancher "
+            "loses access; its workloads keep running"
+        )
+        yield Consequence(Level.IRREVERSIBLE, effect, subject)
+        if self.online and id_ and (record := self.api.get(MANAGEMENT_CLUSTER.ref(id_))):
+            yield from system_agent.left_behind(self.api, subject, record)
+            # Its labels go first, while Fleet still reaches it.
+            for manager in self.owner.patchers(record):
+                yield from relabelling(self.api, record, None, manager)
+
+    def _guests_on(self, id_: str) -> list[str]:
+        guests = []
+        for cluster in self.api.list(PROVISIONING_CLUSTER):
+            namespace, _, name = dig(cluster, "spec", "cloudCredentialSecretName", default="").rpartition(":")
+            credential = self.api.get(SECRET.ref(name, namespace or kinds.GLOBAL_DATA)) if name else None
+            if secret_text(credential, "harvestercredentialConfig-clusterId") == id_:
+                guests.append(cluster["metadata"]["name"])
+        return guests

@@ -1,0 +1,146 @@
+"""An outside login provider, as a patch to the AuthConfig that Rancher has for it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pulumi
+
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.components.rancher.kinds import AUTH_CONFIG, CLEANUP, GLOBAL_DATA, LOCAL
+from metalfleet.components.rancher.login_args import (
+    ActiveDirectoryArgs,
+    GithubArgs,
+    KeycloakSamlArgs,
+    LdapArgs,
+    LoginArgs,
+    OidcArgs,
+)
+from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.objects import SECRET, Object, annotation, merge
+
+_LOCK = "user-locked"
+"""Without it, Rancher deletes a disabled provider's users, tokens and bindings."""
+_ORIGIN = "metalfleet.io/login"
+_SECRET_FIELDS = ("clientSecret", "spKey", "serviceAccountPassword")
+
+# Rancher's own API fills these in, but the Kubernetes API does not.
+_DIRECTORY = {"connectionTimeout": 5000, "groupMemberMappingAttribute": "member"}
+_LDAP = {
+    "userObjectClass": "inetOrgPerson",
+    "userLoginAttribute": "uid",
+    "userNameAttribute": "cn",
+    "userSearchAttribute": "uid|sn|givenName",
+    "userMemberAttribute": "memberOf",
+    "groupObjectClass": "groupOfNames",
+    "groupNameAttribute": "cn",
+    "groupSearchAttribute": "cn",
+    "groupDNAttribute": "entryDN",
+    "groupMemberUserAttribute": "entryDN",
+}
+_ACTIVE_DIRECTORY = {
+    "userObjectClass": "person",
+    "userLoginAttribute": "sAMAccountName",
+    "userNameAttribute": "name",
+    "userSearchAttribute": "sAMAccountName|sn|givenName",
+    "userEnabledAttribute": "userAccountControl",
+    "userDisabledBitMask": 2,
+    "groupObjectClass": "group",
+    "groupNameAttribute": "name",
+    "groupSearchAttribute": "sAMAccountName",
+    "groupDNAttribute": "distinguishedName",
+    "groupMemberUserAttribute": "distinguishedName",
+}
+
+
+def _derived(login: LoginArgs, url: pulumi.Output[str]) -> dict[str, Any]:
+    match login:
+        case OidcArgs():
+            return {"rancherUrl": url.apply(lambda known: f"{known}/verify-auth")}
+        case KeycloakSamlArgs():
+            return {"rancherApiHost": url}
+        case GithubArgs():
+            return {"tls": True}
+        case LdapArgs() | ActiveDirectoryArgs():
+            tls = login.encryption == "tls"
+            transport = {"tls": tls, "starttls": login.encryption == "starttls", "port": 636 if tls else 389}
+            return {
+                **_DIRECTORY,
+                **(_LDAP if isinstance(login, LdapArgs) else _ACTIVE_DIRECTORY),
+                **transport,
+            }
+
+
+def login_objects(login: LoginArgs, url: pulumi.Output[str]) -> tuple[Object, Object]:
+    """The provider's Secret, and the patch that refers to it."""
+    fields = {
+        key: value for key, value in login.to_dict().items() if key not in ("provider", "encryption", "extra")
+    }
+    field = next(key for key in _SECRET_FIELDS if key in fields)
+    name = f"metalfleet-{login.provider}"
+    secret = SECRET.new(name, GLOBAL_DATA, stringData={field.lower(): fields[field]})
+    fields = {**_derived(login, url), **fields, field: f"{GLOBAL_DATA}:{name}"}
+    return secret, merge(AUTH_CONFIG.new(login.provider, annotations={CLEANUP: _LOCK}, **fields), login.extra)
+
+
+class LoginSecretLifecycle(Lifecycle):
+    def keeps(self, live: Object) -> bool:
+        """A provider that was adopted stays on, and goes on reading this."""
+        provider = self.api.get(AUTH_CONFIG.ref(live["metadata"]["name"].removeprefix("metalfleet-")))
+        return bool(annotation(provider, _ORIGIN) == "adopted")
+
+
+class LoginLifecycle(Lifecycle):
+    """Removal takes out `enabled` and the lock in one write, which Rancher reads as never having been on."""
+
+    awaited = ()
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        origin = annotation(live, _ORIGIN) or ("adopted" if live and live.get("enabled") else "declared")
+        return merge(obj, {"metadata": {"annotations": {_ORIGIN: origin}}})
+
+    def keeps(self, live: Object) -> bool:
+        return bool(annotation(live, _ORIGIN) == "adopted")
+
+    def _stays_on(self, live: Object) -> bool:
+        """Also when another of the stack's components has taken it over."""
+        return self.keeps(live) or len(self.owner.patchers(live)) > 1
+
+    def before_delete(self, changes: Sequence[MemberChange]) -> None:
+        for ref, live in (item for change in changes for item in change.live.items()):
+            if not self._stays_on(live):
+                # Saving the provider in Rancher's UI shares its fields, and they would then outlive ours.
+                self.api.patch(ref, {"enabled": False, "metadata": {"annotations": {CLEANUP: _LOCK}}})
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        declared = {obj["metadata"]["name"] for change in changes for obj in change.old + change.new}
+        for change in changes:
+            old, new, live = change.of(AUTH_CONFIG)
+            if new and old is None and self.online:
+                yield from self._rivals(change.key, new, live, declared)
+            if old is None or not old.get("enabled", True) or (new is None and live and self._stays_on(live)):
+                continue
+            if new is None or not new["enabled"]:
+                effect = (
+                    "nobody can log in through it; its users and bindings are kept, and local login works"
+                )
+                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+            elif _narrows(old, new):
+                yield Consequence(Level.DISRUPTIVE, "whoever is no longer allowed cannot log in", change.key)
+
+    def _rivals(
+        self, subject: str, new: Object, live: Object | None, declared: set[str]
+    ) -> Iterator[Consequence]:
+        if live and live.get("enabled") and not (self.settings.get("adopt") or self.owner.patchers(live)):
+            yield refusal(subject, "is set up already; set `adopt: true` to manage it")
+        for other in self.api.list(AUTH_CONFIG) if new["enabled"] else ():
+            name = other["metadata"]["name"]
+            stays = name not in declared or self.keeps(other)
+            if other.get("enabled") and stays and name not in (LOCAL, new["metadata"]["name"]):
+                yield refusal(subject, f"Rancher has {name} on, and takes one provider; turn that off first")
+
+
+def _narrows(old: Object, new: Object) -> bool:
+    modes = ("required", "restricted", "unrestricted")
+    was, now = (modes.index(each.get("accessMode", modes[0])) for each in (old, new))
+    dropped = {*old.get("allowedPrincipalIds", ())} - {*new["allowedPrincipalIds"]}
+    return now < was or (bool(dropped) and new["accessMode"] != "unrestricted")

@@ -1,0 +1,106 @@
+"""The settings of an outside login provider."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from metalfleet.base.model import Model, Problem
+from metalfleet.components.common.fields import (
+    DnsName,
+    HttpsUrl,
+    Pem,
+    Port,
+    Secret,
+    Values,
+    matching,
+    reserved,
+)
+
+_PRINCIPAL = r"(local|github_(user|org|team)(?=://\d+$)|(?!github_)[a-z]+_(user|group))://\S(.*\S)?"
+_EXAMPLE = "a principal, such as openldap_group://cn=ops,dc=example,dc=com; GitHub's take the numeric id"
+USERNAME = r"[-.@+\w]+"
+Principal = Annotated[str, matching(_PRINCIPAL, _EXAMPLE, limit=1024)]
+Subject = Annotated[str, matching(f"{USERNAME}|{_PRINCIPAL}", f"a username or {_EXAMPLE}", limit=1024)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class _Provider(Model):
+    enabled: bool = True
+    """False turns it off and keeps its settings, users and bindings."""
+    access_mode: Literal["required", "restricted", "unrestricted"] = "restricted"
+    """Who may log in: `allowedPrincipalIds` alone, those and members of clusters and projects, or anybody."""
+    allowed_principal_ids: tuple[Principal, ...] = ()
+    extra: Values = Field(default_factory=dict)
+    """Further fields of the AuthConfig."""
+
+    def problems(self) -> Iterator[Problem]:
+        own = {
+            field.alias or name: "use the setting of that name"
+            for name, field in type(self).model_fields.items()
+        }
+        fixed = dict.fromkeys(("apiVersion", "kind", "metadata", "type"), "Rancher owns it")
+        yield from reserved("extra", self.extra, own | fixed)
+
+
+class OidcArgs(_Provider):
+    provider: Literal["genericoidc", "keycloakoidc"]
+    issuer: HttpsUrl
+    client_id: Text
+    client_secret: Secret
+    scope: Text = "openid profile email"
+    groups_claim: Text | None = None
+    certificate: Pem | None = None
+
+
+class KeycloakSamlArgs(_Provider):
+    provider: Literal["keycloak"]
+    idp_metadata_content: Text
+    sp_cert: Pem
+    sp_key: Secret
+    uid_field: Text
+    user_name_field: Text
+    display_name_field: Text
+    groups_field: Text
+
+
+class GithubArgs(_Provider):
+    provider: Literal["github"]
+    client_id: Text
+    client_secret: Secret
+    hostname: DnsName = "github.com"
+
+
+class _Directory(_Provider):
+    servers: Annotated[
+        tuple[
+            Annotated[str, matching(r"[-.\w]+|[:a-fA-F\d]+", "a host; leave out the scheme and the port")],
+            ...,
+        ],
+        Field(min_length=1),
+    ]
+    encryption: Literal["tls", "starttls", "none"] = "tls"
+    port: Port | None = None
+    """By default 636 with `tls`, else 389."""
+    certificate: Pem | None = None
+    """The CA of the servers."""
+    service_account_password: Secret
+    user_search_base: Text
+    group_search_base: Text | None = None
+    nested_group_membership_enabled: bool = False
+
+
+class LdapArgs(_Directory):
+    provider: Literal["openldap", "freeipa"]
+    service_account_distinguished_name: Text
+
+
+class ActiveDirectoryArgs(_Directory):
+    provider: Literal["activedirectory"]
+    service_account_username: Text
+    default_login_domain: Text | None = None
+
+
+LoginArgs = Annotated[
+    OidcArgs | KeycloakSamlArgs | GithubArgs | LdapArgs | ActiveDirectoryArgs, Field(discriminator="provider")
+]

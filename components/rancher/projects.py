@@ -1,0 +1,198 @@
+"""Projects, and the namespaces in them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import pulumi
+
+from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
+from metalfleet.components.common.quantities import amount
+from metalfleet.components.rancher.handle import Managed
+from metalfleet.components.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID, adoption
+from metalfleet.components.rancher.project_args import ProjectArgs
+from metalfleet.kube.apply.lifecycle import READY, Lifecycle, MemberChange, State
+from metalfleet.kube.apply.ownership import OWNER, is_adopted
+from metalfleet.kube.objects import (
+    NAMESPACE,
+    SECRET,
+    Members,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    label,
+    without_none,
+)
+from metalfleet.kube.resources.guard import Guard, Settings
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+_QUOTAS = ("resourceQuota", "namespaceDefaultResourceQuota")
+_SHARED_SECRET = "management.cattle.io/project-scoped-secret"
+
+
+def project_key(project: ProjectArgs) -> str:
+    return f"project {project.cluster}/{project.name}"
+
+
+def project_members(projects: Sequence[ProjectArgs], ids: Mapping[str, str]) -> Members:
+    return {project_key(project): [_project(project, ids[project.cluster])] for project in projects}
+
+
+def _project(project: ProjectArgs, cluster_id: str) -> Object:
+    spec = {
+        "clusterName": cluster_id,
+        "displayName": project.name,
+        "description": project.description,
+        "containerDefaultResourceLimit": project.container_defaults or None,
+    }
+    limits = zip(_QUOTAS, (project.quota, project.namespace_quota), strict=True)
+    quotas = {key: {"limit": limit} for key, limit in limits if limit}
+    annotations = adoption(project.id) or {NO_CREATOR: "true"}
+    return PROJECT.new(
+        project.object_name, cluster_id, annotations=annotations, spec=without_none(spec) | quotas
+    )
+
+
+class ProjectLifecycle(Lifecycle):
+    """The setting `backing` holds, for each adopted project, the namespace that its bindings will go in."""
+
+    awaited = (PROJECT.kind,)
+
+    def state(self, live: Object) -> State:
+        backed = condition(live, "BackingNamespaceCreated")
+        return (
+            READY if backed.get("status") == "True" else State("starting", message=backed.get("message", ""))
+        )
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        added = [change for change in changes if change.new and Ref.of(change.new[0]) not in change.live]
+        if self.online and added and self.api.serves(PROJECT):
+            yield from self._clashes(added)
+        for change in changes:
+            old, new, live = change.of(PROJECT)
+            if new is None and before == 0:
+                # The guard of its namespaces is new too, and so knows nothing of it.
+                yield refusal(
+                    change.key, "is left from an earlier run; put it back for one `up`, then remove it"
+                )
+            elif new is None:
+                yield from () if old and is_adopted(old) else self._removal(change.key, live)
+            elif live and self.settings["backing"].get(change.key) not in (None, _backing(live)):
+                yield refusal(
+                    change.key, f"keeps its bindings elsewhere; set `backingNamespace: {_backing(live)}`"
+                )
+            elif (was := live or old) and _tightens(was, new):
+                yield Consequence(
+                    Level.DISRUPTIVE, "has a tighter quota; new pods beyond it are refused", change.key
+                )
+
+    def _removal(self, subject: str, live: Object | None) -> Iterator[Consequence]:
+        secrets = (
+            self.api.list(SECRET, _backing(live), labels=_SHARED_SECRET, metadata_only=True) if live else []
+        )
+        if names := [secret["metadata"]["name"] for secret in secrets]:
+            yield refusal(
+                subject, f"Rancher would delete its project secrets {abbreviate(names)}; delete them first"
+            )
+        yield Consequence(
+            Level.IRREVERSIBLE, "is deleted: its members lose access, and its namespaces stay", subject
+        )
+
+    def _clashes(self, added: Sequence[MemberChange]) -> Iterator[Consequence]:
+        ids = {_title(each): each["metadata"]["name"] for each in self.api.list(PROJECT)}
+        for change in added:
+            if found := ids.get(_title(change.new[0])):
+                yield refusal(change.key, f"exists already; set `id: {found}` to adopt it")
+            elif is_adopted(change.new[0]):
+                yield refusal(change.key, "Rancher has no project with that id; check it, or leave it out")
+
+
+def _backing(project: Object) -> str:
+    return str(dig(project, "status", "backingNamespace", default=project["metadata"]["name"]))
+
+
+def _title(project: Object) -> tuple[str, str]:
+    return project["metadata"]["namespace"], dig(project, "spec", "displayName")
+
+
+def _tightens(old: Object, new: Object) -> bool:
+    for quota in _QUOTAS:
+        was, now = (dig(each, "spec", quota, "limit", default={}) for each in (old, new))
+        if any(key not in was or amount(value) < amount(was[key]) for key, value in now.items()):
+            return True
+    return False
+
+
+def guard_namespaces(
+    name: str,
+    projects: Sequence[ProjectArgs],
+    managed: Managed,
+    *,
+    parent: pulumi.Resource,
+    after: pulumi.Resource,
+) -> Guard:
+    """Refuses the removal of a project that would take namespaces with it."""
+    ours = {f"{managed.id}:{each.object_name}": None if each.id else project_key(each) for each in projects}
+    return Guard(
+        name, parent=parent, assess=spares_namespaces, settings=ours, cluster=managed.cluster, after=[after]
+    )
+
+
+def spares_namespaces(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
+    """Deleting a project deletes each of its namespaces that was made through Rancher, workloads and all.
+
+    See `pLifecycle.Remove` in Rancher's pkg/controllers/managementuser/rbac/project_handler.go.
+    """
+    removed = {id_: key for id_, key in (old or {}).items() if id_ not in (new or {})}
+    doomed: dict[str, list[str]] = {}
+    for namespace in api.list(NAMESPACE, metadata_only=True) if api and removed else ():
+        key = removed.get(annotation(namespace, PROJECT_ID))
+        if key and annotation(namespace, "field.cattle.io/creatorId") is not None:
+            doomed.setdefault(key, []).append(namespace["metadata"]["name"])
+    for key, names in doomed.items():
+        yield refusal(
+            key,
+            f"Rancher would delete its namespaces {abbreviate(names)} with all that is in them; "
+            "move them out of the project or delete them first",
+        )
+
+
+def namespace_members(projects: Sequence[ProjectArgs], cluster_id: str) -> Members:
+    return {
+        f"namespace {project.cluster}/{namespace}": [
+            NAMESPACE.new(namespace, annotations={PROJECT_ID: f"{cluster_id}:{project.object_name}"})
+        ]
+        for project in projects
+        for namespace in project.namespaces
+    }
+
+
+class MembershipLifecycle(Lifecycle):
+    """For the patch that puts a namespace in a project. Removal takes it out, and deletes nothing."""
+
+    awaited = ()
+    kept = ()
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new, live = (annotation(each, PROJECT_ID) for each in change.of(NAMESPACE))
+            if live and new and live != new and not (change.old or self.settings.get("adopt")):
+                yield refusal(change.key, f"is in project {live}; set `adopt: true` to move it")
+            elif (live or old) not in (None, new):
+                effect = "leaves its project, whose members lose access to it; what is in it stays"
+                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+
+
+class ProjectNamespaceLifecycle(Lifecycle):
+    """For making a project's namespaces. One that exists would be handed to the project's members."""
+
+    awaited = ()
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        for change in changes:
+            old, new, live = change.of(NAMESPACE)
+            if new and live and not (old or label(live, OWNER) or self.settings.get("adopt")):
+                yield refusal(change.key, "exists already; set `adopt: true` to put it in the project")

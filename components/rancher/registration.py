@@ -1,0 +1,221 @@
+"""Puts Rancher's agent on a cluster and takes it off again.
+
+The registration URL holds a token that Rancher rotates. So each of these probes reads it afresh from
+Rancher's cluster, and it is never an input, an output or part of a message.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from metalfleet.base.errors import Failure
+from metalfleet.components.common.certificates import blocks
+from metalfleet.components.rancher import agent, harvester, kinds, vcluster_keys, web
+from metalfleet.kube.apply.consequence_report import refuse
+from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client.connection import client, uid_of
+from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.objects import (
+    CLUSTER_ROLE_BINDING,
+    NAMESPACE,
+    SECRET,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    secret_text,
+)
+from metalfleet.kube.resources.wait import scrubbing
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+Params = Mapping[str, Any]
+
+_PLACEHOLDER = "{token}"
+_ADDED_CA = "metalfleet.io/added-ca"
+"""Annotation: what was added to `additional-ca`, and so may be taken out again."""
+_NAMESPACE_FINALIZER = "controller.cattle.io/namespace-auth"
+_MARKER = "metalfleet-registration"
+_CLUSTER_ID = "metalfleet.io/rancher-cluster"
+"""Annotation on the agent's namespace: the id under which the cluster was registered."""
+
+
+def may_register(api: "Api", params: Params) -> None:
+    rancher = client(params["rancher"])
+    if uid_of(api) == uid_of(rancher):
+        raise Failure("refused: Rancher runs on this very cluster and knows it as `local`; do not import it")
+    server = harvester.imported_into(api)
+    if server and server.rstrip("/") != _url(rancher):
+        raise Failure(f"refused: the cluster is imported into {server}; remove it there first")
+    ours = registered_as(api) == params["id"] or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
+    if server and not ours:
+        raise Failure(
+            f"refused: this Rancher does not know the cluster as {params['id']}; give the id that it has"
+        )
+
+
+def _url(rancher: "Api") -> str:
+    return kinds.setting(rancher, "server-url").rstrip("/")
+
+
+def has_agent(api: "Api", params: Params) -> None:
+    """A cluster that is merely disconnected, such as a site that is offline, does not hold up a run."""
+    if not agent.server(api):
+        raise Pending(f"{agent.AGENT} is missing")
+
+
+def register(api: "Api", params: Params) -> None:
+    rancher = client(params["rancher"])
+    record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
+    unmet = [name for name in ("Connected", "Ready") if condition(record, name).get("status") != "True"]
+    if not unmet and (server := agent.server(api)):
+        if server.rstrip("/") == _url(rancher) and registered_as(api) is None:
+            # Harvester's installer registered it. Without the mark, removal would leave the agent behind.
+            _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, params["id"])
+        return
+    may_register(api, params)
+    url, token = manifest_url(rancher, params["id"])
+    ca = kinds.setting(rancher, "cacerts")
+    # Before 1.7.2 Harvester downloads with no TLS check, so it is then given the manifest like any cluster.
+    verifies = dig(api.get(harvester.REGISTRATION), "default", default="").startswith("{")
+    marked = registered_as(api) == params["id"]
+    if not marked:
+        api.apply(
+            NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: params["id"]}), manager=_MARKER
+        )
+    with scrubbing([url, token]):
+        if params["harvester"] and verifies:
+            _tell_harvester(api, url, ca)
+        elif not (marked and agent.server(api)):
+            _apply_manifest(api, url, ca, params.get("address"))
+    said = "; ".join(filter(None, (condition(record, name).get("message") for name in unmet)))
+    raise Pending(
+        f"Rancher does not report it connected{f' ({said})' if said else ''}; its pods must resolve and reach "
+        f"{_url(rancher)}, so see the log of {agent.AGENT}"
+    )
+
+
+def registered_as(api: "Api") -> Any:
+    return annotation(api.get(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)), _CLUSTER_ID)
+
+
+def _annotate(api: "Api", ref: Ref, key: str, value: str | None) -> None:
+    api.patch(ref, {"metadata": {"annotations": {key: value}}})
+
+
+def manifest_url(rancher: "Api", id_: str) -> tuple[str, str]:
+    """The URL, and the token in it."""
+    status = dig(rancher.get(kinds.REGISTRATION_TOKEN.ref("default-token", id_)), "status", default={})
+    url, token = status.get("manifestUrl"), status.get("token")
+    if name := status.get("tokenSecretName"):
+        # The URL then holds a placeholder: https://github.com/rancher/rancher/issues/55924
+        token = secret_text(rancher.get(SECRET.ref(name, id_)), "token")
+    if not (url and token):
+        raise Pending("Rancher has not issued a registration token yet")
+    return url.replace(_PLACEHOLDER, token), token
+
+
+def _apply_manifest(api: "Api", url: str, ca: str, address: str | None) -> None:
+    if not (address or web.resolves(url)):
+        raise Failure(
+            "this machine must download the agent from Rancher, but cannot resolve Rancher's hostname"
+        )
+    try:
+        objects = [each for each in yaml.safe_load_all(web.download(url, ca, address)) if each]
+    except yaml.YAMLError:
+        objects = []
+    if not objects or not all(dig(each, "metadata", "name") for each in objects):
+        raise Failure("Rancher's URL does not serve the agent's manifest; check what stands in front of it")
+    # Rancher applies these itself from now on, so they belong to no set. The agent counts as proof of the rest.
+    for obj in sorted(objects, key=lambda each: Ref.of(each) == agent.AGENT):
+        api.apply(obj, manager="metalfleet-import")
+
+
+def _tell_harvester(api: "Api", url: str, ca: str) -> None:
+    """Harvester downloads the manifest itself."""
+    current = api.get(harvester.REGISTRATION) or {}
+    if harvester.registration_url(api) == url:
+        if harvester.setting_state(current).done and not agent.server(api):
+            # Harvester does not act on the same value twice.
+            _annotate(api, harvester.REGISTRATION, harvester.HASH, None)
+    else:
+        refuse(harvester.upgrade_refusals(api))
+        _trust(api, ca)
+        api.patch(harvester.REGISTRATION, {"value": harvester.verified(url)})
+    _configured(api, harvester.REGISTRATION)
+
+
+def _configured(api: "Api", ref: Ref) -> None:
+    state = harvester.setting_state(api.get(ref) or {})
+    if not state.done:
+        raise Pending(f"Harvester's {ref} is {state.phase}{f': {state.message}' if state.message else ''}")
+
+
+def _trust(api: "Api", ca: str) -> None:
+    """Add Rancher's CA to the bundle that Harvester has, and wait until its server has restarted with it."""
+    if not ca:
+        return
+    setting = api.get(harvester.ADDITIONAL_CA) or {}
+    bundle = setting.get("value", "")
+    if missing := [text for key, text in blocks(ca).items() if key not in blocks(bundle)]:
+        added = "\n".join(missing)
+        _write_bundle(api, setting, f"{bundle.rstrip()}\n{added}\n".lstrip(), added)
+    _configured(api, harvester.ADDITIONAL_CA)
+    if (server := api.get(harvester.SERVER)) and not rollout(server).done:
+        raise Pending(f"{harvester.SERVER} is restarting to trust Rancher's CA")
+
+
+def _write_bundle(api: "Api", setting: Object, bundle: str, added: str | None) -> None:
+    api.patch(Ref.of(setting), {"value": bundle, "metadata": {"annotations": {_ADDED_CA: added}}})
+
+
+def deregister(api: "Api", params: Params) -> None:
+    """Remove what Rancher's own clean-up left. The manifest's namespace stays: Harvester needs it."""
+    rancher = client(params["rancher"])
+    if record := rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"])):
+        if dig(record, "metadata", "deletionTimestamp"):
+            raise Pending("Rancher is still removing the cluster")
+        return  # The import was adopted, and stays.
+    _leave(api, {**params, "url": _url(rancher)})
+
+
+def remove_agent(api: "Api", params: Params) -> None:
+    """For the host of a Rancher in a vcluster, as the last thing before that is uninstalled."""
+    vcluster_keys.tie_to_claim(api, None)
+    _leave(api, params)
+
+
+def _leave(api: "Api", params: Params) -> None:
+    """The cluster's own side of leaving the Rancher at `url`, which need not be running."""
+    server = harvester.imported_into(api)
+    if registered_as(api) != params["id"] or (server and server.rstrip("/") != params["url"]):
+        return  # It was never registered from here, or has been imported again since.
+    if params["harvester"]:
+        _untell_harvester(api)
+    api.delete(agent.AGENT)
+    api.delete(CLUSTER_ROLE_BINDING.ref("cattle-admin-binding"))
+    for secret in map(Ref.of, api.list(SECRET, kinds.SYSTEM_NAMESPACE, metadata_only=True)):
+        if secret.name.startswith(agent.CREDENTIALS_PREFIX):
+            api.delete(secret)
+    for namespace in api.list(NAMESPACE, metadata_only=True):
+        # Nothing is left to lift it: https://github.com/harvester/harvester/issues/8321
+        metadata = namespace["metadata"]
+        if _NAMESPACE_FINALIZER in metadata.get("finalizers", ()):
+            rest = [each for each in metadata["finalizers"] if each != _NAMESPACE_FINALIZER]
+            api.patch(Ref.of(namespace), {"metadata": {"finalizers": rest}})
+    _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, None)
+
+
+def _untell_harvester(api: "Api") -> None:
+    if harvester.registration_url(api):
+        refuse(harvester.upgrade_refusals(api))
+        api.patch(harvester.REGISTRATION, {"value": ""})
+    setting = api.get(harvester.ADDITIONAL_CA) or {}
+    if added := annotation(setting, _ADDED_CA):
+        bundle = setting.get("value", "")
+        for key in blocks(added).keys() & blocks(bundle).keys():
+            bundle = bundle.replace(blocks(bundle)[key], "")
+        _write_bundle(api, setting, f"{bundle.strip()}\n".lstrip(), None)

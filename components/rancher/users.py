@@ -1,0 +1,97 @@
+"""Local users and their passwords."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.versions import numbers
+from metalfleet.components.rancher.content_args import UserArgs
+from metalfleet.components.rancher.kinds import PASSWORDS, USER, adoption, setting
+from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange
+from metalfleet.kube.apply.ownership import is_adopted
+from metalfleet.kube.objects import SECRET, Members, Object, Ref, annotation, dig, merge
+
+_HASHED = {"cattle.io/password-hash": "pbkdf2sha3512"}
+_OUR_SALT = "metalfleet.io/salt"
+"""Annotation: the salt that was last written from here. Rancher picks another for a user's own password."""
+
+
+def password_hash(password: str, salt: bytes) -> bytes:
+    return hashlib.pbkdf2_hmac("sha3_512", password.encode(), salt, 210_000, 32)
+
+
+def user_members(users: Sequence[UserArgs]) -> Members:
+    return {f"user {user.username}": _objects(user) for user in users}
+
+
+def _objects(user: UserArgs) -> list[Object]:
+    fields = user.to_dict("username", "display_name", "description", "enabled", "must_change_password")
+    objects = [USER.new(user.object_name, annotations=adoption(user.id), **fields)]
+    if user.password:
+        objects.append(SECRET.new(user.object_name, PASSWORDS, stringData={"password": user.password}))
+    return objects
+
+
+class UserLifecycle(Lifecycle):
+    """Rancher's webhook hashes a password only once: applied again, plain text would be taken for the hash."""
+
+    awaited = ()
+    created_only = {USER.kind: [("mustChangePassword",)]}
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        """A password that `write` did not hash stays as it is, so one that the user chose is no drift."""
+        if "stringData" not in obj:
+            return obj
+        annotations = {key: value for key in (*_HASHED, _OUR_SALT) if (value := annotation(live, key))}
+        return SECRET.new(obj["metadata"]["name"], PASSWORDS, annotations=annotations, data=dig(live, "data"))
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        user, *secrets = change.new
+        apply(user, change.live.get(Ref.of(user)))
+        for secret in secrets:
+            live = change.live.get(Ref.of(secret))
+            salt = dig(live, "data", "salt")
+            if live is None or change.secret_changed:
+                salt = base64.b64encode(os.urandom(32)).decode()
+            elif salt is None or salt != annotation(live, _OUR_SALT):
+                apply(secret, live)
+                continue
+            hashed = password_hash(secret["stringData"]["password"], base64.b64decode(salt))
+            data = {"password": base64.b64encode(hashed).decode(), "salt": salt}
+            written = SECRET.new(secret["metadata"]["name"], PASSWORDS, annotations=_HASHED, data=data)
+            apply(merge(written, {"metadata": {"annotations": {_OUR_SALT: salt}}}), live)
+
+    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+        if self.online:
+            yield from self._clashes([change for change in changes if change.new])
+        for change in changes:
+            old, new, live = change.of(USER)
+            if new is None:
+                if not (old and is_adopted(old)):
+                    effect = "is deleted with its tokens, and loses all access"
+                    yield Consequence(Level.IRREVERSIBLE, effect, change.key)
+            elif new["enabled"] and dig(live, "enabled") is False:
+                yield Consequence(Level.NOTICE, "is disabled in Rancher, and can log in again", change.key)
+            elif old and old.get("enabled") and not new["enabled"]:
+                yield Consequence(Level.DISRUPTIVE, "is disabled, and loses all access", change.key)
+            elif old and change.secret_changed:
+                yield Consequence(Level.DISRUPTIVE, "can no longer log in with the old password", change.key)
+
+    def _clashes(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
+        version = setting(self.api, "server-version") if changes else ""
+        if not version:
+            return
+        ids = {each.get("username"): each["metadata"]["name"] for each in self.api.list(USER)}
+        for change in changes:
+            user = change.new[0]
+            found, wanted = ids.get(user["username"]), user["metadata"]["name"]
+            if len(change.new) > 1 and (0, 0, 0) < numbers(version) < (2, 13):
+                yield refusal(
+                    change.key, f"Rancher {version} keeps passwords another way; upgrade to 2.13 first"
+                )
+            elif found and found != wanted:
+                yield refusal(change.key, f"exists already; set `id: {found}` to adopt it")
+            elif found is None and is_adopted(user):
+                yield refusal(change.key, "Rancher has no such user; check the username, or leave out `id`")

@@ -1,0 +1,1 @@
+"""Judges, writes and removes sets of objects. It knows nothing of Pulumi."""

@@ -1,0 +1,64 @@
+"""How a caller outside Pulumi hears of consequences, and sets a limit to them.
+
+Providers run in processes of their own, so both travel in environment variables.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from metalfleet.base.consequence import Consequence, Level, lines, refusal
+from metalfleet.base.errors import Failure
+
+REPORT_TO = "METALFLEET_REPORT_TO"
+"""For previews: a file that takes every consequence. A refusal then fails nothing, so that all are found."""
+STOP_AT = "METALFLEET_STOP_AT"
+"""The name of a level from which consequences are refused."""
+
+Located = tuple[Consequence, str | None]
+"""With the name of the cluster, where the resource has one."""
+
+_writing = threading.Lock()
+
+
+def report(consequences: Iterable[Consequence], cluster: str | None) -> bool:
+    """Hand them to whoever asked; False if nobody did."""
+    if not (file := os.environ.get(REPORT_TO)):
+        return False
+    with _writing, Path(file).open("a", encoding="utf-8") as stream:
+        stream.writelines(json.dumps([*each, cluster]) + "\n" for each in consequences)
+    return True
+
+
+def reported(file: Path) -> list[Located]:
+    rows = map(json.loads, file.read_text(encoding="utf-8").splitlines() if file.exists() else ())
+    return [(Consequence(Level(level), effect, subject), cluster) for level, effect, subject, cluster in rows]
+
+
+def _limited(consequences: Iterable[Consequence]) -> Iterator[Consequence]:
+    """The same, with a refusal in place of each that is past the limit."""
+    limit = Level[os.environ.get(STOP_AT) or Level.REFUSED.name]
+    for each in consequences:
+        past = limit <= each.level < Level.REFUSED
+        yield (
+            refusal(each.subject, f"{each.effect}, but this run stops at {limit.name.lower()}")
+            if past
+            else each
+        )
+
+
+def refuse(consequences: Iterable[Consequence]) -> None:
+    """Fail if any of them is a refusal, or is past the level at which this run stops."""
+    if refusals := [each for each in _limited(consequences) if each.level is Level.REFUSED]:
+        raise Failure("\n".join(lines(refusals)))
+
+
+def is_review() -> bool:
+    return bool(os.environ.get(REPORT_TO))
+
+
+def require_enforcement() -> None:
+    if is_review():
+        raise Failure(f"{REPORT_TO} is for previews, since it turns refusals off; unset it")

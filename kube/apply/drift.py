@@ -1,0 +1,63 @@
+"""Finds hand edits to the fields that a set owns."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from metalfleet.base.consequence import abbreviate
+from metalfleet.kube.apply.set_state import SetState, refs
+from metalfleet.kube.apply.writer import Writer
+from metalfleet.kube.client.api import Api, ApiError
+from metalfleet.kube.client.polling import fetch
+from metalfleet.kube.objects import Object, Ref
+
+_BOOKKEEPING = ("metadata.managedFields", "metadata.resourceVersion", "metadata.generation", "status")
+
+
+def drift(api: Api, state: SetState, live: Mapping[Ref, Object] | None = None) -> dict[str, str]:
+    """For each member that differs from what was applied, where. It names fields, never values."""
+    writer = Writer(api, state, state)
+    members = {key: state.objects(key) for key in state.members}
+    live = live or fetch(api, (ref for objects in members.values() for ref in refs(objects)))
+    found = {}
+    for key, objects in members.items():
+        notes = [note for obj in objects if (note := _compare(writer, obj, live.get(Ref.of(obj))))]
+        if notes:
+            found[key] = "; ".join(notes)
+    return found
+
+
+def _compare(writer: Writer, obj: Object, live: Object | None) -> str | None:
+    if live is None:
+        return None if writer.lifecycle.may_lack(Ref.of(obj)) else f"{Ref.of(obj)} is missing"
+    suspects = differing_paths(writer.outgoing(obj, live), live)
+    if not suspects:
+        return None
+    try:
+        # The server normalises quantities and merges lists, so it has the last word.
+        repaired = writer.apply(obj, live, dry_run=True)
+        suspects = differing_paths(repaired, live) or differing_paths(live, repaired)
+    except ApiError:
+        pass  # The edit cannot be undone in place, which is drift all the more.
+    return f"{Ref.of(obj)} differs at {abbreviate(suspects, 5)}" if suspects else None
+
+
+def differing_paths(wanted: Object, live: Object) -> list[str]:
+    return [path for path, _, _ in changed_values(wanted, live)]
+
+
+def changed_values(wanted: Object, live: Object) -> list[tuple[str, Any, Any]]:
+    """Each field of `wanted` that differs in `live`: its path, and its value in each."""
+    return [each for each in _changed(wanted, live, "") if not each[0].startswith(_BOOKKEEPING)]
+
+
+def _changed(wanted: Any, live: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
+    if wanted == live:
+        return
+    if isinstance(wanted, dict) and isinstance(live or {}, dict):
+        for key, value in wanted.items():
+            yield from _changed(value, (live or {}).get(key), f"{path}.{key}" if path else key)
+    elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
+        for index, (ours, theirs) in enumerate(zip(wanted, live, strict=True)):
+            yield from _changed(ours, theirs, f"{path}[{index}]")
+    elif wanted is not None:
+        yield path, wanted, live

@@ -1,0 +1,304 @@
+"""A thread-safe client for plain-dictionary objects, on lightkube's transport and logins.
+
+Import this inside functions, or for types only: a Pulumi program that declares resources never needs it.
+"""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from metalfleet.base.errors import Failure
+from metalfleet.base.masking import maskable, scrub
+from metalfleet.kube.client import answers, permit
+from metalfleet.kube.client import kubeconfig as kubeconfigs
+from metalfleet.kube.client.login import LoginError, http_client
+from metalfleet.kube.objects import MANAGER, Kind, Object, Ref
+
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_PAGE = 2000
+
+
+class UnreachableError(Failure):
+    """The API server does not answer, or does not accept the credentials."""
+
+
+class OddAnswerError(Failure):
+    """Something answers, but not as an API server would. That tells nothing of the cluster."""
+
+
+class ApiError(Failure):
+    """The API server refused a request."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def connect(kubeconfig: str, context: str | None = None) -> "Api":
+    """A client for a kubeconfig's path or text. A path is read afresh, so rotated credentials are seen."""
+    return _connect(*kubeconfigs.read(kubeconfig), context)
+
+
+@lru_cache(maxsize=64)
+def _connect(text: str, file: Path | None, context: str | None) -> "Api":
+    return Api(*kubeconfigs.select(text, context), file)
+
+
+class Api:
+    patience = 15.0
+    """Seconds for which a dropped connection, a timeout, a busy server or an odd answer is retried."""
+    startup = 120.0
+    """Seconds for which a write waits for its CRD or its admission webhook to come up."""
+
+    def __init__(self, cluster: Object, user: Object, file: Path | None = None) -> None:
+        self.server = kubeconfigs.without_login(cluster["server"])
+        self._credentials = kubeconfigs.credentials(cluster, user)
+        self._http = http_client(cluster, user, file)
+        name = cluster.get("tls-server-name")
+        self._extensions = {"sni_hostname": name} if name else {}
+        self._resources: dict[Kind, tuple[str, bool]] = {}
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: Any = None,
+        expect: answers.Shape = answers.is_success,
+        absent: Callable[[Object], bool] | None = None,
+        **options: Any,
+    ) -> Any:
+        """The decoded answer, after retrying whatever is likely to pass. So a write may be sent twice.
+
+        :param absent: Whether a 404 with this body proves that there is no such thing. That returns None.
+        """
+        content = None if body is None else json.dumps(body)
+        started, pause, retried = time.monotonic(), 0.1, False
+        while True:
+            permit.require()
+            try:
+                response = self._http.request(
+                    method, path, content=content, extensions=self._extensions, **options
+                )
+            except (httpx2.RequestError, httpx2.InvalidURL, LoginError, UnicodeError) as error:
+                failure, limit = self._unreachable(error)
+            else:
+                answer = _decoded(response.content)
+                if response.is_success and expect(answer):
+                    return answer
+                if response.status_code == 404 and absent and absent(answer):
+                    return None
+                is_own = answers.is_refusal(answer) and not (absent and response.status_code == 404)
+                failure, limit = self._refusal(response, answer if is_own else None)
+            # One timeout can use up all the patience.
+            if not limit or (retried and time.monotonic() - started >= limit):
+                raise failure
+            time.sleep(pause)
+            pause, retried = min(pause * 2, 2), True
+
+    def _unreachable(self, error: Exception) -> tuple[Failure, float]:
+        is_ours = isinstance(error, httpx2.LocalProtocolError | httpx2.InvalidURL | UnicodeError)
+        # Those quote the request's headers.
+        reason = scrub("" if is_ours else str(error), self._credentials) or type(error).__name__
+        failure = UnreachableError(
+            f"cannot reach {self.server} ({reason}); check the kubeconfig and the network, then run again"
+        )
+        return failure, 0 if is_ours or isinstance(error, LoginError) else self.patience
+
+    def _refusal(self, response: httpx2.Response, refusal: Object | None) -> tuple[Failure, float]:
+        status, request = response.status_code, response.request
+        if status == 401:
+            return UnreachableError(f"{self.server} rejects the kubeconfig's credentials; renew them"), 0
+        if refusal is None or not response.is_error:
+            content = response.headers.get("content-type", "").partition(";")[0] or "no content type"
+            odd = OddAnswerError(
+                f"{self.server} did not answer {request.method} {request.url.path} as an API server would "
+                f"(HTTP {status}, {content}); check the address and any proxy on the way, then run again"
+            )
+            return odd, self.patience
+        sent = request.headers.get("authorization", "").partition(" ")[2]
+        message = scrub(refusal.get("message", f"HTTP {status}"), [*self._credentials, *maskable([sent])])
+        if "failed calling webhook" in message:
+            return ApiError(status, message), self.startup
+        return ApiError(status, message), self.patience if status in (429, 502, 503, 504) else 0
+
+    def _resource(self, kind: Kind) -> tuple[str, bool] | None:
+        """The kind's plural and whether it is namespaced; None while it is not served."""
+        return self._resources.get(kind) or self._discover(kind)
+
+    def _discover(self, kind: Kind) -> tuple[str, bool] | None:
+        served = self.request(
+            "GET",
+            _group_path(kind),
+            expect=lambda answer: answers.is_resource_list(answer, kind),
+            absent=lambda _: not self._lists(kind.api_version),
+        )
+        found = {
+            Kind(kind.api_version, each["kind"]): (each["name"], each["namespaced"])
+            for each in (served and served["resources"]) or ()
+            if "/" not in each["name"]
+        }
+        self._resources.update(found)
+        if kind not in found:
+            self._resources.pop(kind, None)
+        return found.get(kind)
+
+    def _lists(self, api_version: str) -> bool:
+        """The API server's own 404 for an unknown group is plain text, and could be anybody's."""
+        if api_version == "v1":
+            return True
+        groups = self.request("GET", "/apis", expect=answers.is_group_list, absent=lambda _: False)["groups"]
+        return any(
+            each["groupVersion"] == api_version for group in groups for each in group["versions"] or ()
+        )
+
+    def _if_exists(self, method: str, ref: Ref, subresource: str = "", **options: Any) -> Object | None:
+        """None only if the API server says that the object or its kind does not exist."""
+        resource, path = self._resource(ref.type), self._path(ref)
+        if not (resource and path and ref.name) or "/" in ref.name or (resource[1] and not ref.namespace):
+            return None
+        found: Object | None = self.request(
+            method,
+            path + subresource,
+            absent=lambda answer: answers.is_not_found(answer, ref) or not self.serves(ref.type),
+            **{"expect": lambda answer: answers.is_object(answer, ref), **options},
+        )
+        return found
+
+    def _collection(self, kind: Kind, namespace: str | None) -> str | None:
+        if (resource := self._resource(kind)) is None:
+            return None
+        plural, namespaced = resource
+        return f"{_group_path(kind)}/{f'namespaces/{namespace}/' if namespaced and namespace else ''}{plural}"
+
+    def _path(self, ref: Ref) -> str | None:
+        collection = self._collection(ref.type, ref.namespace)
+        return collection and f"{collection}/{ref.name}"
+
+    def _writable(self, ref: Ref) -> str:
+        deadline = time.monotonic() + self.startup
+        while (path := self._path(ref)) is None:
+            if time.monotonic() > deadline:
+                raise ApiError(404, f"{self.server} does not serve {ref.kind} in {ref.api_version}")
+            time.sleep(0.1)
+        return path
+
+    def serves(self, kind: Kind) -> bool:
+        return self._discover(kind) is not None
+
+    def is_healthy(self) -> bool:
+        return self._text("/healthz") == "ok"
+
+    def get(self, ref: Ref) -> Object | None:
+        """The object, or None if it or its kind does not exist."""
+        return self._if_exists("GET", ref)
+
+    def list(
+        self, kind: Kind, namespace: str | None = None, *, labels: str = "", metadata_only: bool = False
+    ) -> list[Object]:
+        """Every object that matches the label selector; none if the kind does not exist."""
+        path, items = self._collection(kind, namespace), []
+        params = {"limit": _PAGE, "labelSelector": labels, "continue": ""}
+        # The server would spend longer compressing a large answer than a data centre's network saves.
+        headers = {
+            "Accept": _METADATA_ONLY if metadata_only else "application/json",
+            "Accept-Encoding": "identity",
+        }
+        while path:
+            page = self.request(
+                "GET",
+                path,
+                params=params,
+                headers=headers,
+                expect=answers.is_page,
+                absent=lambda _: not self.serves(kind),
+            )
+            if page is None:
+                return []
+            items += [
+                {**item, "apiVersion": kind.api_version, "kind": kind.kind} for item in page["items"] or ()
+            ]
+            params["continue"] = page["metadata"].get("continue")
+            if not params["continue"]:
+                break
+        return items
+
+    def log(self, pod: Ref, *, lines: int, previous: bool = False) -> str:
+        """The end of the log of a pod's only container; empty if it cannot be had."""
+        return self._text(f"{self._path(pod)}/log", params={"tailLines": lines, "previous": previous})
+
+    def _text(self, path: str, **options: Any) -> str:
+        try:
+            response = self._http.get(path, extensions=self._extensions, **options)
+        except (httpx2.RequestError, LoginError):
+            return ""
+        return str(response.text) if response.is_success else ""
+
+    def watch(self, kind: Kind) -> Iterator[tuple[str, Object]]:
+        """`ADDED` for each existing object, then every change, until the server closes the stream."""
+        if path := self._collection(kind, None):
+            # Asking for the newest state can time out for ever on an etcd with no progress notifications.
+            params = {"watch": "true", "resourceVersion": "0"}
+            with self._http.stream(
+                "GET", path, params=params, timeout=None, extensions=self._extensions
+            ) as response:
+                for line in response.iter_lines() if response.is_success else ():
+                    event = _decoded(line)
+                    if event.get("type") in ("ADDED", "MODIFIED", "DELETED"):
+                        yield event["type"], event["object"]
+
+    def apply(self, obj: Object, *, manager: str = MANAGER, dry_run: bool = False) -> Object:
+        """Server-side apply, with strict validation. Every field that is sent becomes `manager`'s."""
+        params = {"fieldManager": manager, "force": "true", "fieldValidation": "Strict"}
+        applied: Object = self.request(
+            "PATCH",
+            self._writable(Ref.of(obj)),
+            body=obj,
+            expect=lambda answer: answers.is_object(answer, Ref.of(obj)),
+            params={**params, "dryRun": "All"} if dry_run else params,
+            headers={"Content-Type": "application/apply-patch+yaml"},
+        )
+        return applied
+
+    def patch(
+        self, ref: Ref, changes: Mapping[str, Any], *, status: bool = False, manager: str = MANAGER
+    ) -> Object | None:
+        """A merge patch, in which None removes a field. Returns None if the object does not exist."""
+        return self._if_exists(
+            "PATCH",
+            ref,
+            "/status" * status,
+            body=changes,
+            params={"fieldManager": manager},
+            headers={"Content-Type": "application/merge-patch+json"},
+        )
+
+    def delete(self, ref: Ref, *, uid: str | None = None, dry_run: bool = False) -> bool:
+        """Ask for deletion, of that very object if `uid` is given. Returns whether it lingers."""
+        body = {"preconditions": {"uid": uid}, "propagationPolicy": "Background", "dryRun": ["All"] * dry_run}
+        answer = self._if_exists(
+            "DELETE",
+            ref,
+            body=body,
+            headers={"Content-Type": "application/json"},
+            expect=lambda answer: answers.is_deletion(answer, ref),
+        )
+        return answer is not None and answer["kind"] != "Status"
+
+
+def _decoded(content: str | bytes) -> Object:
+    """Empty for whatever is no JSON object."""
+    try:
+        answer = json.loads(content)
+    except (ValueError, RecursionError):
+        return {}
+    return answer if isinstance(answer, dict) else {}
+
+
+def _group_path(kind: Kind) -> str:
+    return f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"

@@ -1,0 +1,1 @@
+"""The Pulumi resources through which a program reaches a cluster, and their providers."""

@@ -1,0 +1,307 @@
+"""A cluster, and everything that a component declares on it."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pulumi
+from pydantic import SecretStr
+
+from metalfleet.base.errors import Failure
+from metalfleet.base.versions import Versioned
+from metalfleet.catalog.artifacts import Chart
+from metalfleet.catalog.sources import Sources
+from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.registry import PULL_SECRET, PullSecretLifecycle, login_objects
+from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.client.kubeconfig import is_inline
+from metalfleet.kube.ids import id_of
+from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, without_none
+from metalfleet.kube.resources.component import After, Component, options
+from metalfleet.kube.resources.flags import not_replaced, on_the_same_cluster
+from metalfleet.kube.resources.guard import require_guard_ran
+from metalfleet.kube.resources.identity import ClusterIdentity
+from metalfleet.kube.resources.object_set import ObjectSet, set_is_ready
+from metalfleet.kube.resources.packing import as_inputs, pack
+from metalfleet.kube.resources.release import ReleaseFinalizer, ReleasePrecheck
+from metalfleet.kube.resources.state import RELEASE
+from metalfleet.kube.resources.wait import Probe, Wait
+
+if TYPE_CHECKING:
+    import pulumi_kubernetes
+
+T = TypeVar("T")
+
+_TIMEOUT = 600
+
+
+class Cluster(Component):
+    """A Kubernetes cluster that exists, or that an earlier resource makes.
+
+    :param kubeconfig: A path from the project's folder, or the text itself, which is kept secret.
+    :param context: Needed when the kubeconfig has several.
+    :param sources: Where charts and manifests for this cluster come from; by default, upstream.
+    :param uid: The UID of `kube-system`. Set it to accept that the cluster was rebuilt.
+    :param owner: A fixed token to mark what the stack owns there, in place of a random one. It is for a
+        cluster whose content outlives the stack's state, and is taken up again when it is declared anew.
+    :param after: What must be done before the cluster can be used.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        kubeconfig: pulumi.Input[str] | SecretStr | Path,
+        context: str | None = None,
+        sources: Sources | None = None,
+        uid: str | None = None,
+        owner: str | None = None,
+        after: After = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("metalfleet:kube:Cluster", name, opts)
+        self.name = name
+        self.sources = sources or Sources()
+        self.context = context
+        self.kubeconfig: pulumi.Input[str]
+        if isinstance(kubeconfig, Path) or (isinstance(kubeconfig, str) and not is_inline(kubeconfig)):
+            self.kubeconfig = str(kubeconfig)
+        else:
+            self.kubeconfig = pulumi.Output.secret(as_inputs(kubeconfig))
+        self.connection: Inputs = {"cluster": name, "kubeconfig": self.kubeconfig, "context": context}
+        self.access = ClusterIdentity(
+            name, {**self.connection, "uid": uid, "token": owner}, options(self, after)
+        )
+        self.inputs: Inputs = {**self.connection, "uid": self.access.uid}
+        """What each resource saves of the cluster that it is on."""
+        self.outlives_state = owner is not None
+        self._owner = self.access.urn.apply(lambda _: owner) if owner else self.access.id
+        self._declared: dict[str, tuple[str, type[Lifecycle]]] = {}
+        self._shared: dict[str, tuple[Any, Any]] = {}
+        self.register_outputs({})
+
+    @cached_property
+    def provider(self) -> "pulumi_kubernetes.Provider":
+        """For resources of your own. It is declared on first use, as starting it takes a second."""
+        import pulumi_kubernetes
+
+        checks = [
+            *not_replaced(self.name, "pulumi:providers:kubernetes", self, self.access),
+            *on_the_same_cluster(self.inputs, self.access),
+        ]
+        return pulumi_kubernetes.Provider(
+            self.name,
+            kubeconfig=self.kubeconfig,
+            context=self.context,
+            # So that no new address or credential replaces anything; `ClusterIdentity` tells clusters apart.
+            cluster_identifier="metalfleet",
+            enable_config_map_mutable=True,
+            enable_secret_mutable=True,
+            opts=options(self, [self.access], pulumi.ResourceOptions(depends_on=checks)),
+        )
+
+    def once(self, what: str, settings: Any, declare: Callable[[], T]) -> T:
+        """Something that components share, declared by the first that asks. All must agree on `settings`."""
+        if what not in self._shared:
+            self._shared[what] = settings, declare()
+        agreed, declared = self._shared[what]
+        if agreed != settings:
+            raise Failure(f"components on cluster {self.name} disagree about {what}; give them the same")
+        shared: T = declared
+        return shared
+
+    def pull_secret(self, namespace: str, name: str = PULL_SECRET) -> ObjectSet | None:
+        """What to come after for pods in a namespace to have the registry's login, if there is one."""
+        if not (secrets := login_objects(self.sources, namespace, name)):
+            return None
+        title, objects = f"{self.name}/{namespace}/{name}", [NAMESPACE.new(namespace), *secrets]
+        return self.once(
+            f"Secret {title}",
+            None,
+            lambda: self.objects(f"{title}-login", objects, parent=self, lifecycle=PullSecretLifecycle),
+        )
+
+    def objects(
+        self,
+        name: str,
+        members: Mapping[str, Sequence[Object]] | Iterable[Object],
+        *,
+        parent: pulumi.Resource,
+        after: After = (),
+        lifecycle: type[Lifecycle] = Lifecycle,
+        settings: Mapping[str, Any] | None = None,
+        patch: bool = False,
+        adopt: bool | Collection[str] = False,
+        reclaim: bool = False,
+        hands_over: bool = True,
+        if_exists: str | None = None,
+        needed_while: Sequence[Kind] = (),
+        wait: bool = True,
+        timeout: int = _TIMEOUT,
+        tolerate: int = 0,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> ObjectSet:
+        """Declare objects. Any value in them may be a `SecretStr` or an `Output`.
+
+        A member's objects are applied in order and deleted in reverse; members are handled concurrently.
+
+        :param members: Objects grouped by a name, or single objects that go by their own address.
+        :param settings: Plain data for `lifecycle`, saved in clear.
+        :param patch: The objects are somebody else's and must exist. Only the given fields are set, and
+            removal takes those fields out again.
+        :param adopt: Take over objects that exist: of every member, or of those named.
+        :param reclaim: What is adopted was metalfleet's before, so it goes on removal like the rest.
+        :param hands_over: False if no object can move from it to another set. It then need not be told what
+            the others hold, which for hundreds of sets is quadratic.
+        :param if_exists: The way out to offer when an object exists and is not adopted.
+        :param needed_while: Deleting the set leaves it in place while an object of such a kind exists.
+        :param wait: False to go on without waiting for the members to be ready.
+        :param timeout: Seconds to wait for the members to be ready, or to be gone.
+        :param tolerate: How many members may fail to become ready.
+        """
+        grouped = members if isinstance(members, Mapping) else {str(Ref.of(obj)): [obj] for obj in members}
+        if not patch:
+            self._register(name, grouped, lifecycle)
+        policy = {
+            "patch": patch,
+            "adopt": adopt if isinstance(adopt, bool) else sorted(adopt),
+            "reclaim": reclaim,
+            "ifExists": if_exists,
+            "neededWhile": needed_while,
+            "noWait": not wait,
+            "timeout": timeout,
+            "tolerate": tolerate,
+        }
+
+        async def elsewhere() -> str:
+            # This runs once the program has declared everything.
+            others = self._declared.items() if hands_over else ()
+            return "\n".join(key for key, (by, sort) in others if by != name and sort is lifecycle)
+
+        result = ObjectSet(
+            name,
+            grouped,
+            lifecycle,
+            {**(settings or {}), **{key: value for key, value in policy.items() if value}},
+            {
+                **self.inputs,
+                "owner": self._owner,
+                "declaredByOtherSets": pulumi.Output.from_input(elsewhere()),
+            },
+            options(parent, after, opts),
+        )
+        if wait and any(obj["kind"] in lifecycle.awaited for objects in grouped.values() for obj in objects):
+            params = {"owner": self.access.id, "set": name}
+            ready = self.wait(f"{name}-ready", set_is_ready, params, what=name, parent=parent, after=[result])
+            result.extra_dependencies = [ready]
+        return result
+
+    def _register(
+        self, name: str, members: Mapping[str, Sequence[Object]], lifecycle: type[Lifecycle]
+    ) -> None:
+        for ref in (Ref.of(obj) for objects in members.values() for obj in objects):
+            if not all(isinstance(part, str | None) for part in ref):
+                continue
+            other, _ = self._declared.setdefault(ref.identity, (name, lifecycle))
+            if other != name and ref.kind != NAMESPACE.kind:
+                raise Failure(f"{other} and {name} both declare {ref} on cluster {self.name}; keep one")
+
+    def wait(
+        self,
+        name: str,
+        probe: Probe,
+        params: Mapping[str, Any] | None = None,
+        *,
+        what: str,
+        parent: pulumi.Resource,
+        after: After = (),
+        triggers: Sequence[pulumi.Input[Any]] = (),
+        on_delete: Probe | None = None,
+        reread: bool = False,
+        recheck: Probe | None = None,
+        timeout: int = _TIMEOUT,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> Wait:
+        """Wait until `probe` is satisfied, and again whenever `params` or `triggers` change.
+
+        Findings are unknown in such a preview, so wait for credentials apart from readiness.
+
+        :param what: Completes "waiting for ...".
+        :param on_delete: A probe to satisfy before whatever the Wait comes after is deleted.
+        :param reread: Let `pulumi refresh` update the findings.
+        :param recheck: A probe that changes nothing, asked once in every run. The Wait is repeated if it is
+            not satisfied, or finds something new. A digest of its findings is saved in clear.
+        """
+        inputs: Inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None}
+        inputs |= {"reread": reread or None, "recheck": recheck and id_of(recheck)}
+        opts = options(parent, [*after, self.access], opts)
+        return Wait(name, probe, params or {}, on_delete, {**self.inputs, **inputs}, opts)
+
+    def release(
+        self,
+        name: str,
+        chart: Chart,
+        values: Mapping[str, Any],
+        *,
+        namespace: str,
+        version: Versioned,
+        parent: pulumi.Resource,
+        after: After = (),
+        adopt: bool = False,
+        reclaim: bool = False,
+        if_exists: str = "set `adopt: true` to manage it",
+        needed_while: Sequence[Kind] = (),
+        timeout: int = _TIMEOUT,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> ReleaseFinalizer:
+        """Install a chart as Helm release `name`, and wait for it. Its namespace is made and never deleted.
+
+        The resources are named after the cluster, so that renaming a component reinstalls nothing. The
+        result's `revision` is a trigger for a Wait. The other parameters are those of `objects`.
+        """
+        from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
+
+        title = f"{self.name}/{namespace}/{name}"
+        self.once(f"Helm release {namespace}/{name}", object(), lambda: None)
+        location, repository = self.sources.chart(chart.at(version.value))
+        target = {**self.inputs, "release": name, "namespace": namespace}
+        target["owner"] = self._owner
+        wanted = json.dumps(version._asdict(), sort_keys=True)
+        claim = ReleasePrecheck(
+            title,
+            {**target, "version": wanted, "adopt": adopt, "ifExists": if_exists, "values": pack(values)[0]},
+            options(parent, [*after, self.access], opts),
+        )
+        retained = (adopt and not reclaim) or bool(options(parent, (), opts).retain_on_delete)
+        own = pulumi.ResourceOptions(
+            provider=self.provider,
+            retain_on_delete=retained or None,
+            depends_on=[
+                require_guard_ran(claim, title, claim.version, wanted),
+                *not_replaced(title, RELEASE, parent, claim),
+            ],
+        )
+        release = Release(
+            title,
+            name=name,
+            namespace=namespace,
+            create_namespace=True,
+            chart=location,
+            version=version.value,
+            repository_opts=RepositoryOptsArgs(repo=repository) if repository else None,
+            values=as_inputs(values),
+            description=claim.description,
+            replace=True,
+            max_history=10,
+            timeout=timeout,
+            opts=pulumi.ResourceOptions.merge(options(parent, [*after, claim], opts), own),
+        )
+        outcome = {
+            "revision": release.status.apply(lambda status: status and status.revision),
+            "adopted": False if reclaim else claim.adopted,
+            "retained": retained,
+            "neededWhile": [list(kind) for kind in needed_while],
+        }
+        return ReleaseFinalizer(title, without_none({**target, **outcome}), options(parent, [release], opts))

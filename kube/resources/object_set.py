@@ -1,0 +1,171 @@
+"""One Pulumi resource for many objects of one sort.
+
+A self-managed backend rewrites its whole state around every resource, so one resource per host costs time
+quadratic in the fleet.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import pulumi
+from pulumi import dynamic
+from pydantic import SecretStr
+
+from metalfleet.base.consequence import Consequence
+from metalfleet.base.errors import Failure
+from metalfleet.kube.apply.consequence_report import refuse
+from metalfleet.kube.apply.ledger import Ledger, confirm, forget
+from metalfleet.kube.apply.lifecycle import Lifecycle, Removal
+from metalfleet.kube.apply.readiness import member_state, settle
+from metalfleet.kube.apply.set_removal import SetRemoval, judged_offline
+from metalfleet.kube.apply.set_state import Inputs, SetState, changes, refs, rotated, unfinished
+from metalfleet.kube.client.connection import writing_client
+from metalfleet.kube.ids import id_of
+from metalfleet.kube.objects import SECRET, Object
+from metalfleet.kube.resources.packing import pack, secret_payload
+from metalfleet.kube.resources.provider import BaseProvider, Resource, resumed
+from metalfleet.kube.resources.state import ResourceRecord
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+
+class ObjectSet(Resource, name="ObjectSet", provider="metalfleet.kube.object_set:ObjectSetProvider"):
+    """Declare one with `Cluster.objects`."""
+
+    applied: pulumi.Output[str]
+    """Changes whenever the set is written: a trigger for a Wait."""
+    extra_dependencies: Sequence[pulumi.Resource] = ()
+
+    def __init__(
+        self,
+        name: str,
+        members: Mapping[str, Sequence[Object]],
+        lifecycle: type[Lifecycle],
+        settings: Mapping[str, Any],
+        inputs: Inputs,
+        opts: pulumi.ResourceOptions,
+    ) -> None:
+        packed = {key: pack([concealed(obj) for obj in objects]) for key, objects in members.items()}
+        inputs = {
+            **inputs,
+            "name": name,
+            "rules": id_of(lifecycle),
+            "settings": json.dumps(settings, sort_keys=True),
+            "members": {key: public for key, (public, _) in packed.items()},
+            "secrets": secret_payload({key: hidden for key, (_, hidden) in packed.items()}),
+            "applied": None,
+        }
+        self.declared = inputs
+        super().__init__(name, inputs, opts)
+
+
+def concealed(obj: Object) -> Object:
+    """A Secret's content is secret, however it was given."""
+    if obj["kind"] != SECRET.kind:
+        return obj
+    return obj | {
+        part: {key: SecretStr(value) if isinstance(value, str) else value for key, value in obj[part].items()}
+        for part in ("data", "stringData")
+        if obj.get(part)
+    }
+
+
+class ObjectSetProvider(BaseProvider):
+    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
+        elsewhere = news.pop("declaredByOtherSets", None)
+        old, new = SetState(olds), SetState(news)
+        # The secret half is one value, so counters name the members whose part of it changed.
+        counters = {key: int(n) for key, n in olds.get("secretChanges", {}).items() if key in new.members}
+        if new.hidden is not None:
+            counters |= {key: counters.get(key, 0) + 1 for key in rotated(old, new)}
+        ledger = Ledger.read(api, old.owner) if api and olds else None
+        if api and olds and old.owner.token != new.owner.token and ledger is None:
+            raise Failure(
+                f"refused: {new.owner.set_name}: would move to another cluster and leave this one bare; "
+                "put the cluster back, or remove it with one `up` and add it on the other with the next"
+            )
+        moved = olds.get("handedOver")
+        if elsewhere and old.members != new.members:
+            leaving = (key for key, member in old.members.items() if member != new.members.get(key))
+            moved = sorted(
+                {ref.identity for key in leaving for ref in refs(old.objects(key))} & {*elsewhere.split("\n")}
+            )
+        extra = {"secretChanges": counters, "handedOver": moved if elsewhere else None}
+        news = {**news, **{key: value for key, value in extra.items() if value}}
+        return resumed(olds, news, bool(api and olds) and unfinished(old, ledger))
+
+    def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
+        old, new = SetState(olds), SetState(news)
+        counts = len(old.members), len(new.members)
+        if api is None:
+            return new.lifecycle(None).consequences(changes(old, new, None, None), *counts)
+        from metalfleet.kube.apply.adoption import adoptions
+        from metalfleet.kube.apply.writer import Writer
+
+        writer = Writer(api, old, new)
+        found = changes(old, new, api, _ledger(api, old, new))
+        acted_on = [change for change in found if change.new] + writer.removals(found)
+        if trespasses := [*writer.ownership_conflicts(found)]:
+            return trespasses
+        return [*writer.lifecycle.consequences(acted_on, *counts), *adoptions(writer, found)]
+
+    def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:
+        state = SetState(resource.inputs)
+        return SetRemoval(api, state).judged(declared) if api else judged_offline(state, declared)
+
+    def apply(self, olds: Inputs, news: Inputs) -> Inputs:
+        from metalfleet.kube.apply.writer import Writer
+
+        api, old, new = writing_client(news), SetState(olds), SetState(news)
+        writer, ledger = Writer(api, old, new), _ledger(api, old, new)
+        found = changes(old, new, api, ledger)
+        refuse(writer.ownership_conflicts(found))
+        members = {key: refs(new.objects(key)) for key in new.members}
+        during = members | {change.key: [*dict.fromkeys(refs(change.old + change.new))] for change in found}
+        entry = Ledger(new.owner.set_name, new.digest, news["rules"], news["settings"], during)
+        entry.write(api, new.owner)
+
+        written = {change.key: members[change.key] for change in found if change.new}
+        before = {
+            c.key: member_state(writer.lifecycle, written[c.key], c.live) for c in found if c.new and c.live
+        }
+        writer.write(found)
+        if olds and not new.settings.get("noWait"):
+            # A failed create saves nothing, so the first wait is a resource of its own.
+            settle(writer.lifecycle, new.owner.set_name, written, before)
+        writer.remove(found)
+        if during != members:
+            entry._replace(members=members).write(api, new.owner)
+        if old.owner != new.owner:
+            confirm(api, new.owner)
+            if olds:
+                writer.leave_old_name(found)
+                forget(api, old.owner)
+        return {"applied": uuid4().hex[:8]}
+
+    def remove(self, id_: str, props: Inputs) -> None:
+        SetRemoval(writing_client(props), SetState(props)).remove()
+
+    def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+        from metalfleet.kube.apply.drift import drift
+
+        props = {key: value for key, value in props.items() if key != "drift"}
+        if found := drift(self.reading_client(props), SetState(props)):
+            # The program declares no `drift`, so the next `up` sees a difference and repairs these members.
+            props["drift"] = found
+        return dynamic.ReadResult(id_, props, {k: v for k, v in props.items() if k != "applied"})
+
+
+def _ledger(api: "Api", old: SetState, new: SetState) -> Ledger | None:
+    owners = [each.owner for each in (new, old) if each.owner.token]
+    return next(filter(None, (Ledger.read(api, owner) for owner in dict.fromkeys(owners))), None)
+
+
+def set_is_ready(api: "Api", params: Mapping[str, Any]) -> None:
+    """The probe of the Wait that follows a set's creation."""
+    state = SetState({"owner": params["owner"], "name": params["set"]})
+    if ledger := Ledger.read(api, state.owner):
+        settle(SetState.from_ledger(ledger, state.owner.token).lifecycle(api), ledger.name, ledger.members)

@@ -1,0 +1,166 @@
+"""What metalfleet's dynamic resources share."""
+
+import pkgutil
+import sys
+from collections.abc import Collection, Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar
+from uuid import uuid4
+
+import pulumi
+from pulumi import dynamic
+
+from metalfleet.base.consequence import Consequence, lines
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
+from metalfleet.base.gc_tuning import raise_gc_threshold
+from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.apply.consequence_report import refuse
+from metalfleet.kube.apply.lifecycle import Removal
+from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.client.connection import WrongClusterError, client, same_cluster
+from metalfleet.kube.ids import current_id
+from metalfleet.kube.resources.engine import stack_name
+from metalfleet.kube.resources.run import DECLARED_AS, Run
+from metalfleet.kube.resources.state import OURS, ResourceRecord, address
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+
+def known(value: Any) -> bool:
+    """False for an input that only `up` will compute."""
+    return not isinstance(value, pulumi.output.Unknown)
+
+
+class Resource(dynamic.Resource):
+    """Tells its provider which resource of the state it is, which Pulumi does not.
+
+    A subclass gives the last part of its type, and the import path of its provider. State holds both.
+    """
+
+    type: ClassVar[str]
+    _provider_path: ClassVar[str]
+
+    def __init_subclass__(cls, name: str, provider: str) -> None:
+        super().__init_subclass__(module="metalfleet", name=name)
+        cls.type, cls._provider_path = f"{OURS}{name}", provider
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        types = [opts.parent.pulumi_resource_type, self.type] if opts.parent else [self.type]
+        inputs = {**inputs, DECLARED_AS: f"{stack_name()} {address(types, name)}"}
+        super().__init__(pkgutil.resolve_name(self._provider_path)(), name, inputs, opts)
+
+
+_IDS = ("rules", "rule", "probe", "onDelete", "recheck")
+"""The inputs that name code."""
+_run = cache(Run)
+
+
+class BaseProvider(dynamic.ResourceProvider):
+    """It has no `diff`, so that the engine names each changed key itself.
+
+    A replacement is judged and applied as an update. The new copy keeps the id, and the old deletes nothing.
+    """
+
+    serialize_as_secret_always = False
+    unsaved: ClassVar[tuple[str, ...]] = (DECLARED_AS,)
+    """The inputs that only `check` gets."""
+    run: Run | None = None
+    """None outside Pulumi's provider process."""
+
+    def configure(self, req: dynamic.ConfigureRequest) -> None:
+        # Pulumi shows a failed operation as a traceback, which would bury the message.
+        sys.tracebacklimit = 0
+        raise_gc_threshold()
+        self.run = _run()
+
+    def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
+        """What going from `olds` to `news` does. Either may be empty; without `api` it assumes the worst."""
+        return ()
+
+    def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:
+        """`declared` has the identities of the objects that the program still declares on the cluster."""
+        return Removal([*self.consequences(resource.inputs, {}, api)])
+
+    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
+        """The inputs to compare and to save."""
+        return news
+
+    def apply(self, olds: Inputs, news: Inputs) -> Inputs:
+        """Create or update, and return the outputs that are not inputs."""
+        return {}
+
+    def remove(self, id_: str, props: Inputs) -> None:
+        """Undo `apply`."""
+
+    def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+        """Refresh, on the right cluster."""
+        return dynamic.ReadResult(id_, props)
+
+    def reads_cluster(self, news: Inputs) -> bool:
+        return isinstance(news.get("kubeconfig"), str)
+
+    def reading_client(self, inputs: Inputs) -> "Api":
+        """`--target` can leave out the cluster's own resource, so every resource verifies it, once in a run."""
+        api, verified = client(inputs), self.run.verified if self.run else set()
+        if isinstance(uid := inputs.get("uid"), str) and (api, uid) not in verified:
+            verified.add((same_cluster(api, inputs), uid))
+        return api
+
+    def to_save(self, inputs: Inputs) -> Inputs:
+        return {key: value for key, value in inputs.items() if key not in self.unsaved}
+
+    def check(self, _olds: Inputs, news: Inputs) -> dynamic.CheckResult:
+        try:
+            olds, news = self.run.checking(_olds, news) if self.run else (_olds, news)
+            api = self.reading_client(news) if self.reads_cluster(news) else None
+            news = self.prepare(olds, news, api)
+            found = list(self.consequences(olds, news, api))
+            if not consequence_report.report(found, news.get("cluster")):
+                refuse(found)
+                for line in lines(found):
+                    say(line)
+        except Failure as failure:
+            # Naming a property here would make the engine print its value, secret or not.
+            return dynamic.CheckResult(self.to_save(news), [dynamic.CheckFailure("", str(failure))])
+        news = self.to_save(news)
+        # An old name for the same code is no reason for an update, whose outputs would be unknown in a preview.
+        is_same = news == _olds | {key: current_id(_olds[key]) for key in _IDS if _olds.get(key)}
+        return dynamic.CheckResult(_olds if is_same else news, [])
+
+    def create(self, props: Inputs) -> dynamic.CreateResult:
+        consequence_report.require_enforcement()
+        old = self.run and self.run.replaced_by(props)
+        outputs = {**props, **self.apply(old.inputs if old else {}, props)}
+        return dynamic.CreateResult(old.id if old else uuid4().hex[:16], outputs)
+
+    def update(self, _id: str, _olds: Inputs, _news: Inputs) -> dynamic.UpdateResult:
+        consequence_report.require_enforcement()
+        return dynamic.UpdateResult({**_news, **self.apply(_olds, _news)})
+
+    def delete(self, _id: str, _props: Inputs) -> None:
+        consequence_report.require_enforcement()
+        if self.run:
+            if self.run.is_superseded(_id, _props):
+                return
+            self.run.judge_removal()
+        self.remove(_id, _props)
+
+    def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+        try:
+            return self.observe(id_, props)
+        except WrongClusterError:
+            # `up --refresh` goes on to check the cluster, with the `uid` that accepts a rebuilt one.
+            if self.run and self.run.engine.command.verb != "up":
+                raise
+            return dynamic.ReadResult(id_, props)
+
+
+def resumed(olds: Inputs, news: Inputs, unfinished: bool) -> Inputs:
+    """`news` with a counter that rises when an earlier run stopped half-way.
+
+    Pulumi keeps the old inputs after a failed update, so reverting the edit would show no change.
+    """
+    count = int(olds.get("resumed", 0)) + unfinished
+    return {**news, "resumed": count} if count else news

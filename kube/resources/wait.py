@@ -1,0 +1,127 @@
+"""Waits for a signal from a cluster, and returns what a controller wrote."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+from pulumi import dynamic
+from pydantic import SecretStr
+
+from metalfleet.base.errors import Failure
+from metalfleet.base.masking import scrub
+from metalfleet.kube.apply.packed import secrets_in, unpack
+from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.client.connection import writing_client
+from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.ids import id_of, load
+from metalfleet.kube.objects import without_none
+from metalfleet.kube.resources.packing import pack, secret_payload
+from metalfleet.kube.resources.provider import BaseProvider, Resource, known, resumed
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+Probe = Callable[["Api", Mapping[str, Any]], Mapping[str, Any] | None]
+"""Raises `Pending` to be asked again and `Failure` to end early; else returns its findings, if any.
+
+It must be a function at the top level of its module. A finding that is a `SecretStr` stays secret.
+"""
+
+
+class Wait(Resource, name="Wait", provider="metalfleet.kube.wait:WaitProvider"):
+    """Declare one with `Cluster.wait`."""
+
+    found: pulumi.Output[str]
+    confided: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        probe: Probe,
+        params: Mapping[str, Any],
+        on_delete: Probe | None,
+        inputs: Inputs,
+        opts: pulumi.ResourceOptions,
+    ) -> None:
+        public, hidden = pack(params)
+        inputs = {
+            **inputs,
+            "probe": id_of(probe),
+            "onDelete": on_delete and id_of(on_delete),
+            "params": public,
+            "secrets": secret_payload({"params": hidden}),
+            "found": None,
+            "confided": None,
+        }
+        secret = pulumi.ResourceOptions(additional_secret_outputs=["confided"])
+        super().__init__(name, inputs, pulumi.ResourceOptions.merge(opts, secret))
+
+    def value(self, key: str) -> pulumi.Output[Any]:
+        return self.found.apply(lambda text: json.loads(text)[key])
+
+    def secret(self, key: str) -> pulumi.Output[str]:
+        return pulumi.Output.secret(self.confided.apply(lambda text: str(json.loads(text)[key])))
+
+
+class WaitProvider(BaseProvider):
+    def reads_cluster(self, news: Inputs) -> bool:
+        return False
+
+    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
+        if not news.get("recheck"):
+            return news
+        seen, failed = olds.get("seen"), False
+        if all(map(known, news.values())):
+            try:
+                found = _run(news["recheck"], news, self.reading_client(news), 0)
+                seen = hashlib.sha256(json.dumps(_findings(found)).encode()).hexdigest() if found else None
+            except Failure:
+                failed = True
+        return resumed(olds, {**news, **without_none({"seen": seen})}, bool(olds) and failed)
+
+    def apply(self, olds: Inputs, news: Inputs) -> Inputs:
+        return _findings(_run(news["probe"], news, writing_client(news), news["timeout"]))
+
+    def remove(self, id_: str, props: Inputs) -> None:
+        if props.get("onDelete"):
+            _run(props["onDelete"], props, writing_client(props), props["timeout"])
+
+    def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+        if props.get("reread"):
+            with suppress(Failure):
+                props = {**props, **_findings(_run(props["probe"], props, self.reading_client(props), 0))}
+        return dynamic.ReadResult(id_, props)
+
+
+@contextmanager
+def scrubbing(hidden: Iterable[Any]) -> Iterator[None]:
+    """Takes these values out of what a probe has to say."""
+    try:
+        yield
+    except (Pending, Failure) as error:
+        raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), hidden)) from None
+
+
+def params_of(inputs: Inputs) -> tuple[Any, list[Any]]:
+    """A Wait's parameters, and the secrets among them."""
+    hidden = (secrets_in(inputs["secrets"]) or {}).get("params", [])
+    return unpack(inputs["params"], hidden), hidden
+
+
+def _run(path: str, inputs: Inputs, api: "Api", timeout: float) -> Mapping[str, Any]:
+    (params, hidden), probe = params_of(inputs), load(path)
+
+    def ask() -> Any:
+        with scrubbing(hidden):
+            return probe(api, params)
+
+    return until(inputs["what"], timeout, ask) or {}
+
+
+def _findings(values: Mapping[str, Any]) -> Inputs:
+    secrets = {key: value.get_secret_value() for key, value in values.items() if isinstance(value, SecretStr)}
+    public = {key: value for key, value in values.items() if key not in secrets}
+    return {"found": json.dumps(public, sort_keys=True), "confided": json.dumps(secrets, sort_keys=True)}

@@ -1,0 +1,90 @@
+"""Builds an environment: each cluster and component once, in the order in which they need each other."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import pulumi
+
+from metalfleet.base.errors import Failure
+from metalfleet.catalog.sources import Sources
+from metalfleet.kube.objects import dig
+from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import After, options
+from metalfleet.stacks.component_config import Built, ComponentConfig
+from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.names import former_name, guard_names
+from metalfleet.stacks.shared_config import ClusterArgs
+
+
+class StackBuilder:
+    def __init__(self, environment: Environment, *, fetch: bool = True, after: After = ()) -> None:
+        self.environment, self._after = environment, after
+        self.sources = Sources(
+            environment.bundle,
+            environment.base,
+            fetch,
+            registry=environment.registry.to_registry() if environment.registry else None,
+            bundle_url=environment.bundle_url,
+            air_gapped=environment.air_gapped,
+            inside=environment.inside,
+        )
+        self._clusters: dict[str, Cluster] = {}
+        self._referenced: dict[str, pulumi.Output[str]] = {}
+        self._components: dict[str, Built] = {}
+        self._building: list[str] = []
+
+    def build(self) -> None:
+        """Declare everything, and export each component's outputs under its name."""
+        for entry in self.environment.components:
+            pulumi.export(entry.name, self.component(entry).outputs)
+
+    def cluster(self, name: str | None) -> Cluster:
+        """A cluster that exists or that a component makes. One that nothing uses is never contacted."""
+        name = self.environment.cluster_name(name)
+        if name not in self._clusters:
+            if maker := self.environment.maker(name):
+                self._clusters[name] = self.component(maker).clusters[name]
+            else:
+                self._clusters[name] = self._existing(name, self.environment.clusters[name])
+        return self._clusters[name]
+
+    def component(self, entry: ComponentConfig) -> Built:
+        if entry.name in self._building:
+            circle = " needs ".join([*self._building[self._building.index(entry.name) :], entry.name])
+            raise Failure(f"{circle}; point one of them at a cluster that exists")
+        if entry.name not in self._components:
+            self._building.append(entry.name)
+            self._components[entry.name] = entry.build(self, self.options(entry))
+            self._building.pop()
+        return self._components[entry.name]
+
+    def options(self, entry: ComponentConfig) -> pulumi.ResourceOptions:
+        former = former_name(self.environment, entry)
+        aliased = pulumi.ResourceOptions(aliases=[pulumi.Alias(name=former)] if former else [])
+        return options(None, [self._names, *self._after], aliased)
+
+    @cached_property
+    def _names(self) -> pulumi.Resource:
+        return guard_names(self.environment)
+
+    def kubeconfig(self, name: str) -> Any:
+        """That of a cluster that exists, without contacting it: a path, a secret or another stack's output."""
+        args = self.environment.clusters[name]
+        if args.stack and name not in self._referenced:
+            outputs = pulumi.StackReference(f"{name}-stack", stack_name=args.stack).outputs
+            self._referenced[name] = outputs.apply(partial(_kubeconfig_in, name, args))
+        return self._referenced.get(name, args.kubeconfig)
+
+    def _existing(self, name: str, args: ClusterArgs) -> Cluster:
+        kubeconfig = self.kubeconfig(name)
+        return Cluster(name, kubeconfig=kubeconfig, context=args.context, uid=args.uid, sources=self.sources)
+
+
+def _kubeconfig_in(name: str, args: ClusterArgs, outputs: dict[str, Any]) -> str:
+    found = dig(outputs, *args.output.split("."))
+    if not isinstance(found, str):
+        raise pulumi.RunError(
+            f"clusters.{name}.output: stack {args.stack} has no output {args.output}; "
+            "run `pulumi stack output` there to see what it has"
+        )
+    return found

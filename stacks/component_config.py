@@ -1,0 +1,151 @@
+"""A component as a stack file holds it: its settings, its name, and how it is wired to the rest."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
+
+from metalfleet.base.model import Model, Problem
+from metalfleet.components.common.fields import Name
+from metalfleet.stacks.claims import Claim
+from metalfleet.stacks.shared_config import ClusterArgs
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from metalfleet.catalog.sources import Sources
+    from metalfleet.components.rancher.content_args import RancherContentArgs
+    from metalfleet.components.rancher.handle import Managed, Rancher
+    from metalfleet.kube.resources.cluster import Cluster
+
+COMPONENTS = {
+    "bareMetal": "metalfleet.stacks.bare_metal:BareMetalConfig",
+    "harvesterMcm": "metalfleet.stacks.harvester_mcm:HarvesterMcmConfig",
+    "rancherVcluster": "metalfleet.stacks.rancher_vcluster:RancherVclusterConfig",
+    "selfManagedRancher": "metalfleet.stacks.self_managed_rancher:SelfManagedRancherConfig",
+    "ocmFleet": "metalfleet.stacks.ocm_fleet:OcmFleetConfig",
+}
+"""By configuration key. A class is imported only when a stack has its key."""
+
+
+class Link(NamedTuple):
+    """An arrow in the graph of an environment, from a component to a cluster or to something outside."""
+
+    verb: str
+    """Such as `imports`, `manages` or `pivots from`."""
+    target: str
+    """A cluster's name, or a few words such as `12 hosts`."""
+
+
+class RancherUse(NamedTuple):
+    """What a component sets in the Rancher that it brings or uses."""
+
+    content: "RancherContentArgs"
+    features: Mapping[str, bool]
+    """Those of the server, and those of `content`."""
+    imports_host: bool = False
+    """Whether it imports the Harvester that it runs on."""
+
+
+class Built(NamedTuple):
+    """What the stack and its other components may use of a component that has been declared."""
+
+    outputs: Mapping[str, Any]
+    clusters: "Mapping[str, Cluster]" = {}
+    rancher: "Rancher | None" = None
+    harvester: "Managed | None" = None
+    """The Harvester that its Rancher has imported."""
+    hosts: "pulumi.Resource | None" = None
+    companion: "Built | None" = None
+    """See `ComponentConfig.companion`."""
+
+
+class ComponentConfig(Model):
+    """Subclass this and the component's `...Args`, and give `name` a default."""
+
+    key: ClassVar[str]
+
+    name: Name
+    """Tells instances apart, and prefixes the names of their resources and outputs."""
+    renamed_from: Name | None = None
+    """Its last `name`, so that a rename replaces nothing. It can stay in the file."""
+
+    def uses(self) -> Mapping[str, str | None]:
+        """The clusters that it names, by the setting that names each. None is the stack's only cluster."""
+        return {}
+
+    def provides(self) -> Iterable[str]:
+        """The names of the clusters that it makes."""
+        return ()
+
+    def runs_on(self, environment: "Topology") -> str:
+        """The cluster in which the graph draws it."""
+        return environment.cluster_name(self.uses()["cluster"])
+
+    def links(self, environment: "Topology") -> Iterable[Link]:
+        return ()
+
+    def claims(self, environment: "Topology") -> Iterable[Claim]:
+        return ()
+
+    def rancher_use(self) -> RancherUse | None:
+        return None
+
+    def companion(self, environment: "Topology") -> "ComponentConfig | None":
+        """Another component that this one declares along with itself, as their resources interleave."""
+        return None
+
+    def conflicts(self, environment: "Topology") -> Iterable[Problem]:
+        """What is wrong between this and the rest of the environment. Every name in `uses` is known."""
+        return ()
+
+    def build(self, site: "Builder", opts: "pulumi.ResourceOptions") -> Built:
+        raise NotImplementedError
+
+
+E = TypeVar("E", bound=ComponentConfig)
+
+
+class Topology:
+    """The components and clusters of a stack, as each component sees the others."""
+
+    components: Sequence[ComponentConfig]
+    clusters: Mapping[str, ClusterArgs]
+    base: Path
+
+    def of_type(self, kind: type[E]) -> list[E]:
+        return [entry for entry in self.components if isinstance(entry, kind)]
+
+    def of_key(self, key: str) -> list[ComponentConfig]:
+        """The instances of a component, without importing it."""
+        return [entry for entry in self.components if entry.key == key]
+
+    def path(self, entry: ComponentConfig) -> str:
+        """Where the stack file has it."""
+        peers = [id(each) for each in self.of_key(entry.key)]
+        return entry.key if len(peers) == 1 else f"{entry.key}[{peers.index(id(entry))}]"
+
+    def cluster_name(self, name: str | None) -> str:
+        """The name, or for None that of the stack's only cluster."""
+        return name or next(iter(self.clusters))
+
+    def maker(self, cluster: str) -> ComponentConfig | None:
+        """The component that makes a cluster; None for one that exists."""
+        return next((entry for entry in self.components if cluster in entry.provides()), None)
+
+
+class Builder(Protocol):
+    """What a component may ask of the stack while it is declared. Each thing is declared on first use."""
+
+    @property
+    def environment(self) -> Topology: ...
+
+    @property
+    def sources(self) -> "Sources": ...
+
+    def cluster(self, name: str | None) -> "Cluster": ...
+
+    def kubeconfig(self, name: str) -> Any: ...
+
+    def component(self, entry: ComponentConfig) -> Built: ...
+
+    def options(self, entry: ComponentConfig) -> "pulumi.ResourceOptions": ...

@@ -1,0 +1,39 @@
+"""The ids that state and ledgers hold."""
+
+import re
+import subprocess
+
+import pytest
+
+from metalfleet.kube.apply.lifecycle import Lifecycle, rollout
+from metalfleet.kube.ids import PATHS, current_id, id_of, load
+from metalfleet.kube.released_ids import RELEASED_IDS
+from support.released import COMMIT
+from support.settings import ROOT
+
+
+class Mine(Lifecycle):
+    pass
+
+
+def test_each_id_leads_to_its_code_and_back():
+    assert [id_ for id_ in PATHS if id_of(load(id_)) != id_] == []
+
+
+def test_each_path_that_the_release_saved_has_an_id():
+    recorded = subprocess.run(
+        ["git", "grep", "-h", "", COMMIT, "--", "tests/datacenter/saved"],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    paths = set(re.findall(r"metalfleet\.[a-z_.]+:\w+", recorded.stdout))
+    assert len(paths) > 80
+    assert {*map(current_id, paths | RELEASED_IDS.keys())} <= PATHS.keys()
+
+
+def test_our_own_code_needs_an_id_and_a_users_goes_by_its_path():
+    with pytest.raises(TypeError, match=r"needs an id in metalfleet\.kube\.ids"):
+        id_of(rollout)
+    assert load(id_of(Mine)) is Mine
