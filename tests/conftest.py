@@ -15,7 +15,9 @@ _ENGINE = {"new_project", "new_stack", "release", "installed_wheel"}
 
 
 def pytest_itemcollected(item):
-    """A test's fixtures tell its tier."""
+    """A test's fixtures tell its tier, unless it says so itself."""
+    if item.get_closest_marker("engine"):
+        return
     fixtures = set(item.fixturenames)
     item.add_marker("engine" if fixtures & _ENGINE else "apiserver" if "sandbox" in fixtures else "unit")
 

@@ -9,6 +9,8 @@ from metalfleet.components.common.metal3 import HOST
 from metalfleet.sandbox import processes
 from support import installing
 
+pytestmark = pytest.mark.engine
+
 PROGRAM = """
 import pulumi
 from metalfleet.catalog.sources import Sources

@@ -1,9 +1,7 @@
 """What needs no cluster: mistakes, chart values, and the consequences of edits."""
 
-import base64
 import json
 
-import dill
 import jsonschema
 import pytest
 import trustme
@@ -17,6 +15,8 @@ from metalfleet.catalog import versions
 from metalfleet.components import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.objects import image_tag, vcluster_values
 from metalfleet.kube.objects import dig, merge
+from metalfleet.kube.resources.removal import removal_consequences
+from metalfleet.kube.resources.state import provider_of
 from metalfleet.sandbox.served import upstream
 from metalfleet.sandbox.systems.vcluster import chart
 from metalfleet.stacks.environment import Environment
@@ -166,12 +166,13 @@ def test_a_kubernetes_version_in_any_spelling_gives_a_real_tag(version, prefix, 
 def consequences(before, after):
     """With no cluster to ask."""
     old, new = ({each.urn: each for each in declared_by(environment(config))} for config in (before, after))
-    found = []
-    for urn, resource in old.items():
-        dropped = urn not in new and resource.deleted_with in old.keys() - new.keys()
-        if "__provider" in resource.inputs and not dropped:
-            provider = dill.loads(base64.b64decode(revealed(resource.inputs["__provider"])))
-            found += provider.consequences(resource.inputs, new[urn].inputs if urn in new else {})
+    for resource in (each for each in old.values() if "__provider" in each.inputs):
+        resource.inputs["__provider"] = revealed(resource.inputs["__provider"])
+    gone = [each for urn, each in old.items() if urn not in new]
+    found = [each for each, _ in removal_consequences(gone, [], None)]
+    for urn in old.keys() & new.keys():
+        if provider := provider_of(old[urn]):
+            found += provider.consequences(old[urn].inputs, new[urn].inputs)
     return found
 
 

@@ -89,13 +89,13 @@ class Applied:
         self.where, self.file = on(sandbox, **clusters), folder / f"Pulumi.{folder.name}.yaml"
         write_stack_file(self.file, self.where | config)
         self.stack = Stack.from_file(self.file, env=sandbox.environment())
-        if config.keys() & ENTRIES.keys():
+        if config.keys() & COMPONENTS.keys():
             self.stack.up(stop_at=Level.REFUSED)
 
     def preview(self, config):
         write_stack_file(self.file, self.where | config)
         # Only `destroy` removes the last component.
-        return self.stack.preview(destroy=not config.keys() & ENTRIES.keys())
+        return self.stack.preview(destroy=not config.keys() & COMPONENTS.keys())
 
 
 @pytest.fixture(scope="module")
@@ -164,7 +164,7 @@ def test_each_edit_is_found_in_a_real_preview(module, sandbox, start_cluster, tm
         if "harvester" in clusters and "'manager': 'mgmt'" in str(before):
             run_rancher(clusters["mgmt"])
         applied = Applied(sandbox, clusters, tmp_path_factory.mktemp("edits"), before)
-        if before.keys() & ENTRIES.keys():
+        if before.keys() & COMPONENTS.keys():
             status = applied.stack.status()
             assert (status.healthy, status.drifted) == (True, False), status.as_json()
             assert not applied.preview(before).changed

@@ -36,7 +36,7 @@ ON_THE_SANDBOX = [
     name if name in ("docker", "metal3") else pytest.param(name, marks=pytest.mark.long) for name in EXAMPLES
 ]
 
-pytestmark = pytest.mark.timeout(0 if REAL_STACK else 1500)
+pytestmark = [pytest.mark.engine, pytest.mark.timeout(0 if REAL_STACK else 1500)]
 
 
 class Cli:
