@@ -114,12 +114,14 @@ class Upgrade(Project):
         events = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
         steps = [each["resourcePreEvent"]["metadata"] for each in events if "resourcePreEvent" in each]
         before, self.snapshot = self.snapshot, snapshots.settled(self.clusters())
+        changed = list(snapshots.differences(before, self.snapshot))
+        print(*review["consequences"], *review["changes"], *changed, sep="\n")
         assert steps
         assert [*harmful_steps(steps), *snapshots.harm(before, self.snapshot, review)] == []
         outputs = dict(leaves(self.outputs()))
         assert [path for path, value in leaves(self._outputs) if outputs.get(path) != value] == []
         self._check_todays_code_ran()
-        return review, list(snapshots.differences(before, self.snapshot))
+        return review, changed
 
     def check_second_up(self):
         self.up(None, "--expect-no-changes")
