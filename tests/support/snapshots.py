@@ -104,13 +104,11 @@ def _only_marks(difference):
 
 
 def _is_named(ref, review):
-    subjects = [each["subject"] for each in review["consequences"]]
-    changed = [each["name"] for each in review["changes"] if each["kind"] == ref.kind]
-    return any(ref.name in re.split(r"[\s/,]+", text) for text in (*subjects, *changed))
+    return any(ref.name in re.split(r"[\s/,]+", each["subject"]) for each in review["consequences"])
 
 
 def harm(before, after, review):
-    """A line for whatever was lost, restarted or rebuilt, and for any other change that the review left out.
+    """A line for whatever was lost, restarted or rebuilt, and for any other change that no consequence names.
 
     :param review: As `metalfleet review --json` prints it.
     """

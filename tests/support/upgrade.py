@@ -106,10 +106,10 @@ class Upgrade(Project):
         assert [*map(str, snapshots.differences(self.snapshot, now))] == []
         assert now.events == self.snapshot.events
 
-    def check_up(self, worst=(None, "notice")):
+    def check_up(self):
         """It harms nothing and hides nothing. Returns the review, and what changed on the clusters."""
         review = self.review()
-        assert review["worst"] in worst, review["consequences"]
+        assert review["worst"] in (None, "notice"), review["consequences"]
         printed = self.run("up", "--yes", "--skip-preview", "--json")
         events = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
         steps = [each["resourcePreEvent"]["metadata"] for each in events if "resourcePreEvent" in each]

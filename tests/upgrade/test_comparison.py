@@ -26,7 +26,7 @@ def test_each_sort_of_harm_is_noticed_and_a_change_that_the_review_names_is_none
     cluster.record("node1", "wiped")
 
     subjects = ("ConfigMap default/named", "web", "remade", "dropped", "silently")
-    review = {"consequences": [{"subject": each} for each in subjects], "changes": []}
+    review = {"consequences": [{"subject": each} for each in subjects]}
     found = snapshots.harm(before, snapshots.take([cluster]), review)
     assert sorted(line.replace(cluster.name, "it") for line in found) == [
         "a Helm revision: Secret default/sh.helm.release.v1.web.v2 on it was created",

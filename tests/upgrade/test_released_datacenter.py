@@ -66,7 +66,8 @@ def test_refresh_and_up_each_come_first_and_the_pivots_backup_opens(stack, confi
     stack.check_refresh()
     stack.restore_state()
 
-    stack.check_up()
+    _, changed = stack.check_up()
+    assert [each.ref.name for each in changed if each.ref.kind == "BareMetalHost"] == ["rack1-db"]
     [hub] = stack.clusters("capi-")[0].api.list(HUB)
     assert not hub["spec"].get("ca")
     stack.check_second_up()
