@@ -35,6 +35,7 @@ from metalfleet.kube.objects import (
     merge,
 )
 from support.datacenter import PASSWORD, Saboteur, on_the_sandbox
+from support.leaks import leaked
 from support.ocm_fleet import PEM
 from support.rancher import eventually
 from support.self_managed_rancher import NEXT_KUBERNETES
@@ -176,8 +177,8 @@ def test_no_secret_is_in_the_state_or_was_printed(site):
     outputs = site.project.outputs()
     holders = [outputs["self-managed"], outputs["lab-rancher"], *outputs["harvester-mcm"]["guests"].values()]
     tokens = [kubeconfig.select(each["kubeconfig"], None)[1]["token"] for each in holders]
-    text = site.project.state() + site.saboteur.printed
-    assert not [each for each in (PASSWORD, outputs["self-managed"]["backupKey"], *tokens) if each in text]
+    secrets = [PASSWORD, outputs["self-managed"]["backupKey"], *tokens]
+    assert leaked(secrets, site.project.state(), site.saboteur.printed) == []
 
 
 def test_destroy_leaves_nothing_however_often_it_is_interrupted(site):

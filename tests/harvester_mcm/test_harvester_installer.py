@@ -18,6 +18,7 @@ from metalfleet.components.rancher import kinds
 from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.objects import DEPLOYMENT, SECRET, secret_text
 from support.harvester_mcm import CLIENT_SECRET, INSTALLER, LOGIN, deployment, guest, settings
+from support.leaks import leaked
 from support.rancher import complaints, eventually
 from support.settings import on
 
@@ -160,7 +161,7 @@ def test_from_the_installers_file_to_a_guest_and_back(new_project, sandbox, conf
         .rpartition("/")[2]
         .partition("_")[0]
     )
-    assert token not in project.state()
+    assert leaked([token], project.state()) == []
 
     # What the installer does with the file. Harvester retries until it has restarted with the CA.
     for name, text in first["system_settings"].items():

@@ -15,6 +15,7 @@ from metalfleet.kube.objects import DEPLOYMENT
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.system import deployment
 from support.direct import DirectStack
+from support.leaks import leaked
 
 PROGRAM = """
 import pulumi
@@ -78,7 +79,7 @@ def test_a_release_that_a_killed_run_left_behind_is_finished_by_the_next(new_pro
 
     # Pulumi has no record of an install that it was killed in.
     project.up(at("v1.19.0"))
-    assert "in-the-values" not in project.state()
+    assert leaked(["in-the-values"], project.state()) == []
     release = next(
         line for line in project.run("stack", "--show-urns").split() if "helm.sh/v3:Release::" in line
     )

@@ -17,6 +17,7 @@ from metalfleet.kube.objects import CLUSTER_ROLE_BINDING, CRD, DEPLOYMENT, SERVI
 from metalfleet.sandbox import processes
 from support.bare_metal import PASSWORD, fleet, host
 from support.direct import DirectStack
+from support.leaks import leaked
 from support.settings import ROOT, on
 
 INVENTORY = "examples/inventories/rack1.csv"
@@ -48,7 +49,7 @@ def project(new_project, sandbox, cluster, config):
 
 
 def assert_no_secret_in(*texts):
-    assert not [secret for secret in (PASSWORD, IN_VALUES) for text in texts if secret in text]
+    assert leaked([PASSWORD, IN_VALUES], *texts) == []
 
 
 def test_a_host_that_fails_to_register_ends_the_first_run_with_its_name_and_the_message(project, cluster):
@@ -120,7 +121,7 @@ def test_rotating_the_kubeconfigs_credentials_replaces_nothing(project, cluster,
     rotated = merge(config, {"clusters": {"mgmt": {"kubeconfig": SecretStr(text)}}})
     assert {step["op"] for step in project.changes(rotated)} == {"update"}
     project.up()
-    assert token not in project.state()
+    assert leaked([token], project.state()) == []
 
 
 def test_a_cluster_that_does_not_answer_gives_one_error_and_leaves_state_alone(project, sandbox, cluster):

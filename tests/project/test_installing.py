@@ -8,6 +8,7 @@ import pytest
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.sandbox import processes
 from support import installing
+from support.leaks import leaked
 
 pytestmark = pytest.mark.engine
 
@@ -38,7 +39,7 @@ def test_a_short_program_outside_the_checkout_brings_a_component_up(
     project = new_project(program=PROGRAM, venv=request.getfixturevalue(route))
     project.up({"kubeconfig": str(cluster.kubeconfig), "charts": str(sandbox.bundle)})
     assert cluster.api.get(HOST.ref("first", "metal3"))["status"]["provisioning"]["state"] == "available"
-    assert "in-the-program" not in project.state()
+    assert leaked(["in-the-program"], project.state()) == []
     project.destroy()
 
 

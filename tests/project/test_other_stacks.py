@@ -6,6 +6,7 @@ from metalfleet.kube.objects import NAMESPACE
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.systems.metal3_hosts import HOST
 from support.bare_metal import PASSWORD, fleet, host
+from support.leaks import leaked
 from support.project import write_stack_file
 
 EXPORTING = """
@@ -34,7 +35,4 @@ def test_a_cluster_from_another_stack_and_secrets_from_another_file(new_project,
     consumer.up(None, "--config-file", "elsewhere.yaml")
     assert cluster.api.get(NAMESPACE.ref("metal3"))
     assert cluster.api.list(HOST.kind)[0]["spec"]["taints"][0]["value"] == "free-form-secret"
-    state = consumer.state()
-    assert not [
-        secret for secret in (PASSWORD, "free-form-secret", kubeconfig.split()[-1]) if secret in state
-    ]
+    assert leaked([PASSWORD, "free-form-secret", kubeconfig.split()[-1]], consumer.state()) == []

@@ -18,6 +18,7 @@ from metalfleet.kube.objects import dig, label, mapped, merge
 from metalfleet.stacks.rendering import declared_by, render
 from support.bare_metal import PASSWORD as BMC_PASSWORD
 from support.bare_metal import host
+from support.leaks import leaked
 from support.self_managed_rancher import CLOUD_SECRET, EDITS, INFRASTRUCTURE, PASSWORD, config
 from support.settings import environment, mistakes
 
@@ -161,9 +162,7 @@ def test_no_secret_is_in_a_plan_or_rendered(provider):
         config(provider, snapshots={"s3": S3}, bootstrap={"kubeconfig": inline, "dockerNetwork": None})
     )
     public = json.dumps([each.inputs for each in declared_by(found)], default=str) + "".join(render(found))
-    for secret in (CLOUD_SECRET, PASSWORD, BMC_PASSWORD):
-        assert secret not in public
-        assert base64.b64encode(secret.encode()).decode() not in public
+    assert leaked([CLOUD_SECRET, PASSWORD, BMC_PASSWORD], public) == []
 
 
 @pytest.mark.parametrize(
@@ -219,9 +218,7 @@ def test_only_secrets_hold_a_login_on_the_cluster_and_in_what_rke2_applies(provi
     )
     assert CLOUD_SECRET in json.dumps(objects)
     others = json.dumps([obj for obj in (*objects, *applied_by_rke2(objects)) if obj["kind"] != "Secret"])
-    # Inside longer base64 text, a value has one of three spellings.
-    encoded = [base64.b64encode(b"." * shift + CLOUD_SECRET.encode()).decode()[4:-4] for shift in range(3)]
-    assert [each for each in (CLOUD_SECRET, *encoded) if each in others] == []
+    assert leaked([CLOUD_SECRET], others) == []
 
 
 def test_a_template_is_renamed_only_when_its_content_changes():

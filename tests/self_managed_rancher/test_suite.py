@@ -21,6 +21,7 @@ from metalfleet.components.self_managed_rancher.machines import require_settled
 from metalfleet.kube.client.api import connect
 from metalfleet.kube.objects import SECRET, Ref, dig, label, merge, secret_text
 from metalfleet.sandbox.processes import free_port
+from support.leaks import leaked
 from support.self_managed_rancher import CLOUD_SECRET, NEXT_KUBERNETES, Stack, Watcher, named
 from support.settings import ROOT
 
@@ -246,9 +247,7 @@ def test_providers_and_kubernetes_are_upgraded_without_a_temporary_cluster(stack
         outputs = stack.outputs()
         token = yaml.safe_load(outputs["kubeconfig"])["users"][0]["user"]["token"]
         assert stack.resources()
-        assert not [
-            secret for secret in (CLOUD_SECRET, token, outputs["backupKey"]) if secret in stack.printed
-        ]
+        assert leaked([CLOUD_SECRET, token, outputs["backupKey"]], stack.printed) == []
 
 
 def test_pulumis_flags_neither_tear_it_down_nor_build_another(stack):
