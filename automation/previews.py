@@ -8,7 +8,7 @@ from pathlib import Path
 from metalfleet.automation.errors import RunFailedError
 from metalfleet.automation.runner import Runner, Watch
 from metalfleet.automation.state import SavedStack
-from metalfleet.base.consequence import Level, refusal
+from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.apply.consequence_report import Located
@@ -21,7 +21,6 @@ from metalfleet.review.model import Review, in_order
 from metalfleet.review.steps import EngineStep, unchecked
 
 _PROTECTED = re.compile(r"because it is protected|marked for protection")
-_REFUSED = re.compile(r"(?:^|has a problem: )(?:(cluster \S+): )?refused: (.*)", re.DOTALL)
 
 
 def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
@@ -41,8 +40,7 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
             if "replace" in message:
                 found.append((protected(name_in(urn)), None))
                 complete = False
-        elif refused := _REFUSED.search(message):
-            found.append((refusal(refused[1] or name_in(urn) or runner.stack, refused[2]), None))
+        elif any(each.effect in message for each, _ in found if each.level is Level.REFUSED):
             complete = False
         else:
             others.append((urn, message))

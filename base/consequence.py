@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from metalfleet.base.errors import Failure
+
 
 class Level(IntEnum):
     NOTICE = 1
@@ -27,6 +29,14 @@ class Consequence(NamedTuple):
 
 def refusal(subject: str, reason: str) -> Consequence:
     return Consequence(Level.REFUSED, reason, subject)
+
+
+class RefusalError(Failure):
+    """For a refusal that leaves no way to go on judging. Any other is yielded, so that a review finds them all."""
+
+    def __init__(self, *refusals: Consequence) -> None:
+        super().__init__("\n".join(lines(refusals)))
+        self.refusals = refusals
 
 
 def grouped(consequences: Iterable[Consequence]) -> list[tuple[Level, str, list[str]]]:

@@ -1,27 +1,23 @@
 """Steps as changes by component and by host, spoke or object, with old and new values."""
 
 import json
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from pydantic import SecretStr
-
 from metalfleet.base.masking import MASK
-from metalfleet.base.model import join_path
-from metalfleet.components.common.fields import leaves
 from metalfleet.kube.apply.lifecycle import Lifecycle
-from metalfleet.kube.apply.packed import unpack
+from metalfleet.kube.apply.packed import described, is_edited
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import Object, Ref
-from metalfleet.kube.resources.provider import known
 from metalfleet.kube.resources.state import OBJECT_SET, OURS, RELEASE, ResourceRecord
+from metalfleet.review.fields import NEW_SECRET, differences
 from metalfleet.review.model import Action, Change, Field
 from metalfleet.review.steps import EngineStep
 from metalfleet.stacks.names import NAMES
-from metalfleet.stacks.rendering import COMPUTED
 
 _CLUSTER = "metalfleet:kube:Cluster"
 _FILES = f"{OURS}InstallerFiles"
@@ -32,7 +28,8 @@ _SETTINGS = {
     _FILES: ("installer", "content"),
 }
 """The inputs worth showing. Our other dynamic resources wait and keep books, which nobody reviews."""
-_NEW_SECRET = "[a new secret]"
+_DIGEST = re.compile(r"-[0-9a-f]{8,}$")
+"""How the name of a template ends that is replaced whenever its content changes."""
 
 
 def counted(steps: Sequence[EngineStep]) -> dict[Action, int]:
@@ -79,7 +76,7 @@ def _of_resource(step: EngineStep, component: str) -> Iterator[Change]:
         elif old is not None or new is not None:
             # A Step's plan is JSON text.
             old, new = (_decoded(each) if key == "stdin" else each for each in (old, new))
-            fields += differences({key: old}, {key: new}) or [Field(key, MASK, _NEW_SECRET)]
+            fields += differences({key: old}, {key: new}) or [Field(key, MASK, NEW_SECRET)]
     if fields or step.replaces:
         yield Change(component, kind, resource.name, action, tuple(fields))
 
@@ -97,10 +94,12 @@ def _guarded(record: Any) -> Any:
 def _of_set(step: EngineStep, component: str) -> Iterator[Change]:
     old, new = (each.inputs if each else {} for each in (step.old, step.new))
     before, after = old.get("members", {}), new.get("members", {})
+    (old_shared, old_own), (new_shared, new_own) = (_settings(each, {*before, *after}) for each in (old, new))
     for key in sorted({*before, *after}):
+        own = differences(old_own.get(key), new_own.get(key))
         rotated = _secret_changes(new, key) > _secret_changes(old, key)
         drift = old.get("drift", {}).get(key)
-        if before.get(key) == after.get(key) and not (rotated or drift):
+        if before.get(key) == after.get(key) and not (rotated or drift or own):
             continue
         objects = _objects(after.get(key) or before[key])
         kind = objects[-1]["kind"] if objects else "Object"
@@ -110,15 +109,29 @@ def _of_set(step: EngineStep, component: str) -> Iterator[Change]:
             continue
         lifecycle = load(new["rules"])
         fields = differences(_member(before[key], key, lifecycle), _member(after[key], key, lifecycle))
+        fields += own
         if rotated:
-            fields.append(Field("its secrets", MASK, _NEW_SECRET))
+            fields.append(Field("its secrets", MASK, NEW_SECRET))
         if drift:
             fields.append(Field("drift", drift, None))
-        yield Change(component, kind, name, "change", tuple(fields))
-    if old and new:
-        settings = [_decoded(each["settings"]) for each in (old, new)]
-        if fields := differences(*settings):
-            yield Change(component, "Settings", step.resource.name, "change", tuple(fields))
+        if fields or is_edited(before[key], after[key]):
+            yield Change(component, kind, name, "change", tuple(fields))
+    if old and new and (fields := differences(old_shared, new_shared)):
+        yield Change(component, "Settings", step.resource.name, "change", tuple(fields))
+
+
+def _settings(inputs: Inputs, members: set[str]) -> tuple[Any, dict[str, dict[str, Any]]]:
+    """Those of the whole set, and by member those that name members. One edit to forty then reads as one line."""
+    if not isinstance(settings := _decoded(inputs.get("settings", "{}")), dict):
+        return settings, {}
+    shared, own = {}, defaultdict[str, dict[str, Any]](dict)
+    for name, value in settings.items():
+        if isinstance(value, dict | list) and all(isinstance(key, str) and key in members for key in value):
+            for key in value:
+                own[key][name] = value[key] if isinstance(value, dict) else True
+        else:
+            shared[name] = value
+    return shared, own
 
 
 def _secret_changes(inputs: Inputs, key: str) -> int:
@@ -128,7 +141,7 @@ def _secret_changes(inputs: Inputs, key: str) -> int:
 def _decoded(text: Any) -> Any:
     # Pulumi blanks a secret wherever its text occurs, which can leave something that is not JSON.
     with suppress(json.JSONDecodeError, TypeError):
-        return unpack(text)
+        return described(text)
     return text
 
 
@@ -145,26 +158,6 @@ def _member(text: str, key: str, lifecycle: type[Lifecycle]) -> Any:
     if not (objects := _objects(text)):
         return {"content": text}
     *others, main = map(lifecycle.reviewed, objects)
-    return main | {f"{obj['kind']} {obj['metadata']['name'].replace(key, '*')}": obj for obj in others}
-
-
-def differences(old: Any, new: Any) -> list[Field]:
-    """The values that differ, with secrets masked."""
-    before, after = ({join_path(path): value for path, value in leaves(each)} for each in (old, new))
-    found = []
-    for path in dict.fromkeys([*before, *after]):
-        was, now = before.get(path), after.get(path)
-        if was != now:
-            both_secret = isinstance(was, SecretStr) and isinstance(now, SecretStr)
-            # A value that has just become secret, or stopped being so, may be the same value.
-            hidden = any(isinstance(each, SecretStr) or each == MASK for each in (was, now))
-            found.append(
-                Field(path, _shown(was, hidden), _NEW_SECRET if both_secret else _shown(now, hidden))
-            )
-    return found
-
-
-def _shown(value: Any, hidden: bool) -> Any:
-    if value is None:
-        return None
-    return MASK if hidden else value if known(value) else COMPUTED
+    labels = [f"{obj['kind']} {obj['metadata']['name'].replace(key, '*', 1)}" for obj in others]
+    stems = [_DIGEST.sub("", each) for each in labels]
+    return main | dict(zip(stems if len({*stems}) == len(stems) else labels, others, strict=True))

@@ -7,7 +7,7 @@ from pydantic import SecretStr
 
 from metalfleet.components.common.fields import Ciphertext, leaves
 from metalfleet.kube.client.kubeconfig import is_inline
-from metalfleet.review.changes import differences
+from metalfleet.review.fields import differences
 from metalfleet.review.model import Change
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.stack_file import PREFIX

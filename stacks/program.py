@@ -9,9 +9,11 @@ import pulumi
 from pulumi.runtime import config as runtime_config
 from pydantic import SecretStr
 
+from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.gc_tuning import raise_gc_threshold
 from metalfleet.components.common.fields import Ciphertext, leaves
+from metalfleet.kube.resources.provider import program_error
 from metalfleet.stacks import air_gap, in_clear, settings_file, stack_file
 from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.component_config import COMPONENTS
@@ -29,7 +31,7 @@ def main(project: Path = Path()) -> None:
             environment.components
             or stack_file.has_settings(_project(project).stack_file(pulumi.get_stack()))
         ):
-            raise Failure(f"refused: {stack_file.NOTHING_DECLARED}")
+            raise RefusalError(refusal(pulumi.get_stack(), stack_file.NOTHING_DECLARED))
         if environment.air_gapped:
             # A run under mocks needs an event loop of its own, and this thread has Pulumi's.
             with ThreadPoolExecutor(1) as thread:
@@ -38,7 +40,7 @@ def main(project: Path = Path()) -> None:
         StackBuilder(environment, after=_guards(project)).build()
         removals.finish()
     except Failure as failure:
-        raise pulumi.RunError(str(failure)) from None
+        raise program_error(failure) from None
 
 
 def configured(project: Path) -> Environment:

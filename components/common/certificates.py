@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from metalfleet.base.certificates import parsed
 from metalfleet.base.model import Problem
 
 if TYPE_CHECKING:
@@ -23,13 +24,13 @@ def certificate_problems(
     hostname: str, *, certificate: str | None, key: str | None, ca: str | None
 ) -> Iterator[Problem]:
     """Why a client would not accept these for `hostname`. What is absent is not checked."""
-    parsed = {path: _parse(text) for path, text in {"certificate": certificate, "ca": ca}.items() if text}
-    if broken := [path for path, certificates in parsed.items() if not certificates]:
+    found = {path: parsed(text) for path, text in {"certificate": certificate, "ca": ca}.items() if text}
+    if broken := [path for path, certificates in found.items() if not certificates]:
         yield from (
             Problem(path, "is cut short or damaged; give the PEM file's whole content") for path in broken
         )
         return
-    chain, authorities = parsed.get("certificate", []), parsed.get("ca", [])
+    chain, authorities = found.get("certificate", []), found.get("ca", [])
     for each in chain:
         if reason := _untimely(each):
             yield Problem("certificate", reason)
@@ -39,15 +40,6 @@ def certificate_problems(
         yield from _name_problems(chain[0], hostname)
         yield from _chain_problems(chain, authorities)
         yield from _key_problems(chain[0], key) if key else ()
-
-
-def _parse(text: str) -> "list[Certificate]":
-    from cryptography import x509
-
-    try:
-        return x509.load_pem_x509_certificates(text.encode())
-    except ValueError:
-        return []
 
 
 def _untimely(certificate: "Certificate") -> str | None:

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
-from metalfleet.base.consequence import Consequence, Level, refusal
-from metalfleet.base.errors import Failure
+from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.base.model import Model, Problem
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import artifacts
@@ -128,9 +127,11 @@ def extension_loads(old: Settings | None, new: Settings | None, api: "Api | None
 def can_manage(api: "Api", params: Mapping[str, Any]) -> None:
     """Whether the Rancher is new enough for the Harvester, and can run the node driver."""
     if lack := _too_old(api, params["version"]):
-        raise Failure(f"refused: Harvester {params['version']} {lack}; upgrade Rancher first")
+        raise RefusalError(refusal("manager", f"Harvester {params['version']} {lack}; upgrade Rancher first"))
     for flag in LOCKED_FLAGS:
         if (feature := api.get(kinds.FEATURE.ref(flag))) and not kinds.is_on(feature):
-            raise Failure(f"refused: Rancher's feature {flag} is off, and Harvester needs it; turn it on")
+            raise RefusalError(
+                refusal("manager", f"Rancher's feature {flag} is off, and Harvester needs it; turn it on")
+            )
     if not api.serves(MACHINE_CONFIG):
         raise Pending("it has not activated the Harvester node driver yet")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.rancher import agent, harvester, kinds, vcluster_keys, web
@@ -46,15 +47,19 @@ _CLUSTER_ID = "metalfleet.io/rancher-cluster"
 def may_register(api: "Api", params: Params) -> None:
     rancher = client(params["rancher"])
     if uid_of(api) == uid_of(rancher):
-        raise Failure("refused: Rancher runs on this very cluster and knows it as `local`; do not import it")
+        raise _not_importable("Rancher runs on this very cluster and knows it as `local`; do not import it")
     server = harvester.imported_into(api)
     if server and server.rstrip("/") != _url(rancher):
-        raise Failure(f"refused: the cluster is imported into {server}; remove it there first")
+        raise _not_importable(f"the cluster is imported into {server}; remove it there first")
     ours = registered_as(api) == params["id"] or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
     if server and not ours:
-        raise Failure(
-            f"refused: this Rancher does not know the cluster as {params['id']}; give the id that it has"
+        raise _not_importable(
+            f"this Rancher does not know the cluster as {params['id']}; give the id that it has"
         )
+
+
+def _not_importable(reason: str) -> RefusalError:
+    return RefusalError(refusal("the import", reason))
 
 
 def _url(rancher: "Api") -> str:

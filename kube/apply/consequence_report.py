@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from metalfleet.base.consequence import Consequence, Level, lines, refusal
+from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.base.errors import Failure
 
 REPORT_TO = "METALFLEET_REPORT_TO"
@@ -32,6 +32,10 @@ def report(consequences: Iterable[Consequence], cluster: str | None) -> bool:
     return True
 
 
+def report_failure(failure: Failure, cluster: str | None) -> None:
+    report(failure.refusals if isinstance(failure, RefusalError) else (), cluster)
+
+
 def reported(file: Path) -> list[Located]:
     rows = map(json.loads, file.read_text(encoding="utf-8").splitlines() if file.exists() else ())
     return [(Consequence(Level(level), effect, subject), cluster) for level, effect, subject, cluster in rows]
@@ -52,7 +56,7 @@ def _limited(consequences: Iterable[Consequence]) -> Iterator[Consequence]:
 def refuse(consequences: Iterable[Consequence]) -> None:
     """Fail if any of them is a refusal, or is past the level at which this run stops."""
     if refusals := [each for each in _limited(consequences) if each.level is Level.REFUSED]:
-        raise Failure("\n".join(lines(refusals)))
+        raise RefusalError(*refusals)
 
 
 def is_review() -> bool:

@@ -11,7 +11,7 @@ from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
 from metalfleet.kube.apply.ownership import Owner
-from metalfleet.kube.apply.packed import secrets_in, unpack
+from metalfleet.kube.apply.packed import is_edited, secrets_in, unpack
 from metalfleet.kube.client.polling import fetch
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import Object, Ref
@@ -88,7 +88,12 @@ def changes(old: SetState, new: SetState, api: "Api | None", ledger: Ledger | No
     moved = set(new.inputs.get("handedOver", ()))
     found = []
     for key in sorted({*new.members, *old.members, *strays}):
-        if everything or old.members.get(key) != new.members.get(key) or key in secrets or key in drifted:
+        if (
+            everything
+            or is_edited(old.members.get(key), new.members.get(key))
+            or key in secrets
+            or key in drifted
+        ):
             before, now = old.objects(key), new.objects(key)
             listed = {*refs(before), *refs(now)}
             before += _stubs(ref for ref in strays.get(key, ()) if ref not in listed)

@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from metalfleet.base.consequence import Consequence, abbreviate, lines, refusal
-from metalfleet.base.errors import Failure
+from metalfleet.base.consequence import Consequence, RefusalError, abbreviate, refusal
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.lifecycle import MemberChange
@@ -80,7 +79,7 @@ class Writer:
         declared = sorted((change for change in changes if change.new), key=_rank)
         for _, wave in groupby(declared, key=_rank):
             if refused := [each for each in concurrently(self._write_member, list(wave)) if each]:
-                raise Failure("\n".join(lines(refused)))
+                raise RefusalError(*refused)
 
     def _write_member(self, change: MemberChange) -> Consequence | None:
         try:

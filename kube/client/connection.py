@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.base.errors import Failure
+from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.kube.objects import NAMESPACE, dig
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 
-class WrongClusterError(Failure):
+class WrongClusterError(RefusalError):
     """The kubeconfig leads to another cluster than the one that the stack's resources are on."""
 
 
@@ -28,10 +28,11 @@ def uid_of(api: "Api") -> Any:
 def same_cluster(api: "Api", inputs: Mapping[str, Any]) -> "Api":
     """The client, if it leads to the cluster with the `uid` of the inputs."""
     if isinstance(expected := inputs.get("uid"), str) and (found := uid_of(api)) != expected:
-        raise WrongClusterError(
-            "refused: the kubeconfig now leads to a different cluster than before. Point it back or, "
+        reason = (
+            "the kubeconfig now leads to a different cluster than before. Point it back or, "
             f'if the cluster was rebuilt, set `uid: "{found}"` on it and run `pulumi up --refresh`'
         )
+        raise WrongClusterError(refusal(f"cluster {inputs['cluster']}", reason))
     return api
 
 

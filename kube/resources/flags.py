@@ -5,10 +5,12 @@ Each function returns dependencies that fail the program before the resource is 
 
 import pulumi
 
+from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.resources.engine import running_engine
+from metalfleet.kube.resources.provider import program_error
 from metalfleet.kube.resources.release import NOT_REPLACEABLE
 
 Checks = list[pulumi.Output[pulumi.Resource]]
@@ -23,7 +25,7 @@ def not_replaced(name: str, type_: str, parent: pulumi.Resource, after: pulumi.R
         # As an output the URN would depend on the parent, and so on this very resource.
         if engine.command.replaces_urn(str(await pulumi.create_urn(name, type_, parent).future())):
             way_out = "to undo hand edits, run `pulumi up --refresh`"
-            raise pulumi.RunError(f"refused: {name}: {NOT_REPLACEABLE}; {way_out}")
+            raise program_error(RefusalError(refusal(name, f"{NOT_REPLACEABLE}; {way_out}")))
         return after
 
     return [pulumi.Output.from_input(name).apply(verify)]
@@ -38,7 +40,7 @@ def on_the_same_cluster(connection: Inputs, after: pulumi.Resource) -> Checks:
         try:
             writing_client(inputs)
         except Failure as failure:
-            raise pulumi.RunError(f"cluster {inputs['cluster']}: {failure}") from None
+            raise program_error(failure) from None
         return after
 
     return [pulumi.Output.from_input(connection).apply(verify)]

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pulumi
 
-from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.base.consequence import Consequence, RefusalError, refusal
 from metalfleet.base.versions import Versioned
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.resources.component import After, options
-from metalfleet.kube.resources.provider import BaseProvider, Resource
+from metalfleet.kube.resources.provider import BaseProvider, Resource, program_error
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -84,7 +84,9 @@ def require_guard_ran(
 
     def verify(record: str) -> pulumi.Resource:
         if record != declared:
-            raise pulumi.RunError(f"refused: {name} has not checked this change; run without --target")
+            raise program_error(
+                RefusalError(refusal(name, "has not checked this change; run without --target"))
+            )
         return guard
 
     return saved.apply(verify)

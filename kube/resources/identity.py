@@ -29,8 +29,9 @@ class ClusterIdentity(Resource, name="Access", provider="metalfleet.kube.access:
 class IdentityProvider(BaseProvider):
     def check(self, _olds: Inputs, news: Inputs) -> dynamic.CheckResult:
         result = super().check(_olds, news)
-        for failure in result.failures:
-            failure.reason = f"cluster {news['cluster']}: {failure.reason}"
+        subject = f"cluster {news['cluster']}: "
+        for failure in (each for each in result.failures if subject not in each.reason):
+            failure.reason = subject + failure.reason
         return result
 
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:

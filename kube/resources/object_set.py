@@ -13,11 +13,12 @@ import pulumi
 from pulumi import dynamic
 from pydantic import SecretStr
 
-from metalfleet.base.consequence import Consequence
-from metalfleet.base.errors import Failure
+from metalfleet.base import certificates
+from metalfleet.base.consequence import Consequence, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger, confirm, forget
 from metalfleet.kube.apply.lifecycle import Lifecycle, Removal
+from metalfleet.kube.apply.packed import Described
 from metalfleet.kube.apply.readiness import member_state, settle
 from metalfleet.kube.apply.set_removal import SetRemoval, judged_offline
 from metalfleet.kube.apply.set_state import Inputs, SetState, changes, refs, rotated, unfinished
@@ -67,10 +68,16 @@ def concealed(obj: Object) -> Object:
     if obj["kind"] != SECRET.kind:
         return obj
     return obj | {
-        part: {key: SecretStr(value) if isinstance(value, str) else value for key, value in obj[part].items()}
+        part: {key: _hidden(value) for key, value in obj[part].items()}
         for part in ("data", "stringData")
         if obj.get(part)
     }
+
+
+def _hidden(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return Described(value, shown) if (shown := certificates.summary(value)) else SecretStr(value)
 
 
 class ObjectSetProvider(BaseProvider):
@@ -83,10 +90,11 @@ class ObjectSetProvider(BaseProvider):
             counters |= {key: counters.get(key, 0) + 1 for key in rotated(old, new)}
         ledger = Ledger.read(api, old.owner) if api and olds else None
         if api and olds and old.owner.token != new.owner.token and ledger is None:
-            raise Failure(
-                f"refused: {new.owner.set_name}: would move to another cluster and leave this one bare; "
+            reason = (
+                "would move to another cluster and leave this one bare; "
                 "put the cluster back, or remove it with one `up` and add it on the other with the next"
             )
+            raise RefusalError(refusal(new.owner.set_name, reason))
         moved = olds.get("handedOver")
         if elsewhere and old.members != new.members:
             leaving = (key for key, member in old.members.items() if member != new.members.get(key))

@@ -13,7 +13,7 @@ from typing import Any
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.kube.apply.packed import SLOT
+from metalfleet.kube.apply.packed import SHOWN, SLOT, Described
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +28,11 @@ def pack(data: Any) -> tuple[str, list[Any]]:
     """The public half, and the values taken out of it."""
     hidden: list[Any] = []
 
-    def hide(value: Any) -> dict[str, int]:
+    def hide(value: Any) -> dict[str, Any]:
         if not isinstance(value, SecretStr | pulumi.Output | Item):
             raise TypeError(f"a {type(value).__name__} cannot be sent to a cluster")
         hidden.append(value.get_secret_value() if isinstance(value, SecretStr) else value)
-        return {SLOT: len(hidden) - 1}
+        return {SLOT: len(hidden) - 1} | ({SHOWN: value.shown} if isinstance(value, Described) else {})
 
     return json.dumps(data, default=hide, separators=(",", ":"), sort_keys=True), hidden
 

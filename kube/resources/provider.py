@@ -33,6 +33,12 @@ def known(value: Any) -> bool:
     return not isinstance(value, pulumi.output.Unknown)
 
 
+def program_error(failure: Failure) -> pulumi.RunError:
+    """What a program raises for a failure. Pulumi shows it with no traceback."""
+    consequence_report.report_failure(failure, None)
+    return pulumi.RunError(str(failure))
+
+
 class Resource(dynamic.Resource):
     """Tells its provider which resource of the state it is, which Pulumi does not.
 
@@ -122,6 +128,7 @@ class BaseProvider(dynamic.ResourceProvider):
                 for line in lines(found):
                     say(line)
         except Failure as failure:
+            consequence_report.report_failure(failure, news.get("cluster"))
             # Naming a property here would make the engine print its value, secret or not.
             return dynamic.CheckResult(self.to_save(news), [dynamic.CheckFailure("", str(failure))])
         news = self.to_save(news)

@@ -8,16 +8,18 @@ from collections.abc import Sequence
 
 import pulumi
 
-from metalfleet.base.errors import Failure
+from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.kube.resources.engine import running_engine
+from metalfleet.kube.resources.provider import program_error
 from metalfleet.kube.resources.state import STEP, ResourceRecord
 
 
-def _refusal(name: str) -> str:
-    return (
-        f"refused: {name}: a step cannot be replaced, as that would repeat its work and then undo it; "
+def _refusal(name: str) -> RefusalError:
+    reason = (
+        "a step cannot be replaced, as that would repeat its work and then undo it; "
         "leave it out of `--replace`, or untaint it. A plain `up` repeats a step that failed"
     )
+    return RefusalError(refusal(name, reason))
 
 
 def not_replaced(name: str, parent: pulumi.Resource) -> pulumi.Input[Sequence[pulumi.Resource]]:
@@ -27,7 +29,7 @@ def not_replaced(name: str, parent: pulumi.Resource) -> pulumi.Input[Sequence[pu
 
     async def verify(name: str) -> list[pulumi.Resource]:
         if engine.command.replaces_urn(str(await pulumi.create_urn(name, STEP, parent).future())):
-            raise pulumi.RunError(_refusal(name))
+            raise program_error(_refusal(name))
         return []
 
     return pulumi.Output.from_input(name).apply(verify)
@@ -39,7 +41,7 @@ def require_first(name: str, stack: str, address: str) -> None:
     Pulumi gives up a replacement whose new copy fails, and keeps the old copy as it was.
     """
     if any(each.address == address and not each.superseded for each in _copies(name, stack)):
-        raise Failure(_refusal(name))
+        raise _refusal(name)
 
 
 def is_superseded(name: str) -> bool:

@@ -177,7 +177,7 @@ def test_a_kubeconfig_that_leads_elsewhere_is_refused(direct, declaring, start_c
     elsewhere, obj = start_cluster(simulate=False), CONFIG_MAP.new(space, "default")
     direct.up(declaring(obj))
     with pytest.raises(
-        Failure, match="cluster mgmt: refused: the kubeconfig now leads to a different cluster"
+        Failure, match="refused: cluster mgmt: the kubeconfig now leads to a different cluster"
     ):
         direct.up(declaring(obj, on=elsewhere))
     with pytest.raises(Failure, match="would move to another cluster"):

@@ -1,7 +1,5 @@
 """A host as a BareMetalHost and its Secrets."""
 
-from pydantic import SecretStr
-
 from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.marks import (
     DETACHED,
@@ -12,6 +10,7 @@ from metalfleet.components.bare_metal.hosts.marks import (
     RUNNING,
 )
 from metalfleet.components.common.metal3 import HOST, MOVE
+from metalfleet.kube.apply.packed import Described
 from metalfleet.kube.objects import SECRET, Object, merge, without_none
 
 _AS_GIVEN = (
@@ -46,9 +45,10 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
         spec["disablePowerOff"] = True
     if host.state == "running":
         spec |= {"externallyProvisioned": True, "inspectionMode": "disabled"}
-    if network := host.network_data_json():
+    if host.network_data and (text := host.network_data_json()):
+        network = Described(text, host.network_data.to_dict())
         # This one field serves both the agent and the installed system.
-        spec["preprovisioningNetworkDataName"] = secret("network-data", {"networkData": SecretStr(network)})
+        spec["preprovisioningNetworkDataName"] = secret("network-data", {"networkData": network})
     if host.user_data:
         spec["userData"] = {"name": secret("user-data", {"userData": host.user_data}), "namespace": namespace}
     online = True if host.state == "running" and host.attach else host.online

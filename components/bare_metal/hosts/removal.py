@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from metalfleet.base.consequence import Level, abbreviate
+from metalfleet.base.consequence import Level, RefusalError, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.hosts import marks
 from metalfleet.components.bare_metal.hosts.erasing import WIPES, Effects
@@ -90,10 +90,11 @@ def read_again(api: "Api", hosts: Collection[Object]) -> list[Object]:
 
 
 def refuse_claimed(hosts: Iterable[Object]) -> None:
-    if claimed := [f"{host['metadata']['name']} ({user})" for host in hosts if (user := consumer(host))]:
-        raise Failure(
-            f"refused: in use by Cluster API: {', '.join(claimed)}; put them back and run `pulumi up`"
-        )
+    reason = "is in use by Cluster API's {}; put it back and run `pulumi up`"
+    if claimed := [
+        refusal(host["metadata"]["name"], reason.format(user)) for host in hosts if (user := consumer(host))
+    ]:
+        raise RefusalError(*claimed)
 
 
 def _refuse_paused(hosts: Iterable[Object]) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from metalfleet.base.consequence import abbreviate
+from metalfleet.base.consequence import RefusalError, abbreviate, refusal
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.components.self_managed_rancher import kinds, lifecycle
@@ -159,9 +159,8 @@ def move_back(plan: Plan, workspace: StepWorkspace) -> None:
     if final.api.get(cluster) is None:
         return
     if others := lifecycle.dependents(final.api, cluster):
-        raise Failure(
-            f"refused: {cluster} manages {abbreviate(others)}, which would be orphaned; delete or move them first"
-        )
+        reason = f"manages {abbreviate(others)}, which would be orphaned; delete or move them first"
+        raise RefusalError(refusal(str(cluster), reason))
     side = scaffold.ensure()
     # Somebody may have upgraded a provider by hand, and the target must be at least as new.
     installed = [
