@@ -15,6 +15,7 @@ from support.bare_metal import IMAGE, IMAGED, OTHER_IMAGE, host
 from support.rack import Rack
 
 WIPED = "the partition table of every disk is wiped"
+REBUILT = "its RAID is rebuilt, which erases the disks"
 MIRROR = {"softwareRAIDVolumes": [{"level": "1"}]}
 CONTROLLER = {"hardwareRAIDVolumes": [{"level": "1"}]}
 DETACHED = ("status", "operationalStatus")
@@ -380,3 +381,71 @@ def test_an_adopted_host_is_judged_against_what_is_there(rack, preview):
         ["inspected"],
     ]
     assert rack.events(mirror).count("erased for RAID") == 1
+
+
+@pytest.mark.parametrize("state", ["inspecting", "preparing", "deprovisioning"])
+def test_moving_the_bmc_of_a_failed_host_names_the_work_that_is_tried_again(rack, preview, state):
+    machine = host(cleaning=True, **IMAGED if state == "deprovisioning" else {})
+    rack.up(machine)
+    rack.agent(machine, "the agent never called back")
+    edit, announced, done = {
+        "inspecting": (
+            {"inspection": 1},
+            "disruptive: is rebooted into the agent for inspection",
+            ["inspected"],
+        ),
+        "preparing": ({"raid": MIRROR}, f"destructive: {REBUILT}", ["erased for RAID"]),
+        "deprovisioning": (
+            {"image": None, "reimage": IMAGE["url"]},
+            f"destructive: {WIPED}",
+            ["deprovisioned", "wiped"],
+        ),
+    }[state]
+    machine |= edit
+    rack.up(machine, waitForHosts=False)
+    rack.shows(machine, "status", "errorMessage", value="the agent never called back")
+    lines, before = said(preview(moved(machine)), machine), len(rack.events(machine))
+    assert [line for line in lines if not line.startswith("notice")] == [announced]
+    rack.up(moved(machine), waitForHosts=False)
+    rack.agent(machine, None)
+    rack.reaches(machine, "available")
+    assert rack.events(machine)[before:] == done
+
+
+def test_deprovisioning_rebuilds_the_software_raid_that_somebody_else_asked_for(rack, preview):
+    machine = host(adopt=True, **IMAGED)
+    rack.enrol_by_hand(machine, raid=MIRROR, automatedCleaningMode="disabled", **IMAGED)
+    rack.reaches(machine, "provisioned")
+    rack.up(machine)
+    before = len(rack.events(machine))
+    machine |= {"image": OTHER_IMAGE, "reimage": IMAGE["url"]}
+    rack.refuses("has software RAID.*`cleaning: true`", machine)
+    machine |= {"cleaning": True}
+    assert f"destructive: {REBUILT}" in said(preview(machine), machine)
+    rack.up(machine)
+    assert "erased for RAID" in rack.events(machine)[before:]
+
+
+@pytest.mark.parametrize("mark", [marks.DETACHED, PAUSED])
+def test_no_wipe_is_promised_for_a_host_that_somebody_holds(rack, mark):
+    machine = host(cleaning=True, **IMAGED)
+    rack.up(machine)
+    rack.api.patch(rack.ref(machine), {"metadata": {"annotations": {mark: ""}}}, manager="kubectl")
+    rack.refuses(f"remove {mark}", machine | {"image": None, "reimage": IMAGE["url"]})
+    rack.up(machine | {"labels": {"rack": "r2"}})
+
+
+def test_no_wipe_is_promised_for_the_removal_of_an_adopted_host(rack, preview):
+    machine, others = host(adopt=True, cleaning=True, **IMAGED), [host(), host()]
+    rack.enrol_by_hand(machine, automatedCleaningMode="metadata", **IMAGED)
+    rack.reaches(machine, "provisioned")
+    machine |= {"onRemove": "deprovision"}
+    [line] = said(preview(machine, *others), machine)
+    assert "`onRemove` has no effect" in line
+    rack.up(machine | {"onRemove": "detach"}, *others)
+    assert said(preview(machine, *others), machine) == [line]
+    rack.up(machine, *others)
+    before = rack.events(machine)
+    assert said(preview(*others), machine) == []
+    rack.up(*others)
+    assert (phase(rack.live(machine)), rack.events(machine)) == ("provisioned", before)

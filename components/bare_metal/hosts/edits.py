@@ -12,7 +12,8 @@ from metalfleet.components.bare_metal.hosts.marks import POWER, cleans, consumer
 from metalfleet.components.bare_metal.hosts.removal import pause_refusal
 from metalfleet.components.bare_metal.hosts.writing import as_written
 from metalfleet.components.common.metal3 import phase
-from metalfleet.kube.objects import Object, annotation
+from metalfleet.kube.apply.ownership import OWNER, is_adopted
+from metalfleet.kube.objects import Object, annotation, label
 
 _NEXT_TIME = ("rootDeviceHints", "bootMode", "userData", "preprovisioningNetworkDataName", "image")
 _INSPECTED = "is rebooted into the agent for inspection"
@@ -115,7 +116,7 @@ class Edit:
                 yield Level.REFUSED, "is in use, so it cannot be inspected again; put `inspection` back"
             yield Level.DISRUPTIVE, _INSPECTED
         if annotation(new, marks.ON_REMOVE) and not annotation(current, marks.ON_REMOVE):
-            yield Level.NOTICE, "from now on, removing it or destroying the stack deprovisions it"
+            yield self._on_remove()
         yield from disks.raid_edit(old, new, current)
         if consumer(current):
             yield from self._claimed()
@@ -125,6 +126,14 @@ class Edit:
         if cleans(current) and not cleans(new):
             yield Level.NOTICE, "from now on, its disks are not wiped when it is provisioned or deprovisioned"
         yield from self._power()
+
+    def _on_remove(self) -> tuple[Level, str]:
+        if is_adopted(self.current) or (self.is_live and not label(self.current, OWNER)):
+            return (
+                Level.NOTICE,
+                "is adopted, so `onRemove` has no effect: on removal it stays, and its disks keep what they hold",
+            )
+        return Level.NOTICE, "from now on, removing it or destroying the stack deprovisions it"
 
     def _new_board(self) -> Effects:
         was, now = mac(self.current), mac(self.new)
@@ -170,6 +179,19 @@ class Edit:
                 Level.DISRUPTIVE,
                 "its BMC address changes; the machine at the new one is powered off if it is on",
             )
+        if state in marks.AT_WORK and not marks.is_busy(self.current):
+            yield from self._tried_again(state)
+
+    def _tried_again(self, state: str) -> Effects:
+        """The operator takes failed work up again on the machine at the new address, as a node new to Ironic."""
+        result = self.result
+        if state == "inspecting":
+            yield Level.DISRUPTIVE, _INSPECTED
+        yield from disks.raid_after_failure(self.old, self.new, self.current)
+        if _deploys(result):
+            yield from disks.imaging(result)
+        if cleans(result) and (_deploys(result) or state in ("provisioning", "deprovisioning")):
+            yield Level.DESTRUCTIVE, disks.WIPES
 
     def _claimed(self) -> Effects:
         old, new, current = self.old, self.new, self.current
@@ -199,8 +221,14 @@ class Edit:
         ends = in_use and was and wanted != was
         wakes = _deploys(result) and not _deploys(current) and not (in_use and self.is_live)
         writes = wakes or (_deploys(result) and wanted != was)
+        if (ends or writes) and (hold := marks.held_by_others(current)):
+            yield (
+                Level.REFUSED,
+                f"is held, so the operator would neither deprovision, wipe nor image it; remove {hold} first",
+            )
         if ends:
             yield Level.DESTRUCTIVE, "is deprovisioned, and the system on it is lost"
+            yield from disks.raid_after_deprovisioning(self.old, self.new, current)
         if writes:
             yield from disks.imaging(result)
         elif wanted and wanted != was:

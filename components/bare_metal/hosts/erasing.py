@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from metalfleet.base.consequence import Level
-from metalfleet.components.bare_metal.hosts.marks import IN_USE, bmc_address, is_ours, spec
+from metalfleet.components.bare_metal.hosts.marks import IN_USE, bmc_address, cleans, is_ours, spec
 from metalfleet.components.common.metal3 import phase
 from metalfleet.kube.objects import Object, dig
 
@@ -40,14 +40,43 @@ def first_raid(host: Object) -> Effects:
         yield Level.DESTRUCTIVE, _REBUILT
 
 
-def raid_edit(old: Object | None, new: Object, current: Object) -> Effects:
-    present = _volumes(spec(current, "raid"))
+def _asked_for(old: Object | None, new: Object, current: Object) -> Object:
+    """The volumes in the spec afterwards, with those that somebody else put there."""
     theirs = {
         key: volumes
-        for key, volumes in present.items()
+        for key, volumes in _volumes(spec(current, "raid")).items()
         if spec(old, "raid", key) is None and not is_ours(current, "raid", key)
     }
-    wanted = theirs | _volumes(spec(new, "raid"))
+    return theirs | _volumes(spec(new, "raid"))
+
+
+def raid_after_deprovisioning(old: Object | None, new: Object, current: Object) -> Effects:
+    """The operator forgets the software volumes, and builds them again whatever `cleaning` says."""
+    if not _asked_for(old, new, current).get(_SOFTWARE):
+        return
+    if cleans(new):
+        yield Level.DESTRUCTIVE, _REBUILT
+    else:
+        yield (
+            Level.REFUSED,
+            "has software RAID, which the operator rebuilds after deprovisioning, erasing every disk; "
+            "consent with `cleaning: true`",
+        )
+
+
+def raid_after_failure(old: Object | None, new: Object, current: Object) -> Effects:
+    """What the operator builds once it has got past the work that failed."""
+    if phase(current) in (*IN_USE, "deprovisioning"):
+        yield from raid_after_deprovisioning(old, new, current)
+        return
+    # It trusts nothing of what a failed preparation has built.
+    built = {} if phase(current) == "preparing" else _volumes(dig(current, "status", "provisioning", "raid"))
+    if _erases(new, _asked_for(old, new, current), built):
+        yield Level.DESTRUCTIVE, _REBUILT
+
+
+def raid_edit(old: Object | None, new: Object, current: Object) -> Effects:
+    present, wanted = _volumes(spec(current, "raid")), _asked_for(old, new, current)
     if wanted == present or spec(new, "externallyProvisioned"):
         return
     built = _volumes(dig(current, "status", "provisioning", "raid"))

@@ -56,6 +56,20 @@ def is_paused(host: Object) -> bool:
     return annotation(host, PAUSED) is not None
 
 
+def is_paused_by_others(host: Object) -> bool:
+    """A pivot lifts its own pause."""
+    return is_paused(host) and not annotation(host, PAUSED).startswith("metalfleet.io/")
+
+
+def is_detached_by_others(host: Object) -> bool:
+    return annotation(host, DETACHED) is not None and not annotation(host, DETACHED_BY_US)
+
+
+def held_by_others(host: Object) -> str | None:
+    """The annotation with which somebody keeps the operator away from it."""
+    return PAUSED if is_paused_by_others(host) else DETACHED if is_detached_by_others(host) else None
+
+
 def is_busy(host: Object) -> bool:
     """Whether Ironic is working on the machine. Work that has failed is not under way."""
     if is_detached(host) or dig(host, "status", "errorType") not in (None, "", "detach error"):

@@ -34,8 +34,7 @@ def is_decommissioned(host: Object) -> bool:
 
 
 def pause_refusal(host: Object) -> Effects:
-    # A pivot lifts its own pause.
-    if marks.is_paused(host) and not annotation(host, PAUSED).startswith("metalfleet.io/"):
+    if marks.is_paused_by_others(host):
         yield Level.REFUSED, f"is paused, so the operator cannot let go of it; remove {PAUSED} first"
 
 

@@ -32,7 +32,4 @@ def as_written(host: Object, live: Object) -> Object:
 
 def is_on_offer(live: Object) -> bool:
     """Detached now, it would stay `available`, and Cluster API does not look at `detached`."""
-    held_by_others = annotation(live, marks.DETACHED) is not None and not annotation(
-        live, marks.DETACHED_BY_US
-    )
-    return phase(live) == "available" and not (consumer(live) or held_by_others)
+    return phase(live) == "available" and not (consumer(live) or marks.is_detached_by_others(live))
