@@ -26,6 +26,7 @@ from metalfleet.components.self_managed_rancher.providers import OPERATOR_KINDS
 from metalfleet.kube import objects
 from metalfleet.kube.client.api import ApiError, connect
 from metalfleet.kube.client.helm_records import history
+from metalfleet.kube.ids import load
 from metalfleet.kube.objects import CONFIG_MAP, SECRET, Ref, annotation, dig, is_true
 from metalfleet.sandbox import bundle
 from support.rancher import eventually
@@ -60,7 +61,7 @@ class Killable(Stack):
     """An action's name, and when to kill it with all that it started."""
 
     def _command(self, phase, inputs, previous):
-        if not (self.kill and inputs.get(phase, "").partition(" ")[0].endswith(f":{self.kill[0]}")):
+        if not (self.kill and phase in inputs and load(inputs[phase].split()[0]).__name__ == self.kill[0]):
             return super()._command(phase, inputs, previous)
         (_, condition), self.kill = self.kill, None
         environment = {**self.sandbox.environment(), **inputs["environment"]}
