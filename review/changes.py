@@ -13,7 +13,7 @@ from metalfleet.kube.apply.packed import described, is_edited
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import Object, Ref
-from metalfleet.kube.resources.state import OBJECT_SET, OURS, RELEASE, ResourceRecord
+from metalfleet.kube.resources.state import OBJECT_SET, OURS, RELEASE, STEP, ResourceRecord
 from metalfleet.review.fields import NEW_SECRET, differences
 from metalfleet.review.model import Action, Change, Field
 from metalfleet.review.steps import EngineStep
@@ -26,6 +26,7 @@ _SETTINGS = {
     f"{OURS}Access": ("kubeconfig", "context", "uid"),
     f"{OURS}ReleaseClaim": ("drift",),
     _FILES: ("installer", "content"),
+    STEP: ("stdin", "environment"),
 }
 """The inputs worth showing. Our other dynamic resources wait and keep books, which nobody reviews."""
 _DIGEST = re.compile(r"-[0-9a-f]{8,}$")
@@ -64,9 +65,8 @@ def _of_resource(step: EngineStep, component: str) -> Iterator[Change]:
         if resource.type == _FILES or not resource.type.startswith(OURS):
             yield Change(component, kind, resource.name, action)
         return
-    keys = (
-        step.differs & {*_SETTINGS.get(resource.type, ())} if resource.type.startswith(OURS) else step.differs
-    )
+    keeps_books = resource.type.startswith(OURS) or resource.type == STEP
+    keys = step.differs & {*_SETTINGS.get(resource.type, ())} if keeps_books else step.differs
     fields: list[Field] = []
     for key in sorted(key for key in keys if not key.startswith("__")):
         old, new = (each.inputs.get(key) for each in (step.old, step.new))
