@@ -10,6 +10,7 @@ from metalfleet.automation import (
     ClusterArgs,
     Environment,
     Failure,
+    Level,
     NoSuchStackError,
     RefusedError,
     RunFailedError,
@@ -82,7 +83,7 @@ def test_a_large_fleet_with_secrets_reaches_the_program_and_no_file_in_clear(san
     inline = SecretStr(cluster.kubeconfig.read_text())
     large = environment(tmp_path, *hosts, kubeconfig=inline, bundle=str(sandbox.bundle), certManager=values)
     review = Stack.from_environment("large", large, env=sandbox.environment()).preview()
-    assert len(review.consequences) == 1000
+    assert len(review.at_least(Level.DISRUPTIVE)) == 1000
     assert "1000 hosts" in review.graph
     assert settings_file.location(tmp_path, "large").stat().st_size > 128 * 1024
     for text in (review.as_json(), *(file.read_text() for file in tmp_path.iterdir() if file.is_file())):

@@ -18,7 +18,6 @@ from metalfleet.components.rancher import kinds
 from metalfleet.review.revisions import compare
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import declared_by, objects_of, render
-from metalfleet.stacks.stack_file import NOTHING_DECLARED
 from support import harvester_mcm as given
 from support import rancher_vcluster
 from support.harvester_mcm import EDITS, LOGIN, budget, deployment, guest, pool, settings
@@ -231,9 +230,7 @@ def reviewed(tmp_path):
         repository = Repository(tmp_path)
         repository.commit({**CLUSTERS, **before})
         repository.write({**CLUSTERS, **after})
-        return [
-            each for each in compare(repository.file, "HEAD").consequences if each.effect != NOTHING_DECLARED
-        ]
+        return compare(repository.file, "HEAD").consequences
 
     return consequences
 

@@ -41,7 +41,9 @@ def test_a_pool_that_is_put_first_changes_no_other(repository):
 
 
 def test_a_replaced_template_shows_what_differs(repository):
-    review = reviewed(repository, guest(harvester_mcm.pool(cpuCount=2)), guest(harvester_mcm.pool(cpuCount=4)))
+    review = reviewed(
+        repository, guest(harvester_mcm.pool(cpuCount=2)), guest(harvester_mcm.pool(cpuCount=4))
+    )
     found = [each for each in fields(review, "Cluster") if not each.path.endswith(".name")]
     assert found == [Field("HarvesterConfig shop-all.cpuCount", "2", "4")]
 

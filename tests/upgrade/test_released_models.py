@@ -8,7 +8,7 @@ import pytest
 from pydantic import SecretStr
 
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.stacks import settings_file
+from metalfleet.stacks import released_classes, settings_file
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import render
 from support import air_gap
@@ -29,7 +29,7 @@ import json, sys
 from pathlib import Path
 from metalfleet.automation import ClusterArgs, Environment, Stack, component
 from metalfleet.components import BareMetalOperatorArgs
-from metalfleet.stacks.shared_config import RegistryArgs
+from metalfleet.stacks.environment import RegistryArgs
 
 given = json.load(sys.stdin)
 cluster = given["bareMetal"].pop("cluster")
@@ -47,7 +47,11 @@ Stack.from_environment(sys.argv[1], environment).up()
 """
 
 
-def test_the_models_of_every_example_mean_what_its_file_does(release, tmp_path):
+def test_the_models_of_every_example_mean_what_its_file_does(release, tmp_path, monkeypatch):
+    # Only this test's files hold placeholders.
+    monkeypatch.setitem(
+        released_classes._CLASSES, "components.common.fields:Sealed", "components.common.fields:Ciphertext"
+    )
     key = settings_file.new_key()
     release.run("python", "-c", FREEZE_THE_EXAMPLES, tmp_path, key, cwd=release.source)
     files = sorted(release.source.glob("examples/*.yaml"))
