@@ -1,8 +1,9 @@
 """What a `pulumi` command line asks for, as far as that decides which resources are deleted or replaced."""
 
 import argparse
+import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +14,8 @@ _VERBS = {
     **dict.fromkeys(("destroy", "down", "dn"), "destroy"),
     "refresh": "refresh",
 }
+OPTION_PREFIX = "PULUMI_OPTION_"
+"""A variable with this prefix stands for a flag that is not on the command line."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class CommandLine:
     """The long flags that are on, such as `target-dependents`."""
 
     @classmethod
-    def parse(cls, arguments: Sequence[str]) -> Self:
+    def parse(cls, arguments: Sequence[str], variables: Mapping[str, str] | None = None) -> Self:
+        """:param variables: The `OPTION_PREFIX` variables that this version of Pulumi obeys."""
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         # Each is listed so that its value is not taken for the verb, and so that `-ys prod` can be split.
         valued = ("-s --stack", "-t --target", "-x --exclude", "--replace", "--target-replace", "-C --cwd")
@@ -39,13 +43,21 @@ class CommandLine:
         given, rest = parser.parse_known_args(
             [re.sub(r"^(-\w+)=(true|false)$", r"\1", word) for word in arguments]
         )
+        switches = {word[2:].removesuffix("=true") for word in rest if word.startswith("--")}
+        for variable, value in (variables or {}).items():
+            name = variable.removeprefix(OPTION_PREFIX).lower()
+            flag = name.replace("_", "-")
+            if getattr(given, name, None) == [] and value:
+                setattr(given, name, next(csv.reader([value])))
+            elif value.lower() in ("true", "1") and f"{flag}=false" not in switches:
+                switches.add(flag)
         return cls(
             next((_VERBS[word] for word in rest if word in _VERBS), ""),
             given.stack[-1] if given.stack else None,
             (*given.target, *given.target_replace),
             tuple(given.exclude),
             (*given.replace, *given.target_replace),
-            frozenset(word[2:].removesuffix("=true") for word in rest if word.startswith("--")),
+            frozenset(switches),
         )
 
     @property

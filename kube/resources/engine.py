@@ -5,6 +5,7 @@ deletes or replaces. The command line and the stack's state do.
 """
 
 import json
+import os
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,12 +16,14 @@ import pulumi
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
+from metalfleet.base.versions import numbers
 from metalfleet.kube.apply.set_state import Inputs
-from metalfleet.kube.resources.command_line import CommandLine
+from metalfleet.kube.resources.command_line import OPTION_PREFIX, CommandLine
 from metalfleet.kube.resources.state import ResourceRecord, resources_in, saved
 
 _SELF_MANAGED = "organization"
 """What a backend without organisations calls its only one."""
+_FIRST_WITH_OPTION_VARIABLES = (3, 208)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Engine:
         result = subprocess.run(
             [self.program, "stack", "export", *flags],
             cwd=self.folder,
+            env=_without_options(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )
@@ -60,8 +64,22 @@ def running_engine() -> Engine | None:
         while process and (process := process.parent()):
             name = process.name()
             if name.startswith("pulumi") and not name.startswith(("pulumi-language", "pulumi-resource")):
-                return Engine(process.exe(), process.cwd(), CommandLine.parse(process.cmdline()[1:]))
+                command = CommandLine.parse(process.cmdline()[1:], option_variables(process.exe()))
+                return Engine(process.exe(), process.cwd(), command)
     return None
+
+
+def option_variables(program: str) -> dict[str, str]:
+    """The variables that this `pulumi` takes for flags. An older one ignores them, and so must we."""
+    found = {key: value for key, value in os.environ.items() if key.startswith(OPTION_PREFIX)}
+    if not found:
+        return {}
+    version = subprocess.check_output([program, "version"], env=_without_options(), text=True)
+    return found if numbers(version.strip()) >= _FIRST_WITH_OPTION_VARIABLES else {}
+
+
+def _without_options() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if not key.startswith(OPTION_PREFIX)}
 
 
 def stack_name() -> str:

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metalfleet.kube.resources.command_line import CommandLine
+from metalfleet.kube.resources.engine import option_variables
 from metalfleet.kube.resources.state import record
 
 
@@ -60,3 +61,29 @@ def test_what_the_flags_leave_open_to_deletion(flags, names):
 def test_no_value_of_another_flag_changes_the_command(value, flag):
     command = CommandLine.parse(["up", f"{flag}={value}", "--stack", "prod"])
     assert (command.verb, command.stack, command.targets) == ("up", "prod", ())
+
+
+def test_a_variable_stands_for_a_flag_that_is_not_given():
+    variables = {
+        "PULUMI_OPTION_STACK": "prod",
+        "PULUMI_OPTION_REPLACE": "**::a,**::b",
+        "PULUMI_OPTION_TARGET": "**::kept",
+        "PULUMI_OPTION_TARGET_DEPENDENTS": "1",
+    }
+    command = CommandLine.parse(["up"], variables)
+    assert command.stack == "prod"
+    assert command.replaces_urn(urn("b"))
+    assert [each.name for each in command.may_delete(STATE)] == ["kept", "top"]
+
+    command = CommandLine.parse(["up", "-s", "dev", "-t", "**::base", "--target-dependents=false"], variables)
+    assert command.stack == "dev"
+    assert [each.name for each in command.may_delete(STATE)] == ["base"]
+
+
+@pytest.mark.parametrize(("version", "obeyed"), [("3.125.0", False), ("v3.215.0", True)])
+def test_variables_count_only_where_pulumi_reads_them(tmp_path, monkeypatch, version, obeyed):
+    program = tmp_path / "pulumi"
+    program.write_text(f"#!/bin/sh\necho {version}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PULUMI_OPTION_TARGET", "**::top")
+    assert option_variables(str(program)) == ({"PULUMI_OPTION_TARGET": "**::top"} if obeyed else {})
