@@ -113,7 +113,9 @@ class SpokeLifecycle(FleetLifecycle):
         declared = [change for change in changes if change.new]
         removed = [change for change in changes if not change.new]
         yield from self._removals(removed)
-        lost = len({change.key for change in removed} - {*self.settings["forceRemove"]})
+        lost = len(
+            {change.key for change in removed if not change.is_stray} - {*self.settings["forceRemove"]}
+        )
         if after >= 0 and lost > 1 and 2 * lost > before > 0 and self.settings.get("removingSpokes") != lost:
             yield refusal(
                 "spokes",

@@ -30,6 +30,8 @@ class MemberChange:
     secret_changed: bool = False
     live: dict[Ref, Object] = field(default_factory=dict)
     """Those of its objects that exist. Empty when the cluster cannot be read."""
+    is_stray: bool = False
+    """Only a run that did not finish has declared it."""
 
     def of(self, kind: Kind) -> Versions:
         """The member's last object of that kind."""

@@ -99,7 +99,8 @@ def changes(old: SetState, new: SetState, api: "Api | None", ledger: Ledger | No
             before += _stubs(ref for ref in strays.get(key, ()) if ref not in listed)
             before = [obj for obj in before if Ref.of(obj).identity not in moved] if moved else before
             if before or now:
-                found.append(MemberChange(key, before, now, key in secrets))
+                is_stray = key not in old.members and key not in new.members
+                found.append(MemberChange(key, before, now, key in secrets, is_stray=is_stray))
     if api is not None:
         live = fetch(api, (ref for change in found for ref in refs(change.old + change.new)))
         for change in found:

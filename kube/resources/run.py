@@ -4,6 +4,8 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from metalfleet.base.consequence import lines
+from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.set_state import REPLACEMENT, Inputs
 from metalfleet.kube.resources.engine import Engine, decrypted, running_engine
@@ -94,7 +96,12 @@ class Run:
             if self._refusal is None:
                 declared = [] if self.engine.command.verb == "destroy" else self._checked.items()
                 try:
-                    require_removable(self.removed, [news for at, news in declared if OBJECT_SET in at])
+                    found = require_removable(
+                        self.removed, [news for at, news in declared if OBJECT_SET in at]
+                    )
+                    # No program has said this, and Pulumi's preview of a `destroy` asks no provider.
+                    for line in lines(found) if self.engine.command.verb == "destroy" else ():
+                        say(line)
                     self._refusal = ""
                 except Failure as failure:
                     self._refusal = f"{failure}\nNothing was deleted."

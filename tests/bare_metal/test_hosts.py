@@ -165,6 +165,17 @@ def test_a_provisioned_host_can_become_running_and_keeps_its_system(rack):
     assert rack.events(machine) == ["inspected", "imaged"]
 
 
+def test_reverting_hosts_that_were_half_added_needs_no_consent(rack):
+    first, *added = (host() for _ in range(4))
+    rack.up(first)
+    rack.cluster.set_fault(f"BareMetalHost/{added[0]['name']}", "stall")
+    with pytest.raises(Failure, match="gave up waiting"):
+        rack.up(first, *added, timeoutSeconds=1)
+    rack.cluster.set_fault(f"BareMetalHost/{added[0]['name']}", None)
+    rack.up(first)
+    assert len(rack.api.list(HOST, rack.namespace)) == 1
+
+
 def test_an_inventory_that_lost_most_rows_is_refused_until_it_says_how_many(rack):
     machines = [host() for _ in range(5)]
     rack.up(*machines)

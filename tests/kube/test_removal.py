@@ -96,7 +96,7 @@ def test_one_refusal_on_any_cluster_stops_a_removal_with_nothing_deleted(project
         patch.setenv(consequence_report.STOP_AT, "DESTRUCTIVE")
         assert "is lost, but this run stops at destructive" in project.destroy(fails=True)
     assert names(*clusters) == ["stubborn", "a"]
-    project.destroy()
+    assert "destructive: ConfigMap default/a: is lost" in project.destroy()
     assert names(*clusters) == []
 
 

@@ -58,11 +58,12 @@ def fleet_consequences(
     if arriving:
         everyone = existing() if existing else [*currents.values()]
         yield from _identity_refusals(arriving, everyone, currents, declared, formers)
-    if after >= 0 and 2 * len(lost) > before > 0 and settings.get("removingHosts") != len(lost):
+    count = len({*lost} - {change.key for change in changes if change.is_stray})
+    if after >= 0 and 2 * count > before > 0 and settings.get("removingHosts") != count:
         yield refusal(
             "hosts",
-            f"{len(lost)} of {before} hosts would be removed, as if the inventory were cut short; "
-            f"restore it, or set `removingHosts: {len(lost)}`",
+            f"{count} of {before} hosts would be removed, as if the inventory were cut short; "
+            f"restore it, or set `removingHosts: {count}`",
         )
 
 
