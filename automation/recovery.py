@@ -13,7 +13,7 @@ from metalfleet.automation.errors import LockedError
 from metalfleet.automation.runner import Runner, Watch
 from metalfleet.automation.state import SavedStack
 from metalfleet.kube.client.helm_records import history
-from metalfleet.kube.resources.state import OURS, RELEASE, name_in
+from metalfleet.kube.resources.state import PRECHECK, RELEASE, name_in
 
 _HOLDER = re.compile(r"created by .*@(\S+) \(pid (\d+)\)")
 _PLUGIN = re.compile(r"pulumi-(resource|language)-|pulumi\.dynamic")
@@ -100,13 +100,13 @@ def _is_plugin(process: psutil.Process) -> bool:
 def _uninstalled(runner: Runner, resources: list[dict[str, object]]) -> Iterator[str]:
     """Deleting a release that has gone is an error, so one kill would block every later run."""
     needed = json.dumps([each.get("dependencies") for each in resources])
-    # A release's receipt depends on it and is deleted just before it.
+    # A release's finalizer depends on it and is deleted just before it.
     last = [str(each["urn"]) for each in resources if each["type"] == RELEASE]
     if not (last := [urn for urn in last if json.dumps(urn) not in needed]):
         return
     state = SavedStack(runner)
-    claims = {each.name: each.inputs for each in state.of_type(f"{OURS}ReleaseClaim")}
+    prechecks = {each.name: each.inputs for each in state.of_type(PRECHECK)}
     for urn in last:
-        claim = claims.get(name_in(urn))
-        if claim and not history(state.connect(claim), claim["namespace"], claim["release"]):
+        precheck = prechecks.get(name_in(urn))
+        if precheck and not history(state.connect(precheck), precheck["namespace"], precheck["release"]):
             yield urn

@@ -25,7 +25,7 @@ from metalfleet.kube.resources.guard import require_guard_ran
 from metalfleet.kube.resources.identity import ClusterIdentity
 from metalfleet.kube.resources.object_set import ObjectSet, set_is_ready
 from metalfleet.kube.resources.packing import as_inputs, pack
-from metalfleet.kube.resources.release import ReleaseFinalizer, ReleasePrecheck
+from metalfleet.kube.resources.release import NOT_REPLACEABLE, ReleaseFinalizer, ReleasePrecheck
 from metalfleet.kube.resources.state import RELEASE
 from metalfleet.kube.resources.wait import Probe, Wait
 
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _TIMEOUT = 600
+_NOT_REPLACED = f"{NOT_REPLACEABLE}; to undo hand edits, run `pulumi up --refresh`"
 
 
 class Cluster(Component):
@@ -87,10 +88,8 @@ class Cluster(Component):
         """For resources of your own. It is declared on first use, as starting it takes a second."""
         import pulumi_kubernetes
 
-        checks = [
-            *not_replaced(self.name, "pulumi:providers:kubernetes", self, self.access),
-            *on_the_same_cluster(self.inputs, self.access),
-        ]
+        # Replacing it would replace every release.
+        checks = not_replaced(self.name, "pulumi:providers:kubernetes", self, _NOT_REPLACED)
         return pulumi_kubernetes.Provider(
             self.name,
             kubeconfig=self.kubeconfig,
@@ -99,7 +98,7 @@ class Cluster(Component):
             cluster_identifier="metalfleet",
             enable_config_map_mutable=True,
             enable_secret_mutable=True,
-            opts=options(self, [self.access], pulumi.ResourceOptions(depends_on=checks)),
+            opts=options(self, [self.access], checks.merge(on_the_same_cluster(self.inputs))),
         )
 
     def once(self, what: str, settings: Any, declare: Callable[[], T]) -> T:
@@ -269,7 +268,7 @@ class Cluster(Component):
         target = {**self.inputs, "release": name, "namespace": namespace}
         target["owner"] = self._owner
         wanted = json.dumps(version._asdict(), sort_keys=True)
-        claim = ReleasePrecheck(
+        precheck = ReleasePrecheck(
             title,
             {**target, "version": wanted, "adopt": adopt, "ifExists": if_exists, "values": pack(values)[0]},
             options(parent, [*after, self.access], opts),
@@ -278,11 +277,8 @@ class Cluster(Component):
         own = pulumi.ResourceOptions(
             provider=self.provider,
             retain_on_delete=retained or None,
-            depends_on=[
-                require_guard_ran(claim, title, claim.version, wanted),
-                *not_replaced(title, RELEASE, parent, claim),
-            ],
-        )
+            depends_on=[require_guard_ran(precheck, title, precheck.version, wanted)],
+        ).merge(not_replaced(title, RELEASE, parent, _NOT_REPLACED))
         release = Release(
             title,
             name=name,
@@ -292,15 +288,15 @@ class Cluster(Component):
             version=version.value,
             repository_opts=RepositoryOptsArgs(repo=repository) if repository else None,
             values=as_inputs(values),
-            description=claim.description,
+            description=precheck.description,
             replace=True,
             max_history=10,
             timeout=timeout,
-            opts=pulumi.ResourceOptions.merge(options(parent, [*after, claim], opts), own),
+            opts=pulumi.ResourceOptions.merge(options(parent, [*after, precheck], opts), own),
         )
         outcome = {
             "revision": release.status.apply(lambda status: status and status.revision),
-            "adopted": False if reclaim else claim.adopted,
+            "adopted": False if reclaim else precheck.adopted,
             "retained": retained,
             "neededWhile": [list(kind) for kind in needed_while],
         }

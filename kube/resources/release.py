@@ -1,7 +1,7 @@
 """A Helm release between two small resources that give it what the provider's own lacks.
 
-The claim comes first. It refuses a release that is somebody else's or an unsafe change of version, and
-unsticks one that a killed run left pending. The receipt comes last. It notes that Pulumi saw the revision
+The precheck comes first. It refuses a release that is somebody else's or an unsafe change of version, and
+unsticks one that a killed run left pending. The finalizer comes last. It notes that Pulumi saw the revision
 finish and, being deleted first, decides whether the uninstall may remove anything.
 """
 
@@ -181,7 +181,7 @@ class FinalizerProvider(BaseProvider):
         from metalfleet.kube.apply.writer import still_needed
 
         if self.run and not any(_is_release(each, props) for each in self.run.removed):
-            return  # `--target` has named the receipt alone.
+            return  # `--target` has named the finalizer alone.
         api = writing_client(props)
         records = _history(api, props)
         if props["retained"]:

@@ -45,7 +45,7 @@ def removal_consequences(
     :param applied: Those sets have had their turn, so a hand-over that has not happened never will.
     """
     leaving = {each.urn for each in gone}
-    receipts = {each.name: each.inputs for each in gone if each.type == FINALIZER}
+    finalizers = {each.name: each.inputs for each in gone if each.type == FINALIZER}
     declared = declared_objects(sets) if any(each.type == OBJECT_SET for each in gone) else {}
     clusters = _Clusters(connect)
     # Bit n of a resource's number says that Pulumi deletes the nth before it.
@@ -59,10 +59,10 @@ def removal_consequences(
         if each.retain_on_delete or each.deleted_with in leaving:
             continue
         if each.type == RELEASE:
-            receipt = receipts.get(each.name, {})
-            spared = ", unless something that stays still needs it" if receipt.get("neededWhile") else ""
+            finalizer = finalizers.get(each.name, {})
+            spared = ", unless something that stays still needs it" if finalizer.get("neededWhile") else ""
             effect = Consequence(Level.DISRUPTIVE, f"is uninstalled{spared}", release_subject(each))
-            yield effect, receipt.get("cluster")
+            yield effect, finalizer.get("cluster")
         elif each.type.startswith(OURS) and not each.superseded:
             provider: _Removable = provider_of(each)
             api = (

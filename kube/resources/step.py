@@ -24,6 +24,7 @@ from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.resources import launcher, step_copies
 from metalfleet.kube.resources.component import After, options
 from metalfleet.kube.resources.engine import running_engine, stack_name
+from metalfleet.kube.resources.flags import not_replaced
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.run import Run
 from metalfleet.kube.resources.state import STEP, address
@@ -74,9 +75,8 @@ class Step(local.Command):
         own = pulumi.ResourceOptions(
             additional_secret_outputs=["stdout"],
             ignore_changes=None if delete else [*_FIXED],
-            depends_on=step_copies.not_replaced(name, parent),
             delete_before_replace=False,
-        )
+        ).merge(not_replaced(name, STEP, parent, step_copies.NOT_REPLACEABLE))
         place = f"{stack_name()} {address([parent.pulumi_resource_type, STEP], name)}"
         super().__init__(
             name,
