@@ -22,15 +22,14 @@ PROGRAM = """
 import pulumi
 from metalfleet.kube import Guard
 from metalfleet.kube import Step
-from metalfleet.kube.resources import engine
 from metalfleet.kube.resources import launcher
-from metalfleet.kube.resources import step_copies
+from metalfleet.kube.resources import flags
 from support import step_actions
 
 given = pulumi.Config("metalfleet")
 if given.get("blind"):
     # As an inline program, which cannot see the command line.
-    step_copies.running_engine = lambda: None
+    flags.running_engine = lambda: None
 if given.get("later"):
     # As a later release might.
     usual = launcher.interpreter
