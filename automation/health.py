@@ -20,7 +20,7 @@ from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.client.polling import Pending, concurrently, fetch
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import DEPLOYMENT, STATEFUL_SET, Ref
-from metalfleet.kube.resources.state import OBJECT_SET, OURS, ResourceRecord
+from metalfleet.kube.resources.state import IDENTITY, OBJECT_SET, OURS, PRECHECK, ResourceRecord
 from metalfleet.kube.resources.wait import params_of
 from metalfleet.review.changes import component_of
 
@@ -77,10 +77,10 @@ def status(runner: Runner) -> Status:
             found = _judged(resource.name, {resource.name: State("unknown", message=str(failure))})
         return replace(found, component=component_of(resource, by_urn), cluster=resource.inputs["cluster"])
 
-    clusters = concurrently(lambda each: row(each, _cluster), state.of_type(f"{OURS}Access"))
+    clusters = concurrently(lambda each: row(each, _cluster), state.of_type(IDENTITY))
     # One line says that a cluster is down. Asking it again for each row would only take time.
     down = {each.cluster for each in clusters if each.problems}
-    looks = {OBJECT_SET: _set, f"{OURS}ReleaseClaim": _release, f"{OURS}Wait": _wait}
+    looks = {OBJECT_SET: _set, PRECHECK: _release, f"{OURS}Wait": _wait}
     wanted = [
         each
         for each in state.resources

@@ -14,7 +14,7 @@ from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.apply.consequence_report import Located
 from metalfleet.kube.resources.provider import known
 from metalfleet.kube.resources.removal import protected
-from metalfleet.kube.resources.state import OURS, name_in
+from metalfleet.kube.resources.state import IDENTITY, name_in
 from metalfleet.review.changes import changes_in, counted
 from metalfleet.review.engine import steps_in
 from metalfleet.review.model import Review, in_order
@@ -81,5 +81,5 @@ def _review(
 
 
 def _not_there_yet(steps: Sequence[EngineStep]) -> list[str]:
-    resources = [step.new for step in steps if step.new and step.new.type == f"{OURS}Access"]
+    resources = [step.new for step in steps if step.new and step.new.type == IDENTITY]
     return sorted(f"cluster {each.name}" for each in resources if not known(each.inputs.get("kubeconfig")))

@@ -13,7 +13,15 @@ from metalfleet.kube.apply.packed import described, is_edited
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import Object, Ref
-from metalfleet.kube.resources.state import OBJECT_SET, OURS, RELEASE, STEP, ResourceRecord
+from metalfleet.kube.resources.state import (
+    IDENTITY,
+    OBJECT_SET,
+    OURS,
+    PRECHECK,
+    RELEASE,
+    STEP,
+    ResourceRecord,
+)
 from metalfleet.review.fields import NEW_SECRET, differences
 from metalfleet.review.model import Action, Change, Field
 from metalfleet.review.steps import EngineStep
@@ -23,8 +31,8 @@ _CLUSTER = "metalfleet:kube:Cluster"
 _FILES = f"{OURS}InstallerFiles"
 _SETTINGS = {
     f"{OURS}Guard": ("record",),
-    f"{OURS}Access": ("kubeconfig", "context", "uid"),
-    f"{OURS}ReleaseClaim": ("drift",),
+    IDENTITY: ("kubeconfig", "context", "uid"),
+    PRECHECK: ("drift",),
     _FILES: ("installer", "content"),
     STEP: ("stdin", "environment"),
 }

@@ -212,7 +212,7 @@ def _sets_hub_lookup(spoke: Spoke) -> bool:
 def _upload(
     args: OcmFleetArgs, spoke: Spoke, source: Cluster | Credentials, servers: Servers
 ) -> tuple[Any, Any]:
-    """The parts of an `SpokeKubeconfig`, for a kubeconfig that may not exist until its cluster does."""
+    """The parts of a `SpokeKubeconfig`, for a kubeconfig that may not exist until its cluster does."""
     if isinstance(source.kubeconfig, Ciphertext):
         return _ENCRYPTED
 

@@ -53,7 +53,7 @@ def _manifests(config: AddOnConfig, namespace: str) -> Object:
 def spoke_objects(
     args: OcmFleetArgs, spoke: Spoke, kubeconfig: Any = None, server: Any = None
 ) -> list[Object]:
-    """`kubeconfig` and `server` are the parts of an `SpokeKubeconfig`, or Outputs of them. hub-as-spoke has neither."""
+    """`kubeconfig` and `server` are the parts of a `SpokeKubeconfig`, or Outputs of them. hub-as-spoke has neither."""
     settings, secret = spoke.settings, f"{spoke.name}-kubeconfig"
     agent = [{"configName": AGENT}] if args.has_agents and not spoke.is_hub else []
     # With `purgeKubeconfigSecret`, the controller would delete our Secret on every pass.

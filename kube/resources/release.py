@@ -115,10 +115,8 @@ class PrecheckProvider(BaseProvider):
     def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         from metalfleet.kube.apply.release_drift import release_drift
 
-        api, props = (
-            self.reading_client(props),
-            {key: value for key, value in props.items() if key != "drift"},
-        )
+        api = self.reading_client(props)
+        props = {key: value for key, value in props.items() if key != "drift"}
         for record in _history(api, props)[-1:]:
             if record.status == "deployed" and (found := release_drift(api, record)):
                 props["drift"] = found

@@ -18,8 +18,8 @@ Json = Mapping[str, Any]
 
 OURS = "pulumi-python:dynamic/metalfleet:"
 """How the type of each of metalfleet's dynamic resources starts."""
-PRECHECK, OBJECT_SET, FINALIZER = (
-    f"{OURS}{name}" for name in ("ReleaseClaim", "ObjectSet", "ReleaseReceipt")
+IDENTITY, PRECHECK, OBJECT_SET, FINALIZER = (
+    f"{OURS}{name}" for name in ("Access", "ReleaseClaim", "ObjectSet", "ReleaseReceipt")
 )
 RELEASE = "kubernetes:helm.sh/v3:Release"
 STEP = "command:local:Command"

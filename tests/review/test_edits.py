@@ -94,7 +94,7 @@ class Applied:
 
     def preview(self, config):
         write_stack_file(self.file, self.where | config)
-        # Only `destroy` removes the last component.
+        # An edit that leaves no component is previewed as a `destroy`.
         return self.stack.preview(destroy=not config.keys() & COMPONENTS.keys())
 
 
