@@ -1,4 +1,4 @@
-"""Live health and drift, from a stack's state. Each component's own rules and probes do the judging."""
+"""Live health and drift, from a stack's state. Each component's own lifecycles and probes do the judging."""
 
 import json
 from collections import Counter
@@ -20,8 +20,19 @@ from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.client.polling import Pending, concurrently, fetch
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import DEPLOYMENT, STATEFUL_SET, Ref
-from metalfleet.kube.resources.state import IDENTITY, OBJECT_SET, OURS, PRECHECK, ResourceRecord
-from metalfleet.kube.resources.wait import params_of
+from metalfleet.kube.resources.guard import lifecycle_of, secrets_of
+from metalfleet.kube.resources.hook import HookLifecycle, scrubbing
+from metalfleet.kube.resources.released_inputs import is_hook
+from metalfleet.kube.resources.state import (
+    HOOK,
+    IDENTITY,
+    OBJECT_SET,
+    PRECHECK,
+    WAIT,
+    ResourceRecord,
+    release_subject,
+)
+from metalfleet.kube.resources.wait import ask
 from metalfleet.review.changes import component_of
 
 if TYPE_CHECKING:
@@ -80,12 +91,12 @@ def status(runner: Runner) -> Status:
     clusters = concurrently(lambda each: row(each, _cluster), state.of_type(IDENTITY))
     # One line says that a cluster is down. Asking it again for each row would only take time.
     down = {each.cluster for each in clusters if each.problems}
-    looks = {OBJECT_SET: _set, PRECHECK: _release, f"{OURS}Wait": _wait}
+    looks = {OBJECT_SET: _set, PRECHECK: _release, WAIT: _recheck, HOOK: _recheck}
     wanted = [
         each
         for each in state.resources
         if each.type in looks and not each.superseded and each.inputs["cluster"] not in down
-        if looks[each.type] is not _wait or each.inputs.get("recheck")
+        if looks[each.type] is not _recheck or _is_rechecked(each.inputs)
     ]
     rows = [*clusters, *concurrently(lambda each: row(each, looks[each.type]), wanted)]
     if state.resources and not finished:
@@ -139,7 +150,7 @@ def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
 def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     from metalfleet.kube.apply.release_drift import objects_in, release_drift
 
-    name = f"Helm release {inputs['namespace']}/{inputs['release']}"
+    name = release_subject(inputs["namespace"], inputs["release"])
     if not (records := history(api, inputs["namespace"], inputs["release"])):
         return _judged(name, {name: State("missing")})
     last = records[-1]
@@ -154,11 +165,20 @@ def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     return _judged(f"{name} {version}", states or {name: READY}, release_drift(api, last))
 
 
-def _wait(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
-    """Only `recheck` promises to change nothing. A Wait's own probe may do work."""
-    (params, hidden), state = params_of(inputs), READY
+def _is_rechecked(inputs: Inputs) -> bool:
+    if "probe" in inputs:
+        return bool(inputs.get("recheck"))
+    return load(inputs["rules"]).verify is not HookLifecycle.verify
+
+
+def _recheck(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
+    state = READY
     try:
-        load(inputs["recheck"])(api, saved.located(params))
+        if "probe" in inputs and not is_hook(inputs):
+            ask(inputs["recheck"], inputs, api)
+        else:
+            with scrubbing(secrets_of(inputs)):
+                lifecycle_of(inputs, api).verify()
     except (Pending, Failure) as reason:
-        state = State("not ready", message=scrub(str(reason), hidden))
+        state = State("not ready", message=str(reason))
     return _judged(inputs["what"], {inputs["what"]: state})

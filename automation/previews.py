@@ -11,7 +11,7 @@ from metalfleet.automation.state import SavedStack
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply import consequence_report
-from metalfleet.kube.apply.consequence_report import Located
+from metalfleet.kube.apply.consequence_report import Located, Takeover
 from metalfleet.kube.resources.provider import known
 from metalfleet.kube.resources.removal import protected
 from metalfleet.kube.resources.state import IDENTITY, name_in
@@ -32,7 +32,7 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
             watch=watch,
             variables={consequence_report.REPORT_TO: str(report)},
         )
-        found = consequence_report.reported(report)
+        found, takeovers = consequence_report.reported(report), consequence_report.reported_takeovers(report)
     steps, complete, others = steps_in(run.events), True, []
     for urn, message in run.errors:
         if _PROTECTED.search(message):
@@ -51,7 +51,7 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
         unknown.append("Whatever comes after the refusal, since it ended the preview.")
     ops = {event.get("resourcePreEvent", {}).get("metadata", {}).get("op") for event in run.events}
     deletes = complete and not others and bool(run.errors or ops & {"delete", "discard", "delete-replaced"})
-    return _review(runner, steps, found, unknown, SavedStack(runner) if deletes else None)
+    return _review(runner, steps, found, unknown, SavedStack(runner) if deletes else None, takeovers)
 
 
 def preview_destroy(runner: Runner) -> Review:
@@ -65,6 +65,7 @@ def _review(
     found: list[Located],
     unknown: list[str],
     state: SavedStack | None,
+    takeovers: Sequence[Takeover] = (),
 ) -> Review:
     kept = {each.urn for step in steps for each in (step.old, step.new) if each}
     gone = [each for each in (state.resources if state else ()) if each.superseded or each.urn not in kept]
@@ -77,7 +78,7 @@ def _review(
         raise RunFailedError(str(failure)) from None
     if later := _not_there_yet(steps):
         unknown.append(f"What {', '.join(later)} will hold: the way to reach it is known only during `up`.")
-    return Review(runner.stack, in_order(found), changes_in(steps), counted(steps), tuple(unknown))
+    return Review(runner.stack, in_order(found), changes_in(steps, takeovers), counted(steps), tuple(unknown))
 
 
 def _not_there_yet(steps: Sequence[EngineStep]) -> list[str]:

@@ -36,17 +36,6 @@ class SavedStack:
 
         return connect(self._path(inputs["kubeconfig"]), inputs.get("context"))
 
-    def located(self, value: Any) -> Any:
-        """The same, with each kubeconfig's path absolute. Providers run in the project's folder; we may not."""
-        if isinstance(value, list):
-            return [self.located(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: self._path(item) if key == "kubeconfig" and isinstance(item, str) else self.located(item)
-            for key, item in value.items()
-        }
-
     def _path(self, kubeconfig: str) -> str:
         return kubeconfig if is_inline(kubeconfig) else str(self._project / Path(kubeconfig).expanduser())
 

@@ -31,6 +31,14 @@ def refusal(subject: str, reason: str) -> Consequence:
     return Consequence(Level.REFUSED, reason, subject)
 
 
+UNJUDGED = "is unjudged: metalfleet does not know the effect of "
+
+
+def unjudged(subject: str, edits: Sequence[str]) -> Consequence:
+    """For what no rule has judged. `edits` read like "changing `spec.x`" and "deleting it"."""
+    return Consequence(Level.DISRUPTIVE, UNJUDGED + abbreviate(edits, 5), subject)
+
+
 class RefusalError(Failure):
     """For a refusal that leaves no way to go on judging. Any other is yielded, so that a review finds them all."""
 

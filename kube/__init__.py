@@ -6,11 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from metalfleet.kube.resources.cluster import Cluster as Cluster
     from metalfleet.kube.resources.guard import Guard as Guard
+    from metalfleet.kube.resources.hook import Hook as Hook
     from metalfleet.kube.resources.object_set import ObjectSet as ObjectSet
     from metalfleet.kube.resources.step import Step as Step
     from metalfleet.kube.resources.wait import Wait as Wait
 
-_MODULES = {"Cluster": "cluster", "Guard": "guard", "ObjectSet": "object_set", "Step": "step", "Wait": "wait"}
+_MODULES = {
+    "Cluster": "cluster",
+    "Guard": "guard",
+    "Hook": "hook",
+    "ObjectSet": "object_set",
+    "Step": "step",
+    "Wait": "wait",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,17 +1,18 @@
 """The stable ids by which state and ledgers name a lifecycle, a probe or an action.
 
-Code that moves keeps its id: change its place here. Code whose saved settings change shape gets a new id, and the
-old id stays for as long as a state can hold it.
+Code that moves keeps its id: change its place here. When a lifecycle's saved settings change shape, raise the
+version in its id, and have its `Settings.upgrade` read the earlier ones.
 """
 
 import pkgutil
 from typing import Any
 
+from metalfleet.base.errors import Failure
 from metalfleet.kube.released_ids import RELEASED_IDS
 
 _BY_MODULE = {
     "metalfleet.kube.apply.lifecycle": {
-        "kube.objects/v1": "Lifecycle",
+        "kube.objects/v1": "SetLifecycle",
     },
     "metalfleet.kube.resources.object_set": {
         "kube.objects-ready/v1": "set_is_ready",
@@ -19,18 +20,30 @@ _BY_MODULE = {
     "metalfleet.kube.apply.registry": {
         "kube.registry-login/v1": "PullSecretLifecycle",
     },
+    "metalfleet.kube.resources.guard": {
+        "kube.guard/v1": "GuardLifecycle",
+    },
+    "metalfleet.kube.resources.release_lifecycle": {
+        "kube.release/v1": "ReleaseLifecycle",
+    },
     "metalfleet.kube.resources.step": {
         "kube.nothing/v1": "nothing",
     },
+    "metalfleet.stacks.air_gap_guard": {
+        "stack.air-gap/v1": "AirGapLifecycle",
+    },
     "metalfleet.stacks.lost_file": {
-        "stack.file/v1": "lost",
+        "stack.file/v1": "StackFileLifecycle",
     },
     "metalfleet.stacks.names": {
-        "stack.names/v1": "renames",
+        "stack.names/v2": "NamesLifecycle",
+    },
+    "metalfleet.components.common.lifecycle": {
+        "component.settings/v1": "ComponentLifecycle",
     },
     "metalfleet.components.common.cert_manager": {
         "cert-manager.installed/v1": "is_installed",
-        "cert-manager.only-one/v1": "is_the_only_one",
+        "cert-manager.only-one/v1": "CertManagerLifecycle",
     },
     "metalfleet.components.bare_metal.hosts.lifecycle": {
         "metal3.host/v1": "HostLifecycle",
@@ -41,7 +54,7 @@ _BY_MODULE = {
     },
     "metalfleet.components.bare_metal.lifecycle": {
         "metal3.installed/v1": "has_host_kind",
-        "metal3.mode/v1": "mode_change",
+        "metal3.mode/v1": "BareMetalLifecycle",
     },
     "metalfleet.components.bare_metal.operators": {
         "metal3.operator/v1": "OperatorLifecycle",
@@ -52,7 +65,7 @@ _BY_MODULE = {
     },
     "metalfleet.components.rancher.fleet_targets": {
         "rancher.cluster-labels/v1": "ImportLabelLifecycle",
-        "rancher.fleet-targets/v1": "label_changes",
+        "rancher.fleet-targets/v1": "TargetsLifecycle",
     },
     "metalfleet.components.rancher.git_repos": {
         "rancher.git-repo/v1": "GitRepoLifecycle",
@@ -63,7 +76,7 @@ _BY_MODULE = {
     },
     "metalfleet.components.rancher.imports": {
         "rancher.import/v1": "ImportLifecycle",
-        "rancher.importable/v1": "is_importable",
+        "rancher.importable/v1": "ImportableLifecycle",
     },
     "metalfleet.components.rancher.login": {
         "rancher.login/v1": "LoginLifecycle",
@@ -73,18 +86,15 @@ _BY_MODULE = {
         "rancher.project-membership/v1": "MembershipLifecycle",
         "rancher.project-namespace/v1": "ProjectNamespaceLifecycle",
         "rancher.project/v1": "ProjectLifecycle",
-        "rancher.project-removal/v1": "spares_namespaces",
+        "rancher.project-removal/v2": "ProjectRemovalLifecycle",
     },
     "metalfleet.components.rancher.registration": {
-        "rancher.deregister/v1": "deregister",
-        "rancher.has-agent/v1": "has_agent",
-        "rancher.may-register/v1": "may_register",
-        "rancher.register/v1": "register",
-        "rancher.remove-agent/v1": "remove_agent",
+        "rancher.may-register/v1": "DeregisterHook",
+        "rancher.register/v1": "RegisterHook",
     },
     "metalfleet.components.rancher.server_lifecycle": {
         "rancher.server-secret/v1": "ServerSecretLifecycle",
-        "rancher.server/v1": "server_changes",
+        "rancher.server/v1": "ServerLifecycle",
     },
     "metalfleet.components.rancher.settings": {
         "rancher.feature/v1": "FeatureLifecycle",
@@ -105,15 +115,18 @@ _BY_MODULE = {
     },
     "metalfleet.components.harvester_mcm.guest_identity": {
         "harvester.guest-logins/v1": "kubeconfigs",
+        "harvester.guest-accounts/v1": "AccountLifecycle",
     },
     "metalfleet.components.harvester_mcm.guest_lifecycle": {
         "harvester.guest/v1": "GuestLifecycle",
         "harvester.guest-ready/v1": "is_ready",
-        "harvester.guest-protection/v1": "stays_while_protected",
         "harvester.guest-token/v1": "token",
     },
     "metalfleet.components.harvester_mcm.vm_images": {
         "harvester.image/v1": "ImageLifecycle",
+    },
+    "metalfleet.components.harvester_mcm.installer_record": {
+        "harvester.installer-files/v1": "InstallerLifecycle",
     },
     "metalfleet.components.harvester_mcm.ip_pools": {
         "harvester.ip-pool/v1": "IpPoolLifecycle",
@@ -124,37 +137,31 @@ _BY_MODULE = {
     },
     "metalfleet.components.harvester_mcm.lifecycle": {
         "harvester.identity/v1": "identity",
-        "harvester.settings/v1": "may_change",
-        "harvester.removal/v1": "may_remove",
+        "harvester.settings/v2": "HarvesterMcmLifecycle",
     },
     "metalfleet.components.harvester_mcm.set_lifecycle": {
-        "harvester.objects/v1": "HarvesterLifecycle",
         "harvester.namespace/v1": "NamespaceLifecycle",
     },
     "metalfleet.components.harvester_mcm.shared": {
         "harvester.workload-flag/v1": "WorkloadFlagLifecycle",
         "harvester.rancher-fit/v1": "can_manage",
-        "harvester.ui-extension/v1": "extension_loads",
+        "harvester.ui-extension/v1": "ExtensionLifecycle",
     },
     "metalfleet.components.harvester_mcm.workloads": {
         "harvester.workload/v1": "WorkloadLifecycle",
-        "harvester.workload-chart/v1": "inspect_chart",
-        "harvester.mark-volumes/v1": "mark_volumes",
-        "harvester.spare-volumes/v1": "spare_volumes",
+        "harvester.workload-chart/v1": "ChartLifecycle",
+        "harvester.mark-volumes/v1": "KeepVolumesHook",
     },
     "metalfleet.components.ocm_fleet.controller": {
         "ocm.chart-crds/v1": "ChartCrdLifecycle",
     },
     "metalfleet.components.ocm_fleet.hub_lifecycle": {
         "ocm.hub/v1": "HubLifecycle",
-        "ocm.only-hub/v1": "is_the_only_hub",
+        "ocm.only-hub/v1": "OcmLifecycle",
     },
     "metalfleet.components.ocm_fleet.placements": {
         "ocm.cluster-labels/v1": "LabelLifecycle",
         "ocm.placement/v1": "PlacementLifecycle",
-    },
-    "metalfleet.components.ocm_fleet.removal": {
-        "ocm.removal/v1": "fleet_removal",
     },
     "metalfleet.components.ocm_fleet.spoke_lifecycle": {
         "ocm.spoke/v1": "SpokeLifecycle",
@@ -162,32 +169,30 @@ _BY_MODULE = {
     },
     "metalfleet.components.rancher_vcluster.access": {
         "vcluster.credentials/v1": "credentials",
-        "vcluster.ready/v1": "is_ready",
+        "vcluster.ready/v1": "NoteRunHook",
     },
     "metalfleet.components.rancher_vcluster.addon": {
         "vcluster.addon/v1": "AddonLifecycle",
-        "vcluster.addon-deployed/v1": "converge",
-        "vcluster.addon-as-declared/v1": "is_as_declared",
+        "vcluster.addon-deployed/v1": "DeployHook",
     },
     "metalfleet.components.rancher_vcluster.lifecycle": {
-        "vcluster.settings/v1": "changes",
-        "vcluster.removal/v1": "removal",
+        "vcluster.settings/v1": "VclusterLifecycle",
+        "vcluster.removal/v1": "RemovalLifecycle",
     },
     "metalfleet.components.rancher_vcluster.host": {
-        "vcluster.withdrawal/v1": "nothing",
+        "vcluster.withdrawal/v2": "WithdrawalHook",
         "vcluster.vip/v1": "read_vip",
     },
     "metalfleet.components.rancher_vcluster.keys": {
-        "vcluster.keys-kept/v1": "are_kept",
-        "vcluster.keep-keys/v1": "keep",
+        "vcluster.keep-keys/v1": "KeepKeysHook",
     },
     "metalfleet.components.rancher_vcluster.volume": {
         "vcluster.volume/v1": "VolumeLifecycle",
     },
     "metalfleet.components.self_managed_rancher.lifecycle": {
-        "capi.hosts/v1": "hosts_at_stake",
-        "capi.removal/v1": "removal",
-        "capi.upgrades/v1": "upgrades",
+        "capi.hosts/v1": "IdentityLifecycle",
+        "capi.removal/v1": "TeardownLifecycle",
+        "capi.upgrades/v1": "UpgradeLifecycle",
     },
     "metalfleet.components.self_managed_rancher.machines": {
         "capi.machines/v1": "MachineLifecycle",
@@ -205,6 +210,7 @@ _BY_MODULE = {
         "capi.teardown/v1": "teardown",
     },
     "metalfleet.components.self_managed_rancher.protection": {
+        "capi.protection/v1": "ProtectionLifecycle",
         "capi.protection-enforced/v1": "is_enforced",
     },
     "metalfleet.components.self_managed_rancher.providers": {
@@ -214,6 +220,7 @@ _BY_MODULE = {
     },
 }
 PATHS = {id_: f"{module}:{name}" for module, names in _BY_MODULE.items() for id_, name in names.items()}
+_VERSIONS = {name: int(version) for name, _, version in (id_.partition("/v") for id_ in PATHS)}
 _IDS = {path: id_ for id_, path in PATHS.items()}
 
 
@@ -228,9 +235,18 @@ def id_of(code: Any) -> str:
 
 
 def current_id(saved: str) -> str:
+    """The id, with its saved version, for what format version 1 of the state names by an import path."""
     return RELEASED_IDS.get(saved, saved)
 
 
+def version_of(saved: str) -> tuple[int, int]:
+    """The version that was saved, and today's."""
+    name, _, was = current_id(saved).partition("/v")
+    return int(was or 0), _VERSIONS.get(name, 0)
+
+
 def load(saved: str) -> Any:
-    id_ = current_id(saved)
-    return pkgutil.resolve_name(PATHS.get(id_, id_))
+    (was, now), name = version_of(saved), current_id(saved).partition("/v")[0]
+    if was > now:
+        raise Failure(f"the stack's state holds {saved}, from a later metalfleet; upgrade this one")
+    return pkgutil.resolve_name(PATHS[f"{name}/v{now}"] if was else saved)

@@ -1,4 +1,4 @@
-"""The import paths that format version 1 of state and ledgers holds in place of ids. This list never changes."""
+"""The import paths that format version 1 of state and ledgers holds in place of ids."""
 
 _BY_MODULE = {
     "metalfleet.kube.rules": {
@@ -60,11 +60,11 @@ _BY_MODULE = {
         "spares_namespaces": "rancher.project-removal/v1",
     },
     "metalfleet.components.common.rancher.registration": {
-        "deregister": "rancher.deregister/v1",
-        "has_agent": "rancher.has-agent/v1",
+        "deregister": "rancher.may-register/v1",
+        "has_agent": "rancher.register/v1",
         "may_register": "rancher.may-register/v1",
         "register": "rancher.register/v1",
-        "remove_agent": "rancher.remove-agent/v1",
+        "remove_agent": "vcluster.withdrawal/v1",
     },
     "metalfleet.components.common.rancher.server_rules": {
         "ServerSecretRules": "rancher.server-secret/v1",
@@ -93,7 +93,7 @@ _BY_MODULE = {
     "metalfleet.components.harvester_mcm.guest_rules": {
         "GuestRules": "harvester.guest/v1",
         "is_ready": "harvester.guest-ready/v1",
-        "stays_while_protected": "harvester.guest-protection/v1",
+        "stays_while_protected": "kube.guard/v1",
         "token": "harvester.guest-token/v1",
     },
     "metalfleet.components.harvester_mcm.images": {
@@ -109,10 +109,10 @@ _BY_MODULE = {
     "metalfleet.components.harvester_mcm.preflight": {
         "identity": "harvester.identity/v1",
         "may_change": "harvester.settings/v1",
-        "may_remove": "harvester.removal/v1",
+        "may_remove": "kube.guard/v1",
     },
     "metalfleet.components.harvester_mcm.rules": {
-        "HarvesterRules": "harvester.objects/v1",
+        "HarvesterRules": "harvester.guest-accounts/v1",
         "NamespaceRules": "harvester.namespace/v1",
     },
     "metalfleet.components.harvester_mcm.shared": {
@@ -124,7 +124,7 @@ _BY_MODULE = {
         "WorkloadRules": "harvester.workload/v1",
         "inspect_chart": "harvester.workload-chart/v1",
         "mark_volumes": "harvester.mark-volumes/v1",
-        "spare_volumes": "harvester.spare-volumes/v1",
+        "spare_volumes": "harvester.mark-volumes/v1",
     },
     "metalfleet.components.ocm_fleet.controller": {
         "ChartCrdRules": "ocm.chart-crds/v1",
@@ -138,7 +138,7 @@ _BY_MODULE = {
         "PlacementRules": "ocm.placement/v1",
     },
     "metalfleet.components.ocm_fleet.removal": {
-        "fleet_removal": "ocm.removal/v1",
+        "fleet_removal": "kube.guard/v1",
     },
     "metalfleet.components.ocm_fleet.spoke_rules": {
         "SpokeRules": "ocm.spoke/v1",
@@ -151,7 +151,7 @@ _BY_MODULE = {
     "metalfleet.components.rancher_vcluster.addon": {
         "AddonRules": "vcluster.addon/v1",
         "converge": "vcluster.addon-deployed/v1",
-        "is_as_declared": "vcluster.addon-as-declared/v1",
+        "is_as_declared": "vcluster.addon-deployed/v1",
     },
     "metalfleet.components.rancher_vcluster.changes": {
         "changes": "vcluster.settings/v1",

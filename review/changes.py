@@ -5,22 +5,32 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from itertools import groupby
+from typing import Any, cast
 
 from metalfleet.base.masking import MASK
-from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.consequence_report import Takeover
+from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.packed import described, is_edited
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import Object, Ref
+from metalfleet.kube.resources.guard import GuardLifecycle, lifecycle_of
+from metalfleet.kube.resources.hook import HookLifecycle
+from metalfleet.kube.resources.provider import known
+from metalfleet.kube.resources.released_inputs import is_hook
 from metalfleet.kube.resources.state import (
+    GUARD,
+    HOOK,
     IDENTITY,
     OBJECT_SET,
     OURS,
     PRECHECK,
     RELEASE,
     STEP,
+    WAIT,
     ResourceRecord,
+    is_foreign,
 )
 from metalfleet.review.fields import NEW_SECRET, differences
 from metalfleet.review.model import Action, Change, Field
@@ -28,15 +38,14 @@ from metalfleet.review.steps import EngineStep
 from metalfleet.stacks.names import NAMES
 
 _CLUSTER = "metalfleet:kube:Cluster"
-_FILES = f"{OURS}InstallerFiles"
-_SETTINGS = {
-    f"{OURS}Guard": ("record",),
+_SHOWN = {
     IDENTITY: ("kubeconfig", "context", "uid"),
     PRECHECK: ("drift",),
-    _FILES: ("installer", "content"),
+    WAIT: ("params", "timeout"),
     STEP: ("stdin", "environment"),
 }
-"""The inputs worth showing. Our other dynamic resources wait and keep books, which nobody reviews."""
+"""The inputs worth showing. The others keep books, which nobody reviews."""
+_JSON = ("params", "stdin")
 _DIGEST = re.compile(r"-[0-9a-f]{8,}$")
 """How the name of a template ends that is replaced whenever its content changes."""
 
@@ -45,15 +54,21 @@ def counted(steps: Sequence[EngineStep]) -> dict[Action, int]:
     return dict(Counter(step.action for step in steps if step.action))
 
 
-def changes_in(steps: Sequence[EngineStep]) -> tuple[Change, ...]:
+def changes_in(steps: Sequence[EngineStep], takeovers: Sequence[Takeover] = ()) -> tuple[Change, ...]:
     by_urn = {each.urn: each for step in steps for each in (step.old, step.new) if each}
+    adopted = {(each.set_name, each.member): each.edits for each in takeovers}
     found: list[Change] = []
     for step in steps:
         if step.action and step.resource.name != NAMES:
             component = component_of(step.resource, by_urn)
-            describe = _of_set if step.resource.type == OBJECT_SET else _of_resource
-            found += describe(step, component)
-    return tuple(sorted(found, key=lambda change: change[:4]))
+            if step.resource.type == OBJECT_SET:
+                found += _of_set(step, component, adopted)
+            elif step.resource.type in (GUARD, HOOK) or is_hook(step.resource.inputs):
+                found += _of_settings(step, component)
+            else:
+                found += _of_resource(step, component)
+    # Several sets may declare one namespace.
+    return tuple(change for change, _ in groupby(sorted(found, key=lambda change: change[:4])))
 
 
 def component_of(resource: ResourceRecord, by_urn: Mapping[str, ResourceRecord]) -> str:
@@ -70,39 +85,73 @@ def _of_resource(step: EngineStep, component: str) -> Iterator[Change]:
         return
     kind = "Helm release" if resource.type == RELEASE else resource.type.rpartition(":")[2]
     if not (step.old and step.new):
-        if resource.type == _FILES or not resource.type.startswith(OURS):
+        if not resource.type.startswith(OURS):
             yield Change(component, kind, resource.name, action)
         return
-    keeps_books = resource.type.startswith(OURS) or resource.type == STEP
-    keys = step.differs & {*_SETTINGS.get(resource.type, ())} if keeps_books else step.differs
+    keeps_books = resource.type.startswith(OURS) or (resource.type == STEP and not is_foreign(resource))
+    keys = step.differs & {*_SHOWN.get(resource.type, ())} if keeps_books else step.differs
     fields: list[Field] = []
+    notes: list[str] = []
     for key in sorted(key for key in keys if not key.startswith("__")):
-        old, new = (each.inputs.get(key) for each in (step.old, step.new))
-        if key == "record":
-            kind = "Settings"
-            fields += differences(_guarded(old), _guarded(new))
+        old, new = (
+            _decoded(each.inputs.get(key)) if key in _JSON else each.inputs.get(key)
+            for each in (step.old, step.new)
+        )
+        if key == "drift":
+            notes += map(_repair, (old or {}).values())
         elif old is not None or new is not None:
-            # A Step's plan is JSON text.
-            old, new = (_decoded(each) if key == "stdin" else each for each in (old, new))
             fields += differences({key: old}, {key: new}) or [Field(key, MASK, NEW_SECRET)]
-    if fields or step.replaces:
-        yield Change(component, kind, resource.name, action, tuple(fields))
+    if fields or notes or step.replaces:
+        yield Change(component, kind, resource.name, action, tuple(fields), tuple(notes))
 
 
-def _guarded(record: Any) -> Any:
-    """A Guard's record under the names that the user knows."""
-    if not isinstance(parts := _decoded(record), dict):
-        return {"record": record}
-    versions = {
-        name: each.get("named") or each.get("default") for name, each in parts.pop("versions", {}).items()
-    }
-    return versions | {key: value for part in parts.values() for key, value in part.items()}
+def _repair(drift: str) -> str:
+    return f"undoes a hand edit: {drift}"
 
 
-def _of_set(step: EngineStep, component: str) -> Iterator[Change]:
+def _of_settings(step: EngineStep, component: str) -> Iterator[Change]:
+    """Of a Guard or a Hook."""
+    name, action, old, new = step.resource.name, step.action, _lifecycle(step.old), _lifecycle(step.new)
+    if action is None or (lifecycle := new or old) is None:
+        return
+    fields = []
+    if old and new and step.old and step.new:
+        fields = differences(_shown(old, step.old), _shown(new, step.new))
+        if (
+            "secrets" in step.differs
+            and step.old.type == step.new.type
+            and known(step.new.inputs.get("secrets"))
+        ):
+            fields.append(Field("its secrets", MASK, NEW_SECRET))
+    if isinstance(lifecycle, HookLifecycle):
+        if (writes := lifecycle.on_apply() if new else lifecycle.on_delete()) or fields:
+            yield Change(component, "Hook", name, action, tuple(fields), tuple(writes))
+    elif fields or (lifecycle.objects() and action != "change"):
+        kind = next((obj["kind"] for obj in lifecycle.objects()), "Settings")
+        yield Change(component, kind, name, action, tuple(fields))
+
+
+def _lifecycle(resource: ResourceRecord | None) -> GuardLifecycle | None:
+    """Its secrets read as `MASK`."""
+    with suppress(ValueError):  # See `_decoded`.
+        if resource:
+            return cast("GuardLifecycle", lifecycle_of(resource.inputs | {"secrets": None}, None))
+    return None
+
+
+def _shown(lifecycle: GuardLifecycle, resource: ResourceRecord) -> dict[str, Any]:
+    if isinstance(lifecycle, HookLifecycle):
+        return lifecycle.settings.shown() | {"timeout": resource.inputs["timeout"]}
+    return lifecycle.settings.shown() | next(iter(lifecycle.objects()), {})
+
+
+def _of_set(
+    step: EngineStep, component: str, adopted: Mapping[tuple[str, str], Sequence[Any]]
+) -> Iterator[Change]:
     old, new = (each.inputs if each else {} for each in (step.old, step.new))
     before, after = old.get("members", {}), new.get("members", {})
     (old_shared, old_own), (new_shared, new_own) = (_settings(each, {*before, *after}) for each in (old, new))
+    lifecycle = load((new or old)["rules"])
     for key in sorted({*before, *after}):
         own = differences(old_own.get(key), new_own.get(key))
         rotated = _secret_changes(new, key) > _secret_changes(old, key)
@@ -112,18 +161,21 @@ def _of_set(step: EngineStep, component: str) -> Iterator[Change]:
         objects = _objects(after.get(key) or before[key])
         kind = objects[-1]["kind"] if objects else "Object"
         name = key.removeprefix(f"{kind} ")
-        if key not in before or key not in after:
-            yield Change(component, kind, name, "add" if key in after else "remove")
-            continue
-        lifecycle = load(new["rules"])
-        fields = differences(_member(before[key], key, lifecycle), _member(after[key], key, lifecycle))
-        fields += own
-        if rotated:
-            fields.append(Field("its secrets", MASK, NEW_SECRET))
-        if drift:
-            fields.append(Field("drift", drift, None))
-        if fields or is_edited(before[key], after[key]):
-            yield Change(component, kind, name, "change", tuple(fields))
+        if key not in after:
+            yield Change(component, kind, name, "remove")
+        elif key not in before and (edits := adopted.get((step.resource.name, key))) is not None:
+            yield Change(component, kind, name, "adopt", tuple(Field(*each) for each in edits))
+        elif key not in before:
+            yield Change(
+                component, kind, name, "add", (), tuple(lifecycle.summary(objects[-1]) if objects else ())
+            )
+        else:
+            fields = differences(_member(before[key], key, lifecycle), _member(after[key], key, lifecycle))
+            fields += [*own, *[Field("its secrets", MASK, NEW_SECRET)] * rotated]
+            if fields or drift or is_edited(before[key], after[key]):
+                yield Change(
+                    component, kind, name, "change", tuple(fields), (_repair(drift),) if drift else ()
+                )
     if old and new and (fields := differences(old_shared, new_shared)):
         yield Change(component, "Settings", step.resource.name, "change", tuple(fields))
 
@@ -161,7 +213,7 @@ def _objects(text: str) -> list[Object]:
     return []
 
 
-def _member(text: str, key: str, lifecycle: type[Lifecycle]) -> Any:
+def _member(text: str, key: str, lifecycle: type[SetLifecycle]) -> Any:
     """The member's last object is the thing itself. The others go under labels that read alike for all."""
     if not (objects := _objects(text)):
         return {"content": text}

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 from metalfleet.base import certificates
 from metalfleet.base.masking import MASK
 from metalfleet.base.model import join_path
+from metalfleet.kube.edits import by_name
 from metalfleet.kube.resources.provider import known
 from metalfleet.review.model import Field
 from metalfleet.stacks.rendering import COMPUTED
@@ -24,7 +25,7 @@ def differences(old: Any, new: Any) -> list[Field]:
 def _differences(old: Any, new: Any, path: _Path) -> Iterator[Field]:
     if old == new:
         return
-    before, after = _by_name(old), _by_name(new)
+    before, after = by_name(old), by_name(new)
     if before is not None and after is not None:
         yield from _named_items(before, after, path)
         return
@@ -49,22 +50,6 @@ def _named_items(before: Mapping[str, Any], after: Mapping[str, Any], path: _Pat
     )
     if was != now:
         yield Field(f"{join_path(path)} order", ", ".join(was), ", ".join(now))
-
-
-def _by_name(value: Any) -> dict[str, Any] | None:
-    """None unless it is a list of named items, or absent."""
-    if value is None:
-        return {}
-    if isinstance(value, list | tuple):
-        for key in ("name", "id"):
-            named = {
-                each[key]: each
-                for each in value
-                if isinstance(each, Mapping) and isinstance(each.get(key), str)
-            }
-            if len(named) == len(value):
-                return named
-    return None
 
 
 def _parts(value: Any) -> Mapping[Any, Any]:

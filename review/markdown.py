@@ -22,7 +22,7 @@ _HEADINGS = {
     Level.DISRUPTIVE: "⚠️ Disruptive: something is interrupted",
     Level.NOTICE: "📝 Worth knowing",
 }
-_DONE = {"add": "added", "change": "changed", "replace": "replaced", "remove": "removed"}
+_DONE = {"add": "added", "adopt": "adopted", "change": "changed", "replace": "replaced", "remove": "removed"}
 
 
 def markdown(review: Review) -> str:
@@ -127,10 +127,15 @@ def _changes(changes: Sequence[Change]) -> Iterator[str]:
         for kind, found in groupby(of_component, lambda change: change.kind):
             of_kind = list(found)
             for action, done in _DONE.items():
-                if names := [each.name for each in of_kind if each.action == action and not each.fields]:
+                if names := [each.name for each in of_kind if each.action == action and _is_listed(each)]:
                     # Removal leaves some things in place. The consequences say what really goes.
                     yield f"- {prose(kind)} {_named(names)}: {done}{' from the stack' * (action == 'remove')}"
             yield from _edits(kind, of_kind)
+
+
+def _is_listed(change: Change) -> bool:
+    """Whether it has a line that names its action. The lines of an edit say enough by themselves."""
+    return change.action in ("add", "adopt", "remove") or not (change.fields or change.notes)
 
 
 def _edits(kind: str, changes: Sequence[Change]) -> Iterator[str]:
@@ -140,6 +145,8 @@ def _edits(kind: str, changes: Sequence[Change]) -> Iterator[str]:
         for field in change.fields:
             edit = _edit(field) + (", which replaces it" if change.action == "replace" else "")
             by_path.setdefault(field.path, {}).setdefault(edit, []).append(change.name)
+        for note in change.notes:
+            by_path.setdefault(note, {}).setdefault(prose(note), []).append(change.name)
     by_names: dict[tuple[str, ...], list[str]] = {}
     for path, variants in by_path.items():
         commonest = sorted(variants.items(), key=lambda variant: -len(variant[1]))

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.kube.apply.consequence_report import Located
 
-Action = Literal["add", "change", "replace", "remove"]
+Action = Literal["add", "adopt", "change", "replace", "remove"]
 
 
 class Field(NamedTuple):
@@ -28,6 +28,9 @@ class Change(NamedTuple):
     """Of the host, spoke, release or object."""
     action: Action
     fields: tuple[Field, ...] = ()
+    """For an adoption, the old values are the live ones."""
+    notes: tuple[str, ...] = ()
+    """What no field shows, such as the writes of a Hook."""
 
 
 @dataclass(frozen=True)

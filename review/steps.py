@@ -3,10 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from metalfleet.base.consequence import Consequence, Level
+from metalfleet.base.consequence import unjudged
 from metalfleet.kube.apply.consequence_report import Located
-from metalfleet.kube.resources.removal import Connect, release_subject, removal_consequences
-from metalfleet.kube.resources.state import FINALIZER, OBJECT_SET, RELEASE, ResourceRecord
+from metalfleet.kube.resources.removal import Connect, removal_consequences
+from metalfleet.kube.resources.state import (
+    OBJECT_SET,
+    PRECHECK,
+    RELEASE,
+    ResourceRecord,
+    is_foreign,
+)
 from metalfleet.review.model import Action
 
 
@@ -31,21 +37,18 @@ class EngineStep(NamedTuple):
 
 
 def unchecked(steps: Sequence[EngineStep], connect: Connect | None) -> Iterator[Located]:
-    """The consequences of deletions, and of changes to Helm releases."""
+    """The consequences of deletions, and of changes to a user's own resources."""
     declared = [step.new for step in steps if step.new]
     gone = [step.resource for step in steps if step.new is None]
     yield from removal_consequences(
         gone, (each.inputs for each in declared if each.type == OBJECT_SET), connect
     )
-    clusters = {each.name: each.inputs.get("cluster") for each in declared if each.type == FINALIZER}
+    ours = {each.name for each in declared if each.type == PRECHECK}
     for step in steps:
-        if step.new and step.new.type == RELEASE and (step.replaces or "values" in step.differs):
-            effect = (
-                "is uninstalled and installed again"
-                if step.replaces
-                else "gets new values, which may restart it"
+        resource = step.resource
+        is_theirs = is_foreign(resource) or (resource.type == RELEASE and resource.name not in ours)
+        if is_theirs and step.action in ("change", "replace"):
+            edits = (
+                ["replacing it"] if step.replaces else [f"changing `{key}`" for key in sorted(step.differs)]
             )
-            yield (
-                Consequence(Level.DISRUPTIVE, effect, release_subject(step.new)),
-                clusters.get(step.new.name),
-            )
+            yield unjudged(f"{resource.type} {resource.name}", edits), None

@@ -10,6 +10,8 @@ from metalfleet.catalog.sources import Sources
 from metalfleet.kube.objects import dig
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, options
+from metalfleet.kube.resources.guard import Guard
+from metalfleet.stacks.air_gap_guard import AirGap, AirGapLifecycle
 from metalfleet.stacks.component_config import Built, ComponentConfig
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.names import former_name, guard_names
@@ -35,6 +37,8 @@ class StackBuilder:
 
     def build(self) -> None:
         """Declare everything, and export each component's outputs under its name."""
+        if self.environment.air_gapped:
+            Guard("air-gap", AirGapLifecycle, AirGap(inside=[*self.environment.inside]), parent=None)
         for entry in self.environment.components:
             pulumi.export(entry.name, self.component(entry).outputs)
 

@@ -1,15 +1,13 @@
 """Renaming an instance. Its name is in that of every resource, so Pulumi would delete them all and start again."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 from metalfleet.base.consequence import Consequence, abbreviate, refusal
-from metalfleet.kube.resources.guard import Guard, Settings
+from metalfleet.kube.lifecycle import Change, Settings
+from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 from metalfleet.stacks.component_config import ComponentConfig
 from metalfleet.stacks.environment import Environment
-
-if TYPE_CHECKING:
-    from metalfleet.kube.client.api import Api
 
 NAMES = "component-names"
 """The Guard that every component comes after."""
@@ -27,20 +25,32 @@ def guard_names(environment: Environment) -> Guard:
     names: dict[str, dict[str, str | None]] = {}
     for entry in environment.components:
         names.setdefault(entry.key, {})[entry.name] = former_name(environment, entry)
-    return Guard(NAMES, parent=None, assess=renames, settings=names)
+    return Guard(NAMES, NamesLifecycle, Names(names=names), parent=None)
 
 
-def renames(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    if not (old and new):
-        return
-    for key, now in new.items():
-        before = old.get(key, {})
-        added = [name for name in now if name not in before and now[name] not in before]
-        followed = {former for name, former in now.items() if name not in before}
-        gone = sorted(before.keys() - now.keys() - followed)
-        for name in added if gone else ():
-            yield refusal(
-                f"{key} {name}",
-                f"would be built while {abbreviate(gone)} is torn down. If it is the same one, set `renamedFrom: "
-                f"{gone[0]}` on it; if not, remove with one `up` and add with the next",
-            )
+class Names(Settings):
+    names: dict[str, dict[str, str | None]]
+    """By key, each instance's name with its former one."""
+
+    @classmethod
+    def upgrade(cls, saved: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"names": saved}
+
+
+class NamesLifecycle(GuardLifecycle):
+    settings: Names
+
+    def assess(self, change: Change[Names]) -> Iterator[Consequence]:
+        if not (change.old and change.new):
+            return
+        for key, now in change.new.names.items():
+            before = change.old.names.get(key, {})
+            added = [name for name in now if name not in before and now[name] not in before]
+            followed = {former for name, former in now.items() if name not in before}
+            gone = sorted(before.keys() - now.keys() - followed)
+            for name in added if gone else ():
+                yield refusal(
+                    f"{key} {name}",
+                    f"would be built while {abbreviate(gone)} is torn down. If it is the same one, set "
+                    f"`renamedFrom: {gone[0]}` on it; if not, remove with one `up` and add with the next",
+                )

@@ -12,7 +12,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.resources.engine import Engine, running_engine, stack_name
 from metalfleet.kube.resources.object_set import ObjectSet
-from metalfleet.kube.resources.state import ResourceRecord
+from metalfleet.kube.resources.state import OURS, ResourceRecord
 
 
 class RemovalCheck:
@@ -56,10 +56,15 @@ class RemovalCheck:
             kept.add(urn := await resource.urn.future())
             if urn not in before and isinstance(resource, pulumi.CustomResource):
                 # Under an alias a resource keeps its id.
-                renamed.add((resource.pulumi_resource_type, await resource.id.future()))
+                renamed.add((_sort(resource.pulumi_resource_type), await resource.id.future()))
         return [
             each
             for each in engine.command.may_delete(state)
             if each.id and not each.type.startswith("pulumi:")
-            if each.urn not in kept and (each.type, each.id) not in renamed
+            if each.urn not in kept and (_sort(each.type), each.id) not in renamed
         ]
+
+
+def _sort(type_: str) -> str:
+    """A Hook takes over from a Wait, and our own ids are random."""
+    return OURS if type_.startswith(OURS) else type_

@@ -9,16 +9,17 @@ from pydantic import SecretStr
 from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.packed import unpack
 from metalfleet.kube.objects import Kind, Object, dig, mapped, without_none
+from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.kube.resources.provider import known
-from metalfleet.kube.resources.state import OBJECT_SET, RELEASE, ResourceRecord
+from metalfleet.kube.resources.release_lifecycle import HELM_RELEASE
+from metalfleet.kube.resources.state import GUARD, HOOK, OBJECT_SET, RELEASE, ResourceRecord
 from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.mock_run import run_with_mocks
 
 COMPUTED = "[computed]"
-HELM_RELEASE = Kind("metalfleet.io/v1", "HelmRelease")
 MANIFEST = Kind("metalfleet.io/v1", "Manifest")
-"""Neither kind exists on a cluster. They stand for a release, and for a manifest that is not at hand."""
+"""No cluster has this kind. It stands for a manifest that is not at hand."""
 
 
 def declared_by(environment: Environment) -> list[ResourceRecord]:
@@ -30,6 +31,8 @@ def objects_of(resource: ResourceRecord) -> list[Object]:
     inputs = resource.inputs
     if resource.type == OBJECT_SET:
         return [obj for key in sorted(inputs["members"]) for obj in unpack(inputs["members"][key])]
+    if resource.type in (GUARD, HOOK):
+        return list(lifecycle_of(inputs, None).objects())
     if resource.type != RELEASE:
         return []
     spec = {

@@ -22,6 +22,7 @@ from metalfleet.components.self_managed_rancher.host_supply import (
 )
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.components.self_managed_rancher.kinds import CLUSTER
+from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.objects import Ref
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
@@ -38,7 +39,7 @@ def host_supply(
     opts: pulumi.ResourceOptions | None = None,
 ) -> HostSupply:
     """The `hosts` of a `SelfManagedRancher`, which then declares a `BareMetalOperator` of that name."""
-    sources, patience = sources or Sources(), {"timeout": args.timeout_seconds}
+    sources = sources or Sources()
 
     def install(cluster: Cluster, first_ironic_stopped: After) -> BareMetalOperator:
         pivot = Pivot(first_ironic_stopped, CLUSTER)
@@ -51,11 +52,17 @@ def host_supply(
         ironic_secrets=Objects(
             {str(Ref.of(obj)): [obj] for obj in ironic_objects.prerequisites(args.ironic)}, IronicLifecycle
         ),
-        ironic=Objects({"Ironic": [ironic_objects.ironic_object(args, sources)]}, IronicLifecycle, patience),
+        ironic=Objects(
+            {"Ironic": [ironic_objects.ironic_object(args, sources)]},
+            IronicLifecycle,
+            SetSettings(timeout=args.timeout_seconds),
+        ),
         hosts=Objects(
             host_members(args),
             HostLifecycle,
-            {**host_settings(args), **patience, "tolerate": args.tolerate_failures},
+            host_settings(args).model_copy(
+                update={"timeout": args.timeout_seconds, "tolerate": args.tolerate_failures}
+            ),
         ),
         install=install,
         cleaned=frozenset(host.name for host in args.hosts if host.cleaning),

@@ -1,7 +1,7 @@
 """The settings of `BareMetalOperator`."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -19,6 +19,7 @@ from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.components.bare_metal.networking import Dhcp
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import HttpUrl, Name, Values, Version, reserved
+from metalfleet.components.common.marks import Immutable
 
 Mode = Literal["production", "developer", "external", "pivot", "existing"]
 _LONGEST_NAME = 253 - len("-network-data")
@@ -58,7 +59,7 @@ class BareMetalOperatorArgs(HostList, NoInspector):
     """What is installed. `production`: Ironic and the operator. `developer`: Ironic and the CRDs.
     `external`: the operator. `pivot`: as production, ready for `clusterctl move`. `existing`: only hosts.
     """
-    namespace: Name = "metal3"
+    namespace: Annotated[Name, Immutable()] = "metal3"
     """Of the hosts. Cluster API claims only those in its Machines' namespace."""
     ironic: IronicArgs = Field(default_factory=IronicArgs)
     operator: OperatorArgs = Field(default_factory=OperatorArgs)

@@ -10,11 +10,13 @@ from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.bare_metal import ironic_objects, operators
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
+from metalfleet.components.bare_metal.hosts.changes import HostSettings
 from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
 from metalfleet.components.bare_metal.hosts.objects import consents, host_objects
 from metalfleet.components.bare_metal.ironic_lifecycle import IronicLifecycle, ironic_login
-from metalfleet.components.bare_metal.lifecycle import has_host_kind, mode_change
+from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareMetalSettings, has_host_kind
 from metalfleet.components.common.cert_manager import cert_manager
+from metalfleet.components.common.marks import marked
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.objects import NAMESPACE, Kind, Members, without_none
 from metalfleet.kube.resources.cluster import Cluster
@@ -36,11 +38,9 @@ def host_members(args: BareMetalOperatorArgs) -> Members:
     }
 
 
-def host_settings(args: BareMetalOperatorArgs) -> dict[str, Any]:
-    return {
-        "consents": {host.name: given for host in args.hosts if (given := consents(host))},
-        "removingHosts": args.removing_hosts,
-    }
+def host_settings(args: BareMetalOperatorArgs) -> HostSettings:
+    given = {host.name: each for host in args.hosts if (each := consents(host))}
+    return HostSettings(consents=given, removing_hosts=args.removing_hosts)
 
 
 class BareMetalOperator(Component):
@@ -63,15 +63,8 @@ class BareMetalOperator(Component):
         self.outputs: dict[str, Any] = {"namespace": args.namespace, "hosts": len(args.hosts)}
         for note in args.notes:
             pulumi.log.warn(note, self)
-        guard = Guard(
-            name,
-            parent=self,
-            versions=list(_versions(args)),
-            frozen={"namespace": args.namespace},
-            assess=mode_change,
-            settings={"mode": args.mode},
-            after=[*after, cluster.access],
-        )
+        settings = BareMetalSettings(mode=args.mode, immutable=marked(args), versions=[*_versions(args)])
+        guard = Guard(name, BareMetalLifecycle, settings, parent=self, after=[*after, cluster.access])
         namespace = cluster.objects(
             f"{name}-namespace", [NAMESPACE.new(args.namespace)], parent=self, after=[guard]
         )

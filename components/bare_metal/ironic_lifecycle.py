@@ -1,6 +1,6 @@
 """How Ironic behaves on a cluster: when it is ready, and which changes it cannot take."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
@@ -9,9 +9,12 @@ from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import numbers
 from metalfleet.components.bare_metal import images
 from metalfleet.components.bare_metal.kinds import OUR_IRONIC
+from metalfleet.components.bare_metal.operators import UNINSTALLED
 from metalfleet.components.common.metal3 import IRONIC, IRONIC_ELSEWHERE
-from metalfleet.kube.apply.lifecycle import READY, Apply, Lifecycle, MemberChange, State
+from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, State
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.edits import DELETED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     NAMESPACE,
     NODE,
@@ -29,7 +32,20 @@ if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 
-class IronicLifecycle(Lifecycle):
+_RESTARTS = Rule(Level.DISRUPTIVE, "restarts Ironic, which fails any inspection or imaging under way")
+
+
+class IronicLifecycle(SetLifecycle):
+    rules = {
+        IRONIC.kind: {
+            "spec.version spec.networking.* spec.nodeSelector.* spec.tls.* spec.database.* spec.highAvailability "
+            "spec.prometheusExporter.* spec.networkingService.* spec.apiCredentialsName spec.images.* "
+            "spec.overrides.agentImages.* spec.deployRamdisk.disableDownloader": _RESTARTS,
+            "spec.*": _RESTARTS._replace(is_whole=False),
+            DELETED: UNINSTALLED,
+        },
+        "Secret Certificate Issuer": {"data.* spec.*": _RESTARTS, DELETED: HARMLESS},
+    }
     awaited = (IRONIC.kind, "Certificate")
 
     def state(self, live: Object) -> State:
@@ -45,23 +61,15 @@ class IronicLifecycle(Lifecycle):
             images.lend_login(self.api)
         super().write(change, apply)
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        restarts = Consequence(
-            Level.DISRUPTIVE, "restarts, which fails any inspection or imaging under way", "Ironic"
-        )
-        for change in changes:
-            old, new, live = change.of(IRONIC)
-            if (old and new and old["spec"] != new["spec"]) or change.secret_changed:
-                yield restarts
-            if new and (current := live or old):
-                yield from _database_refusals(current["spec"], new["spec"])
-            if new and self.online:
-                yield from self._placement_refusals(new["spec"])
-                yield from self._second_dhcp_refusals(new)
-                if annotation(self.api.get(NAMESPACE.ref(str(OUR_IRONIC.namespace))), IRONIC_ELSEWHERE):
-                    yield refusal(
-                        "Ironic", "runs on a temporary cluster for a teardown; finish `pulumi destroy`"
-                    )
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(IRONIC)
+        if new and (current := live or old):
+            yield from _database_refusals(current["spec"], new["spec"])
+        if new and self.online:
+            yield from self._placement_refusals(new["spec"])
+            yield from self._second_dhcp_refusals(new)
+            if annotation(self.api.get(NAMESPACE.ref(str(OUR_IRONIC.namespace))), IRONIC_ELSEWHERE):
+                yield refusal("Ironic", "runs on a temporary cluster for a teardown; finish `pulumi destroy`")
 
     def _placement_refusals(self, spec: Object) -> Iterator[Consequence]:
         selector = ",".join(f"{key}={value}" for key, value in spec.get("nodeSelector", {}).items())

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from metalfleet.base.consequence import Consequence, refusal
 from metalfleet.base.errors import Failure
+from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube.resources.guard import Settings
+from metalfleet.kube.edits import cannot_change
+from metalfleet.kube.lifecycle import Change
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -15,13 +17,22 @@ if TYPE_CHECKING:
 _IN_PLACE = {"developer": ("production", "pivot"), "production": ("pivot",), "pivot": ("production",)}
 
 
-def mode_change(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    if old and new and new["mode"] not in (old["mode"], *_IN_PLACE.get(old["mode"], ())):
-        yield refusal(
-            "mode",
-            f"cannot change from {old['mode']} to {new['mode']} in place. Remove the component with one `up`, "
-            "which leaves the machines running, and add it again with them as `running`",
-        )
+class BareMetalSettings(ComponentSettings):
+    mode: str
+
+
+class BareMetalLifecycle(ComponentLifecycle):
+    settings: BareMetalSettings
+
+    def assess(self, change: Change[BareMetalSettings]) -> Iterator[Consequence]:
+        yield from super().assess(change)
+        old, new = change.old, change.new
+        if old and new and new.mode not in (old.mode, *_IN_PLACE.get(old.mode, ())):
+            way_out = (
+                "remove the component with one `up`, which leaves the machines running, and add it again with "
+                "them as `running`"
+            )
+            yield refusal("mode", cannot_change(old.mode, new.mode, way_out))
 
 
 def has_host_kind(api: "Api", params: Mapping[str, Any]) -> None:

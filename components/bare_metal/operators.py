@@ -19,7 +19,9 @@ from metalfleet.components.bare_metal.kinds import (
     OUR_IRONIC,
 )
 from metalfleet.components.common.metal3 import CLUSTERCTL, MOVE, MOVE_HIERARCHY
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import SetLifecycle
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     CRD,
     DEPLOYMENT,
@@ -42,6 +44,9 @@ _CRD_LABELS = {
     "baremetalhosts.metal3.io": {CLUSTERCTL: "", MOVE: "", MOVE_HIERARCHY: ""},
     "hardwaredata.metal3.io": {CLUSTERCTL: "", MOVE: ""},
 }
+UNINSTALLED = Rule(
+    Level.DISRUPTIVE, "is uninstalled, unless hosts stay on the cluster; no machine is affected"
+)
 _LOGIN = SECRET.ref("ironic-credentials", OPERATOR.namespace)
 _CA = SECRET.ref("ironic-cacert", OPERATOR.namespace)
 _MOUNTS = {_LOGIN: "/opt/metal3/auth/ironic", _CA: "/opt/metal3/certs/ca"}
@@ -149,7 +154,13 @@ def _configured(
     return {str(ref): [*read, obj] if ref == deployment else [obj] for ref, obj in by_ref.items()}
 
 
-class OperatorLifecycle(Lifecycle):
+class OperatorLifecycle(SetLifecycle):
+    rules = {
+        "*": {"*": Rule(Level.NOTICE, "follows the operator's release manifest"), DELETED: HARMLESS},
+        "ConfigMap Secret": {"*": ASSESSED},
+        DEPLOYMENT.kind: {"*": ASSESSED, DELETED: UNINSTALLED},
+    }
+
     def desired(self, obj: Object, live: Object | None) -> Object:
         """Restart the operator for a new login or CA. A digest on the pod would help to guess the password."""
         if Ref.of(obj) != OPERATOR:
@@ -160,8 +171,11 @@ class OperatorLifecycle(Lifecycle):
         metadata = {"annotations": {"metalfleet.io/secrets": revisions}} if revisions else {}
         return merge(obj, {"spec": {"template": {"metadata": metadata}}})
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            edited = change.old and change.new and (change.old != change.new or change.secret_changed)
-            if edited and change.key.startswith(DEPLOYMENT.kind):
-                yield Consequence(Level.DISRUPTIVE, "restarts; running machines are not affected", change.key)
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        edited = (
+            change.old
+            and change.new
+            and (change.old != change.new or change.secret_changed or any(change.repairs.values()))
+        )
+        if edited and change.key.startswith(DEPLOYMENT.kind):
+            yield Consequence(Level.DISRUPTIVE, "restarts; running machines are not affected", change.key)

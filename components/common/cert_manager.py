@@ -14,9 +14,10 @@ from metalfleet.catalog.images import Image
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import ChartRepository, Values, Version, reserved
 from metalfleet.kube.apply.registry import pull_secrets
+from metalfleet.kube.lifecycle import Change, Settings
 from metalfleet.kube.objects import DEPLOYMENT, Kind, Ref, annotation, merge
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.guard import Guard, Settings
+from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 CERTIFICATE = Kind("cert-manager.io/v1", "Certificate")
 ISSUER = Kind("cert-manager.io/v1", "Issuer")
 _NAME = "cert-manager"
+_PARTS = ("webhook", "cainjector", "acmesolver", "startupapicheck")
+_MIRROR_VALUES = " ".join(
+    ["global.imagePullSecrets.* image.repository", *(f"{each}.image.repository" for each in _PARTS)]
+)
 _REUSE = "set `certManager.existing: true` to use it as it is"
 
 
@@ -55,7 +60,7 @@ def _mirror_values(args: CertManagerArgs, sources: Sources) -> dict[str, Any]:
         return {}
     version = f"v{(args.version or artifacts.CERT_MANAGER.version).removeprefix('v')}"
     values: dict[str, Any] = {"global": login} if (login := pull_secrets(sources)) else {}
-    for part in ("controller", "webhook", "cainjector", "acmesolver", "startupapicheck"):
+    for part in ("controller", *_PARTS):
         image = Image.parse(sources.image(f"quay.io/jetstack/{_NAME}-{part}:{version}"))
         # Charts before 1.20 have no `imageRegistry`; every version has these.
         own = {"image": {"repository": image.repository}}
@@ -80,9 +85,10 @@ def _declare(cluster: Cluster, args: CertManagerArgs) -> pulumi.Resource:
         version=Versioned(
             "certManager.version", args.version, artifacts.CERT_MANAGER.version, one_minor=True
         ),
+        own_values=_MIRROR_VALUES,
         parent=cluster,
         after=[
-            Guard(name, parent=cluster, assess=is_the_only_one, cluster=cluster),
+            Guard(name, CertManagerLifecycle, parent=cluster, cluster=cluster),
             cluster.pull_secret(_NAME),
         ],
         adopt=args.adopt,
@@ -98,10 +104,15 @@ def is_installed(api: "Api", params: Mapping[str, Any]) -> None:
         )
 
 
-def is_the_only_one(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    """Two cert-managers would fight over every Certificate."""
-    if api is None or old is not None:
-        return
-    for found in api.list(DEPLOYMENT, labels=f"app.kubernetes.io/name={_NAME}", metadata_only=True):
-        if {annotation(found, f"meta.helm.sh/release-{part}") for part in ("name", "namespace")} != {_NAME}:
-            yield refusal(str(Ref.of(found)), f"is a cert-manager that was installed another way; {_REUSE}")
+class CertManagerLifecycle(GuardLifecycle):
+    def assess(self, change: Change[Settings]) -> Iterator[Consequence]:
+        """Two cert-managers would fight over every Certificate."""
+        if change.old or not self.online:
+            return
+        for found in self.api.list(DEPLOYMENT, labels=f"app.kubernetes.io/name={_NAME}", metadata_only=True):
+            if {annotation(found, f"meta.helm.sh/release-{part}") for part in ("name", "namespace")} != {
+                _NAME
+            }:
+                yield refusal(
+                    str(Ref.of(found)), f"is a cert-manager that was installed another way; {_REUSE}"
+                )

@@ -1,14 +1,16 @@
 """Guests that somebody else made. Their machine configs and credentials stay theirs, so no VM is rebuilt."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.model import nearest
 from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs
 from metalfleet.components.harvester_mcm.guest_lifecycle import version_effects
-from metalfleet.components.harvester_mcm.guest_pools import pool_effects, pools_of
+from metalfleet.components.harvester_mcm.guest_pools import POOLS, pools_effects, pools_of
 from metalfleet.components.rancher.kinds import FLEET_DEFAULT, PROVISIONING_CLUSTER
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import Object, dig, merge, without_none
 
 
@@ -21,7 +23,18 @@ def guest_patch(guest: AdoptedGuestArgs) -> Object:
     return PROVISIONING_CLUSTER.new(guest.name, FLEET_DEFAULT, spec=without_none(spec))
 
 
-class AdoptedGuestLifecycle(Lifecycle):
+class AdoptedGuest(SetSettings):
+    id: str
+
+
+class AdoptedGuestLifecycle(SetLifecycle):
+    settings: AdoptedGuest
+    rules = {
+        PROVISIONING_CLUSTER.kind: {
+            f"spec.kubernetesVersion {POOLS} {POOLS}[] {POOLS}[].quantity": ASSESSED,
+            DELETED: HARMLESS,
+        }
+    }
     awaited = ()
     created_only = {PROVISIONING_CLUSTER.kind: ()}
 
@@ -36,24 +49,23 @@ class AdoptedGuestLifecycle(Lifecycle):
     def keeps(self, live: Object) -> bool:
         return True
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new, live = change.of(PROVISIONING_CLUSTER)
-            if new is None:
-                continue
-            if self.online and (reason := self._misfit(new, live)):
-                yield refusal(change.key, reason)
-            elif was := live or old:
-                yield from version_effects(change.key, was, new)
-                yield from pool_effects(change.key, was, self.desired(new, was), declared=())
-            for name in () if self.online else sorted(pools_of(new).keys() - pools_of(old).keys()):
-                effect = "deletes each VM that it has beyond its quantity, with whatever is on its own disks"
-                yield Consequence(Level.DESTRUCTIVE, effect, f"{change.key} pool {name}")
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(PROVISIONING_CLUSTER)
+        if new is None:
+            return
+        if self.online and (reason := self._misfit(new, live)):
+            yield refusal(change.key, reason)
+        elif was := live or old:
+            yield from version_effects(change.key, was, new)
+            yield from pools_effects(change.key, was, self.desired(new, was), declared=())
+        for name in () if self.online else sorted(pools_of(new).keys() - pools_of(old).keys()):
+            effect = "deletes each VM that it has beyond its quantity, with whatever is on its own disks"
+            yield Consequence(Level.DESTRUCTIVE, effect, f"{change.key} pool {name}")
 
     def _misfit(self, new: Object, live: Object | None) -> str | None:
         if live is None or not (theirs := pools_of(live)):
             return "this Rancher has provisioned no such cluster; to make one, list it under `guests`"
-        if (id_ := dig(live, "status", "clusterName")) != self.settings["id"]:
+        if (id_ := dig(live, "status", "clusterName")) != self.settings.id:
             return f"has another id in Rancher; set `id: {id_}`"
         for name in sorted(pools_of(new).keys() - theirs.keys()):
             return f"has no pool {name}; {nearest(name, theirs)}"

@@ -20,15 +20,14 @@ from metalfleet.components.harvester_mcm import (
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
 from metalfleet.components.harvester_mcm.guest import Guest
-from metalfleet.components.harvester_mcm.guest_lifecycle import stays_while_protected
-from metalfleet.components.harvester_mcm.installer_record import InstallerFiles
+from metalfleet.components.harvester_mcm.installer_record import InstallerFiles, InstallerLifecycle
 from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
 from metalfleet.components.rancher.content import configure_rancher
 from metalfleet.components.rancher.handle import Managed, Rancher, await_rancher
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import LOCAL
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After, Component, options
+from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard
 
 
@@ -69,16 +68,14 @@ class HarvesterMcm(Component):
         super().__init__("metalfleet:index:HarvesterMcm", name, opts)
         self._title, self._args = name, args
         self._guests: dict[str, Guest] = {}
-        self._declared: list[pulumi.Resource | None] = []
         self.clusters: Mapping[str, Cluster] = _GuestClusters(self._guests)
         self.outputs: dict[str, Any] = {}
         manager = rancher.cluster if isinstance(rancher, Rancher) else rancher
         guard = Guard(
             name,
+            lifecycle.HarvesterMcmLifecycle,
+            lifecycle.HarvesterSettings.of(args, known_as, manager.name if manager else EMBEDDED),
             parent=self,
-            frozen=lifecycle.frozen(args, known_as, manager.name if manager else EMBEDDED),
-            assess=lifecycle.may_change,
-            settings=lifecycle.summary(args, known_as),
             cluster=None if isinstance(cluster, str) else cluster,
             after=after,
         )
@@ -96,7 +93,13 @@ class HarvesterMcm(Component):
             self._manage(cluster, imported, clusters, guard)
         if args.installer:
             settings = images.installer_with_mirror(args.installer, sources or Sources())
-            InstallerFiles(f"{name}-installer", settings, options(self, [guard]))
+            Guard(
+                f"{name}-installer",
+                InstallerLifecycle,
+                InstallerFiles.of(settings),
+                parent=self,
+                after=[guard],
+            )
             self.outputs["installer"] = self._installer_files(settings, known_as, guard)
         self.register_outputs(self.outputs)
 
@@ -165,19 +168,16 @@ class HarvesterMcm(Component):
         )
         before: list[pulumi.Resource | None] = [guard, fit, host.ready]
         if not args.is_as_proposed:
-            self._declared.append(shared.ui_extension(rancher, args.ui_extension, [guard, fit]))
+            shared.ui_extension(rancher, args.ui_extension, [guard, fit])
             if args.shows_workloads is not None:
-                self._declared.append(shared.workload_flag(rancher, args.shows_workloads, [guard, fit]))
+                shared.workload_flag(rancher, args.shows_workloads, [guard, fit])
         for workload in args.workloads:
             title = f"{name}-workload-{workload.name}"
-            self._declared.append(
-                workloads.declare(title, workload, cluster=cluster, parent=self, after=before)
-            )
+            workloads.declare(title, workload, cluster=cluster, parent=self, after=before)
         before += declare_namespaces(name, args, cluster=cluster, parent=self, after=[*before])
         needed = declare_prerequisites(name, args, cluster=cluster, parent=self, after=before)
         self._declare_guests(rancher, host, [*before, *needed])
         others = self._configure(rancher, host, clusters, before)
-        self._guard_removal(rancher, cluster, [*before, *needed, *self._declared])
         self.outputs |= {
             "version": found.value("version"),
             "vip": found.value("vip"),
@@ -196,7 +196,7 @@ class HarvesterMcm(Component):
 
     def _declare_guests(self, rancher: Rancher, host: Managed, after: After) -> None:
         for each in self._args.all_guests:
-            self._guests[each.name] = guest = Guest(
+            self._guests[each.name] = Guest(
                 f"{self._title}-guest-{each.name}",
                 each,
                 rancher=rancher,
@@ -207,7 +207,6 @@ class HarvesterMcm(Component):
                 after=after,
                 timeout=self._args.timeout,
             )
-            self._declared.append(guest.login)
 
     def _configure(
         self, rancher: Rancher, host: Managed, clusters: Mapping[str, Cluster], after: After
@@ -231,21 +230,7 @@ class HarvesterMcm(Component):
             parent=self,
             after=after,
         )
-        self._declared += configured.done
         return configured.managed
-
-    def _guard_removal(self, rancher: Rancher, cluster: Cluster, everything: After) -> None:
-        """Being last they are deleted first, so they refuse a removal before any of it is done."""
-        name = self._title
-        Guard(f"{name}-removal", parent=self, assess=lifecycle.may_remove, cluster=cluster, after=everything)
-        Guard(
-            f"{name}-protection",
-            parent=self,
-            assess=stays_while_protected,
-            settings={"guests": {guest.name: guest.protect for guest in self._args.guests}},
-            cluster=rancher.cluster,
-            after=everything,
-        )
 
 
 def _endpoints(rancher: Rancher, id_: str, *, harvester: bool = False) -> dict[str, Any]:

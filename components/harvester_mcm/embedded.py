@@ -1,6 +1,6 @@
 """Harvester's own Rancher as the manager: the feature first, and the setting second."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pulumi
@@ -12,7 +12,9 @@ from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
 from metalfleet.components.rancher import harvester, kinds
 from metalfleet.components.rancher.handle import Rancher, await_rancher
 from metalfleet.components.rancher.settings import FeatureLifecycle, feature_members
-from metalfleet.kube.apply.lifecycle import Apply, MemberChange
+from metalfleet.kube.apply.lifecycle import Apply
+from metalfleet.kube.edits import ASSESSED, DELETED
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import Object, Ref, dig
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
@@ -101,10 +103,9 @@ def embedded_rancher(
 class LockedLifecycle(FeatureLifecycle):
     """Turning the feature off would strand every guest, project and binding."""
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        turned_on = [change for change in changes if change.new]
-        yield from super().consequences(turned_on, before, after)
-        for change in turned_on:
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        if change.new:
+            yield from super().effects(change)
             if not kinds.is_on(change.of(kinds.FEATURE).live):
                 yield Consequence(Level.IRREVERSIBLE, UNSUPPORTED, change.key)
 
@@ -114,6 +115,8 @@ class LockedLifecycle(FeatureLifecycle):
 
 class SupportLifecycle(HarvesterLifecycle):
     """A release that lacks the setting would store it and do nothing, so it is not written there."""
+
+    rules = {harvester.SETTING.kind: {f"value {DELETED}": ASSESSED}}
 
     def may_lack(self, ref: Ref) -> bool:
         return True

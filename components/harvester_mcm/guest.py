@@ -12,12 +12,15 @@ import yaml
 
 from metalfleet.components.common.fields import bracketed
 from metalfleet.components.harvester_mcm import guest_lifecycle
-from metalfleet.components.harvester_mcm.adopted_guests import AdoptedGuestLifecycle, guest_patch
+from metalfleet.components.harvester_mcm.adopted_guests import (
+    AdoptedGuest,
+    AdoptedGuestLifecycle,
+    guest_patch,
+)
 from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs, GuestArgs
-from metalfleet.components.harvester_mcm.guest_identity import identity_objects, kubeconfigs
+from metalfleet.components.harvester_mcm.guest_identity import AccountLifecycle, identity_objects, kubeconfigs
 from metalfleet.components.harvester_mcm.guest_objects import Addresses, guest_objects
 from metalfleet.components.harvester_mcm.images import guest_with_mirror
-from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
 from metalfleet.components.rancher import kinds, web
 from metalfleet.components.rancher.handle import Managed, Rancher
 from metalfleet.kube.client.kubeconfig import single
@@ -55,7 +58,7 @@ class Guest:
                 parent=parent,
                 after=[*after, host.ready, rancher.ready],
                 lifecycle=AdoptedGuestLifecycle,
-                settings={"id": args.id},
+                settings=AdoptedGuest(id=args.id),
                 patch=True,
                 wait=False,
             )
@@ -72,7 +75,7 @@ class Guest:
             triggers=[record.applied],
             timeout=timeout,
         )
-        self.login = rancher.cluster.wait(
+        login = rancher.cluster.wait(
             f"{name}-token",
             guest_lifecycle.token,
             {"guest": args.name},
@@ -82,7 +85,7 @@ class Guest:
             recheck=guest_lifecycle.token,
         )
         url = pulumi.Output.concat(rancher.url, f"/k8s/clusters/{self.id}")
-        parts = pulumi.Output.all(url, rancher.ca, self.login.secret("token"), rancher.address)
+        parts = pulumi.Output.all(url, rancher.ca, login.secret("token"), rancher.address)
         self.kubeconfig = parts.apply(lambda values: kubeconfig(self.name, *values))
 
     def _make(
@@ -102,7 +105,7 @@ class Guest:
             {f"accounts of {subject}": identity_objects(args.name, args.vm_namespace)},
             parent=parent,
             after=[*after, host.ready],
-            lifecycle=HarvesterLifecycle,
+            lifecycle=AccountLifecycle,
             hands_over=False,
             if_exists=f"{_ADOPT} or `namespace`",
         )

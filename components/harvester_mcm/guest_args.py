@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -17,6 +17,7 @@ from metalfleet.components.common.fields import (
     leaves,
     reserved,
 )
+from metalfleet.components.common.marks import Immutable
 from metalfleet.components.harvester_mcm.fields import OwnNamespace, Reference, is_system_namespace
 
 Role = Literal["etcd", "controlPlane", "worker"]
@@ -44,6 +45,12 @@ _RESERVED_CONFIG = {
     "networkInfo": "use `network` and `extraNetworks`",
     "sshPassword": "the node driver makes its own key",
 }
+_KUBERNETES_LABEL = re.compile(r"([^/]*\.)?(kubernetes|k8s)\.io/.*")
+_KUBELET_MAY_SET = re.compile(
+    r"([^/]*\.)?(kubelet|node)\.kubernetes\.io/.*|(beta\.)?kubernetes\.io/(os|arch)|kubernetes\.io/hostname|"
+    r"(topology|failure-domain\.beta)\.kubernetes\.io/(zone|region)|beta\.kubernetes\.io/instance-type"
+)
+"""See `IsKubeletLabel` in k8s.io/kubelet. Rancher passes a pool's labels as `node-label`."""
 
 
 class TaintArgs(Model):
@@ -78,6 +85,12 @@ class PoolArgs(Model):
 
     def problems(self) -> Iterator[Problem]:
         yield from reserved("machineConfig", self.machine_config, _RESERVED_CONFIG)
+        for key in self.labels:
+            if _KUBERNETES_LABEL.fullmatch(key) and not _KUBELET_MAY_SET.fullmatch(key):
+                yield Problem(
+                    f"labels.{key}",
+                    "would stop the kubelet, which may not set it; use node.kubernetes.io/ or a domain of your own",
+                )
         if self.machine_config.get("enableSecureBoot") and not self.machine_config.get("enableEfi"):
             yield Problem("machineConfig.enableSecureBoot", "needs `enableEfi: true`")
         for key, value in self.machine_config.items():
@@ -110,11 +123,11 @@ class GuestArgs(Model):
     """An RKE2 cluster in VMs, made by Rancher through the Harvester node driver."""
 
     name: Name
-    namespace: OwnNamespace | None = None
+    namespace: Annotated[OwnNamespace | None, Immutable("vm_namespace")] = None
     """On Harvester, for its VMs and volumes. By default, the guest's name."""
     kubernetes_version: Rke2Version
     pools: tuple[PoolArgs, ...] = Field(min_length=1)
-    cni: Literal["calico", "canal", "cilium", "none"] = "calico"
+    cni: Annotated[Literal["calico", "canal", "cilium", "none"], Immutable()] = "calico"
     labels: Labels = {}
     """For Fleet's selectors."""
     spec: Values = {}

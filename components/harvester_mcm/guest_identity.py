@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
+from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
 from metalfleet.components.rancher import harvester
 from metalfleet.kube.accounts import binding, token_secret
 from metalfleet.kube.client.kubeconfig import for_token
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.edits import DELETED, HARMLESS
 from metalfleet.kube.objects import CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT, Object, secret_text
 
 if TYPE_CHECKING:
@@ -65,3 +67,8 @@ def kubeconfigs(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:
         server = f"https://{harvester.vip(api)}:6443"
         found[purpose] = SecretStr(for_token(server, ca, token, namespace=namespace))
     return found
+
+
+class AccountLifecycle(HarvesterLifecycle):
+    rules = {"*": {DELETED: HARMLESS}}
+    """They go after the guest that used them."""

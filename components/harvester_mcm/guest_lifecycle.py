@@ -1,6 +1,6 @@
 """What an edit does to a guest, and when a guest works."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
@@ -10,18 +10,21 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned, order
 from metalfleet.components.harvester_mcm.guest_objects import PROTECTED
 from metalfleet.components.harvester_mcm.guest_pools import (
+    POOLS,
     declared_pools,
     edited_configs,
-    pool_effects,
+    pools_effects,
     pools_of,
     size,
 )
-from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, VM
+from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, MACHINE_CONFIG, VM
 from metalfleet.components.rancher import kinds
 from metalfleet.components.rancher.fleet_targets import relabelling
 from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     MANAGER,
     SECRET,
@@ -33,12 +36,11 @@ from metalfleet.kube.objects import (
     is_true,
     secret_text,
 )
-from metalfleet.kube.resources.guard import Settings
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-IS_PROTECTED = "is protected, as deleting it deletes its VMs and volumes; apply `protect: false` on it first"
+_IS_PROTECTED = "is protected, as deleting it deletes its VMs and volumes; apply `protect: false` on it first"
 _CONDITIONS = ("Provisioned", "Updated", "Ready")
 _USUAL_CAUSES = (
     "If this does not move: each VM needs an address from DHCP on its first network, a running "
@@ -46,45 +48,81 @@ _USUAL_CAUSES = (
 )
 
 
+# The planner restarts RKE2 when a node's configuration or a file that it reads changes: see `restartStamp` in
+# Rancher's pkg/capr/planner/config.go, which also turns a pool's labels and taints into that configuration.
+_RESTARTS = Rule(Level.DISRUPTIVE, "restarts RKE2 on each node in turn")
+_GLOBAL = "spec.rkeConfig.machineGlobalConfig"
+_NETWORKS = ("cluster-cidr", "service-cidr", "cluster-dns", "cluster-domain")
+
+
 def _is_protected(cluster: Object | None) -> bool:
     return cluster is not None and annotation(cluster, PROTECTED) != "false"
 
 
-class GuestLifecycle(Lifecycle):
+class GuestLifecycle(SetLifecycle):
+    rules = {
+        PROVISIONING_CLUSTER.kind: {
+            f"spec.kubernetesVersion spec.rkeConfig.etcdSnapshotRestore.* metadata.annotations.{PROTECTED} {DELETED} "
+            f"{POOLS} {POOLS}[] {POOLS}[].quantity {POOLS}[].machineConfigRef.name {POOLS}[].etcdRole "
+            f"{POOLS}[].controlPlaneRole {POOLS}[].workerRole": ASSESSED,
+            f"{POOLS}[].labels.*": Rule(
+                Level.DISRUPTIVE, "restarts RKE2 on each node of a relabelled pool in turn"
+            ),
+            f"{POOLS}[].taints.*": Rule(
+                Level.DISRUPTIVE,
+                "restarts RKE2 on each node of a pool with other taints in turn; a node that gets a taint takes no "
+                "pod that does not tolerate it, and NoExecute evicts those that run",
+            ),
+            f"{_GLOBAL}.*": _RESTARTS._replace(is_whole=False),
+            f"{_GLOBAL}.system-default-registry spec.rkeConfig.registries.* spec.rkeConfig.machineSelectorFiles.* spec.rkeConfig.etcd.* "
+            "spec.rkeConfig.rotateCertificates.*": _RESTARTS,
+            " ".join(f"{_GLOBAL}.{key}" for key in _NETWORKS): immutable(
+                "make another guest with that network"
+            ),
+            "spec.rkeConfig.upgradeStrategy.*": Rule(
+                Level.NOTICE, "changes how later edits take its nodes in turn"
+            ),
+        },
+        MACHINE_CONFIG.kind: {f"* {DELETED} {DROPPED}": ASSESSED},
+        SECRET.kind: {
+            "data.credential data.username data.password": _RESTARTS,
+            f"data.harvestercredentialConfig-kubeconfigContent {DELETED}": HARMLESS,
+        },
+    }
     awaited = ()
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new, live = change.of(PROVISIONING_CLUSTER)
-            # What runs counts, since somebody may have scaled or upgraded it in Rancher.
-            was = live if self.online else old
-            if was is None:
-                continue
-            if new is None and _is_protected(was):
-                yield refusal(change.key, IS_PROTECTED)
-            elif new is None:
-                yield Consequence(
-                    Level.DESTRUCTIVE, "deletes the guest's VMs and all its volumes", change.key
-                )
-            else:
-                yield from version_effects(change.key, was, new)
-                yield from pool_effects(
-                    change.key,
-                    was,
-                    new,
-                    declared=declared_pools(change),
-                    idle=self._idle(was),
-                    edited=edited_configs(change),
-                )
-                if live:
-                    yield from relabelling(self.api, live, new, MANAGER)
-                if _restore(new) not in (None, _restore(was)):
-                    effect = "goes back to an etcd snapshot; every object that was written since is lost"
-                    yield Consequence(Level.DESTRUCTIVE, effect, change.key)
-                if _is_protected(was) and not _is_protected(new):
-                    yield Consequence(Level.NOTICE, "is no longer protected from deletion", change.key)
-                if old and _node_settings(old) not in (None, _node_settings(new)):
-                    yield Consequence(Level.DISRUPTIVE, "restarts RKE2 on each node in turn", change.key)
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(PROVISIONING_CLUSTER)
+        # What runs counts, since somebody may have scaled or upgraded it in Rancher.
+        was = live if self.online else old
+        if was is None:
+            return
+        if new is None and _is_protected(was):
+            yield refusal(change.key, _IS_PROTECTED)
+        elif new is None:
+            yield Consequence(Level.DESTRUCTIVE, "deletes the guest's VMs and all its volumes", change.key)
+        else:
+            yield from version_effects(change.key, was, new)
+            yield from pools_effects(
+                change.key,
+                was,
+                new,
+                declared=declared_pools(change),
+                idle=self._idle(was),
+                edited=edited_configs(change),
+            )
+            if live:
+                yield from relabelling(self.api, live, new, MANAGER)
+            if _restore(new) not in (None, _restore(was)):
+                effect = "goes back to an etcd snapshot; every object that was written since is lost"
+                yield Consequence(Level.DESTRUCTIVE, effect, change.key)
+            if _is_protected(was) and not _is_protected(new):
+                yield Consequence(Level.NOTICE, "is no longer protected from deletion", change.key)
+
+    @classmethod
+    def summary(cls, obj: Object) -> Iterator[str]:
+        pools = ", ".join(f"{size(pool)} in pool {name}" for name, pool in pools_of(obj).items())
+        yield f"runs {obj['spec']['kubernetesVersion']} on these VMs: {pools}"
 
     def _idle(self, cluster: Object) -> set[str]:
         """The pools of which no machine has come up."""
@@ -109,11 +147,6 @@ def _restore(cluster: Object) -> Any:
     return dig(cluster, "spec", "rkeConfig", "etcdSnapshotRestore") or None
 
 
-def _node_settings(cluster: Object) -> list[Any] | None:
-    keys = ("machineGlobalConfig", "registries", "machineSelectorFiles", "etcd")
-    return [dig(cluster, "spec", "rkeConfig", key) for key in keys] if "spec" in cluster else None
-
-
 def version_effects(subject: str, was: Object, new: Object) -> Iterator[Consequence]:
     current, wanted = (each["spec"]["kubernetesVersion"] for each in (was, new))
     if current == wanted:
@@ -121,15 +154,6 @@ def version_effects(subject: str, was: Object, new: Object) -> Iterator[Conseque
     yield from Versioned(f"{subject}: kubernetesVersion", wanted, wanted, one_minor=True).refusals(current)
     effect = f"restarts each node in turn to go from {current} to {wanted}; there is no way back"
     yield Consequence(Level.IRREVERSIBLE, effect, subject)
-
-
-def stays_while_protected(
-    old: Settings | None, new: Settings | None, api: "Api | None"
-) -> Iterator[Consequence]:
-    """Refuses the component's removal before anything else of it has gone."""
-    for name, protected in old["guests"].items() if old and new is None else ():
-        if _is_protected(api.get(PROVISIONING_CLUSTER.ref(name, kinds.FLEET_DEFAULT))) if api else protected:
-            yield refusal(f"guest {name}", IS_PROTECTED)
 
 
 def is_ready(api: "Api", params: Mapping[str, Any]) -> None:

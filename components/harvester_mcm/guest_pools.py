@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.components.common.lifecycle import pool_effects
 from metalfleet.components.harvester_mcm.guest_args import ROLES
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
 from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER
-from metalfleet.kube.apply.lifecycle import MemberChange
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import Object, Ref, dig
 
-_REBUILDS = "rebuilds every VM of the pool in turn; what is on their own disks is lost"
+POOLS = "spec.rkeConfig.machinePools"
 _ONLY_MEMBER = (
     "is the guest's only etcd member, so a failed hand-over to its new VM loses the cluster; "
     "take a snapshot off the VM, or scale to 3 first"
@@ -46,7 +47,7 @@ def edited_configs(change: MemberChange) -> set[str]:
     }
 
 
-def pool_effects(
+def pools_effects(
     guest: str,
     was: Object,
     new: Object,
@@ -68,13 +69,10 @@ def pool_effects(
             yield refusal(
                 subject, "cannot change its roles; add a pool with the new roles, then remove this one"
             )
-        if (fewer := size(pool) - size(now)) > 0:
-            effect = f"drains and deletes {fewer} VM{'s' * (fewer > 1)}, with whatever is on their own disks"
-            yield Consequence(Level.DESTRUCTIVE, effect, subject)
-        if now and size(pool) and size(now) and (_config(now) != _config(pool) or _config(now) in edited):
-            yield Consequence(Level.DESTRUCTIVE, _REBUILDS, subject)
-            if etcd == {name: 1}:
-                yield Consequence(Level.DESTRUCTIVE, _ONLY_MEMBER, subject)
+        rebuilt = bool(now and size(now) and (_config(now) != _config(pool) or _config(now) in edited))
+        yield from pool_effects(subject, size(pool), size(now), rebuilt=rebuilt)
+        if rebuilt and etcd == {name: 1}:
+            yield Consequence(Level.DESTRUCTIVE, _ONLY_MEMBER, subject)
     members = [name for name in etcd if name not in idle]
     if (
         members

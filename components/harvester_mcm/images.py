@@ -1,14 +1,14 @@
 """HarvesterMcm with a mirror: guests, workloads, the UI extension and the installer."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
 
 from metalfleet.base.consequence import Consequence, refusal
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.artifacts import Chart, ChartFile, Rendering
+from metalfleet.catalog.artifacts import Chart, ChartFile
 from metalfleet.catalog.images import Image, Registry
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.rancher import kinds
@@ -50,22 +50,15 @@ def guest_with_mirror(guest: "GuestArgs", sources: Sources) -> tuple["GuestArgs"
     return guest.model_copy(update={"spec": spec}), [login] if registry.password else []
 
 
-def chart_settings(chart: Chart, values: Any, sources: Sources) -> dict[str, Any]:
-    """For a workload's guard. Only its author knows which of a chart's values name its images."""
-    if sources.registry is None:
-        return {}
-    sources.need(Rendering(chart, json.dumps(values), both=True))
-    return {"registry": sources.registry.host, "inside": [*sources.inside]} if sources.air_gapped else {}
-
-
-def outside_images(release: Mapping[str, Any], objects: Sequence[Object]) -> Iterator[Consequence]:
-    if "registry" not in release:
-        return
-    sources = Sources(registry=Registry(release["registry"]), inside=release["inside"])
+def outside_images(
+    subject: str, objects: Sequence[Object], registry: str, inside: Sequence[str]
+) -> Iterator[Consequence]:
+    """For a workload's chart. Only its author knows which of its values name its images."""
+    sources = Sources(registry=Registry(registry), inside=inside)
     mirrored(objects, sources)
     for image in map(str, sources.needs):
         yield refusal(
-            f"workload {release['release']}",
+            subject,
             f"{image} is outside the air gap; set the chart's `values` so that it pulls {sources.image(image)}",
         )
 

@@ -1,27 +1,59 @@
-"""Stands for the installer's files in previews and reviews, which show resources and not outputs."""
+"""Stands for the installer's files in previews, reviews and `render`, which show resources and not outputs."""
 
-import json
+from typing import Any, Self
 
-import pulumi
 from pydantic import SecretStr
 
-from metalfleet.base.masking import MASK
-from metalfleet.base.model import join_path
-from metalfleet.components.common.fields import leaves
+from metalfleet.base.consequence import Level
 from metalfleet.components.harvester_mcm.installer import InstallerArgs
-from metalfleet.kube.resources.provider import Resource
+from metalfleet.kube.edits import DELETED, HARMLESS, NOT_JUDGED, Rule
+from metalfleet.kube.lifecycle import Settings
+from metalfleet.kube.objects import Kind, Object, mapped
+from metalfleet.kube.resources.guard import GuardLifecycle
+
+INSTALLER_FILES = Kind("metalfleet.io/v1", "InstallerFiles")
+_FREE_FORM = ("config", "systemSettings")
 
 
-class InstallerFiles(Resource, name="InstallerFiles", provider="metalfleet.kube.guard:RecordProvider"):
-    """Its inputs are the settings of the files. It writes nothing."""
+class InstallerFiles(Settings):
+    spec: dict[str, Any]
 
-    def __init__(self, name: str, args: InstallerArgs, opts: pulumi.ResourceOptions) -> None:
-        settings = args.to_dict() | {"version": args.release}
-        whole = json.dumps(settings, default=SecretStr.get_secret_value, sort_keys=True)
-        shown = {}
-        for path, value in leaves(settings):
-            # The files are secret as a whole, so free text may hold a login that nobody marked.
-            free_text = isinstance(value, str) and not {"config", "systemSettings"}.isdisjoint(path)
-            shown[join_path(path)] = MASK if free_text or isinstance(value, SecretStr) else value
-        inputs = {"installer": shown, "content": pulumi.Output.secret(whole)}
-        super().__init__(name, inputs, opts)
+    @classmethod
+    def of(cls, args: InstallerArgs) -> Self:
+        nodes = [{"name": each.hostname, **_concealed(each.to_dict())} for each in args.nodes]
+        return cls(spec=_concealed(args.to_dict()) | {"version": args.release, "nodes": nodes})
+
+    def shown(self) -> dict[str, Any]:
+        return {}
+
+
+def _concealed(settings: dict[str, Any]) -> dict[str, Any]:
+    """The files are secret as a whole, so free text may hold a login that nobody marked."""
+    return settings | {
+        key: mapped(settings[key], lambda each: SecretStr(each) if isinstance(each, str) else each)
+        for key in _FREE_FORM
+        if key in settings
+    }
+
+
+_FOR_NEW_NODES = Rule(
+    Level.NOTICE, "changes for the nodes that are installed from now on; no installed node is touched"
+)
+
+
+class InstallerLifecycle(GuardLifecycle):
+    settings: InstallerFiles
+    rules = {
+        INSTALLER_FILES.kind: {
+            "installer.*": _FOR_NEW_NODES,
+            "installer.automatic installer.nodes[].device installer.nodes[].dataDisk": Rule(
+                Level.NOTICE,
+                "changes which disks a node wipes when it boots with its file, or whether it asks first",
+            ),
+            "installer.config.* installer.nodes[].config.*": NOT_JUDGED,
+            DELETED: HARMLESS,
+        }
+    }
+
+    def objects(self) -> list[Object]:
+        return [INSTALLER_FILES.new("installer", installer=self.settings.spec)]

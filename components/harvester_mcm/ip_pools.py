@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from ipaddress import ip_address
+from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.components.harvester_mcm.guest_args import GuestArgs
 from metalfleet.components.harvester_mcm.kinds import IP_POOL, LOAD_BALANCER
 from metalfleet.components.harvester_mcm.network_args import IpPoolArgs, RangeArgs
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
-from metalfleet.kube.apply.lifecycle import READY, MemberChange, State
+from metalfleet.kube.apply.lifecycle import READY, State
+from metalfleet.kube.edits import DELETED, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import Object, condition, dig, is_true
 
 
@@ -35,21 +38,27 @@ def _ranges(pool: Object | None) -> list[RangeArgs]:
 
 
 class IpPoolLifecycle(HarvesterLifecycle):
+    rules = {
+        IP_POOL.kind: {
+            "spec.ranges.* spec.selector.*": Rule(Level.NOTICE, "changes which addresses new Services get"),
+            DELETED: Rule(Level.DISRUPTIVE, "deletes the pool, so new Services get no address"),
+        }
+    }
     awaited = (IP_POOL.kind,)
 
     @cached_property
     def pools(self) -> list[Object]:
         return self.api.list(IP_POOL) if self.online else []
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        yield from super().consequences(changes, before, after)
-        changing = {obj["metadata"]["name"] for change in changes for obj in change.new}
-        for change in changes:
-            ours = _ranges(change.of(IP_POOL).new)
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        yield from super().assess(change)
+        changing = {obj["metadata"]["name"] for member in change.members for obj in member.new}
+        for member in change.members:
+            ours = _ranges(member.of(IP_POOL).new)
             for other in (pool for pool in self.pools if pool["metadata"]["name"] not in changing):
                 if any(mine.overlaps(theirs) for mine in ours for theirs in _ranges(other)):
                     yield refusal(
-                        change.key, f"overlaps pool {other['metadata']['name']}; choose other addresses"
+                        member.key, f"overlaps pool {other['metadata']['name']}; choose other addresses"
                     )
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
@@ -58,10 +67,6 @@ class IpPoolLifecycle(HarvesterLifecycle):
             yield refusal(
                 change.key,
                 f"still lends {abbreviate(held)}; delete those Services or their guest first, with an `up` of its own",
-            )
-        if new is None:
-            yield Consequence(
-                Level.DISRUPTIVE, "deletes the pool, so new Services get no address", change.key
             )
 
     def _allocated(self, pool: Object | None, kept: Sequence[RangeArgs]) -> list[str]:

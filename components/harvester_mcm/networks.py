@@ -9,9 +9,11 @@ from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.components.harvester_mcm.kinds import CLUSTER_NETWORK, NETWORK, VLAN_CONFIG, VLAN_STATUS
 from metalfleet.components.harvester_mcm.network_args import DEFAULT_MTU, ClusterNetworkArgs, NetworkArgs
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle, address, vms_by_network
-from metalfleet.kube.apply.lifecycle import READY, Apply, MemberChange, State
+from metalfleet.kube.apply.lifecycle import READY, Apply, State
 from metalfleet.kube.apply.ownership import is_adopted
 from metalfleet.kube.client.polling import until_gone
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, Rule
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     Members,
     Object,
@@ -87,6 +89,7 @@ class _Attached(HarvesterLifecycle):
 
 
 class UplinkLifecycle(_Attached):
+    rules = {"*": {f"spec.nodeSelector.* spec.uplink.* {DELETED} {DROPPED}": ASSESSED}}
     awaited = (CLUSTER_NETWORK.kind, VLAN_CONFIG.kind)
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
@@ -124,7 +127,7 @@ class UplinkLifecycle(_Attached):
         for ref in clashing:
             self.api.delete(ref)
             del change.live[ref]
-        until_gone(self.api, clashing, self.settings["timeout"])
+        until_gone(self.api, clashing, self.settings.timeout)
         super().write(change, apply)
 
     def state(self, live: Object) -> State:
@@ -164,6 +167,15 @@ def _wiring(config: Object) -> list[Any]:
 
 
 class NetworkLifecycle(_Attached):
+    rules = {
+        NETWORK.kind: {
+            "spec.config": ASSESSED,
+            f"metadata.annotations.{ROUTE}": Rule(
+                Level.NOTICE, "`route` counts only at creation; edit it in Harvester"
+            ),
+            DELETED: Rule(Level.DISRUPTIVE, "deletes the network"),
+        }
+    }
     awaited = (NETWORK.kind,)
     # Controllers rewrite the route: https://github.com/harvester/harvester/issues/2261
     created_only = {NETWORK.kind: [("metadata", "annotations", ROUTE)]}
@@ -178,7 +190,6 @@ class NetworkLifecycle(_Attached):
                 yield refusal(
                     change.key, f"is used by {users}; remove or move those first, with an `up` of their own"
                 )
-            yield Consequence(Level.DISRUPTIVE, "deletes the network", change.key)
         elif was and _cluster_network(was) != _cluster_network(new):
             yield refusal(change.key, f"cannot leave {_cluster_network(was)}; add a network of another name")
         elif was and _config(was).get("vlan", 0) != _config(new)["vlan"]:
@@ -187,10 +198,6 @@ class NetworkLifecycle(_Attached):
                     change.key, f"cannot change VLAN under {abbreviate(running, 3)}; stop its VMs first"
                 )
             yield Consequence(Level.DISRUPTIVE, "moves the network's VMs to another VLAN", change.key)
-        if old and new and annotation(old, ROUTE) not in (None, annotation(new, ROUTE)):
-            yield Consequence(
-                Level.NOTICE, "`route` counts only at creation; edit it in Harvester", change.key
-            )
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         """The MTU of a cluster network that is not ours, `mgmt` for one, is known only to the cluster."""

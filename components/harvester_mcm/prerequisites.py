@@ -13,7 +13,7 @@ from metalfleet.components.harvester_mcm.networks import (
     network_object,
     uplink_objects,
 )
-from metalfleet.components.harvester_mcm.set_lifecycle import NamespaceLifecycle
+from metalfleet.components.harvester_mcm.set_lifecycle import NamespaceLifecycle, NamespaceSettings
 from metalfleet.components.harvester_mcm.vm_images import ImageLifecycle, image_object
 from metalfleet.kube.objects import NAMESPACE
 from metalfleet.kube.resources.cluster import Cluster
@@ -33,7 +33,7 @@ def declare_namespaces(
             parent=parent,
             after=after,
             lifecycle=NamespaceLifecycle,
-            settings={"delete": args.delete_namespaces and namespace not in lent},
+            settings=NamespaceSettings(delete=args.delete_namespaces and namespace not in lent),
         )
         for namespace in args.vm_namespaces
     ]

@@ -1,44 +1,46 @@
 """What the sets on a Harvester share."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate
 from metalfleet.base.console import say
 from metalfleet.components.harvester_mcm.kinds import IMAGE, NETWORK, VM
 from metalfleet.components.rancher import harvester
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import VOLUME_CLAIM, Object, Ref, dig
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 
-class HarvesterLifecycle(Lifecycle):
+class HarvesterLifecycle(SetLifecycle):
     """Refuses every change while Harvester upgrades, even one that `--target` took past the guard."""
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        if changes and self.online:
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        if change.members and self.online:
             yield from harvester.upgrade_refusals(self.api)
-        for change in changes:
-            yield from self.effects(change)
+        yield from super().assess(change)
 
-    def effects(self, change: MemberChange) -> Iterable[Consequence]:
-        return ()
+
+class NamespaceSettings(SetSettings):
+    delete: bool = False
+    """A namespace goes once it holds nothing of a VM's."""
 
 
 class NamespaceLifecycle(HarvesterLifecycle):
-    """With the setting `delete`, a namespace goes once it holds nothing of a VM's."""
+    settings: NamespaceSettings
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
-        if not change.new and self.settings.get("delete"):
+        if not change.new and self.settings.delete:
             effect = (
                 "deletes the namespace with what is in it, unless it holds a VM, volume, image or network"
             )
             yield Consequence(Level.DESTRUCTIVE, effect, change.key)
 
     def keeps(self, live: Object) -> bool:
-        if not self.settings.get("delete"):
+        if not self.settings.delete:
             return True
         name = live["metadata"]["name"]
         held = [

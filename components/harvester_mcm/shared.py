@@ -1,6 +1,6 @@
 """What every Harvester under one Rancher shares: the container-workload flag and the UI extension."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pulumi
@@ -15,11 +15,11 @@ from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
 from metalfleet.components.rancher import harvester, kinds
 from metalfleet.components.rancher.handle import Rancher
 from metalfleet.components.rancher.settings import FeatureLifecycle, feature_members
-from metalfleet.kube.apply.lifecycle import MemberChange
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import dig
 from metalfleet.kube.resources.component import After
-from metalfleet.kube.resources.guard import Guard, Settings
+from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -66,13 +66,12 @@ def workload_flag(rancher: Rancher, on: bool, after: After) -> pulumi.Resource:
 
 
 class WorkloadFlagLifecycle(FeatureLifecycle):
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        yield from super().consequences(changes, before, after)
-        for change in changes:
-            old, new, _ = change.of(kinds.FEATURE)
-            if dig(old, "spec", "value") and not dig(new, "spec", "value"):
-                effect = "hides the containers on every Harvester of this Rancher; they keep running"
-                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        yield from super().effects(change)
+        old, new, _ = change.of(kinds.FEATURE)
+        if dig(old, "spec", "value") and not dig(new, "spec", "value"):
+            effect = "hides the containers on every Harvester of this Rancher; they keep running"
+            yield Consequence(Level.DISRUPTIVE, effect, change.key)
 
 
 def ui_extension(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Resource | None:
@@ -86,11 +85,12 @@ def _install(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Re
         rancher.cluster,
         artifacts.HARVESTER_UI_EXTENSION.at(args.versioned.value, args.repository),
     )
+    settings = Extension(version=args.versioned.value)
     guard = Guard(
         f"{cluster.name}-harvester-ui",
+        ExtensionLifecycle,
+        settings,
         parent=cluster,
-        assess=extension_loads,
-        settings={"version": args.versioned.value},
         cluster=cluster,
         after=after,
     )
@@ -100,6 +100,7 @@ def _install(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Re
         extension_values(chart, args.values, cluster.sources),
         namespace="cattle-ui-plugin-system",
         version=args.versioned,
+        own_values="plugin.compressedEndpoint plugin.endpoint",
         parent=cluster,
         after=[guard],
         adopt=args.adopt,
@@ -114,14 +115,21 @@ def _too_old(api: "Api", harvester_version: str) -> str | None:
     return f"needs Rancher 2.{least}, and this is {running}" if major == 2 and minor < least else None
 
 
-def extension_loads(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    if old and new is None:
-        yield Consequence(
-            Level.DISRUPTIVE, "Rancher loses its Virtualization Management pages", "uiExtension"
-        )
-    if api and new and (lack := _too_old(api, new["version"])):
-        way_out = "upgrade Rancher first, or name the version that matches your Harvester"
-        yield refusal("uiExtension.version", f"{new['version']} {lack}; {way_out}")
+class Extension(Settings):
+    version: str
+
+
+class ExtensionLifecycle(GuardLifecycle):
+    settings: Extension
+
+    def assess(self, change: Change[Extension]) -> Iterator[Consequence]:
+        if change.new is None:
+            yield Consequence(
+                Level.DISRUPTIVE, "Rancher loses its Virtualization Management pages", "uiExtension"
+            )
+        elif self.online and (lack := _too_old(self.api, change.new.version)):
+            way_out = "upgrade Rancher first, or name the version that matches your Harvester"
+            yield refusal("uiExtension.version", f"{change.new.version} {lack}; {way_out}")
 
 
 def can_manage(api: "Api", params: Mapping[str, Any]) -> None:

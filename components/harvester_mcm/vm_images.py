@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from metalfleet.base.consequence import Consequence, Level, abbreviate
+from metalfleet.base.consequence import Level, abbreviate
 from metalfleet.base.console import say
 from metalfleet.base.model import Model, Problem
 from metalfleet.components.common.fields import DnsName, HttpUrl, Name, matching
@@ -12,7 +12,8 @@ from metalfleet.components.harvester_mcm.fields import SharedNamespace
 from metalfleet.components.harvester_mcm.kinds import IMAGE
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
 from metalfleet.components.rancher.kinds import derived_name
-from metalfleet.kube.apply.lifecycle import READY, MemberChange, State
+from metalfleet.kube.apply.lifecycle import READY, State
+from metalfleet.kube.edits import DELETED, Rule
 from metalfleet.kube.objects import VOLUME_CLAIM, Object, Ref, condition, dig, is_true, without_none
 
 
@@ -53,12 +54,14 @@ def image_object(image: ImageArgs) -> Object:
 
 
 class ImageLifecycle(HarvesterLifecycle):
+    rules = {
+        "*": {
+            DELETED: Rule(
+                Level.IRREVERSIBLE, "deletes the stored image, unless a volume or a backup still uses it"
+            )
+        }
+    }
     awaited = (IMAGE.kind,)
-
-    def effects(self, change: MemberChange) -> Iterator[Consequence]:
-        if not change.new:
-            effect = "deletes the stored image, unless a volume or a backup still uses it"
-            yield Consequence(Level.IRREVERSIBLE, effect, change.key)
 
     def state(self, live: Object) -> State:
         if is_true(live, "Imported") and dig(live, "status", "storageClassName"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import PositiveInt, field_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -12,6 +12,7 @@ from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, reserved
+from metalfleet.components.common.marks import Immutable
 from metalfleet.components.ocm_fleet.discovery import MAX_SPOKES, TOO_MANY, SpokesFrom
 from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.components.ocm_fleet.hub_args import HubArgs
@@ -30,7 +31,7 @@ _BATCH_SECONDS, _JOINS_PER_WORKER = 1800, 20
 class ControllerArgs(Model):
     """The fleetconfig-controller chart."""
 
-    namespace: Name = "fleetconfig-system"
+    namespace: Annotated[Name, Immutable()] = "fleetconfig-system"
     version: Version | None = None
     repository: ChartRepository | None = None
     spoke_concurrent_reconciles: PositiveInt = 5
@@ -57,7 +58,7 @@ class OcmFleetArgs(Model):
 
     kubernetes_provider: Provider = "Generic"
     """What the hub runs on."""
-    addon_mode: bool | None = None
+    addon_mode: Annotated[bool | None, Immutable("has_agents")] = None
     """Whether an agent on each spoke does its upgrades and its unjoin. True by default, except on EKS."""
     bundle_version: Version | None = None
     """OCM's version, for the hub and every klusterlet."""

@@ -9,11 +9,12 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.fields import Ciphertext
+from metalfleet.components.common.marks import marked
 from metalfleet.components.ocm_fleet import controller, eks, images
 from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import given
-from metalfleet.components.ocm_fleet.hub_lifecycle import HubLifecycle, is_the_only_hub
+from metalfleet.components.ocm_fleet.hub_lifecycle import HubLifecycle, HubSettings, OcmLifecycle, OcmSettings
 from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.components.ocm_fleet.objects import hub_objects, spoke_objects
@@ -23,12 +24,11 @@ from metalfleet.components.ocm_fleet.placements import (
     cluster_labels,
     placement_objects,
 )
-from metalfleet.components.ocm_fleet.removal import fleet_removal
 from metalfleet.components.ocm_fleet.resolved_spokes import Spoke
-from metalfleet.components.ocm_fleet.spoke_lifecycle import SpokeLifecycle, managed_clusters
+from metalfleet.components.ocm_fleet.spoke_lifecycle import SpokeLifecycle, SpokesSettings, managed_clusters
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
-from metalfleet.kube.resources.guard import Guard
+from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 from metalfleet.kube.resources.object_set import ObjectSet, set_is_ready
 from metalfleet.kube.resources.packing import Item, as_inputs
 
@@ -66,21 +66,15 @@ class OcmFleet(Component):
         for note in _notes(args):
             pulumi.log.warn(note, self)
         address = args.hub.to_dict("name", "namespace")
-        guard = Guard(
-            name,
-            parent=self,
+        settings = OcmSettings(
+            **address,
+            adopt=args.adopt,
+            find_ca_of=None if args.hub.ca else args.hub.api_server,
+            login_in_spec=args.registry_login == "spec",
+            immutable=marked(args),
             versions=[args.bundle],
-            frozen={
-                "hub.name": args.hub.name,
-                "hub.namespace": args.hub.namespace,
-                "controller.namespace": args.controller.namespace,
-                "addonMode": args.has_agents,
-            },
-            assess=is_the_only_hub,
-            settings={**address, "adopt": args.adopt, **_to_check(args)},
-            cluster=cluster,
-            after=after,
         )
+        guard = Guard(name, OcmLifecycle, settings, parent=self, cluster=cluster, after=after)
         self.hub = self._hub([guard, controller.install(name, args, cluster, self, guard)])
         self.spokes = self._spokes(spoke_clusters or {}, [guard, self.hub])
         names, labels = self._labels()
@@ -102,16 +96,9 @@ class OcmFleet(Component):
             after=[self.spokes],
             triggers=[args.bundle.value],
         )
-        Guard(
-            f"{name}-removal",
-            parent=self,
-            assess=fleet_removal,
-            settings={**address, "protect": args.hub.protect, "forceRemove": args.force_remove},
-            cluster=cluster,
-            after=[placements, klusterlets],
-            # The rule runs only on deletion; this makes the preview of one fail too.
-            opts=pulumi.ResourceOptions(protect=args.hub.protect or None),
-        )
+        # The sets refuse a removal by themselves. This has Pulumi refuse it too, even in the preview of `destroy`.
+        protected = pulumi.ResourceOptions(protect=args.hub.protect or None)
+        Guard(f"{name}-removal", GuardLifecycle, parent=self, after=[placements, klusterlets], opts=protected)
         self.outputs: dict[str, Any] = {"hub": address, "managedClusters": names, **_iam_roles(args)}
         self.register_outputs(self.outputs)
 
@@ -126,12 +113,12 @@ class OcmFleet(Component):
             parent=self,
             after=after,
             lifecycle=HubLifecycle,
-            settings={
+            settings=HubSettings(
                 **args.hub.to_dict("protect", "moved_from", "remove_add_ons"),
-                "addonMode": args.has_agents,
-                "bundle": args.bundle,
-                "enabledAddOns": sorted(enabled),
-            },
+                addon_mode=args.has_agents,
+                bundle=args.bundle,
+                enabled_add_ons=sorted(enabled),
+            ),
             adopt=args.adopt,
             timeout=args.timeout_seconds or 1800,
         )
@@ -153,13 +140,13 @@ class OcmFleet(Component):
             # A spoke whose cluster was destroyed first could never unjoin.
             after=[*after, *(each.access for each in clusters.values() if isinstance(each, Cluster))],
             lifecycle=SpokeLifecycle,
-            settings={
+            settings=SpokesSettings(
                 **args.hub.to_dict("protect", "other_add_ons"),
                 **args.to_dict("removing_spokes"),
-                "addonMode": args.has_agents,
-                "forceRemove": args.force_remove,
                 **given({"hubLookupIsSet": any(map(_sets_hub_lookup, args.resolved_spokes.spokes))}),
-            },
+                addon_mode=args.has_agents,
+                force_remove=args.force_remove,
+            ),
             adopt=[spoke.name for spoke in args.resolved_spokes.spokes if spoke.settings.adopt],
             if_exists="set `adopt: true` on the spoke to manage it as it is",
             timeout=args.timeout,
@@ -193,16 +180,6 @@ class OcmFleet(Component):
             lifecycle=LabelLifecycle,
             patch=True,
         )
-
-
-def _to_check(args: OcmFleetArgs) -> dict[str, Any]:
-    """What the first Guard looks into before anything is installed."""
-    return given(
-        {
-            "findCaOf": args.hub.ca is None and args.hub.api_server,
-            "loginInSpec": args.registry_login == "spec",
-        }
-    )
 
 
 def _sets_hub_lookup(spoke: Spoke) -> bool:

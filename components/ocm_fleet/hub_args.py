@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo
 
 from metalfleet.base.model import Model, Problem, base_folder, repeats
 from metalfleet.components.common.fields import DnsName, HttpUrl, Name, Pem, Values, reserved
+from metalfleet.components.common.marks import Immutable
 from metalfleet.components.ocm_fleet.addresses import ServerUrl
 from metalfleet.components.ocm_fleet.fields import ClusterArn, HubGates, Resources
 from metalfleet.components.ocm_fleet.kinds import AGENT
@@ -32,7 +33,7 @@ class Grpc(Model):
 
 
 class RegistrationAuth(Model):
-    """How spokes prove who they are. It cannot change once the hub exists."""
+    """How spokes prove who they are."""
 
     driver: Literal["csr", "awsirsa", "grpc"] = "csr"
     hub_cluster_arn: ClusterArn | None = Field(None, alias="hubClusterARN")
@@ -88,15 +89,15 @@ class AddOnConfig(Model):
 
 
 class HubArgs(Model):
-    name: Name = "hub"
-    namespace: Name = "ocm-hub"
+    name: Annotated[Name, Immutable()] = "hub"
+    namespace: Annotated[Name, Immutable()] = "ocm-hub"
     """Every spoke's agent can read the Secrets here, so keep none in it."""
     api_server: ServerUrl | None = None
     """The address that spokes dial. Required once there is a remote spoke."""
     moved_from: str | None = None
     """The former `apiServer`, to confirm a change that joined spokes will not follow."""
     ca: Pem | None = None
-    """Of `apiServer`. By default a new Hub gets its cluster's own, if `apiServer` uses that. It cannot change."""
+    """Of `apiServer`. By default a new Hub gets its cluster's own, if `apiServer` uses that."""
     protect: bool = True
     """Refuse to delete the hub, which would unjoin every spoke."""
     feature_gates: HubGates = {}

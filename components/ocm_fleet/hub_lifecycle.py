@@ -1,85 +1,125 @@
 """How the Hub behaves on a cluster: when it is ready, and which changes it cannot take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned, numbers
+from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.components.ocm_fleet import hub_ca
 from metalfleet.components.ocm_fleet.kinds import CLUSTER_ADD_ON, CLUSTER_MANAGER, HUB, HUB_AS_SPOKE
 from metalfleet.components.ocm_fleet.lifecycle import (
-    PROTECTED,
+    THE_HUB,
     FleetLifecycle,
+    FleetSettings,
     as_adopted,
     dropped_by_adoption,
     names_in,
     progress,
 )
 from metalfleet.components.ocm_fleet.removal import cluster_name, spokes_of, unmanaged_spokes
-from metalfleet.kube.apply.lifecycle import MemberChange, State, Versions
+from metalfleet.kube.apply.lifecycle import State
 from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
+from metalfleet.kube.lifecycle import Change, MemberChange, Versions
 from metalfleet.kube.objects import CONFIG_MAP, Object, Ref, dig, label, merge
-from metalfleet.kube.resources.guard import Settings
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-_HUB = "the OCM hub"
+_RESTARTS = Rule(Level.DISRUPTIVE, "restarts its controllers; workloads are not affected")
 _BUNDLE = ("spec", "clusterManager", "source", "bundleVersion")
 
 
-def is_the_only_hub(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    """The rule of the Guard that comes before everything."""
-    if new is None:
-        return
-    if new.get("loginInSpec"):
-        yield refusal(
-            "registryLogin",
-            "`spec` is withdrawn, as it shows the login to whoever reads the Hub or a Spoke; give the login to "
-            "the nodes of the hub and of every spoke, set `registryLogin: nodes`, and then change the password",
-        )
-    if api is None:
-        return
-    if old is None:
-        yield from _other_hubs(new, api)
-    if server := new.get("findCaOf"):
-        yield from hub_ca.consequences(api, api.get(HUB.ref(new["name"], new["namespace"])), server)
+class OcmSettings(ComponentSettings):
+    name: str
+    namespace: str
+    adopt: bool
+    find_ca_of: str | None = None
+    """The hub's address, if no CA is given for it."""
+    login_in_spec: bool = False
 
 
-def _other_hubs(new: Settings, api: "Api") -> Iterator[Consequence]:
+class OcmLifecycle(ComponentLifecycle):
+    """For the Guard that comes before everything."""
+
+    settings: OcmSettings
+
+    def assess(self, change: Change[OcmSettings]) -> Iterator[Consequence]:
+        yield from super().assess(change)
+        if (new := change.new) is None:
+            return
+        if new.login_in_spec:
+            yield refusal(
+                "registryLogin",
+                "`spec` is withdrawn, as it shows the login to whoever reads the Hub or a Spoke; give the login to "
+                "the nodes of the hub and of every spoke, set `registryLogin: nodes`, and then change the password",
+            )
+        if self.online and change.old is None:
+            yield from _other_hubs(new, self.api)
+        if self.online and new.find_ca_of:
+            yield from hub_ca.consequences(
+                self.api, self.api.get(HUB.ref(new.name, new.namespace)), new.find_ca_of
+            )
+
+
+def _other_hubs(new: OcmSettings, api: "Api") -> Iterator[Consequence]:
     """Every Hub on a cluster drives the one ClusterManager, and deleting any of them removes it."""
     hubs = api.list(HUB, metadata_only=True)
     for hub in hubs:
         ref = Ref.of(hub)
-        if (ref.name, ref.namespace) != (new["name"], new["namespace"]) or not (
-            new["adopt"] or label(hub, OWNER)
-        ):
+        if (ref.name, ref.namespace) != (new.name, new.namespace) or not (new.adopt or label(hub, OWNER)):
             yield refusal(
                 str(ref),
                 "exists already, and a cluster can have one hub; to manage it set `adopt: true`, "
                 f"`hub.name: {ref.name}` and `hub.namespace: {ref.namespace}`",
             )
-    if not hubs and not new["adopt"] and api.get(CLUSTER_MANAGER):
+    if not hubs and not new.adopt and api.get(CLUSTER_MANAGER):
         yield refusal(
             str(CLUSTER_MANAGER), "exists already, so this is a hub; set `adopt: true` to manage it"
         )
 
 
+class HubSettings(FleetSettings):
+    moved_from: str | None = None
+    remove_add_ons: list[str]
+    bundle: Versioned
+    enabled_add_ons: list[str]
+
+
 class HubLifecycle(FleetLifecycle):
+    settings: HubSettings
     awaited = (HUB.kind,)
-    # The webhook lets `registrationAuth` change too, but only the first start and each join read it.
-    mutable = (
-        *("kubeconfig", "apiServer", "timeout", "logVerbosity", "hubAddOns", "addOnConfigs"),
-        *("clusterManager.featureGates", "clusterManager.source", "clusterManager.values"),
-    )
+    rules = {
+        HUB.kind: {
+            # The webhook lets `registrationAuth` change, but only the first start and each join read it.
+            "spec.*": immutable("remove the hub on purpose and declare it anew"),
+            "spec.ca": immutable("leave `hub.ca` out, which keeps the Hub's own"),
+            "spec.kubeconfig.* spec.timeout spec.logVerbosity": HARMLESS,
+            "spec.apiServer spec.clusterManager.source.bundleVersion spec.hubAddOns spec.hubAddOns[] "
+            f"spec.addOnConfigs.* {DELETED}": ASSESSED,
+            "spec.hubAddOns[].*": Rule(Level.DISRUPTIVE, "uninstalls an add-on, and installs it again"),
+            "spec.addOnConfigs[].clusterRoleBinding spec.addOnConfigs[].hubRegistration": Rule(
+                Level.NOTICE, "upstream reads an add-on's settings only for a new `version`"
+            ),
+            "spec.clusterManager.featureGates spec.clusterManager.source.registry": _RESTARTS,
+            "spec.clusterManager.values.*": _RESTARTS._replace(is_whole=False),
+        },
+        CONFIG_MAP.kind: {f"data.* {DELETED} {DROPPED}": ASSESSED},
+    }
+
+    def as_sent(self, new: Object, current: Object) -> Object:
+        return _with_ca(new, dig(new, "spec", "ca") or dig(current, "spec", "ca"))
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         if obj["kind"] != HUB.kind:
             return obj
-        if not dig(obj, "spec", "ca"):
-            obj = _with_ca(obj, dig(live, "spec", "ca") if live else self._new_ca(obj))
-        takes_over = live is None and self.settings.get("adopt")
+        if live:
+            obj = self.as_sent(obj, live)
+        elif not dig(obj, "spec", "ca"):
+            obj = _with_ca(obj, self._new_ca(obj))
+        takes_over = live is None and self.settings.adopt
         return as_adopted(obj) if takes_over and self.api.get(CLUSTER_MANAGER) else obj
 
     def _new_ca(self, hub: Object) -> str:
@@ -102,57 +142,49 @@ class HubLifecycle(FleetLifecycle):
         tag = str(image).rpartition(":")[2]
         return tag if any(numbers(tag)) and "/" not in tag else None
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            versions = change.of(HUB)
-            if versions.new is None:
-                yield from self._removal(versions)
-                continue
-            current = versions.live if self.online else versions.old
-            sent = _with_ca(versions.new, dig(versions.new, "spec", "ca") or dig(current, "spec", "ca"))
-            for path, way_out in self.frozen_changes(versions._replace(new=sent)):
-                advice = "take it out, and the Hub stays as it is" if path == "ca" else way_out
-                yield refusal(f"hub {path}", f"cannot change once the hub exists; {advice}")
-            yield from self._upgrade(current, versions.new)
-            if current:
-                yield from self._move(current, versions.new)
-                yield from self._add_ons(current, versions.new, adopting=not change.old)
-                yield from _edited_manifests(change)
-                yield from _restart(change)
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        versions = change.of(HUB)
+        if versions.new is None:
+            yield from self._removal(versions)
+            return
+        current = versions.live if self.online else versions.old
+        yield from self._upgrade(current, versions.new)
+        if current:
+            yield from self._move(current, versions.new)
+            yield from self._add_ons(current, versions.new, adopting=not change.old)
+            yield from _edited_manifests(change)
 
     def _removal(self, versions: Versions) -> Iterator[Consequence]:
-        if self.settings["protect"]:
-            yield PROTECTED
         if versions.live:
             yield from unmanaged_spokes(spokes_of(self.api, Ref.of(versions.live)))
         effect = "is uninstalled, with OCM's CRDs and every Placement, policy and ManifestWork"
-        yield Consequence(Level.DESTRUCTIVE, effect, _HUB)
+        yield Consequence(Level.DESTRUCTIVE, effect, THE_HUB)
 
     def _upgrade(self, current: Object | None, new: Object) -> Iterator[Consequence]:
-        bundle, was = Versioned(*self.settings["bundle"]), dig(current, *_BUNDLE, default="")
+        bundle, was = self.settings.bundle, dig(current, *_BUNDLE, default="")
         if not any(numbers(was)):
             was = self._running_bundle() if self.online else None
         if not was or numbers(was) == numbers(bundle.value):
             return
         yield from bundle.refusals(was)
         effect = f"goes from {was} to {bundle.value}, and every klusterlet follows at once"
-        yield Consequence(Level.IRREVERSIBLE, effect, _HUB)
+        yield Consequence(Level.IRREVERSIBLE, effect, THE_HUB)
         for name in names_in(current, "hubAddOns", "name") & names_in(new, "hubAddOns", "name"):
             yield Consequence(Level.DISRUPTIVE, "is uninstalled and installed again for the new bundle", name)
-        if not self.settings["addonMode"]:
+        if not self.settings.addon_mode:
             effect = "with addonMode false, upstream may leave remote klusterlets as they are; check them"
-            yield Consequence(Level.NOTICE, effect, _HUB)
+            yield Consequence(Level.NOTICE, effect, THE_HUB)
 
     def _move(self, current: Object, new: Object) -> Iterator[Consequence]:
         was, now = (dig(each, "spec", "apiServer") for each in (current, new))
         if was and was != now:
-            if self.settings.get("movedFrom") != was and self._has_remote_spokes(new):
+            if self.settings.moved_from != was and self._has_remote_spokes(new):
                 yield refusal(
                     "hub.apiServer",
                     f"joined spokes would go on dialling {was}; put it back, or set `hub.movedFrom` to that",
                 )
             effect = f"moves; spokes that have joined go on dialling {was}, and go offline when it stops"
-            yield Consequence(Level.DISRUPTIVE, effect, _HUB)
+            yield Consequence(Level.DISRUPTIVE, effect, THE_HUB)
 
     def _has_remote_spokes(self, hub: Object) -> bool:
         return not self.online or any(
@@ -165,10 +197,10 @@ class HubLifecycle(FleetLifecycle):
         before, now = _templates(current), _templates(new)
         dropped = before.keys() - now.keys()
         if adopting:
-            yield from dropped_by_adoption(_HUB, gone | dropped)
+            yield from dropped_by_adoption(THE_HUB, gone | dropped)
             return
         for name in sorted(gone):
-            if name not in self.settings["removeAddOns"]:
+            if name not in self.settings.remove_add_ons:
                 yield refusal(name, "would be uninstalled; put it back, or name it in `hub.removeAddOns`")
             yield Consequence(Level.DESTRUCTIVE, "is uninstalled from the hub, with what it manages", name)
         latest_before, latest = ({name: each for each, name in side.items()} for side in (before, now))
@@ -180,7 +212,7 @@ class HubLifecycle(FleetLifecycle):
                 )
         for template in sorted(dropped):
             name = before[template]
-            assumed = template == latest_before[name] and name in self.settings["enabledAddOns"]
+            assumed = template == latest_before[name] and name in self.settings.enabled_add_ons
             if users := self._users(template) if self.online else ["spokes"] * assumed:
                 yield refusal(
                     template,
@@ -215,10 +247,3 @@ def _edited_manifests(change: MemberChange) -> Iterator[Consequence]:
                 obj["metadata"]["name"].removeprefix("fleet-addon-"),
                 "upstream ignores edited manifests; put them back, and list the edit as a new `version`",
             )
-
-
-def _restart(change: MemberChange) -> Iterator[Consequence]:
-    old, new, _ = (dig(each, "spec", "clusterManager", default={}) for each in change.of(HUB))
-    paths = (("featureGates",), ("values",), ("source", "registry"))
-    if old and (change.secret_changed or any(dig(old, *path) != dig(new, *path) for path in paths)):
-        yield Consequence(Level.DISRUPTIVE, "restarts its controllers; workloads are not affected", _HUB)

@@ -1,15 +1,14 @@
-"""What the rules of the Hub and of the Spokes share."""
+"""What the lifecycles of the Hub and of the Spokes share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 from metalfleet.base.consequence import Consequence, refusal
-from metalfleet.base.model import join_path
-from metalfleet.components.common.fields import leaves
 from metalfleet.components.ocm_fleet.kinds import HUB, SPOKE
-from metalfleet.kube.apply.lifecycle import Lifecycle, State, Versions
+from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.ownership import ADOPTED, OWNER
+from metalfleet.kube.lifecycle import Change
 from metalfleet.kube.objects import (
     CONFIG_MAP,
     NAMESPACE,
@@ -22,30 +21,23 @@ from metalfleet.kube.objects import (
     merge,
 )
 
-PROTECTED = refusal(
-    "the OCM hub",
-    "is protected, as deleting it unjoins every spoke; set `hub.protect: false` and run `pulumi up` first",
-)
+THE_HUB = "the OCM hub"
 _CONTENTS = (SECRET, CONFIG_MAP, POD, VOLUME_CLAIM, HUB, SPOKE)
 
 
-class FleetLifecycle(Lifecycle):
-    mutable: ClassVar[Sequence[str]] = ()
-    """The dotted paths in `spec` that may change after creation."""
+class FleetSettings(SetSettings):
+    protect: bool
+    addon_mode: bool
 
-    def frozen_changes(self, versions: Versions) -> Iterator[tuple[str, str]]:
-        """Each field that would change and may not, with the way out."""
-        old, new, live = (self._frozen(each) for each in versions)
-        current = live if self.online else old
-        for path in sorted({*old, *new}) if current else ():
-            was = current.get(path)
-            if _comparable(path, was) != _comparable(path, new.get(path)):
-                shown = "" if "\n" in str(was) else f" to {was}"
-                yield path, "take it out again" if was is None else f"put it back{shown}"
 
-    def _frozen(self, obj: Object | None) -> dict[str, Any]:
-        fields = ((join_path(path), value) for path, value in leaves(dig(obj, "spec", default={})))
-        return {path: value for path, value in fields if not path.startswith(tuple(self.mutable))}
+class FleetLifecycle(SetLifecycle):
+    settings: FleetSettings
+
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        if change.new is None and self.settings.protect:
+            way_out = "set `hub.protect: false` and run `pulumi up` first"
+            yield refusal(THE_HUB, f"is protected, as deleting it unjoins every spoke; {way_out}")
+        yield from super().assess(change)
 
     def keeps(self, live: Object) -> bool:
         """A namespace was made for this one object, so it goes too, unless it has been put to other use."""
@@ -63,10 +55,6 @@ class FleetLifecycle(Lifecycle):
 
     def deleting(self, live: Object) -> str:
         return troubles(live) or super().deleting(live)
-
-
-def _comparable(path: str, value: Any) -> Any:
-    return set(value.split(",")) if value and path.endswith("featureGates") else value or None
 
 
 def troubles(live: Object) -> str:

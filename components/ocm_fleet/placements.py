@@ -1,6 +1,7 @@
 """Cluster sets, their bindings, Placements, and the labels that these select by."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from pydantic import Field, NonNegativeInt
 
@@ -18,7 +19,9 @@ from metalfleet.components.ocm_fleet.kinds import (
     WORK_REPLICA_SET,
 )
 from metalfleet.components.ocm_fleet.spoke_args import SpokeSettings
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import SetLifecycle
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import NAMESPACE, Object, Ref, dig, without_none
 
 _CONTROLLERS_OWN = [f"managed-cluster-set-{name}" for name in BUILT_IN_SETS]
@@ -88,15 +91,14 @@ def _placement(args: PlacementArgs) -> Object:
     return PLACEMENT.new(args.name, args.namespace, spec=spec | args.spec)
 
 
-class PlacementLifecycle(Lifecycle):
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            if change.old and change.old != change.new and change.old[0]["kind"] != NAMESPACE.kind:
-                yield Consequence(Level.DISRUPTIVE, _MOVES, change.key)
-            if not change.new and (live := change.of(PLACEMENT).live) and (users := self._users(live)):
-                yield refusal(
-                    change.key, f"still places the workloads of {abbreviate(users)}; delete those first"
-                )
+class PlacementLifecycle(SetLifecycle):
+    rules = {"*": {f"spec.* {DELETED}": Rule(Level.DISRUPTIVE, _MOVES)}}
+
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        if not change.new and (live := change.of(PLACEMENT).live) and (users := self._users(live)):
+            yield refusal(
+                change.key, f"still places the workloads of {abbreviate(users)}; delete those first"
+            )
 
     def _users(self, placement: Object) -> list[str]:
         ref = Ref.of(placement)
@@ -107,9 +109,11 @@ class PlacementLifecycle(Lifecycle):
         ]
 
 
-class LabelLifecycle(Lifecycle):
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new, _ = (dig(each, "metadata", "labels") for each in change.of(MANAGED_CLUSTER))
-            if old and old != new and after >= 0:
-                yield Consequence(Level.DISRUPTIVE, f"its labels change or go; {_MOVES}", change.key)
+class LabelLifecycle(SetLifecycle):
+    rules = {"*": {f"metadata.labels.* {DELETED} {DROPPED}": ASSESSED}}
+
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        for member in change.members:
+            old, new, _ = (dig(each, "metadata", "labels") for each in member.of(MANAGED_CLUSTER))
+            if old and old != new and change.new:
+                yield Consequence(Level.DISRUPTIVE, f"its labels change or go; {_MOVES}", member.key)

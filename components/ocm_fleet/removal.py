@@ -8,7 +8,6 @@ from metalfleet.components.ocm_fleet.kinds import (
     AVAILABLE,
     CLUSTER_ADD_ON,
     DRAIN_TAINT,
-    HUB,
     MANAGED_CLUSTER,
     MANIFEST_WORK,
     PLACED_BY,
@@ -16,11 +15,8 @@ from metalfleet.components.ocm_fleet.kinds import (
     SPOKE,
     WORK_REPLICA_SET,
 )
-from metalfleet.components.ocm_fleet.lifecycle import PROTECTED
-from metalfleet.kube.apply.ownership import OWNER, Owner, is_adopted
 from metalfleet.kube.client.polling import concurrently
 from metalfleet.kube.objects import Object, Ref, condition, dig, label
-from metalfleet.kube.resources.guard import Settings
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -110,19 +106,3 @@ def unmanaged_spokes(spokes: Sequence[Object]) -> Iterator[Consequence]:
             str(Ref.of(spoke)),
             "would be deleted with the Hub, but this stack did not make it; delete it first",
         )
-
-
-def fleet_removal(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    """The rule of the Guard that is deleted first, so that a removal that cannot finish does not begin."""
-    if new is not None or old is None:
-        return
-    if old["protect"]:
-        yield PROTECTED
-    elif api and (hub := api.get(HUB.ref(old["name"], old["namespace"]))):
-        stack = Owner(str(label(hub, OWNER)).partition(".")[0], "")
-        ours: list[Object] = []
-        others: list[Object] = []
-        for spoke in spokes_of(api, Ref.of(hub)):
-            (ours if stack.same_stack(spoke) and not is_adopted(spoke) else others).append(spoke)
-        yield from blockers(api, ours, old["forceRemove"])
-        yield from unmanaged_spokes([] if is_adopted(hub) else others)

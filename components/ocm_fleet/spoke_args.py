@@ -24,8 +24,6 @@ from metalfleet.components.ocm_fleet.kinds import AGENT, FLEETCONFIG, SET_LABEL
 
 
 class Klusterlet(Model):
-    """Only `annotations` and `values` can change after the join."""
-
     feature_gates: KlusterletGates = {}
     resources: Resources = Resources()
     singleton: bool = False

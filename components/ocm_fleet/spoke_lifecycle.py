@@ -21,48 +21,75 @@ from metalfleet.components.ocm_fleet.kinds import (
     SPOKE,
 )
 from metalfleet.components.ocm_fleet.lifecycle import (
-    PROTECTED,
     FleetLifecycle,
+    FleetSettings,
     as_adopted,
     dropped_by_adoption,
     names_in,
     progress,
 )
 from metalfleet.components.ocm_fleet.removal import blockers, cluster_name, drains, workloads
-from metalfleet.kube.apply.lifecycle import Apply, MemberChange, State
+from metalfleet.kube.apply.lifecycle import Apply, State
 from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, NOT_JUDGED, Rule, immutable
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, merge, secret_text
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 _ADD_ON_TIMEOUT = 600
-_LOOKUP = "forceInternalEndpointLookup"
+_LOOKUP, _GATES = "forceInternalEndpointLookup", "featureGates"
 _REJOIN = "remove the spoke with one `up` and add it with the next"
 _WHERE_TO_LOOK = "on the spoke, `kubectl describe klusterlet` says whether it reaches and trusts the hub"
 
 
+class SpokesSettings(FleetSettings):
+    other_add_ons: list[str]
+    force_remove: list[str]
+    removing_spokes: int | None = None
+    hub_lookup_is_set: bool = False
+    """Whether the settings say which address hub-as-spoke dials."""
+
+
 class SpokeLifecycle(FleetLifecycle):
+    settings: SpokesSettings
     awaited = (SPOKE.kind,)
-    # The webhook compares the text, and an adopted Spoke may list the same gates in another order.
-    created_only = {SPOKE.kind: [("spec", "klusterlet", "featureGates")]}
-    mutable = (
-        *("kubeconfig", "timeout", "logVerbosity", "cleanupConfig", "addOns"),
-        *("klusterlet.annotations", "klusterlet.values"),
-    )
+    created_only = {SPOKE.kind: ()}
+    rules = {
+        SPOKE.kind: {
+            "spec.*": immutable(_REJOIN),
+            "spec.kubeconfig.* spec.timeout spec.logVerbosity spec.klusterlet.annotations.* "
+            "spec.addOns[].annotations.*": HARMLESS,
+            "spec.cleanupConfig.*": Rule(Level.NOTICE, "changes what removing it does"),
+            f"spec.addOns spec.addOns[] metadata.annotations.{SERVER} {DELETED} {DROPPED}": ASSESSED,
+            "spec.klusterlet.values.*": Rule(
+                Level.DISRUPTIVE, "its klusterlet restarts; workloads are not affected", is_whole=False
+            ),
+            "spec.addOns[].deploymentConfig.*": NOT_JUDGED,
+        },
+        SECRET.kind: {f"data.kubeconfig {DELETED}": HARMLESS},
+    }
 
     def desired(self, obj: Object, live: Object | None) -> Object:
-        takes_over = obj["kind"] == SPOKE.kind and live is None and obj["metadata"]["name"] in self._joined
-        return as_adopted(obj) if takes_over else self._as_joined(obj, live)
-
-    def _as_joined(self, obj: Object, current: Object | None) -> Object:
-        """hub-as-spoke goes on dialling the address with which it joined, whatever the default has become."""
-        is_hub = obj["kind"] == SPOKE.kind and obj["metadata"]["name"] == HUB_AS_SPOKE
-        if not (is_hub and current and "spec" in current) or self.settings.get("hubLookupIsSet"):
+        if obj["kind"] != SPOKE.kind:
             return obj
-        was, now = (bool(dig(each, "spec", "klusterlet", _LOOKUP)) for each in (current, obj))
-        return obj if was == now else merge(obj, {"spec": {"klusterlet": {_LOOKUP: was}}})
+        if live:
+            return self.as_sent(obj, live)
+        return as_adopted(obj) if obj["metadata"]["name"] in self._joined else obj
+
+    def as_sent(self, new: Object, current: Object) -> Object:
+        was, now = (dig(each, "spec", "klusterlet", default={}) for each in (current, new))
+        kept = {}
+        # hub-as-spoke goes on dialling the address with which it joined, whatever the default has become.
+        by_default = new["metadata"]["name"] == HUB_AS_SPOKE and not self.settings.hub_lookup_is_set
+        if by_default and bool(was.get(_LOOKUP)) != bool(now.get(_LOOKUP)):
+            kept[_LOOKUP] = bool(was.get(_LOOKUP))
+        # The webhook compares the text, and an adopted Spoke may list the same gates in another order.
+        if _GATES in now and {*now[_GATES].split(",")} == {*was.get(_GATES, "").split(",")}:
+            kept[_GATES] = was[_GATES]
+        return merge(new, {"spec": {"klusterlet": kept}}) if kept else new
 
     @cached_property
     def _joined(self) -> set[str]:
@@ -73,7 +100,7 @@ class SpokeLifecycle(FleetLifecycle):
         state, joined = progress(live), condition(live, "SpokeJoined").get("status") == "True"
         if not joined and state.message:
             return state._replace(message=f"{state.message}; {_WHERE_TO_LOOK}")
-        if joined and not self.settings["addonMode"] and not state.done:
+        if joined and not self.settings.addon_mode and not state.done:
             # Without agents, the controller checks the hub's klusterlet in place of the spoke's.
             return State("Joined", done=True)
         return state
@@ -88,7 +115,7 @@ class SpokeLifecycle(FleetLifecycle):
                     raise Pending(f"the hub has no {ADD_ON.ref(name)} yet; see the log of {RELEASE}")
                 self._offered.add(name)
 
-        until("the hub's add-ons", min(self.settings["timeout"], _ADD_ON_TIMEOUT), offered)
+        until("the hub's add-ons", min(self.settings.timeout, _ADD_ON_TIMEOUT), offered)
         super().write(change, apply)
 
     @cached_property
@@ -97,7 +124,7 @@ class SpokeLifecycle(FleetLifecycle):
 
     def before_delete(self, changes: Sequence[MemberChange]) -> None:
         for change in changes:
-            if change.key in self.settings["forceRemove"] and (live := change.of(SPOKE).live):
+            if change.key in self.settings.force_remove and (live := change.of(SPOKE).live):
                 self.api.patch(Ref.of(live), {"metadata": {"annotations": {FORCE_DELETE: "true"}}})
 
     def deleting(self, live: Object) -> str:
@@ -107,30 +134,25 @@ class SpokeLifecycle(FleetLifecycle):
             return f"blocked by {abbreviate(works, 50)}"
         return f"{super().deleting(live)}; if the cluster is dead, name it in `forceRemove`"
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        if after < 0 and self.settings["protect"]:
-            yield PROTECTED
-        declared = [change for change in changes if change.new]
-        removed = [change for change in changes if not change.new]
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        yield from super().assess(change)
+        declared = [member for member in change.members if member.new]
+        removed = [member for member in change.members if not member.new]
         yield from self._removals(removed)
-        lost = len(
-            {change.key for change in removed if not change.is_stray} - {*self.settings["forceRemove"]}
-        )
-        if after >= 0 and lost > 1 and 2 * lost > before > 0 and self.settings.get("removingSpokes") != lost:
+        lost = len({member.key for member in removed if not member.is_stray} - {*self.settings.force_remove})
+        if change.new and lost > 1 and 2 * lost > change.size > 0 and self.settings.removing_spokes != lost:
             yield refusal(
                 "spokes",
-                f"{lost} of {before} spokes would be unjoined, as if their kubeconfigs were missing; "
+                f"{lost} of {change.size} spokes would be unjoined, as if their kubeconfigs were missing; "
                 f"restore them, or set `removingSpokes: {lost}`",
             )
-        for change in declared:
-            yield from self._edit(change)
         if declared:
             yield from self._doubles(declared, removed)
             yield from self._missing_add_ons(declared)
             yield from self._unverified_joins(declared)
 
     def _removals(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
-        forced = self.settings["forceRemove"]
+        forced = self.settings.force_remove
         for change in changes:
             old, _, live = change.of(SPOKE)
             if change.key in forced:
@@ -145,8 +167,10 @@ class SpokeLifecycle(FleetLifecycle):
         if self.online:
             yield from blockers(self.api, [live for each in changes if (live := each.of(SPOKE).live)], forced)
 
-    def _edit(self, change: MemberChange) -> Iterator[Consequence]:
-        old, new, live = versions = change.of(SPOKE)
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(SPOKE)
+        if new is None:
+            return
         name = change.key
         namespaces = {
             Ref.of(obj).namespace for obj in (*change.old, *change.new) if obj["kind"] == SPOKE.kind
@@ -154,19 +178,12 @@ class SpokeLifecycle(FleetLifecycle):
         if len(namespaces) > 1:
             yield refusal(name, f"cannot move to another namespace; put it back, or {_REJOIN}")
             return
-        sent = new and self._as_joined(new, live if self.online else old)
-        for path, way_out in self.frozen_changes(versions._replace(new=sent)):
-            yield refusal(name, f"{path} cannot change after the join; {way_out}, or {_REJOIN}")
         gone = names_in(live or old, "addOns", "configName") - names_in(new, "addOns", "configName")
         if not old:
             yield from dropped_by_adoption(name, gone)
             return
         for add_on in sorted(gone):
             yield Consequence(Level.DISRUPTIVE, f"loses add-on {add_on}, whose agent is uninstalled", name)
-        if "spec" in old and dig(old, "spec", "klusterlet", "values") != dig(
-            new, "spec", "klusterlet", "values"
-        ):
-            yield Consequence(Level.DISRUPTIVE, "its klusterlet restarts; workloads are not affected", name)
         servers = {annotation(each, SERVER) for each in (old, new)} - {None, MASK}
         if len(servers) > 1:
             effect = f"gets another address, but is not joined again; if it is another cluster, {_REJOIN}"
@@ -189,12 +206,7 @@ class SpokeLifecycle(FleetLifecycle):
                 yield refusal(str(other), f"exists already; {way_out}")
             elif server not in (None, MASK) and (other := by_server.get(server)):
                 yield refusal(name, f"has the API server of {other}; keep that name, or {_REJOIN}")
-            elif (
-                self.online
-                and not live
-                and name in self._joined
-                and name not in self.settings.get("adopt", ())
-            ):
+            elif self.online and not live and name in self._joined and not self.settings.adopts(name):
                 yield refusal(f"ManagedCluster {name}", "exists already; set `adopt: true` on the spoke")
 
     def _server(self, spoke: Object) -> str | None:
@@ -224,7 +236,7 @@ class SpokeLifecycle(FleetLifecycle):
 
     def _missing_add_ons(self, declared: Sequence[MemberChange]) -> Iterator[Consequence]:
         wanted = {name for change in declared for name in names_in(change.new[-1], "addOns", "configName")}
-        for name in sorted(wanted & set(self.settings["otherAddOns"])) if self.online else ():
+        for name in sorted(wanted & set(self.settings.other_add_ons)) if self.online else ():
             if self.api.get(ADD_ON.ref(name)) is None:
                 yield refusal("hub.otherAddOns", f"the hub has no {ADD_ON.ref(name)}; install it first")
 

@@ -17,7 +17,9 @@ from metalfleet.components.rancher.kinds import (
     ROLE_TEMPLATE,
 )
 from metalfleet.components.rancher.project_args import BindingArgs
-from metalfleet.kube.apply.lifecycle import READY, Apply, Lifecycle, MemberChange, State
+from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, SetSettings, State
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import Kind, Members, Object, Ref, dig
 
 _SUBJECT_FIELDS = ("userName", "userPrincipalName", "groupPrincipalName")
@@ -97,9 +99,21 @@ def _inherited(role: Object) -> list[str]:
     return [name for field in _INHERITING for name in role.get(field) or ()]
 
 
-class RoleLifecycle(Lifecycle):
-    """Rancher's webhook lets no role inherit from one that is missing. The setting `roles` holds each one's context."""
+class RoleSettings(SetSettings):
+    roles: dict[str, str] = {}
+    """The context of each role that is declared, and so may not exist yet."""
 
+
+class RoleLifecycle(SetLifecycle):
+    """Rancher's webhook lets no role inherit from one that is missing."""
+
+    settings: RoleSettings
+    rules = {
+        "*": {
+            "displayName description": HARMLESS,
+            f"rules.* roleTemplateNames.* inheritedClusterRoles.* context {DELETED} {DROPPED}": ASSESSED,
+        }
+    }
     awaited = ()
     _one_at_a_time = threading.Lock()
 
@@ -107,9 +121,9 @@ class RoleLifecycle(Lifecycle):
         (role,) = change.new
         with self._one_at_a_time:
             for name in _inherited(role):
-                if name in self.settings["roles"] and not self.api.get(ROLE_TEMPLATE.ref(name)):
+                if name in self.settings.roles and not self.api.get(ROLE_TEMPLATE.ref(name)):
                     # It grants nothing until its own turn comes.
-                    apply(ROLE_TEMPLATE.new(name, context=self.settings["roles"][name]), None)
+                    apply(ROLE_TEMPLATE.new(name, context=self.settings.roles[name]), None)
             apply(role, self.api.get(Ref.of(role)))
 
     def before_delete(self, changes: Sequence[MemberChange]) -> None:
@@ -117,15 +131,16 @@ class RoleLifecycle(Lifecycle):
             if _inherited(live):
                 self.api.patch(ref, {field: None for field in _INHERITING if field in live})
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new = (objects[0] if objects else None for objects in (change.old, change.new))
-            if new and any(live.get("builtin") for live in change.live.values()):
-                yield refusal(change.key, "is built in; choose another name")
-            elif old and new and "displayName" in old and old.get("context") != new.get("context"):
-                yield refusal(change.key, "cannot change its context; give the new role another name")
-            elif old and _permissions(old) - _permissions(new or {}):
-                yield Consequence(Level.DISRUPTIVE, "whoever holds it loses permissions", change.key)
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new = (objects[0] if objects else None for objects in (change.old, change.new))
+        if new and any(live.get("builtin") for live in change.live.values()):
+            yield refusal(change.key, "is built in; choose another name")
+        elif old and new and "displayName" in old and old.get("context") != new.get("context"):
+            yield refusal(change.key, "cannot change its context; give the new role another name")
+        elif old and _permissions(old) - _permissions(new or {}):
+            yield Consequence(Level.DISRUPTIVE, "whoever holds it loses permissions", change.key)
+        elif old and new and _permissions(new) - _permissions(old):
+            yield Consequence(Level.NOTICE, "whoever holds it gains permissions", change.key)
 
 
 def _permissions(role: Object) -> set[tuple[Any, ...]]:
@@ -139,9 +154,15 @@ def _permissions(role: Object) -> set[tuple[Any, ...]]:
     }
 
 
-class BindingLifecycle(Lifecycle):
-    """The setting `roles` names the roles that are declared, and so may not exist yet."""
-
+class BindingLifecycle(SetLifecycle):
+    settings: RoleSettings
+    rules = {
+        "*": {
+            "projectName": immutable("remove the binding with one `up` and add it with the next"),
+            DELETED: ASSESSED,
+            DROPPED: Rule(Level.DISRUPTIVE, "is given anew, and whoever had it by the old id loses it"),
+        }
+    }
     awaited = (GLOBAL_BINDING.kind, CLUSTER_BINDING.kind)
 
     @cached_property
@@ -157,7 +178,7 @@ class BindingLifecycle(Lifecycle):
         return twins
 
     def may_lack(self, ref: Ref) -> bool:
-        return bool(self.settings.get("adopt")) and ref in self._twins
+        return bool(self.settings.adopt) and ref in self._twins
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         if change.live or not self.may_lack(Ref.of(change.new[0])):
@@ -172,21 +193,23 @@ class BindingLifecycle(Lifecycle):
         failed = [each.get("message", "") for each in conditions if each.get("status") == "False"]
         return State("not in force", message="; ".join(failed))
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        added = [change for change in changes if change.new and Ref.of(change.new[0]) not in change.live]
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        added = [
+            member for member in change.members if member.new and Ref.of(member.new[0]) not in member.live
+        ]
         if self.online and added:
             yield from self._unknown_roles(added)
             yield from self._duplicates(added)
-        for change in changes:
-            if self.online and not change.live and self.may_lack(Ref.of((change.new or change.old)[0])):
-                if not change.new:
+        for member in change.members:
+            if self.online and not member.live and self.may_lack(Ref.of((member.new or member.old)[0])):
+                if not member.new:
                     effect = "keeps that access by a binding that was there before; to end it, delete that in Rancher"
-                    yield Consequence(Level.NOTICE, effect, change.key)
-            elif not change.new:
-                yield Consequence(Level.DISRUPTIVE, "loses that access", change.key)
-            elif not change.old and change.new[0].get("globalRoleName") == "admin":
+                    yield Consequence(Level.NOTICE, effect, member.key)
+            elif not member.new:
+                yield Consequence(Level.DISRUPTIVE, "loses that access", member.key)
+            elif not member.old and member.new[0].get("globalRoleName") == "admin":
                 yield Consequence(
-                    Level.NOTICE, "gains full control of Rancher and of every cluster", change.key
+                    Level.NOTICE, "gains full control of Rancher and of every cluster", member.key
                 )
 
     def _unknown_roles(self, added: Sequence[MemberChange]) -> Iterator[Consequence]:
@@ -197,7 +220,7 @@ class BindingLifecycle(Lifecycle):
                 roles.setdefault(context, set()).add(role["metadata"]["name"])
         wanted = {(_CONTEXTS[new["kind"]], new[_role_field(new["kind"])]) for c in added for new in c.new}
         for context, name in sorted(wanted):
-            if context in roles and name not in (*roles[context], *self.settings.get("roles", ())):
+            if context in roles and name not in (*roles[context], *self.settings.roles):
                 yield refusal(
                     f"{context} role {name}", f"Rancher has none; {nearest(name, sorted(roles[context]))}"
                 )

@@ -12,7 +12,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.components.rancher import access, projects
 from metalfleet.components.rancher.content_args import RancherContentArgs
 from metalfleet.components.rancher.fleet_targets import guard_labels
-from metalfleet.components.rancher.git_repos import GitRepoLifecycle, git_repo_members
+from metalfleet.components.rancher.git_repos import GitRepoLifecycle, GitRepoSettings, git_repo_members
 from metalfleet.components.rancher.handle import Managed, Rancher, is_ready
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import LOCAL
@@ -163,13 +163,13 @@ class _Builder:
             adopt=existing,
             if_exists="set that user's `id` to its name here, to manage it as it is",
         )
-        contexts = {role.name: role.context for role in args.roles}
+        contexts: dict[str, str] = {role.name: role.context for role in args.roles}
         roles = self.objects(
             "roles",
             access.role_members(args.roles),
             lifecycle=access.RoleLifecycle,
             adopt=args.adopt,
-            settings={"roles": contexts},
+            settings=access.RoleSettings(roles=contexts),
         )
         ids = {name: each.id for name, each in self.managed.items()}
         named = sorted({*args.placed().values()})
@@ -181,7 +181,7 @@ class _Builder:
             *(users, roles, *made, *ready),
             lifecycle=access.BindingLifecycle,
             adopt=args.adopt,
-            settings={"roles": contexts},
+            settings=access.RoleSettings(roles=contexts),
         )
 
     def projects(self, ids: Mapping[str, str]) -> list[ObjectSet | None]:
@@ -201,7 +201,7 @@ class _Builder:
                 guard(f"{self.name}-project-edits-{name}", after=managed.ready),
                 lifecycle=projects.ProjectLifecycle,
                 adopt=adopted,
-                settings={"backing": adopted},
+                settings=projects.ProjectSettings(backing=adopted),
             )
             assert made
             sets.append(made)
@@ -238,5 +238,5 @@ class _Builder:
             *(each.ready for each in self.managed.values()),
             lifecycle=GitRepoLifecycle,
             adopt=self.args.adopt,
-            settings={"awaitedRepos": [repo.name for repo in repos if repo.wait]},
+            settings=GitRepoSettings(awaited_repos=[repo.name for repo in repos if repo.wait]),
         )

@@ -12,11 +12,13 @@ import pulumi
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.rancher.kinds import FLEET_DEFAULT, GIT_REPO, MANAGEMENT_CLUSTER
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.edits import ASSESSED, DELETED
+from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import Kind, Object, dig
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.guard import Guard, Settings
+from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -115,16 +117,16 @@ def relabelling(api: "Api", live: Object, new: Object | None, manager: str) -> I
     yield from losses(name, added | before, added | after, specs, api.list(_GROUP, FLEET_DEFAULT))
 
 
-class ImportLabelLifecycle(Lifecycle):
+class ImportLabelLifecycle(SetLifecycle):
     """For the patch that labels an import's management Cluster."""
 
+    rules = {"*": {f"metadata.labels.* {DELETED}": ASSESSED}}
     awaited = ()
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            _, new, live = change.of(MANAGEMENT_CLUSTER)
-            if live:
-                yield from relabelling(self.api, live, new, self.owner.manager)
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        _, new, live = change.of(MANAGEMENT_CLUSTER)
+        if live:
+            yield from relabelling(self.api, live, new, self.owner.manager)
 
 
 @dataclass
@@ -148,19 +150,29 @@ def guard_labels(
             known.specs[source] = {key: spec[key] for key in ("targets", "keepResources")}
     known.labels |= labels
     if known.specs and known.labels:
-        settings = {"repositories": known.specs, "labels": known.labels}
-        Guard(name, parent=parent, assess=label_changes, settings=settings, cluster=cluster)
+        settings = Targets(repositories=known.specs, labels=known.labels)
+        Guard(name, TargetsLifecycle, settings, parent=parent, cluster=cluster)
 
 
-def label_changes(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    """The old targets count, since a cluster is relabelled before its repositories are edited."""
-    if not (old and new):
-        return
-    specs = {}
-    for source, spec in old["repositories"].items():
-        keeps = spec["keepResources"] and dig(new, "repositories", source, "keepResources", default=True)
-        # `relabelling` sees the live ones, but not that this run stops one from keeping its resources.
-        if api is None or keeps != spec["keepResources"]:
-            specs[source] = {**spec, "keepResources": keeps}
-    for name in sorted(old["labels"].keys() & new["labels"].keys()):
-        yield from losses(name, old["labels"][name], new["labels"][name], specs)
+class Targets(Settings):
+    repositories: dict[str, Object]
+    labels: dict[str, Labels]
+    """By cluster."""
+
+
+class TargetsLifecycle(GuardLifecycle):
+    settings: Targets
+
+    def assess(self, change: Change[Targets]) -> Iterator[Consequence]:
+        """The old targets count, since a cluster is relabelled before its repositories are edited."""
+        old, new = change.old, change.new
+        if not (old and new):
+            return
+        specs = {}
+        for source, spec in old.repositories.items():
+            keeps = spec["keepResources"] and dig(new.repositories, source, "keepResources", default=True)
+            # `relabelling` sees the live ones, but not that this run stops one from keeping its resources.
+            if not self.online or keeps != spec["keepResources"]:
+                specs[source] = {**spec, "keepResources": keeps}
+        for name in sorted(old.labels.keys() & new.labels.keys()):
+            yield from losses(name, old.labels[name], new.labels[name], specs)

@@ -7,7 +7,9 @@ from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.rancher.content_args import GitRepoArgs
 from metalfleet.components.rancher.fleet_targets import targets_of, without_ours
 from metalfleet.components.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, LOCAL, PROVIDER
-from metalfleet.kube.apply.lifecycle import READY, Lifecycle, MemberChange, State
+from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, SetSettings, State
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     MANAGER,
     SECRET,
@@ -48,9 +50,22 @@ def _objects(repo: GitRepoArgs) -> list[Object]:
     return [*secrets, GIT_REPO.new(repo.name, namespace, spec=merge(spec, repo.spec))]
 
 
-class GitRepoLifecycle(Lifecycle):
-    """The setting `awaitedRepos` names those whose deployments must be ready, and not only fetched."""
+class GitRepoSettings(SetSettings):
+    awaited_repos: list[str] = []
+    """Those whose deployments must be ready, and not only fetched."""
 
+
+class GitRepoLifecycle(SetLifecycle):
+    settings: GitRepoSettings
+    rules = {
+        GIT_REPO.kind: {
+            "spec.caBundle spec.clientSecretName": HARMLESS,
+            "spec.keepResources": Rule(Level.NOTICE, "changes whether Fleet deletes what it stops deploying"),
+            "spec.repo spec.branch spec.revision spec.paths.* spec.targetNamespace spec.targets.* "
+            f"{DELETED} {DROPPED}": ASSESSED,
+        },
+        SECRET.kind: {f"data.* {DELETED}": HARMLESS},
+    }
     awaited = (GIT_REPO.kind,)
 
     def state(self, live: Object) -> State:
@@ -62,22 +77,19 @@ class GitRepoLifecycle(Lifecycle):
         if not status.get("commit"):
             return State("not fetched", message=condition(live, "GitPolling").get("message", ""))
         ready, wanted = (status.get(key, 0) for key in ("readyClusters", "desiredReadyClusters"))
-        if live["metadata"]["name"] in self.settings.get("awaitedRepos", ()) and not 0 < wanted <= ready:
+        if live["metadata"]["name"] in self.settings.awaited_repos and not 0 < wanted <= ready:
             message = f"{ready} of {wanted} clusters. {condition(live, 'Ready').get('message', '')}"
             return State("deploying", message=message.strip())
         return READY
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            new = change.of(GIT_REPO).new
-            # What is live counts. A repository that moves to or from `local` has two objects.
-            for was in change.live.values() if self.online else change.old:
-                if was["kind"] == GIT_REPO.kind and "spec" in was:
-                    same = new and Ref.of(new) == Ref.of(was)
-                    theirs = without_ours(was, MANAGER, "spec") if self.online else {}
-                    yield from _effects(
-                        change.key, was["spec"], theirs | new["spec"] if new and same else None
-                    )
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        new = change.of(GIT_REPO).new
+        # What is live counts. A repository that moves to or from `local` has two objects.
+        for was in change.live.values() if self.online else change.old:
+            if was["kind"] == GIT_REPO.kind and "spec" in was:
+                same = new and Ref.of(new) == Ref.of(was)
+                theirs = without_ours(was, MANAGER, "spec") if self.online else {}
+                yield from _effects(change.key, was["spec"], theirs | new["spec"] if new and same else None)
 
 
 def _effects(subject: str, was: Object, now: Object | None) -> Iterator[Consequence]:

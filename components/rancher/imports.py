@@ -1,23 +1,32 @@
 """Imports a Kubernetes cluster or a Harvester into a Rancher."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import pulumi
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
+from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.components.rancher import harvester as harvesters
-from metalfleet.components.rancher import kinds, registration, system_agent
+from metalfleet.components.rancher import kinds, system_agent
 from metalfleet.components.rancher.fleet_targets import ImportLabelLifecycle, relabelling
 from metalfleet.components.rancher.handle import Managed, Rancher
 from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
-from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange
+from metalfleet.components.rancher.registration import (
+    DeregisterHook,
+    RegisterHook,
+    Registration,
+    registered_as,
+)
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.apply.ownership import is_adopted
+from metalfleet.kube.edits import ASSESSED, DELETED
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import SECRET, Object, annotation, dig, secret_text, without_none
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
-from metalfleet.kube.resources.guard import Guard, Settings
+from metalfleet.kube.resources.guard import Guard
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -69,37 +78,30 @@ def import_cluster(
     if cluster is rancher.cluster or known_as == kinds.LOCAL:
         raise Failure(f"cluster {cluster.name}: Rancher knows its own cluster as `local`; import only others")
     cluster.once("which Rancher imports it", object(), lambda: None)
-    guard = Guard(
-        f"{name}-importable",
-        parent=parent,
-        frozen={
+    importable = Importable(
+        cluster=cluster.name,
+        harvester=harvester,
+        adopt=adopt,
+        resumes=id_ if rancher.cluster.outlives_state else None,
+        immutable={
             f"the Rancher id of {cluster.name}": id_,
             f"whether {cluster.name} is a Harvester": harvester,
         },
-        assess=is_importable,
-        settings={"cluster": cluster.name, "harvester": harvester, "adopt": adopt}
-        # A Rancher that was stopped with its data has left its agents in place.
-        | ({"resumes": id_} if rancher.cluster.outlives_state else {}),
-        cluster=cluster,
-        after=after,
     )
-    params = without_none(
-        {
-            "rancher": without_none(rancher.cluster.connection),
-            "address": rancher.address,
-            "id": id_,
-            "harvester": harvester,
-        }
+    guard = Guard(
+        f"{name}-importable", ImportableLifecycle, importable, parent=parent, cluster=cluster, after=after
+    )
+    settings = Registration(
+        rancher=without_none(rancher.cluster.connection), address=rancher.address, id=id_, harvester=harvester
     )
     # It comes first so that it is deleted last, and also cleans up after a registration that failed.
-    preflight = cluster.wait(
+    preflight = cluster.hook(
         f"{name}-agent",
-        registration.may_register,
-        params,
+        DeregisterHook,
+        settings,
         what=f"the agent of {cluster.name}",
         parent=parent,
         after=[guard, rancher.ready],
-        on_delete=registration.deregister,
         timeout=timeout,
         opts=opts,
     )
@@ -119,15 +121,14 @@ def import_cluster(
         timeout=timeout,
         opts=opts,
     )
-    connected = cluster.wait(
+    connected = cluster.hook(
         f"{name}-connected",
-        registration.register,
-        params,
+        RegisterHook,
+        settings,
         what=f"{cluster.name} to connect to Rancher",
         parent=parent,
         after=[record],
         triggers=[record.applied],
-        recheck=registration.has_agent,
         timeout=timeout,
     )
     if labels is not None:
@@ -146,19 +147,31 @@ def import_cluster(
     return Managed(id_, cluster, connected)
 
 
-def is_importable(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    if new is None or old is not None:
-        return
-    subject = f"cluster {new['cluster']}"
-    if api:
-        yield from _obstacles(subject, new, api)
-    if new["harvester"] and not new["adopt"]:
-        effect = "Harvester's API restarts if it must learn Rancher's CA; virtual machines keep running"
-        yield Consequence(Level.DISRUPTIVE, effect, subject)
+class Importable(ComponentSettings):
+    cluster: str
+    harvester: bool
+    adopt: bool
+    resumes: str | None = None
+    """The cluster's id in a Rancher that was stopped with its data, and so has left its agents in place."""
 
 
-def _obstacles(subject: str, new: Settings, api: "Api") -> Iterator[Consequence]:
-    if (found := harvesters.is_harvester(api)) != new["harvester"]:
+class ImportableLifecycle(ComponentLifecycle):
+    settings: Importable
+
+    def assess(self, change: Change[Importable]) -> Iterator[Consequence]:
+        yield from super().assess(change)
+        if change.old:
+            return
+        subject = f"cluster {self.settings.cluster}"
+        if self.online:
+            yield from _obstacles(subject, self.settings, self.api)
+        if self.settings.harvester and not self.settings.adopt:
+            effect = "Harvester's API restarts if it must learn Rancher's CA; virtual machines keep running"
+            yield Consequence(Level.DISRUPTIVE, effect, subject)
+
+
+def _obstacles(subject: str, new: Importable, api: "Api") -> Iterator[Consequence]:
+    if (found := harvesters.is_harvester(api)) != new.harvester:
         yield refusal(
             subject, f"is {'' if found else 'not '}a Harvester; set `harvester: {str(found).lower()}`"
         )
@@ -168,7 +181,7 @@ def _obstacles(subject: str, new: Settings, api: "Api") -> Iterator[Consequence]
             f"manages clusters itself, so it cannot be imported; turn its {kinds.MULTI_CLUSTER} off first",
         )
     elif (server := harvesters.imported_into(api)) and not (
-        new["adopt"] or registration.registered_as(api) == new.get("resumes", "")
+        new.adopt or registered_as(api) == (new.resumes or "")
     ):
         yield refusal(
             subject,
@@ -177,25 +190,26 @@ def _obstacles(subject: str, new: Settings, api: "Api") -> Iterator[Consequence]
     yield from harvesters.upgrade_refusals(api)
 
 
-class ImportLifecycle(Lifecycle):
+class ImportLifecycle(SetLifecycle):
+    rules = {"*": {" ".join([*system_agent.PATHS, DELETED]): ASSESSED}}
     awaited = ()
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new, live = change.of(PROVISIONING_CLUSTER)
-            actual = dig(live, "status", "clusterName")
-            if new is None:
-                if not any(each and is_adopted(each) for each in (old, live)):
-                    yield from self._removal(change.key, actual or annotation(live or old, kinds.CHOSEN_ID))
-            elif live is None and is_adopted(new) and self.online and self.api.serves(PROVISIONING_CLUSTER):
-                yield refusal(change.key, "Rancher has no cluster of that name; check it, or leave out `id`")
-            elif dig(live, "spec", "rkeConfig") is not None:
-                yield refusal(change.key, "Rancher provisioned a cluster of that name; choose another name")
-            elif actual and actual != annotation(new, kinds.CHOSEN_ID):
-                yield refusal(change.key, f"has another id in Rancher; set `id: {actual}`")
-            else:
-                api = self.api if self.online else None
-                yield from system_agent.effects(api, change.key, old, new, annotation(new, kinds.CHOSEN_ID))
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(PROVISIONING_CLUSTER)
+        actual = dig(live, "status", "clusterName")
+        if new is None:
+            if not any(each and is_adopted(each) for each in (old, live)):
+                yield from self._removal(change.key, actual or annotation(live or old, kinds.CHOSEN_ID))
+        elif live is None and is_adopted(new) and self.online and self.api.serves(PROVISIONING_CLUSTER):
+            yield refusal(change.key, "Rancher has no cluster of that name; check it, or leave out `id`")
+        elif dig(live, "spec", "rkeConfig") is not None:
+            yield refusal(change.key, "Rancher provisioned a cluster of that name; choose another name")
+        elif actual and actual != annotation(new, kinds.CHOSEN_ID):
+            yield refusal(change.key, f"has another id in Rancher; set `id: {actual}`")
+        else:
+            yield from system_agent.effects(
+                self.cluster, change.key, old, new, annotation(new, kinds.CHOSEN_ID)
+            )
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         (new,) = change.new

@@ -1,6 +1,6 @@
 """An outside login provider, as a patch to the AuthConfig that Rancher has for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pulumi
@@ -15,8 +15,10 @@ from metalfleet.components.rancher.login_args import (
     LoginArgs,
     OidcArgs,
 )
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
-from metalfleet.kube.objects import SECRET, Object, annotation, merge
+from metalfleet.kube.apply.lifecycle import SetLifecycle
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange
+from metalfleet.kube.objects import SECRET, Object, annotation, dig, merge
 
 _LOCK = "user-locked"
 """Without it, Rancher deletes a disabled provider's users, tokens and bindings."""
@@ -82,17 +84,38 @@ def login_objects(login: LoginArgs, url: pulumi.Output[str]) -> tuple[Object, Ob
     return secret, merge(AUTH_CONFIG.new(login.provider, annotations={CLEANUP: _LOCK}, **fields), login.extra)
 
 
-class LoginSecretLifecycle(Lifecycle):
+_UNTRIED = Rule(Level.NOTICE, "is used for the next login, and is not tried before; local login stays")
+
+
+class LoginSecretLifecycle(SetLifecycle):
+    rules = {SECRET.kind: {"data.*": _UNTRIED, DELETED: HARMLESS}}
+
     def keeps(self, live: Object) -> bool:
         """A provider that was adopted stays on, and goes on reading this."""
         provider = self.api.get(AUTH_CONFIG.ref(live["metadata"]["name"].removeprefix("metalfleet-")))
         return bool(annotation(provider, _ORIGIN) == "adopted")
 
 
-class LoginLifecycle(Lifecycle):
+class LoginLifecycle(SetLifecycle):
     """Removal takes out `enabled` and the lock in one write, which Rancher reads as never having been on."""
 
+    rules = {
+        AUTH_CONFIG.kind: {
+            f"enabled accessMode allowedPrincipalIds.* metadata.annotations.{CLEANUP} {DELETED}": ASSESSED,
+            "clientId clientSecret certificate rancherUrl rancherApiHost idpMetadataContent spCert spKey servers.* "
+            "port tls starttls serviceAccount* defaultLoginDomain userNameField displayNameField": _UNTRIED,
+            "issuer hostname scope uidField groupsClaim groupsField userSearchBase groupSearchBase "
+            "nestedGroupMembershipEnabled": Rule(
+                Level.DISRUPTIVE,
+                "changes who people are to Rancher, or their groups, so some may lose access",
+            ),
+        }
+    }
     awaited = ()
+
+    def first_edits(self, new: Object, live: Object | None) -> Iterable[str]:
+        """Nobody depends on a provider that is off."""
+        return super().first_edits(new, live) if dig(live, "enabled") else ()
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         origin = annotation(live, _ORIGIN) or ("adopted" if live and live.get("enabled") else "declared")
@@ -111,26 +134,26 @@ class LoginLifecycle(Lifecycle):
                 # Saving the provider in Rancher's UI shares its fields, and they would then outlive ours.
                 self.api.patch(ref, {"enabled": False, "metadata": {"annotations": {CLEANUP: _LOCK}}})
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        declared = {obj["metadata"]["name"] for change in changes for obj in change.old + change.new}
-        for change in changes:
-            old, new, live = change.of(AUTH_CONFIG)
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        declared = {obj["metadata"]["name"] for member in change.members for obj in member.old + member.new}
+        for member in change.members:
+            old, new, live = member.of(AUTH_CONFIG)
             if new and old is None and self.online:
-                yield from self._rivals(change.key, new, live, declared)
+                yield from self._rivals(member.key, new, live, declared)
             if old is None or not old.get("enabled", True) or (new is None and live and self._stays_on(live)):
                 continue
             if new is None or not new["enabled"]:
                 effect = (
                     "nobody can log in through it; its users and bindings are kept, and local login works"
                 )
-                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+                yield Consequence(Level.DISRUPTIVE, effect, member.key)
             elif _narrows(old, new):
-                yield Consequence(Level.DISRUPTIVE, "whoever is no longer allowed cannot log in", change.key)
+                yield Consequence(Level.DISRUPTIVE, "whoever is no longer allowed cannot log in", member.key)
 
     def _rivals(
         self, subject: str, new: Object, live: Object | None, declared: set[str]
     ) -> Iterator[Consequence]:
-        if live and live.get("enabled") and not (self.settings.get("adopt") or self.owner.patchers(live)):
+        if live and live.get("enabled") and not (self.settings.adopt or self.owner.patchers(live)):
             yield refusal(subject, "is set up already; set `adopt: true` to manage it")
         for other in self.api.list(AUTH_CONFIG) if new["enabled"] else ():
             name = other["metadata"]["name"]

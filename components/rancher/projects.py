@@ -1,7 +1,7 @@
 """Projects, and the namespaces in them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pulumi
 
@@ -10,8 +10,10 @@ from metalfleet.components.common.quantities import amount
 from metalfleet.components.rancher.handle import Managed
 from metalfleet.components.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID, adoption
 from metalfleet.components.rancher.project_args import ProjectArgs
-from metalfleet.kube.apply.lifecycle import READY, Lifecycle, MemberChange, State
+from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.ownership import OWNER, is_adopted
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import (
     NAMESPACE,
     SECRET,
@@ -24,10 +26,7 @@ from metalfleet.kube.objects import (
     label,
     without_none,
 )
-from metalfleet.kube.resources.guard import Guard, Settings
-
-if TYPE_CHECKING:
-    from metalfleet.kube.client.api import Api
+from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 
 _QUOTAS = ("resourceQuota", "namespaceDefaultResourceQuota")
 _SHARED_SECRET = "management.cattle.io/project-scoped-secret"
@@ -56,9 +55,20 @@ def _project(project: ProjectArgs, cluster_id: str) -> Object:
     )
 
 
-class ProjectLifecycle(Lifecycle):
-    """The setting `backing` holds, for each adopted project, the namespace that its bindings will go in."""
+class ProjectSettings(SetSettings):
+    backing: dict[str, str] = {}
+    """For each adopted project, the namespace that its bindings will go in."""
 
+
+class ProjectLifecycle(SetLifecycle):
+    settings: ProjectSettings
+    rules = {
+        PROJECT.kind: {
+            f"spec.description spec.displayName metadata.annotations.{NO_CREATOR}": HARMLESS,
+            "spec.resourceQuota.* spec.namespaceDefaultResourceQuota.* spec.containerDefaultResourceLimit.*": ASSESSED,
+            DELETED: Rule(Level.IRREVERSIBLE, "is deleted: its members lose access, and its namespaces stay"),
+        }
+    }
     awaited = (PROJECT.kind,)
 
     def state(self, live: Object) -> State:
@@ -67,27 +77,27 @@ class ProjectLifecycle(Lifecycle):
             READY if backed.get("status") == "True" else State("starting", message=backed.get("message", ""))
         )
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        added = [change for change in changes if change.new and Ref.of(change.new[0]) not in change.live]
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        added = [
+            member for member in change.members if member.new and Ref.of(member.new[0]) not in member.live
+        ]
         if self.online and added and self.api.serves(PROJECT):
             yield from self._clashes(added)
-        for change in changes:
-            old, new, live = change.of(PROJECT)
-            if new is None and before == 0:
+        for member in change.members:
+            old, new, live = member.of(PROJECT)
+            if new is None and change.size == 0:
                 # The guard of its namespaces is new too, and so knows nothing of it.
                 yield refusal(
-                    change.key, "is left from an earlier run; put it back for one `up`, then remove it"
+                    member.key, "is left from an earlier run; put it back for one `up`, then remove it"
                 )
             elif new is None:
-                yield from () if old and is_adopted(old) else self._removal(change.key, live)
-            elif live and self.settings["backing"].get(change.key) not in (None, _backing(live)):
+                yield from () if old and is_adopted(old) else self._removal(member.key, live)
+            elif live and self.settings.backing.get(member.key) not in (None, _backing(live)):
                 yield refusal(
-                    change.key, f"keeps its bindings elsewhere; set `backingNamespace: {_backing(live)}`"
+                    member.key, f"keeps its bindings elsewhere; set `backingNamespace: {_backing(live)}`"
                 )
-            elif (was := live or old) and _tightens(was, new):
-                yield Consequence(
-                    Level.DISRUPTIVE, "has a tighter quota; new pods beyond it are refused", change.key
-                )
+            elif was := live or old:
+                yield from _quota_effects(member.key, was, new)
 
     def _removal(self, subject: str, live: Object | None) -> Iterator[Consequence]:
         secrets = (
@@ -97,9 +107,6 @@ class ProjectLifecycle(Lifecycle):
             yield refusal(
                 subject, f"Rancher would delete its project secrets {abbreviate(names)}; delete them first"
             )
-        yield Consequence(
-            Level.IRREVERSIBLE, "is deleted: its members lose access, and its namespaces stay", subject
-        )
 
     def _clashes(self, added: Sequence[MemberChange]) -> Iterator[Consequence]:
         ids = {_title(each): each["metadata"]["name"] for each in self.api.list(PROJECT)}
@@ -118,12 +125,29 @@ def _title(project: Object) -> tuple[str, str]:
     return project["metadata"]["namespace"], dig(project, "spec", "displayName")
 
 
-def _tightens(old: Object, new: Object) -> bool:
+def _quota_effects(subject: str, old: Object, new: Object) -> Iterator[Consequence]:
     for quota in _QUOTAS:
         was, now = (dig(each, "spec", quota, "limit", default={}) for each in (old, new))
         if any(key not in was or amount(value) < amount(was[key]) for key, value in now.items()):
-            return True
-    return False
+            yield Consequence(
+                Level.DISRUPTIVE, "has a tighter quota; new pods beyond it are refused", subject
+            )
+    if demanded := sorted(_demanded(new) - _demanded(old)):
+        effect = (
+            f"refuses every new pod that does not set its own {' and '.join(demanded)}, however little is in use; "
+            "give the same under `containerDefaults`"
+        )
+        yield Consequence(Level.DISRUPTIVE, effect, subject)
+
+
+def _demanded(project: Object) -> set[str]:
+    """The CPU and memory quotas that no default fills in. A container's request defaults to its limit."""
+    defaults = dig(project, "spec", "containerDefaultResourceLimit", default={})
+    return {
+        key
+        for key in dig(project, "spec", "namespaceDefaultResourceQuota", "limit", default={})
+        if key.endswith(("Cpu", "Memory")) and not {key, key.replace("requests", "limits")} & defaults.keys()
+    }
 
 
 def guard_namespaces(
@@ -136,28 +160,45 @@ def guard_namespaces(
 ) -> Guard:
     """Refuses the removal of a project that would take namespaces with it."""
     ours = {f"{managed.id}:{each.object_name}": None if each.id else project_key(each) for each in projects}
+    settings = Projects(projects=ours)
     return Guard(
-        name, parent=parent, assess=spares_namespaces, settings=ours, cluster=managed.cluster, after=[after]
+        name, ProjectRemovalLifecycle, settings, parent=parent, cluster=managed.cluster, after=[after]
     )
 
 
-def spares_namespaces(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    """Deleting a project deletes each of its namespaces that was made through Rancher, workloads and all.
+class Projects(Settings):
+    projects: dict[str, str | None]
+    """By Rancher's id, what a consequence calls it; None for an adopted one."""
 
-    See `pLifecycle.Remove` in Rancher's pkg/controllers/managementuser/rbac/project_handler.go.
-    """
-    removed = {id_: key for id_, key in (old or {}).items() if id_ not in (new or {})}
-    doomed: dict[str, list[str]] = {}
-    for namespace in api.list(NAMESPACE, metadata_only=True) if api and removed else ():
-        key = removed.get(annotation(namespace, PROJECT_ID))
-        if key and annotation(namespace, "field.cattle.io/creatorId") is not None:
-            doomed.setdefault(key, []).append(namespace["metadata"]["name"])
-    for key, names in doomed.items():
-        yield refusal(
-            key,
-            f"Rancher would delete its namespaces {abbreviate(names)} with all that is in them; "
-            "move them out of the project or delete them first",
-        )
+    @classmethod
+    def upgrade(cls, saved: dict[str, Any], version: int) -> dict[str, Any]:
+        return {"projects": saved}
+
+    def shown(self) -> dict[str, Any]:
+        return {}
+
+
+class ProjectRemovalLifecycle(GuardLifecycle):
+    settings: Projects
+
+    def assess(self, change: Change[Projects]) -> Iterator[Consequence]:
+        """Deleting a project deletes each of its namespaces that was made through Rancher, workloads and all.
+
+        See `pLifecycle.Remove` in Rancher's pkg/controllers/managementuser/rbac/project_handler.go.
+        """
+        old, new = (each.projects if each else {} for each in (change.old, change.new))
+        removed = {id_: key for id_, key in old.items() if id_ not in new}
+        doomed: dict[str, list[str]] = {}
+        for namespace in self.api.list(NAMESPACE, metadata_only=True) if self.online and removed else ():
+            key = removed.get(annotation(namespace, PROJECT_ID))
+            if key and annotation(namespace, "field.cattle.io/creatorId") is not None:
+                doomed.setdefault(key, []).append(namespace["metadata"]["name"])
+        for key, names in doomed.items():
+            yield refusal(
+                key,
+                f"Rancher would delete its namespaces {abbreviate(names)} with all that is in them; "
+                "move them out of the project or delete them first",
+            )
 
 
 def namespace_members(projects: Sequence[ProjectArgs], cluster_id: str) -> Members:
@@ -170,29 +211,28 @@ def namespace_members(projects: Sequence[ProjectArgs], cluster_id: str) -> Membe
     }
 
 
-class MembershipLifecycle(Lifecycle):
+class MembershipLifecycle(SetLifecycle):
     """For the patch that puts a namespace in a project. Removal takes it out, and deletes nothing."""
 
+    rules = {NAMESPACE.kind: {f"metadata.annotations.{PROJECT_ID} {DELETED}": ASSESSED}}
     awaited = ()
     kept = ()
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new, live = (annotation(each, PROJECT_ID) for each in change.of(NAMESPACE))
-            if live and new and live != new and not (change.old or self.settings.get("adopt")):
-                yield refusal(change.key, f"is in project {live}; set `adopt: true` to move it")
-            elif (live or old) not in (None, new):
-                effect = "leaves its project, whose members lose access to it; what is in it stays"
-                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = (annotation(each, PROJECT_ID) for each in change.of(NAMESPACE))
+        if live and new and live != new and not (change.old or self.settings.adopt):
+            yield refusal(change.key, f"is in project {live}; set `adopt: true` to move it")
+        elif (live or old) not in (None, new):
+            effect = "leaves its project, whose members lose access to it; what is in it stays"
+            yield Consequence(Level.DISRUPTIVE, effect, change.key)
 
 
-class ProjectNamespaceLifecycle(Lifecycle):
+class ProjectNamespaceLifecycle(SetLifecycle):
     """For making a project's namespaces. One that exists would be handed to the project's members."""
 
     awaited = ()
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new, live = change.of(NAMESPACE)
-            if new and live and not (old or label(live, OWNER) or self.settings.get("adopt")):
-                yield refusal(change.key, "exists already; set `adopt: true` to put it in the project")
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(NAMESPACE)
+        if new and live and not (old or label(live, OWNER) or self.settings.adopt):
+            yield refusal(change.key, "exists already; set `adopt: true` to put it in the project")

@@ -1,10 +1,9 @@
 """Puts Rancher's agent on a cluster and takes it off again.
 
-The registration URL holds a token that Rancher rotates. So each of these probes reads it afresh from
+The registration URL holds a token that Rancher rotates. So each Hook reads it afresh from
 Rancher's cluster, and it is never an input, an output or part of a message.
 """
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -12,11 +11,13 @@ import yaml
 from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.certificates import blocks
-from metalfleet.components.rancher import agent, harvester, kinds, vcluster_keys, web
+from metalfleet.components.rancher import agent, harvester, kinds, web
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.client.connection import client, uid_of
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.edits import DELETED, HARMLESS
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import (
     CLUSTER_ROLE_BINDING,
     NAMESPACE,
@@ -28,34 +29,91 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
-from metalfleet.kube.resources.wait import scrubbing
+from metalfleet.kube.resources.hook import HOOK_KIND, HookLifecycle, scrubbing
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
-
-Params = Mapping[str, Any]
 
 _PLACEHOLDER = "{token}"
 _ADDED_CA = "metalfleet.io/added-ca"
 """Annotation: what was added to `additional-ca`, and so may be taken out again."""
 _NAMESPACE_FINALIZER = "controller.cattle.io/namespace-auth"
+_ADMIN_BINDING = CLUSTER_ROLE_BINDING.ref("cattle-admin-binding")
 _MARKER = "metalfleet-registration"
 _CLUSTER_ID = "metalfleet.io/rancher-cluster"
 """Annotation on the agent's namespace: the id under which the cluster was registered."""
 
 
-def may_register(api: "Api", params: Params) -> None:
-    rancher = client(params["rancher"])
+class Registration(Settings):
+    rancher: dict[str, Any]
+    """How to reach Rancher's cluster."""
+    address: Any = None
+    """Where to connect in place of what Rancher's hostname resolves to."""
+    id: str
+    harvester: bool
+
+
+def removals(*, is_harvester: bool) -> list[str]:
+    """The writes of `leave`."""
+    return [
+        *[f"empties {harvester.REGISTRATION}, and takes Rancher's CA out of {harvester.ADDITIONAL_CA}"]
+        * is_harvester,
+        f"deletes {agent.AGENT}, its Secrets and {_ADMIN_BINDING}",
+        f"takes the finalizer {_NAMESPACE_FINALIZER} off every Namespace",
+    ]
+
+
+class DeregisterHook(HookLifecycle):
+    """Removes what Rancher's own clean-up left. The manifest's namespace stays: Harvester needs it."""
+
+    settings: Registration
+    rules = {HOOK_KIND.kind: {DELETED: HARMLESS}}
+    """It acts only once the import has gone, which is judged by itself."""
+
+    def on_delete(self) -> list[str]:
+        return removals(is_harvester=self.settings.harvester)
+
+    def apply(self) -> None:
+        _may_register(self.api, client(self.settings.rancher), self.settings.id)
+
+    def delete(self) -> None:
+        rancher = client(self.settings.rancher)
+        if record := rancher.get(kinds.MANAGEMENT_CLUSTER.ref(self.settings.id)):
+            if dig(record, "metadata", "deletionTimestamp"):
+                raise Pending("Rancher is still removing the cluster")
+            return  # The import was adopted, and stays.
+        leave(self.api, self.settings.id, _url(rancher), is_harvester=self.settings.harvester)
+
+
+class RegisterHook(HookLifecycle):
+    settings: Registration
+
+    def on_apply(self) -> list[str]:
+        how = "applies Rancher's manifest for its agent"
+        if self.settings.harvester:
+            how = (
+                f"adds Rancher's CA to {harvester.ADDITIONAL_CA} and its URL to {harvester.REGISTRATION}; "
+                f"before Harvester 1.7.2, {how}"
+            )
+        return [f"annotates Namespace {kinds.SYSTEM_NAMESPACE}", f"unless the cluster is connected, {how}"]
+
+    def verify(self) -> None:
+        """A cluster that is merely disconnected, such as a site that is offline, does not hold up a run."""
+        if not agent.server(self.api):
+            raise Pending(f"{agent.AGENT} is missing")
+
+    def apply(self) -> None:
+        _register(self.api, self.settings)
+
+
+def _may_register(api: "Api", rancher: "Api", id_: str) -> None:
     if uid_of(api) == uid_of(rancher):
         raise _not_importable("Rancher runs on this very cluster and knows it as `local`; do not import it")
     server = harvester.imported_into(api)
     if server and server.rstrip("/") != _url(rancher):
         raise _not_importable(f"the cluster is imported into {server}; remove it there first")
-    ours = registered_as(api) == params["id"] or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
-    if server and not ours:
-        raise _not_importable(
-            f"this Rancher does not know the cluster as {params['id']}; give the id that it has"
-        )
+    if server and not (registered_as(api) == id_ or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(id_))):
+        raise _not_importable(f"this Rancher does not know the cluster as {id_}; give the id that it has")
 
 
 def _not_importable(reason: str) -> RefusalError:
@@ -66,36 +124,28 @@ def _url(rancher: "Api") -> str:
     return kinds.setting(rancher, "server-url").rstrip("/")
 
 
-def has_agent(api: "Api", params: Params) -> None:
-    """A cluster that is merely disconnected, such as a site that is offline, does not hold up a run."""
-    if not agent.server(api):
-        raise Pending(f"{agent.AGENT} is missing")
-
-
-def register(api: "Api", params: Params) -> None:
-    rancher = client(params["rancher"])
-    record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"]))
+def _register(api: "Api", settings: Registration) -> None:
+    rancher, id_ = client(settings.rancher), settings.id
+    record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(id_))
     unmet = [name for name in ("Connected", "Ready") if condition(record, name).get("status") != "True"]
     if not unmet and (server := agent.server(api)):
         if server.rstrip("/") == _url(rancher) and registered_as(api) is None:
             # Harvester's installer registered it. Without the mark, removal would leave the agent behind.
-            _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, params["id"])
+            _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, id_)
         return
-    may_register(api, params)
-    url, token = manifest_url(rancher, params["id"])
+    _may_register(api, rancher, id_)
+    url, token = manifest_url(rancher, id_)
     ca = kinds.setting(rancher, "cacerts")
     # Before 1.7.2 Harvester downloads with no TLS check, so it is then given the manifest like any cluster.
     verifies = dig(api.get(harvester.REGISTRATION), "default", default="").startswith("{")
-    marked = registered_as(api) == params["id"]
+    marked = registered_as(api) == id_
     if not marked:
-        api.apply(
-            NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: params["id"]}), manager=_MARKER
-        )
+        api.apply(NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: id_}), manager=_MARKER)
     with scrubbing([url, token]):
-        if params["harvester"] and verifies:
+        if settings.harvester and verifies:
             _tell_harvester(api, url, ca)
         elif not (marked and agent.server(api)):
-            _apply_manifest(api, url, ca, params.get("address"))
+            _apply_manifest(api, url, ca, settings.address)
     said = "; ".join(filter(None, (condition(record, name).get("message") for name in unmet)))
     raise Pending(
         f"Rancher does not report it connected{f' ({said})' if said else ''}; its pods must resolve and reach "
@@ -177,31 +227,15 @@ def _write_bundle(api: "Api", setting: Object, bundle: str, added: str | None) -
     api.patch(Ref.of(setting), {"value": bundle, "metadata": {"annotations": {_ADDED_CA: added}}})
 
 
-def deregister(api: "Api", params: Params) -> None:
-    """Remove what Rancher's own clean-up left. The manifest's namespace stays: Harvester needs it."""
-    rancher = client(params["rancher"])
-    if record := rancher.get(kinds.MANAGEMENT_CLUSTER.ref(params["id"])):
-        if dig(record, "metadata", "deletionTimestamp"):
-            raise Pending("Rancher is still removing the cluster")
-        return  # The import was adopted, and stays.
-    _leave(api, {**params, "url": _url(rancher)})
-
-
-def remove_agent(api: "Api", params: Params) -> None:
-    """For the host of a Rancher in a vcluster, as the last thing before that is uninstalled."""
-    vcluster_keys.tie_to_claim(api, None)
-    _leave(api, params)
-
-
-def _leave(api: "Api", params: Params) -> None:
+def leave(api: "Api", id_: str, url: str, *, is_harvester: bool) -> None:
     """The cluster's own side of leaving the Rancher at `url`, which need not be running."""
     server = harvester.imported_into(api)
-    if registered_as(api) != params["id"] or (server and server.rstrip("/") != params["url"]):
+    if registered_as(api) != id_ or (server and server.rstrip("/") != url):
         return  # It was never registered from here, or has been imported again since.
-    if params["harvester"]:
+    if is_harvester:
         _untell_harvester(api)
     api.delete(agent.AGENT)
-    api.delete(CLUSTER_ROLE_BINDING.ref("cattle-admin-binding"))
+    api.delete(_ADMIN_BINDING)
     for secret in map(Ref.of, api.list(SECRET, kinds.SYSTEM_NAMESPACE, metadata_only=True)):
         if secret.name.startswith(agent.CREDENTIALS_PREFIX):
             api.delete(secret)

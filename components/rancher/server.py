@@ -8,8 +8,12 @@ from metalfleet.components.rancher.handle import Rancher, await_rancher
 from metalfleet.components.rancher.images import with_mirror
 from metalfleet.components.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.components.rancher.server_args import RancherServerArgs
-from metalfleet.components.rancher.server_lifecycle import ServerSecretLifecycle, guard_server
-from metalfleet.components.rancher.server_values import chart_values, server_secrets
+from metalfleet.components.rancher.server_lifecycle import (
+    ServerSecretLifecycle,
+    ServerSecretSettings,
+    guard_server,
+)
+from metalfleet.components.rancher.server_values import OWN_VALUES, chart_values, server_secrets
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
 
@@ -37,7 +41,7 @@ def install_rancher(
         parent=parent,
         after=[guard],
         lifecycle=ServerSecretLifecycle,
-        settings={"retained": args.adopt},
+        settings=ServerSecretSettings(retained=args.adopt),
         adopt=args.adopt,
         opts=opts,
     )
@@ -47,6 +51,7 @@ def install_rancher(
         chart_values(args),
         namespace=SYSTEM_NAMESPACE,
         version=args.versioned(),
+        own_values=OWN_VALUES,
         parent=parent,
         after=[
             guard,

@@ -1,8 +1,7 @@
 """Which changes to a Rancher server are safe."""
 
 import hashlib
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +23,11 @@ from metalfleet.components.rancher.kinds import (
 )
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.rancher.server_values import EXTRA_ENVIRONMENT, chart_values, secret_variables
-from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange
+from metalfleet.components.rancher.settings import NEW_URL
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle, SetSettings
 from metalfleet.kube.client.helm_records import history
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import (
     DEPLOYMENT,
     NAMESPACE,
@@ -39,7 +41,7 @@ from metalfleet.kube.objects import (
 )
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
-from metalfleet.kube.resources.guard import Guard, Settings
+from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -55,40 +57,41 @@ _UNREAD = "metalfleet.io/restart-pending"
 _PUBLIC, _OWN = "a public CA", "Rancher's own CA"
 
 
+class ServerSettings(Settings):
+    url: str
+    version: str
+    ca: str
+    """Its fingerprints, or a few words."""
+    allow_new_ca: bool
+    strict: bool
+    turtles: bool
+    adopt: bool
+    value_keys: list[str]
+    """With `adopt`, the path of each chart value that is set."""
+    no_system_agents: bool = False
+    secret_variables: bool = False
+
+
 def guard_server(
     name: str, args: RancherServerArgs, *, cluster: Cluster, parent: pulumi.Resource, after: After = ()
 ) -> Guard:
     """What a Rancher's installation must come after, by whichever route. `cluster` is where it runs."""
-    shape = args.to_dict(
-        "replicas", "features", "agent_tls_mode", "additional_ca", "proxy", "registry", "values"
-    )
     values = chart_values(args)
-    settings = {
-        "strict": values["agentTLSMode"] == "strict",
-        "allowNewCa": args.tls.allow_new_ca,
-        "valueKeys": sorted(_keys(values) | ({"proxy", "noProxy"} if args.proxy else set()))
+    settings = ServerSettings(
+        url=args.url,
+        version=args.chart_version,
+        ca=_OWN if args.tls.source == "rancher" else _fingerprints(args.tls.ca or ""),
+        allow_new_ca=args.tls.allow_new_ca,
+        strict=values["agentTLSMode"] == "strict",
+        turtles=args.features.get("turtles", True),
+        adopt=args.adopt,
+        value_keys=sorted(_keys(values) | ({"proxy", "noProxy"} if args.proxy else set()))
         if args.adopt
         else [],
-        "url": args.url,
-        "version": args.chart_version,
-        "ca": _OWN if args.tls.source == "rancher" else _fingerprints(args.tls.ca or ""),
-        "turtles": args.features.get("turtles", True),
-        "adopt": args.adopt,
-        # A secret reads as asterisks here, so the digest says nothing of it.
-        "shape": hashlib.sha256(json.dumps(shape, default=str, sort_keys=True).encode()).hexdigest()[:12],
-    }
-    if args.features.get(system_agent.FEATURE) is False:
-        settings["noSystemAgents"] = True
-    if secret_variables(args):
-        settings["secretVariables"] = True
-    return Guard(
-        name,
-        parent=parent,
-        assess=server_changes,
-        settings=settings,
-        cluster=cluster,
-        after=after,
+        no_system_agents=args.features.get(system_agent.FEATURE) is False,
+        secret_variables=bool(secret_variables(args)),
     )
+    return Guard(name, ServerLifecycle, settings, parent=parent, cluster=cluster, after=after)
 
 
 def _keys(values: Mapping[str, Any]) -> set[str]:
@@ -104,34 +107,38 @@ def _fingerprints(bundle: str) -> str:
     )
 
 
-def server_changes(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    if new is None:
-        if old and not old["adopt"]:
+class ServerLifecycle(GuardLifecycle):
+    settings: ServerSettings
+
+    def assess(self, change: Change[ServerSettings]) -> Iterator[Consequence]:
+        if change.new:
+            yield from self._on_the_cluster(change.old, change.new) if self.online else ()
+            yield from _stranded_agents(change.old, change.new, self.cluster)
+        elif not self.settings.adopt:
             effect = "stops, with Fleet: nobody can log in or reach a cluster through it; its data stays"
             yield Consequence(Level.DISRUPTIVE, effect, "Rancher")
-        return
-    if api and old is None:
-        yield from _unfit_cluster(new, api)
-        yield from _adoption(new, api) if new["adopt"] else ()
-    if api and (old is None or old["version"] != new["version"]):
-        yield from _kubernetes(new["version"], api)
-        # Its data outlives an uninstall and a failed upgrade, so what last ran counts, not Helm's record.
-        ran = setting(api, "server-version").removeprefix("v")
-        wanted = Versioned("version", new["version"], new["version"], one_minor=True)
-        yield from wanted.refusals(ran) if any(numbers(ran)) else ()
-        yield from system_agent.upgrade_effects(api, ran, new["version"])
-    if api and new.get("noSystemAgents"):
-        yield from system_agent.switch_off_effects(api, system_agent.FEATURE)
-    if api and new.get("secretVariables"):
-        yield from _variables_move(api)
-    if api and new["strict"] and setting(api, "agent-tls-mode") == "system-store":
-        yield from _unready_for_strict(api)
-    yield from _stranded_agents(old, new, api)
-    if old and old["shape"] != new["shape"]:
-        yield Consequence(Level.DISRUPTIVE, _RESTARTS, "Rancher")
+
+    def _on_the_cluster(self, old: ServerSettings | None, new: ServerSettings) -> Iterator[Consequence]:
+        api = self.api
+        if old is None:
+            yield from _unfit_cluster(new, api)
+            yield from _adoption(new, api) if new.adopt else ()
+        if old is None or old.version != new.version:
+            yield from _kubernetes(new.version, api)
+            # Its data outlives an uninstall and a failed upgrade, so what last ran counts, not Helm's record.
+            ran = setting(api, "server-version").removeprefix("v")
+            wanted = Versioned("version", new.version, new.version, one_minor=True)
+            yield from wanted.refusals(ran) if any(numbers(ran)) else ()
+            yield from system_agent.upgrade_effects(api, ran, new.version)
+        if new.no_system_agents:
+            yield from system_agent.switch_off_effects(api, system_agent.FEATURE)
+        if new.secret_variables:
+            yield from _variables_move(api)
+        if new.strict and setting(api, "agent-tls-mode") == "system-store":
+            yield from _unready_for_strict(api)
 
 
-def _unfit_cluster(new: Settings, api: "Api") -> Iterator[Consequence]:
+def _unfit_cluster(new: ServerSettings, api: "Api") -> Iterator[Consequence]:
     if harvester.is_harvester(api):
         yield refusal(
             str(SERVER), "is part of Harvester, which upgrades it; use rancherVcluster for a second one"
@@ -143,7 +150,7 @@ def _unfit_cluster(new: Settings, api: "Api") -> Iterator[Consequence]:
         # https://github.com/rancher/rancher/issues/33988
         yield refusal(str(ref), "is left from an earlier Rancher and would block this one; delete it")
     controllers = api.list(DEPLOYMENT, labels="cluster.x-k8s.io/provider=cluster-api", metadata_only=True)
-    for found in map(Ref.of, controllers if new["turtles"] else ()):
+    for found in map(Ref.of, controllers if new.turtles else ()):
         if found.namespace not in _RANCHERS_CLUSTER_API:
             # https://github.com/rancher/turtles/issues/1848
             yield refusal(
@@ -151,9 +158,9 @@ def _unfit_cluster(new: Settings, api: "Api") -> Iterator[Consequence]:
             )
 
 
-def _adoption(new: Settings, api: "Api") -> Iterator[Consequence]:
+def _adoption(new: ServerSettings, api: "Api") -> Iterator[Consequence]:
     for record in history(api, SYSTEM_NAMESPACE, "rancher")[-1:]:
-        if lost := sorted(_keys(record.content().get("config") or {}) - {*new["valueKeys"]}):
+        if lost := sorted(_keys(record.content().get("config") or {}) - {*new.value_keys}):
             yield refusal(
                 "adopt",
                 f"Rancher would lose the chart values {abbreviate(lost, 20)}; "
@@ -193,22 +200,25 @@ def _kubernetes(version: str, api: "Api") -> Iterator[Consequence]:
             yield Consequence(Level.NOTICE, f"{fact}; upgrade Kubernetes next", "version")
 
 
-def _published(api: "Api") -> Settings | None:
+def _published(api: "Api") -> Mapping[str, str] | None:
     """The URL and CA that the running Rancher gives its agents."""
     url, ca = setting(api, "server-url").rstrip("/"), _fingerprints(setting(api, "cacerts"))
     own = secret_text(api.get(SECRET.ref("tls-rancher", SYSTEM_NAMESPACE)), "tls.crt")
     return {"url": url, "ca": _OWN if own and ca == _fingerprints(own) else ca} if url else None
 
 
-def _stranded_agents(old: Settings | None, new: Settings, api: "Api | None") -> Iterator[Consequence]:
+def _stranded_agents(
+    old: ServerSettings | None, new: ServerSettings, api: "Api | None"
+) -> Iterator[Consequence]:
     """An agent keeps the URL and CA that it was given: https://github.com/rancher/rancher/issues/50912"""
-    edited = [key for key in ("url", "ca") if old is None or old[key] != new[key]]
-    was = _published(api) if api and edited else old
+    applied, now = old and {"url": old.url, "ca": old.ca}, {"url": new.url, "ca": new.ca}
+    edited = [key for key in now if not applied or applied[key] != now[key]]
+    was = _published(api) if api and edited else applied
     for key in edited:
-        if was is None or was[key] == new[key]:
+        if not was or was[key] == now[key]:
             continue
         subject, clusters = "hostname" if key == "url" else "tls", registered_clusters(api) if api else []
-        if key == "ca" and new["allowNewCa"]:
+        if key == "ca" and new.allow_new_ca:
             yield Consequence(
                 Level.DISRUPTIVE, "every cluster is cut off until its agent is redeployed", subject
             )
@@ -219,28 +229,38 @@ def _stranded_agents(old: Settings | None, new: Settings, api: "Api | None") -> 
                 subject, f"{reason}, so this would cut off {abbreviate(clusters)}; put it back, or {way_out}"
             )
         else:
-            effect = "changes for every browser and kubeconfig; it is refused once a cluster is registered"
-            yield Consequence(Level.DISRUPTIVE, effect, subject)
+            yield Consequence(Level.DISRUPTIVE, NEW_URL, subject)
 
 
-class ServerSecretLifecycle(Lifecycle):
-    """For `server_secrets`. The setting `retained` keeps them for a Rancher that outlives the stack."""
+class ServerSecretSettings(SetSettings):
+    retained: bool = False
+    """They stay for a Rancher that outlives the stack."""
+
+
+class ServerSecretLifecycle(SetLifecycle):
+    """For `server_secrets`. What the chart mounts reaches Rancher through the release's values."""
+
+    settings: ServerSecretSettings
+    rules = {
+        SECRET.kind: {
+            "data.*": ASSESSED,
+            "data.CATTLE_BOOTSTRAP_PASSWORD": Rule(
+                Level.NOTICE, "a new bootstrapPassword does not change admin's password"
+            ),
+            "data.HTTP_PROXY": Rule(
+                Level.DISRUPTIVE, "a new proxy restarts Rancher; workloads on its clusters keep running"
+            ),
+            DELETED: HARMLESS,
+        }
+    }
 
     def keeps(self, live: Object) -> bool:
-        return bool(self.settings.get("retained")) or super().keeps(live)
+        return self.settings.retained or super().keeps(live)
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            if change.secret_changed and "CATTLE_BOOTSTRAP_PASSWORD" in dig(
-                change.new[0], "stringData", default={}
-            ):
-                effect = (
-                    "a new proxy restarts Rancher; a new bootstrapPassword does not change admin's password"
-                )
-                yield Consequence(Level.NOTICE, effect, change.key)
-            extra = change.new and Ref.of(change.new[0]).name == EXTRA_ENVIRONMENT
-            if extra and (change.secret_changed or _needs_restart(change)):
-                yield Consequence(Level.DISRUPTIVE, _RESTARTS, "Rancher")
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        extra = change.new and Ref.of(change.new[0]).name == EXTRA_ENVIRONMENT
+        if extra and (change.secret_changed or _needs_restart(change)):
+            yield Consequence(Level.DISRUPTIVE, _RESTARTS, "Rancher")
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         if not _needs_restart(change):

@@ -16,6 +16,11 @@ _ENVIRONMENT = "rancher-environment"
 EXTRA_ENVIRONMENT = "rancher-extra-environment"
 # Nor its `tls-rancher-ingress`, which cert-manager leaves behind when the source changes.
 CERTIFICATE = "rancher-certificate"
+OWN_VALUES = (
+    "hostname replicas tls ingress.tls.* ingress.ingressClassName privateCA agentTLSMode additionalTrustedCAs "
+    "gateway.gatewayClass.tls.* letsEncrypt.* features systemDefaultRegistry useBundledSystemChart "
+    "systemRegistryInheritsPullSecrets imagePullSecrets.* extraEnv.*"
+)
 _PULL_SECRET = "rancher-registry"
 _NO_PROXY = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", ".svc", ".cluster.local")
 

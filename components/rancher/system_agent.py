@@ -26,6 +26,8 @@ _ENABLED = "rancher.io/operations-enabled"
 """Annotation on the management Cluster. Rancher copies it from the provisioning one only at creation."""
 _UNINSTALL = "metalfleet.io/uninstall-system-agent"
 """Annotation on the provisioning Cluster: an agent that the nodes have may be removed."""
+PATHS = [f"metadata.annotations.{key}" for key in (_ENABLED, _UNINSTALL)]
+"""Of the provisioning Cluster: those that `effects` judges."""
 _APPLIED = "management.cattle.io/applied-system-agent-upgrader-hash"
 _BEACON = Kind("plan.cattle.io/v1alpha1", "Beacon")
 

@@ -4,16 +4,20 @@ import base64
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import numbers
 from metalfleet.components.rancher.content_args import UserArgs
 from metalfleet.components.rancher.kinds import PASSWORDS, USER, adoption, setting
-from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.apply.ownership import is_adopted
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import SECRET, Members, Object, Ref, annotation, dig, merge
 
 _HASHED = {"cattle.io/password-hash": "pbkdf2sha3512"}
+_OLD_PASSWORD = "can no longer log in with the old password"
 _OUR_SALT = "metalfleet.io/salt"
 """Annotation: the salt that was last written from here. Rancher picks another for a user's own password."""
 
@@ -34,9 +38,17 @@ def _objects(user: UserArgs) -> list[Object]:
     return objects
 
 
-class UserLifecycle(Lifecycle):
+class UserLifecycle(SetLifecycle):
     """Rancher's webhook hashes a password only once: applied again, plain text would be taken for the hash."""
 
+    rules = {
+        USER.kind: {
+            "displayName description mustChangePassword": HARMLESS,
+            "enabled": ASSESSED,
+            DELETED: Rule(Level.IRREVERSIBLE, "is deleted with its tokens, and loses all access"),
+        },
+        SECRET.kind: {"data.*": ASSESSED, DELETED: HARMLESS, DROPPED: Rule(Level.DISRUPTIVE, _OLD_PASSWORD)},
+    }
     awaited = ()
     created_only = {USER.kind: [("mustChangePassword",)]}
 
@@ -63,21 +75,19 @@ class UserLifecycle(Lifecycle):
             written = SECRET.new(secret["metadata"]["name"], PASSWORDS, annotations=_HASHED, data=data)
             apply(merge(written, {"metadata": {"annotations": {_OUR_SALT: salt}}}), live)
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         if self.online:
-            yield from self._clashes([change for change in changes if change.new])
-        for change in changes:
-            old, new, live = change.of(USER)
+            yield from self._clashes([member for member in change.members if member.new])
+        for member in change.members:
+            old, new, live = member.of(USER)
             if new is None:
-                if not (old and is_adopted(old)):
-                    effect = "is deleted with its tokens, and loses all access"
-                    yield Consequence(Level.IRREVERSIBLE, effect, change.key)
-            elif new["enabled"] and dig(live, "enabled") is False:
-                yield Consequence(Level.NOTICE, "is disabled in Rancher, and can log in again", change.key)
+                continue
+            if new["enabled"] and dig(live, "enabled") is False:
+                yield Consequence(Level.NOTICE, "is disabled in Rancher, and can log in again", member.key)
             elif old and old.get("enabled") and not new["enabled"]:
-                yield Consequence(Level.DISRUPTIVE, "is disabled, and loses all access", change.key)
-            elif old and change.secret_changed:
-                yield Consequence(Level.DISRUPTIVE, "can no longer log in with the old password", change.key)
+                yield Consequence(Level.DISRUPTIVE, "is disabled, and loses all access", member.key)
+            elif old and member.secret_changed:
+                yield Consequence(Level.DISRUPTIVE, _OLD_PASSWORD, member.key)
 
     def _clashes(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
         version = setting(self.api, "server-version") if changes else ""

@@ -13,6 +13,7 @@ from metalfleet.kube.objects import SECRET, SERVICE, VOLUME_CLAIM, Object, Ref, 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
+TIES = "makes the volume claim the owner of the Secret with the virtual cluster's keys"
 ETCD_CLAIM = "data-rancher-vcluster-etcd-0"
 
 

@@ -16,6 +16,7 @@ from metalfleet.components.rancher_vcluster.volume import RAN
 from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import (
     DEPLOYMENT,
     NAMESPACE,
@@ -30,6 +31,7 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
+from metalfleet.kube.resources.hook import HookLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -68,11 +70,27 @@ def credentials(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
     raise Pending(f"{'; '.join(failures)}; open that port, or set vcluster.apiAddress and vcluster.nodePort")
 
 
-def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
-    """Once it answers, note on the volume what wrote to it: that outlives this stack's state."""
-    credentials(api, params)
-    note = {"metadata": {"annotations": {RAN: json.dumps(params["runs"], sort_keys=True)}}}
-    api.patch(VOLUME_CLAIM.ref(params["volume"], params["namespace"]), note)
+class Run(Settings):
+    namespace: str
+    address: str | None = None
+    volume: str
+    runs: dict[str, str]
+
+
+class NoteRunHook(HookLifecycle):
+    """Once the API answers, notes on the volume what wrote to it: that outlives this stack's state."""
+
+    settings: Run
+
+    def on_apply(self) -> list[str]:
+        return [
+            f"annotates {VOLUME_CLAIM.ref(self.settings.volume, self.settings.namespace)} with the versions that run"
+        ]
+
+    def apply(self) -> None:
+        credentials(self.api, self.settings.saved())
+        note = {"metadata": {"annotations": {RAN: json.dumps(self.settings.runs, sort_keys=True)}}}
+        self.api.patch(VOLUME_CLAIM.ref(self.settings.volume, self.settings.namespace), note)
 
 
 def _endpoints(api: "Api", service: Object, address: str | None) -> Iterator[tuple[str, int]]:

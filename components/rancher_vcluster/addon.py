@@ -1,6 +1,6 @@
 """Harvester's `rancher-vcluster` Addon: writing it, following it, and getting it out of a failure."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -9,18 +9,22 @@ from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.artifacts import Chart
-from metalfleet.components.rancher.vcluster_keys import tie_to_claim
+from metalfleet.components.rancher.vcluster_keys import TIES, tie_to_claim
 from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS, RELEASE
 from metalfleet.components.rancher_vcluster.volume import inner_losses
 from metalfleet.kube.apply.consequence_report import refuse
-from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.edits import ASSESSED, DELETED, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import HELM_CHART, POD, Object, Ref, condition, dig, is_true
+from metalfleet.kube.resources.hook import HookLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 _ADDON, _HELM_CHART = ADDON.ref(RELEASE, RELEASE), HELM_CHART.ref(RELEASE, RELEASE)
+RESTARTS = "restarts its control plane, and Rancher pauses"
 _BUSY = "an existing operation is in progress"
 """The words with which Harvester's webhook refuses any edit until the last one is done."""
 
@@ -38,12 +42,20 @@ def addon_object(chart: Chart, values: Mapping[str, Any], *, enabled: bool) -> O
     return ADDON.new(RELEASE, RELEASE, labels={"addon.harvesterhci.io/experimental": "true"}, spec=spec)
 
 
-class AddonLifecycle(Lifecycle):
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        if not self.online or not any(change.new and not change.live for change in changes):
+class AddonLifecycle(SetLifecycle):
+    rules = {
+        ADDON.kind: {
+            "spec.repo": Rule(Level.DISRUPTIVE, RESTARTS),
+            f"spec.enabled spec.version spec.valuesContent {DELETED}": ASSESSED,
+        }
+    }
+    """The component's first Guard assesses those, alike for both routes."""
+
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        if not self.online or not any(member.new and not member.live for member in change.members):
             return
         for other in self.api.list(ADDON):
-            if other["spec"]["chart"] == changes[0].new[0]["spec"]["chart"]:
+            if other["spec"]["chart"] == change.members[0].new[0]["spec"]["chart"]:
                 yield refusal(
                     str(Ref.of(other)), "has the same chart, and Harvester allows one; use `route: chart`"
                 )
@@ -53,12 +65,12 @@ class AddonLifecycle(Lifecycle):
     def write(self, change: MemberChange, apply: Apply) -> None:
         [addon] = change.new
         tie_to_claim(self.api, RELEASE)
-        _when_idle(self.api, self.settings["timeout"], lambda: apply(addon, self.api.get(_ADDON)))
+        _when_idle(self.api, self.settings.timeout, lambda: apply(addon, self.api.get(_ADDON)))
 
     def before_delete(self, changes: Sequence[MemberChange]) -> None:
         """Deleting an enabled Addon leaves the uninstall to run unseen, after it has gone."""
         if changes:
-            _disable(self.api, {}, self.settings["timeout"])
+            _disable(self.api, {}, self.settings.timeout)
 
 
 def _when_idle(api: "Api", timeout: float, edit: Callable[[], Object | None]) -> Object | None:
@@ -94,9 +106,9 @@ def _is_stuck(addon: Object | None) -> bool:
     return is_true(addon, "OperationFailed")
 
 
-def is_as_declared(api: "Api", params: Mapping[str, Any]) -> None:
+def _is_as_declared(api: "Api", spec: Object) -> None:
     """Harvester's status has no generation and can be that of the last edit, so the HelmChart is read too."""
-    spec, addon = params["spec"], api.get(_ADDON)
+    addon = api.get(_ADDON)
     if addon is None:
         raise Failure(f"{_ADDON} was deleted by hand; apply `enabled: false`, then enable it again")
     if not spec["enabled"]:
@@ -109,9 +121,37 @@ def is_as_declared(api: "Api", params: Mapping[str, Any]) -> None:
         raise Pending(f"it is at {status}")
 
 
-def converge(api: "Api", params: Mapping[str, Any]) -> None:
-    """Wait for the Addon. One that has failed ignores edits, so it is disabled and enabled again, once."""
-    spec, timeout = params["spec"], params["timeout"]
+class Deployment(Settings):
+    spec: Object
+    timeout: int
+    delete_on_removal: bool
+
+    def shown(self) -> dict[str, Any]:
+        """The Addon and the volume show the same."""
+        return {}
+
+
+class DeployHook(HookLifecycle):
+    """Waits for the Addon. One that has failed ignores edits, so it is disabled and enabled again, once."""
+
+    settings: Deployment
+
+    def on_apply(self) -> list[str]:
+        return [f"patches {_ADDON} if it is not as declared, and turns it off and on if it has failed", TIES]
+
+    def assess(self, change: Change[Deployment]) -> Iterable[Consequence]:
+        repairs = self.online and change.new and change.new.spec["enabled"]
+        return _recovery(self.api, may_delete=self.settings.delete_on_removal) if repairs else ()
+
+    def verify(self) -> None:
+        _is_as_declared(self.api, self.settings.spec)
+
+    def apply(self) -> None:
+        _converge(self.api, self.settings)
+
+
+def _converge(api: "Api", settings: Deployment) -> None:
+    spec, timeout = settings.spec, settings.timeout
     if not spec["enabled"]:
         _disable(api, spec, timeout)
         return
@@ -120,7 +160,7 @@ def converge(api: "Api", params: Mapping[str, Any]) -> None:
         # Somebody else's edit may yet fail.
         addon = _when_idle(api, timeout, lambda: api.get(_ADDON))
     if _is_stuck(addon):
-        refuse(recovery(api, may_delete=params["deleteOnRemoval"]))
+        refuse(_recovery(api, may_delete=settings.delete_on_removal))
         say("the addon has failed; disabling and enabling it, which keeps Rancher's data")
         _disable(api, spec, timeout)
     if edited or _is_stuck(addon):
@@ -137,7 +177,7 @@ def converge(api: "Api", params: Mapping[str, Any]) -> None:
                 f"{log or 'Its log has gone with the pod.'}\n"
                 "Mend the cause and run `pulumi up` again. Until then, Harvester cannot be upgraded"
             )
-        is_as_declared(api, params)
+        _is_as_declared(api, spec)
 
     until("the addon", timeout, deployed)
 
@@ -152,8 +192,8 @@ def _job_log(api: "Api") -> str:
     return ""
 
 
-def recovery(api: "Api", *, may_delete: bool) -> Iterator[Consequence]:
-    """What `converge` will do to an Addon that has failed."""
+def _recovery(api: "Api", *, may_delete: bool) -> Iterator[Consequence]:
+    """What `_converge` will do to an Addon that has failed."""
     if _is_stuck(api.get(_ADDON)):
         yield Consequence(Level.DISRUPTIVE, "has failed, so it is reinstalled with its data", str(_ADDON))
         yield from inner_losses(api, RELEASE, may_delete=may_delete)

@@ -20,6 +20,7 @@ from metalfleet.components.common.fields import (
     matching,
     reserved,
 )
+from metalfleet.components.common.marks import Identity, Immutable
 from metalfleet.components.rancher import releases
 from metalfleet.components.rancher.content_args import RancherContentArgs
 from metalfleet.components.rancher.server_args import RancherServerArgs
@@ -80,12 +81,11 @@ class VclusterArgs(Model):
     """Of the vcluster chart."""
     repository: ChartRepository | None = None
     kubernetes_version: Version | None = None
-    distribution: Literal["k8s", "k3s"] | None = None
-    """By default k3s for the addon, as upstream has it, and k8s for the chart. It cannot change."""
-    backing_store: Literal["sqlite", "etcd"] = "sqlite"
-    """It cannot change."""
-    namespace: Name = RELEASE
-    """On the host. It cannot change."""
+    distribution: Annotated[Literal["k8s", "k3s"] | None, Immutable()] = None
+    """By default k3s for the addon, as upstream has it, and k8s for the chart."""
+    backing_store: Annotated[Literal["sqlite", "etcd"], Immutable()] = "sqlite"
+    namespace: Annotated[Name, Identity()] = RELEASE
+    """On the host."""
     memory_gib: Annotated[int, Field(ge=2)] = 8
     """The control plane's limit. It needs more as Rancher gains clusters."""
     node_port: Port | None = None
@@ -110,7 +110,7 @@ class StorageArgs(Model):
     size_gib: Annotated[int, Field(ge=10)] = 20
     """It can grow, but never shrink."""
     class_name: DnsName | None = None
-    """By default, the host's default class. It cannot change."""
+    """By default, the host's default class."""
     delete_on_removal: bool = False
     """Let removing the component delete it, and let an uninstall delete volumes made inside the cluster."""
 
@@ -118,8 +118,8 @@ class StorageArgs(Model):
 class RancherVclusterArgs(RancherServerArgs):
     """Rancher in a virtual cluster. Only `hostname` and `bootstrapPassword` are required."""
 
-    route: Literal["chart", "addon"] = "chart"
-    """The vcluster chart, on any cluster, or Harvester's `rancher-vcluster` Addon. It cannot change."""
+    route: Annotated[Literal["chart", "addon"], Identity()] = "chart"
+    """The vcluster chart, on any cluster, or Harvester's `rancher-vcluster` Addon."""
     enabled: bool = True
     """False stops the virtual cluster and keeps its data."""
     harvester_version: (

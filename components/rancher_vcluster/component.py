@@ -10,17 +10,16 @@ from metalfleet.components.rancher.content import configure_rancher
 from metalfleet.components.rancher.handle import Managed, Rancher
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import cluster_id
-from metalfleet.components.rancher.registration import remove_agent
 from metalfleet.components.rancher.server import install_rancher
 from metalfleet.components.rancher_vcluster import access, addon, host, images, keys, lifecycle, volume
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
-from metalfleet.components.rancher_vcluster.objects import vcluster_values
+from metalfleet.components.rancher_vcluster.objects import OWN_VALUES, vcluster_values
 from metalfleet.kube.objects import NAMESPACE, without_none
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard
-from metalfleet.kube.resources.wait import Wait
+from metalfleet.kube.resources.hook import Hook
 
 _IF_EXISTS = "it may hold another Rancher; remove it or, if metalfleet made it, set `adopt: true`"
 
@@ -54,15 +53,8 @@ class RancherVcluster(Component):
         self._title, self._args, self._host = name, args, cluster
         self.clusters: dict[str, Cluster] = {}
         self.outputs: dict[str, Any] = {"enabled": args.enabled}
-        guard = Guard(
-            name,
-            parent=self,
-            frozen={"route": args.route, "vcluster.namespace": args.vcluster.namespace},
-            assess=lifecycle.changes,
-            settings=lifecycle.summary(args),
-            cluster=cluster,
-            after=after,
-        )
+        settings = lifecycle.VclusterSettings.of(args)
+        guard = Guard(name, lifecycle.VclusterLifecycle, settings, parent=self, cluster=cluster, after=after)
         before = [guard, self._volume(guard), cluster.pull_secret(args.vcluster.namespace)]
         installed = self._addon(before) if args.route == "addon" else self._chart(before)
         if installed and args.enabled:
@@ -88,7 +80,7 @@ class RancherVcluster(Component):
             parent=self,
             after=[guard],
             lifecycle=volume.VolumeLifecycle,
-            settings={"deleteOnRemoval": storage.delete_on_removal},
+            settings=volume.VolumeSettings(delete_on_removal=storage.delete_on_removal),
             adopt=self._args.adopt,
             if_exists=_IF_EXISTS,
         )
@@ -104,6 +96,7 @@ class RancherVcluster(Component):
             vcluster_values(args),
             namespace=args.vcluster.namespace,
             version=args.vcluster_version,
+            own_values=OWN_VALUES,
             parent=self,
             after=after,
             adopt=args.adopt,
@@ -128,35 +121,30 @@ class RancherVcluster(Component):
             if_exists=_IF_EXISTS,
             timeout=args.timeout,
         )
-        deployed = self._host.wait(
+        deployed = self._host.hook(
             f"{self._title}-addon-deployed",
-            addon.converge,
-            {
-                "spec": declared["spec"],
-                "timeout": args.timeout,
-                "deleteOnRemoval": args.storage.delete_on_removal,
-            },
+            addon.DeployHook,
+            addon.Deployment(
+                spec=declared["spec"], timeout=args.timeout, delete_on_removal=args.storage.delete_on_removal
+            ),
             what="the addon",
             parent=self,
             after=[written],
             triggers=[written.applied],
-            recheck=addon.is_as_declared,
             timeout=args.timeout,
         )
         return deployed, written.applied
 
-    def _virtual_cluster(self, after: After, revision: pulumi.Output[Any]) -> tuple[Cluster, Wait]:
+    def _virtual_cluster(self, after: After, revision: pulumi.Output[Any]) -> tuple[Cluster, Hook]:
         name, args = self._title, self._args
         where = without_none({"namespace": args.vcluster.namespace, "address": args.vcluster.api_address})
         what = "the virtual cluster's API"
-        running = self._host.wait(
+        running = self._host.hook(
             f"{name}-running",
-            access.is_ready,
-            {
-                **where,
-                "runs": lifecycle.runs(args),
-                "volume": volume.CLAIM_NAMES[args.vcluster.backing_store],
-            },
+            access.NoteRunHook,
+            access.Run(
+                **where, runs=lifecycle.runs(args), volume=volume.CLAIM_NAMES[args.vcluster.backing_store]
+            ),
             what=what,
             parent=self,
             after=after,
@@ -218,49 +206,45 @@ class RancherVcluster(Component):
         self._guard_removal([running, withdrawal, kept])
         return self.rancher
 
-    def _keep_keys(self, after: After) -> Wait | None:
+    def _keep_keys(self, after: After) -> Hook | None:
         """It is declared for a stopped one too, since Pulumi then runs it before the uninstall."""
         if self._args.vcluster.backing_store != "etcd":
             return None
-        return self._host.wait(
+        return self._host.hook(
             f"{self._title}-keys",
-            keys.keep,
-            {"namespace": self._args.vcluster.namespace},
+            keys.KeepKeysHook,
+            keys.Keys(namespace=self._args.vcluster.namespace),
             what="the virtual cluster's keys to be kept",
             parent=self,
             after=after,
-            recheck=keys.are_kept,
         )
 
     def _guard_removal(self, after: After) -> None:
         """It stays through a stop, which the component's first Guard judges."""
-        args = self._args
+        settings = lifecycle.RemovalSettings(
+            namespace=self._args.vcluster.namespace, delete_on_removal=self._args.storage.delete_on_removal
+        )
         Guard(
             f"{self._title}-removal",
+            lifecycle.RemovalLifecycle,
+            settings,
             parent=self,
-            assess=lifecycle.removal,
-            settings={
-                "namespace": args.vcluster.namespace,
-                "deleteOnRemoval": args.storage.delete_on_removal,
-            },
             cluster=self._host,
             after=after,
         )
 
-    def _withdrawal(self, after: After) -> Wait:
-        """When the whole stops, the host loses its agent. Rancher keeps the host's projects and bindings.
-
-        It is there whoever imports the host, so that handing the import over takes no agent away.
-        """
+    def _withdrawal(self, after: After) -> Hook:
+        """It is there whoever imports the host, so that handing the import over takes no agent away."""
         like_any_other = any(each.cluster == self._host.name for each in self._args.content.imports)
-        return self._host.wait(
+        return self._host.hook(
             f"{self._title}-withdrawal",
-            host.nothing,
-            {"url": self._args.url, "id": cluster_id(self._host.name), "harvester": True},
+            host.WithdrawalHook,
+            host.Withdrawal(
+                url=self._args.url, id=cluster_id(self._host.name), removes_agent=not like_any_other
+            ),
             what="Rancher's agent to leave the host",
             parent=self,
             after=after,
-            on_delete=None if like_any_other else remove_agent,
         )
 
     def _import(self, rancher: Rancher, after: After) -> None:

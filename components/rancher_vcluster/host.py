@@ -1,21 +1,29 @@
-"""What the host must offer before anything is installed: a DNS record, and a Harvester that fits."""
+"""The cluster that the virtual one runs on: what it must offer, and what it loses when the virtual one stops."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.consequence import Consequence, refusal
 from metalfleet.base.versions import numbers
-from metalfleet.catalog import versions
 from metalfleet.components.rancher import harvester, web
-from metalfleet.components.rancher_vcluster.args import addon_unsupported, minor
+from metalfleet.components.rancher.registration import leave, removals
+from metalfleet.components.rancher.vcluster_keys import TIES, tie_to_claim
+from metalfleet.components.rancher_vcluster.args import minor
 from metalfleet.components.rancher_vcluster.kinds import INGRESS_CLASS
-from metalfleet.kube.resources.guard import Settings
+from metalfleet.kube.edits import ASSESSED, DELETED
+from metalfleet.kube.lifecycle import Settings
+from metalfleet.kube.resources.hook import HOOK_KIND, HookLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-_DEPRECATED_FROM = (1, 9)
+
+class Dns(Settings):
+    hostname: str
+    address: str | None
+    split: bool
+    verify: bool
 
 
 def vip(api: "Api") -> str | None:
@@ -32,18 +40,18 @@ def read_vip(api: "Api", params: Mapping[str, Any]) -> dict[str, str | None]:
     return {"vip": vip(api)}
 
 
-def dns_problems(wanted: Settings, api: "Api") -> Iterator[Consequence]:
+def dns_problems(wanted: Dns, api: "Api") -> Iterator[Consequence]:
     """Harvester never checks the name, and reports success for a Rancher that nobody can reach."""
-    hostname, host_vip = wanted["hostname"], vip(api)
-    expected, server = wanted["address"] or host_vip, urlsplit(api.server)
+    hostname, host_vip = wanted.hostname, vip(api)
+    expected, server = wanted.address or host_vip, urlsplit(api.server)
     if server.hostname == hostname and (host_vip or server.path.startswith("/k8s/clusters/")):
         yield refusal(
             "hostname",
             f"the host's kubeconfig goes through {hostname}, which Rancher takes over; give Rancher a name of "
             "its own, and point the kubeconfig at the host itself",
         )
-    elif wanted["split"]:
-        if not expected and wanted["verify"]:
+    elif wanted.split:
+        if not expected and wanted.verify:
             yield refusal("ingressAddress", "is required with splitDns, as the host has no Harvester VIP")
     elif not (found := web.addresses(hostname)) or (expected and expected not in found):
         record = (
@@ -62,27 +70,27 @@ def ingress_problems(name: str | None, api: "Api") -> Iterator[Consequence]:
         yield refusal("ingressClass", f"the host has no class {name}; it has: {', '.join(classes) or 'none'}")
 
 
-def harvester_problems(new: Settings, api: "Api", *, installing: bool) -> Iterator[Consequence]:
-    addon = new["route"] == "addon"
-    if not harvester.is_harvester(api):
-        if addon:
-            yield refusal("route", "the host is not a Harvester, so it has no addons; use `route: chart`")
-        if new["imports"]:
-            yield refusal("importHarvester", "the host is not a Harvester; remove the setting")
-        return
-    yield from harvester.upgrade_refusals(api)
-    if (running := released_version(api)) is None:
-        return
-    if addon and installing and running not in versions.VCLUSTER_ADDON:
-        yield refusal("route", addon_unsupported(running))
-    elif addon and installing and running != new["harvester"]:
-        yield refusal("harvesterVersion", f'the host runs {running}; set it to "{running}"')
-    elif addon and numbers(running) >= _DEPRECATED_FROM:
-        yield Consequence(Level.NOTICE, "Harvester deprecates the addon from 1.9; prefer the chart", "route")
-    floor = harvester.oldest_rancher(running)
-    if new["imports"] and numbers(new["rancher"])[:2] < (2, floor):
-        yield refusal("version", f"Harvester {running} needs Rancher 2.{floor} or later to manage it")
+class Withdrawal(Settings):
+    url: str
+    id: str
+    removes_agent: bool
+    """False where the host is imported like any other cluster."""
+
+    @classmethod
+    def upgrade(cls, saved: dict[str, Any], version: int) -> dict[str, Any]:
+        return saved | {"removesAgent": saved["onDelete"]}
 
 
-def nothing(api: "Api", params: Mapping[str, Any]) -> None:
-    """The probe of a Wait that acts only when it is deleted."""
+class WithdrawalHook(HookLifecycle):
+    """When the whole stops, the host loses its agent. Rancher keeps the host's projects and bindings."""
+
+    settings: Withdrawal
+    rules = {HOOK_KIND.kind: {DELETED: ASSESSED}}
+    """By the component's first Guard, which knows whether the host is imported."""
+
+    def on_delete(self) -> list[str]:
+        return [TIES, *removals(is_harvester=True)] if self.settings.removes_agent else []
+
+    def delete(self) -> None:
+        tie_to_claim(self.api, None)
+        leave(self.api, self.settings.id, self.settings.url, is_harvester=True)

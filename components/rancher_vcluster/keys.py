@@ -1,15 +1,17 @@
 """Keeps the virtual cluster's keys through a stop or a removal, and says what becomes of them."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.components.rancher.harvester import is_harvester
 from metalfleet.components.rancher.registration import registered_as
-from metalfleet.components.rancher.vcluster_keys import ETCD_CLAIM, at_risk, secret_in, tie_to_claim
+from metalfleet.components.rancher.vcluster_keys import ETCD_CLAIM, TIES, at_risk, secret_in, tie_to_claim
 from metalfleet.components.rancher_vcluster.volume import RAN
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import VOLUME_CLAIM, annotation
+from metalfleet.kube.resources.hook import HookLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -17,13 +19,22 @@ if TYPE_CHECKING:
 _TIED = "holds the virtual cluster's keys, and is tied to its volume so that it outlasts an uninstall"
 
 
-def keep(api: "Api", params: Mapping[str, Any]) -> None:
-    tie_to_claim(api, params["namespace"])
+class Keys(Settings):
+    namespace: str
 
 
-def are_kept(api: "Api", params: Mapping[str, Any]) -> None:
-    if at_risk(api, params["namespace"]):
-        raise Pending(f"an uninstall would delete {secret_in(params['namespace'])}")
+class KeepKeysHook(HookLifecycle):
+    settings: Keys
+
+    def on_apply(self) -> list[str]:
+        return [TIES]
+
+    def apply(self) -> None:
+        tie_to_claim(self.api, self.settings.namespace)
+
+    def verify(self) -> None:
+        if at_risk(self.api, self.settings.namespace):
+            raise Pending(f"an uninstall would delete {secret_in(self.settings.namespace)}")
 
 
 def effects(api: "Api", namespace: str, *, starting: bool) -> Iterator[Consequence]:

@@ -2,99 +2,128 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 from metalfleet.base.consequence import Consequence, Level, refusal
-from metalfleet.base.versions import Versioned, order
+from metalfleet.base.versions import numbers, order
+from metalfleet.catalog import versions
+from metalfleet.components.common.lifecycle import ComponentSettings, immutable_edits
+from metalfleet.components.common.marks import Identity, marked
+from metalfleet.components.rancher import harvester
 from metalfleet.components.rancher.projects import project_key
 from metalfleet.components.rancher_vcluster import addon, host, keys, volume
-from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs, unsupported_pair
+from metalfleet.components.rancher_vcluster.args import (
+    RancherVclusterArgs,
+    addon_unsupported,
+    unsupported_pair,
+)
 from metalfleet.components.rancher_vcluster.objects import vcluster_values
-from metalfleet.kube.resources.guard import Settings
+from metalfleet.kube.lifecycle import Change, Settings
+from metalfleet.kube.resources.guard import GuardLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
+_DEPRECATED_FROM = (1, 9)
 _SUBJECT = "the virtual cluster"
-_FIXED = ("vcluster.distribution", "vcluster.backingStore")
 
 
 def runs(args: RancherVclusterArgs) -> dict[str, str]:
     """By setting, what leaves its mark on the data."""
-    return {
-        "vcluster.distribution": args.distribution,
-        "vcluster.backingStore": args.vcluster.backing_store,
-        **{each.setting: each.value for each in (args.vcluster_version, args.kubernetes_version)},
-    }
+    versions = {each.setting: each.value for each in (args.vcluster_version, args.kubernetes_version)}
+    return marked(args) | {"vcluster.distribution": args.distribution} | versions
 
 
-def summary(args: RancherVclusterArgs) -> dict[str, Any]:
-    """The settings that `changes` compares."""
-    # A secret reads as asterisks here, so the digest says nothing of it.
-    values = json.dumps(vcluster_values(args), default=str, sort_keys=True)
-    return {
-        "route": args.route,
-        "enabled": args.enabled,
-        "namespace": args.vcluster.namespace,
-        "runs": runs(args),
-        "versions": [args.vcluster_version._asdict(), args.kubernetes_version._asdict()],
-        "values": hashlib.sha256(values.encode()).hexdigest()[:12],
-        "rancher": args.chart_version,
-        "harvester": args.harvester_minor,
-        "imports": args.import_harvester,
-        "content": [
-            *(f"content.{key}" for key in args.content.changed_keys() if key != "adopt"),
-            *(f"the import of {each.cluster}" for each in args.content.imports),
-            *map(project_key, args.content.projects),
-        ],
-        "ingressClass": args.ingress_class,
-        "deleteOnRemoval": args.storage.delete_on_removal,
-        "dns": {
-            "hostname": args.hostname,
-            "address": args.ingress_address,
-            "split": args.split_dns,
-            "verify": args.verify_url,
-        },
-    }
+class VclusterSettings(ComponentSettings):
+    route: str
+    enabled: bool
+    namespace: str
+    runs: dict[str, str]
+    values: str
+    """A digest of the chart's values."""
+    rancher: str
+    harvester: str
+    imports: bool
+    content: list[str]
+    ingress_class: str | None
+    delete_on_removal: bool
+    dns: host.Dns
+
+    @classmethod
+    def of(cls, args: RancherVclusterArgs) -> Self:
+        # A secret reads as asterisks here, so the digest says nothing of it.
+        values = json.dumps(vcluster_values(args), default=str, sort_keys=True)
+        return cls(
+            immutable=marked(args, Identity),
+            versions=[args.vcluster_version, args.kubernetes_version],
+            route=args.route,
+            enabled=args.enabled,
+            namespace=args.vcluster.namespace,
+            runs=runs(args),
+            values=hashlib.sha256(values.encode()).hexdigest()[:12],
+            rancher=args.chart_version,
+            harvester=args.harvester_minor,
+            imports=args.import_harvester,
+            content=[
+                *(f"content.{key}" for key in args.content.changed_keys() if key != "adopt"),
+                *(f"the import of {each.cluster}" for each in args.content.imports),
+                *map(project_key, args.content.projects),
+            ],
+            ingress_class=args.ingress_class,
+            delete_on_removal=args.storage.delete_on_removal,
+            dns=host.Dns(
+                hostname=args.hostname,
+                address=args.ingress_address,
+                split=args.split_dns,
+                verify=args.verify_url,
+            ),
+        )
+
+    def shown(self) -> dict[str, Any]:
+        """Less what the objects and releases show themselves."""
+        return {
+            key: value for key, value in super().shown().items() if key not in ("runs", "values", "content")
+        }
 
 
-def changes(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    running = old if old and old["enabled"] else None
-    if old and new and not (running and new["enabled"]):
-        for part in sorted({*old["content"]} - {*new["content"]}):
-            yield refusal(
-                part, "cannot be taken out of a Rancher that is stopped; do that while it is enabled"
-            )
-    if api and new:
-        yield from keys.effects(api, new["namespace"], starting=new["enabled"] and not running)
-    if new is None or not new["enabled"]:
-        yield from _stopping(running, api) if running else ()
-        return
-    # The volume knows best: it outlives a removal, and does not count an upgrade that never started.
-    ran = volume.last_run(api, new["namespace"]) if api else old and old["runs"]
-    yield from _upgrades(ran or {}, new)
-    if running and ran:
-        yield from _restarts(running, new)
-    if api is None:
-        return
-    if new["route"] == "addon":
-        yield from addon.recovery(api, may_delete=new["deleteOnRemoval"])
-    if running is None or running["dns"] != new["dns"]:
-        yield from host.dns_problems(new["dns"], api)
-    if running != new:
-        yield from host.ingress_problems(new["ingressClass"], api)
-        yield from host.harvester_problems(new, api, installing=not ran)
+class VclusterLifecycle(GuardLifecycle):
+    settings: VclusterSettings
+
+    def assess(self, change: Change[VclusterSettings]) -> Iterator[Consequence]:
+        old, new, api = change.old, change.new, self.cluster
+        running = old if old and old.enabled else None
+        if old and new:
+            yield from immutable_edits(old.immutable, new.immutable)
+            for part in () if running and new.enabled else sorted({*old.content} - {*new.content}):
+                yield refusal(
+                    part, "cannot be taken out of a Rancher that is stopped; do that while it is enabled"
+                )
+        if api and new:
+            yield from keys.effects(api, new.namespace, starting=new.enabled and not running)
+        if new is None or not new.enabled:
+            yield from _stopping(running, api) if running else ()
+            return
+        # The volume knows best: it outlives a removal, and does not count an upgrade that never started.
+        ran = volume.last_run(api, new.namespace) if api else old.runs if old else {}
+        yield from _upgrades(ran, new)
+        if running and ran:
+            yield from _restarts(running, new)
+        if api is None:
+            return
+        if running is None or running.dns != new.dns:
+            yield from host.dns_problems(new.dns, api)
+        if running != new:
+            yield from host.ingress_problems(new.ingress_class, api)
+            yield from _harvester_problems(new, api, installing=not ran)
 
 
-def _upgrades(ran: Settings, new: Settings) -> Iterator[Consequence]:
+def _upgrades(ran: Mapping[str, str], new: VclusterSettings) -> Iterator[Consequence]:
     """vcluster checks these only inside its pod, after Helm has reported success."""
-    for setting in _FIXED:
-        if (was := ran.get(setting)) not in (None, new["runs"][setting]):
-            yield refusal(
-                setting, f"Rancher's data was written by {was}, and cannot be moved; set it to {was}"
-            )
-    for version in (Versioned(**fields) for fields in new["versions"]):
+    versioned = {each.setting for each in new.versions}
+    fixed = {setting: value for setting, value in new.runs.items() if setting not in versioned}
+    yield from immutable_edits(ran, fixed, "start again without Rancher's data, which cannot be moved")
+    for version in new.versions:
         was = ran.get(version.setting)
         if refusals := list(version.refusals(was)):
             yield from refusals
@@ -102,27 +131,59 @@ def _upgrades(ran: Settings, new: Settings) -> Iterator[Consequence]:
             yield Consequence(Level.IRREVERSIBLE, f"goes from {was} to {version.value}", version.setting)
 
 
-def _restarts(old: Settings, new: Settings) -> Iterator[Consequence]:
+def _restarts(old: VclusterSettings, new: VclusterSettings) -> Iterator[Consequence]:
     setting = "vcluster.kubernetesVersion"
-    kubernetes = new["runs"][setting]
-    if kubernetes != old["runs"][setting] and (reason := unsupported_pair(old["rancher"], kubernetes)):
+    kubernetes = new.runs[setting]
+    if kubernetes != old.runs[setting] and (reason := unsupported_pair(old.rancher, kubernetes)):
         yield refusal(setting, f"{reason}; upgrade Rancher with one `up`, and Kubernetes with the next")
-    if (old["values"], old["runs"]) != (new["values"], new["runs"]):
-        yield Consequence(Level.DISRUPTIVE, "restarts its control plane, and Rancher pauses", _SUBJECT)
+    if (old.values, old.runs) != (new.values, new.runs):
+        yield Consequence(Level.DISRUPTIVE, addon.RESTARTS, _SUBJECT)
 
 
-def _stopping(old: Settings, api: "Api | None") -> Iterator[Consequence]:
+def _stopping(old: VclusterSettings, api: "Api | None") -> Iterator[Consequence]:
     effect = "stops: nobody can log in to Rancher or reach a cluster through it; their workloads keep running"
     yield Consequence(Level.DISRUPTIVE, effect, _SUBJECT)
-    if old["imports"]:
+    if old.imports:
         effect = "loses Rancher's agent, and its API restarts; virtual machines keep running"
         yield Consequence(Level.DISRUPTIVE, effect, "the host Harvester")
     if api:
-        yield from volume.inner_losses(api, old["namespace"], may_delete=old["deleteOnRemoval"])
+        yield from volume.inner_losses(api, old.namespace, may_delete=old.delete_on_removal)
 
 
-def removal(old: Settings | None, new: Settings | None, api: "Api | None") -> Iterator[Consequence]:
-    """The rule of a Guard that is deleted before the control plane, and so can still refuse."""
-    if old and new is None and api:
-        yield from volume.inner_losses(api, old["namespace"], may_delete=old["deleteOnRemoval"])
-        yield from () if old["deleteOnRemoval"] else keys.removal_effects(api, old["namespace"])
+def _harvester_problems(new: VclusterSettings, api: "Api", *, installing: bool) -> Iterator[Consequence]:
+    is_addon = new.route == "addon"
+    if not harvester.is_harvester(api):
+        if is_addon:
+            yield refusal("route", "the host is not a Harvester, so it has no addons; use `route: chart`")
+        if new.imports:
+            yield refusal("importHarvester", "the host is not a Harvester; remove the setting")
+        return
+    yield from harvester.upgrade_refusals(api)
+    if (running := host.released_version(api)) is None:
+        return
+    if is_addon and installing and running not in versions.VCLUSTER_ADDON:
+        yield refusal("route", addon_unsupported(running))
+    elif is_addon and installing and running != new.harvester:
+        yield refusal("harvesterVersion", f'the host runs {running}; set it to "{running}"')
+    elif is_addon and numbers(running) >= _DEPRECATED_FROM:
+        yield Consequence(Level.NOTICE, "Harvester deprecates the addon from 1.9; prefer the chart", "route")
+    floor = harvester.oldest_rancher(running)
+    if new.imports and numbers(new.rancher)[:2] < (2, floor):
+        yield refusal("version", f"Harvester {running} needs Rancher 2.{floor} or later to manage it")
+
+
+class RemovalSettings(Settings):
+    namespace: str
+    delete_on_removal: bool
+
+
+class RemovalLifecycle(GuardLifecycle):
+    """For a Guard that is deleted before the control plane, and so can still refuse."""
+
+    settings: RemovalSettings
+
+    def assess(self, change: Change[RemovalSettings]) -> Iterator[Consequence]:
+        if change.new is None and self.online:
+            namespace, may_delete = self.settings.namespace, self.settings.delete_on_removal
+            yield from volume.inner_losses(self.api, namespace, may_delete=may_delete)
+            yield from () if may_delete else keys.removal_effects(self.api, namespace)

@@ -10,6 +10,12 @@ from metalfleet.base.versions import numbers
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.kube.objects import merge, without_none
 
+OWN_VALUES = (
+    "controlPlane.distro.* controlPlane.service.httpsNodePort controlPlane.statefulSet.resources.limits.memory "
+    "controlPlane.advanced.defaultImageRegistry controlPlane.advanced.serviceAccount.imagePullSecrets.* "
+    "controlPlane.advanced.workloadServiceAccount.imagePullSecrets.*"
+)
+
 
 def image_tag(distribution: str, version: str) -> str:
     """k3s calls a release `v1.35.4+k3s1`, and tags its image `v1.35.4-k3s1`."""

@@ -5,14 +5,16 @@ uninstall removes it.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.components.rancher.vcluster_keys import ETCD_CLAIM
 from metalfleet.components.rancher_vcluster.kinds import RELEASE, STORAGE_CLASS
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.edits import ASSESSED
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     DEFAULT_CLASS,
     VOLUME_CLAIM,
@@ -68,26 +70,32 @@ def inner_losses(api: "Api", namespace: str, *, may_delete: bool) -> Iterator[Co
             )
 
 
-class VolumeLifecycle(Lifecycle):
-    def keeps(self, live: Object) -> bool:
-        return not (live["kind"] == VOLUME_CLAIM.kind and self.settings["deleteOnRemoval"])
+class VolumeSettings(SetSettings):
+    delete_on_removal: bool
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new, live = change.of(VOLUME_CLAIM)
-            if new and live and not (label(live, OWNER) or annotation(live, RAN)):
-                yield refusal(
-                    change.key,
-                    "is from another installation, and vcluster would delete the Rancher that it injected "
-                    "there; leave that Rancher as it is, and use the chart in another `vcluster.namespace`",
-                )
-            elif new and (existing := live or (None if self.online else old)):
-                yield from _edits(change.key, existing, old, new)
-            elif new:
-                yield from self._class_problems(new["spec"].get("storageClassName")) if self.online else ()
-            elif old and self.settings["deleteOnRemoval"]:
-                effect = "is deleted with all of Rancher's data: users, projects and registered clusters"
-                yield Consequence(Level.DESTRUCTIVE, effect, change.key)
+
+class VolumeLifecycle(SetLifecycle):
+    settings: VolumeSettings
+    rules = {VOLUME_CLAIM.kind: {"spec.resources.requests.storage spec.storageClassName": ASSESSED}}
+
+    def keeps(self, live: Object) -> bool:
+        return not (live["kind"] == VOLUME_CLAIM.kind and self.settings.delete_on_removal)
+
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(VOLUME_CLAIM)
+        if new and live and not (label(live, OWNER) or annotation(live, RAN)):
+            yield refusal(
+                change.key,
+                "is from another installation, and vcluster would delete the Rancher that it injected "
+                "there; leave that Rancher as it is, and use the chart in another `vcluster.namespace`",
+            )
+        elif new and (existing := live or (None if self.online else old)):
+            yield from _edits(change.key, existing, old, new)
+        elif new:
+            yield from self._class_problems(new["spec"].get("storageClassName")) if self.online else ()
+        elif old and self.settings.delete_on_removal:
+            effect = "is deleted with all of Rancher's data: users, projects and registered clusters"
+            yield Consequence(Level.DESTRUCTIVE, effect, change.key)
 
     def _class_problems(self, wanted: str | None) -> Iterator[Consequence]:
         classes = {each["metadata"]["name"]: each for each in self.api.list(STORAGE_CLASS)}

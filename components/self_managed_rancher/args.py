@@ -22,6 +22,7 @@ from metalfleet.components.common.fields import (
     matching,
     reserved,
 )
+from metalfleet.components.common.marks import Identity, Immutable
 from metalfleet.components.rancher.content_args import RancherContentArgs
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.self_managed_rancher import compatibility
@@ -144,9 +145,9 @@ class PoolArgs(Model):
 class SelfManagedRancherArgs(Model):
     """An RKE2 cluster that runs Rancher and holds its own Cluster API objects."""
 
-    cluster_name: ShortName = "rancher"
+    cluster_name: Annotated[ShortName, Identity()] = "rancher"
     """Its name in Cluster API, and the name by which other components use it."""
-    namespace: Name = "self-managed"
+    namespace: Annotated[Name, Identity()] = "self-managed"
     """Of its Cluster API objects. For Metal3 it must be that of the hosts."""
     infrastructure: AnyInfrastructure
     rancher: RancherServerArgs
@@ -155,9 +156,9 @@ class SelfManagedRancherArgs(Model):
     kubernetes_version: Rke2Version | None = None
     control_plane: ControlPlaneArgs = ControlPlaneArgs()
     workers: list[PoolArgs] = Field(default_factory=list)
-    cni: Literal["canal", "calico", "cilium"] = "canal"
-    pod_cidr: Cidr = "10.45.0.0/16"
-    service_cidr: Cidr = "10.46.0.0/16"
+    cni: Annotated[Literal["canal", "calico", "cilium"], Immutable()] = "canal"
+    pod_cidr: Annotated[Cidr, Immutable()] = "10.45.0.0/16"
+    service_cidr: Annotated[Cidr, Immutable()] = "10.46.0.0/16"
     snapshots: SnapshotArgs = SnapshotArgs()
     secrets: dict[DnsName, dict[str, Secret]] = Field(default_factory=dict)
     """By name, Secrets that a `spec` refers to, such as a registry's login. They move with the cluster."""

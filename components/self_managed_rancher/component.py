@@ -27,6 +27,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.common.marks import Identity, marked
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.rancher.content import configure_rancher
 from metalfleet.components.rancher.server import install_rancher
@@ -38,7 +39,7 @@ from metalfleet.components.self_managed_rancher.machines import MachineLifecycle
 from metalfleet.components.self_managed_rancher.objects import cluster_objects, day_two_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.plans import Plans
-from metalfleet.kube.objects import Members, dig
+from metalfleet.kube.objects import Members
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard
@@ -131,9 +132,11 @@ class SelfManagedRancher(Component):
         )
         done = Guard(
             f"{name}-removal",
+            lifecycle.TeardownLifecycle,
+            lifecycle.Teardown(
+                name=args.cluster_name, namespace=args.namespace, protected=args.deletion_protection
+            ),
             parent=self,
-            assess=lifecycle.removal,
-            settings={**plans.cluster, "protected": args.deletion_protection},
             cluster=cluster,
             after=[drop, *content.done],
             opts=self._protected,
@@ -164,48 +167,39 @@ class SelfManagedRancher(Component):
         selected = host_supply.selected(args, hosts.free).values() if hosts else ()
         at_stake = sorted({host for names in selected for host in names})
         cleaned = [host for host in at_stake if hosts and host in hosts.cleaned]
+        identity = marked(args, Identity) | {"infrastructure.provider": args.infrastructure.provider}
+        settings = lifecycle.HostsAtStake(immutable=identity, hosts=at_stake, cleaned=cleaned)
         return Guard(
             self._prefix,
+            lifecycle.IdentityLifecycle,
+            settings,
             parent=self,
-            frozen={
-                **args.to_dict("cluster_name", "namespace"),
-                "infrastructure.provider": args.infrastructure.provider,
-            },
-            assess=lifecycle.hosts_at_stake,
-            settings={"hosts": at_stake} | ({"cleaned": cleaned} if cleaned else {}),
             after=after,
             opts=self._protected,
         )
 
     def _guard_upgrades(self) -> Guard:
-        args, infrastructure = self._args, self._args.infrastructure
-        chosen, settings = providers.provider_versions(args), infrastructure.to_dict()
-        listed = [
-            {
-                **{key: getattr(each, key) for key in ("type", "name", "namespace", "version")},
-                "setting": chosen.get(each.type, chosen["rke2"]).setting,
-            }
-            for each in providers.providers(args)
-        ]
-        return Guard(
-            f"{self._prefix}-upgrades",
-            parent=self,
+        args, chosen = self._args, providers.provider_versions(self._args)
+        settings = lifecycle.Upgrades(
+            name=args.cluster_name,
+            namespace=args.namespace,
+            kubernetes=args.kubernetes,
+            rancher=args.rancher.chart_version,
+            providers=[
+                lifecycle.ProviderVersion(
+                    **each._asdict(), setting=chosen.get(each.type, chosen["rke2"]).setting
+                )
+                for each in providers.providers(args)
+            ],
+            immutable=marked(args),
             versions=[
                 Versioned("kubernetesVersion", args.kubernetes_version, versions.RKE2),
                 *chosen.values(),
-                *infrastructure.versions(),
+                *args.infrastructure.versions(),
             ],
-            frozen=args.to_dict("cni", "pod_cidr", "service_cidr")
-            | {f"infrastructure.{path}": dig(settings, *path.split(".")) for path in infrastructure.frozen},
-            assess=lifecycle.upgrades,
-            settings={
-                **self._plans.cluster,
-                "kubernetes": args.kubernetes,
-                "rancher": args.rancher.chart_version,
-                "providers": listed,
-            },
-            cluster=self.cluster,
         )
+        name = f"{self._prefix}-upgrades"
+        return Guard(name, lifecycle.UpgradeLifecycle, settings, parent=self, cluster=self.cluster)
 
     def _install_providers(self, after: After) -> pulumi.Resource:
         name, timeout = self._prefix, self._args.timeout_seconds
@@ -243,6 +237,7 @@ class SelfManagedRancher(Component):
             protection.policies(ref, held) if args.deletion_protection else {},
             parent=self,
             after=after,
+            lifecycle=protection.ProtectionLifecycle,
         )
         if not args.deletion_protection:
             return [policies]

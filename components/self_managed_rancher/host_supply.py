@@ -8,7 +8,7 @@ import pulumi
 
 from metalfleet.base.model import Problem
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
-from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.objects import Object
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
@@ -21,8 +21,8 @@ class Objects(NamedTuple):
     """The arguments of one `Cluster.objects`."""
 
     members: Mapping[str, Sequence[Object]]
-    lifecycle: type[Lifecycle]
-    settings: Mapping[str, Any] = {}
+    lifecycle: type[SetLifecycle]
+    settings: SetSettings = SetSettings()
 
 
 class Metal3Installation(Protocol):

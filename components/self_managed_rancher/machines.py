@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.errors import Failure
+from metalfleet.components.common.lifecycle import pool_effects
 from metalfleet.components.self_managed_rancher import fixes, kinds
 from metalfleet.components.self_managed_rancher.protection import REMOVABLE
-from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange, Versions
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.apply.ownership import OWNER, RELEASED
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange, Versions
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, label
 
 if TYPE_CHECKING:
@@ -125,7 +128,29 @@ def _asks_for_rollout(old: Object | None, new: Object) -> bool:
     return old is not None and "spec" in old and _shape(old) not in map(_shape, fixes.forms(new))
 
 
-class MachineLifecycle(Lifecycle):
+class MachineLifecycle(SetLifecycle):
+    rules = {
+        "*": {DELETED: HARMLESS},
+        "RKE2ControlPlane MachineDeployment": {
+            f"spec.* metadata.annotations.metalfleet.io/* {DELETED}": ASSESSED
+        },
+        SECRET.kind: {
+            "data.*": Rule(Level.NOTICE, "running machines keep the old value until they are replaced")
+        },
+        "IPPool": {
+            "spec.pools.* spec.prefix spec.gateway": Rule(
+                Level.NOTICE, "changes the addresses that new machines get"
+            )
+        },
+        "AWSCluster": {
+            "spec.sshKeyName": Rule(Level.NOTICE, "changes the SSH key that new machines get"),
+            "spec.controlPlaneLoadBalancer.ingressRules[].cidrBlocks.*": Rule(
+                Level.DISRUPTIVE,
+                "whoever is outside the new ranges can no longer reach Kubernetes or Rancher",
+            ),
+        },
+        "VSphereCluster": {"spec.thumbprint": Rule(Level.NOTICE, "trusts another certificate of vCenter's")},
+    }
     awaited = ()
 
     def keeps(self, live: Object) -> bool:
@@ -147,42 +172,31 @@ class MachineLifecycle(Lifecycle):
             if pool := change.of(kinds.MACHINE_DEPLOYMENT).live:
                 self.api.patch(Ref.of(pool), {"metadata": {"annotations": {REMOVABLE: "true"}}})
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes if after >= 0 else ():
-            if change.secret_changed and change.of(SECRET).new:
-                yield Consequence(
-                    Level.NOTICE, "running machines keep the old value until they are replaced", change.key
-                )
-            for versions in map(change.of, _GROUPS):
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        for member in change.members if change.new else ():
+            for versions in map(member.of, _GROUPS):
                 old, new, live = versions
                 running = dig(live or old, "spec", "replicas", default=0)
                 if new and running:
-                    yield from _held_back(change.key, versions)
+                    yield from _held_back(member.key, versions)
                 if old and new:
-                    yield from self._edit(change.key, old, new, running)
+                    yield from self._edit(member.key, old, new, running)
                 elif old and running:
                     yield refusal(
-                        change.key,
+                        member.key,
                         "still has machines; set its `replicas` to 0 with one `up`, and remove it with the next",
                     )
 
     def _edit(self, subject: str, old: Object, new: Object, running: int) -> Iterator[Consequence]:
-        if (lost := running - new["spec"]["replicas"]) > 0:
-            yield Consequence(
-                Level.DESTRUCTIVE,
-                f"{lost} of its machines are deleted, with the data on their disks",
-                subject,
-            )
-        if not (running and _asks_for_rollout(old, new)):
+        was, now, rolls = old["spec"], new["spec"], _asks_for_rollout(old, new)
+        yield from pool_effects(subject, running, now["replicas"], rebuilt=rolls)
+        if not (running and rolls):
             return
-        was, now = old["spec"], new["spec"]
-        yield Consequence(Level.DISRUPTIVE, "its machines are replaced one at a time", subject)
-        losses = "the data on their disks is lost"
         if new["kind"] == kinds.CONTROL_PLANE.kind and not dig(
             was, "serverConfig", "etcd", "backupConfig", "s3"
         ):
-            losses += ", with every etcd snapshot so far; `snapshots.s3` keeps later ones"
-        yield Consequence(Level.DESTRUCTIVE, losses, subject)
+            effect = "loses every etcd snapshot so far; `snapshots.s3` keeps later ones"
+            yield Consequence(Level.DESTRUCTIVE, effect, subject)
         if was.get("version") != now.get("version"):
             yield Consequence(
                 Level.IRREVERSIBLE, f"Kubernetes goes from {was['version']} to {now['version']}", subject

@@ -15,7 +15,7 @@ from metalfleet.components.self_managed_rancher.host_supply import HostSupply, O
 from metalfleet.components.self_managed_rancher.infrastructure.docker import NODE_IMAGE, SOCKET, Docker
 from metalfleet.components.self_managed_rancher.objects import ClusterObjects
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import Staged, staged
-from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.registry import login_members
 from metalfleet.kube.client.kubeconfig import is_inline
 from metalfleet.kube.ids import id_of
@@ -113,13 +113,13 @@ class Plans:
 
     def teardown(self, objects: ClusterObjects) -> Data:
         """What may be left once the Cluster has gone, by address only."""
-        sets = {"cluster": Objects(objects.control_plane | objects.workers, Lifecycle)}
+        sets = {"cluster": Objects(objects.control_plane | objects.workers, SetLifecycle)}
         sets |= {"hosts": self.supply.hosts} if self.supply else {}
         leftovers = [
             {
                 "name": name,
                 "rules": id_of(each.lifecycle),
-                "settings": json.dumps({"timeout": self.args.timeout_seconds, **each.settings}),
+                "settings": json.dumps({"timeout": self.args.timeout_seconds, **each.settings.saved()}),
                 "members": {key: [Ref.of(obj) for obj in member] for key, member in each.members.items()},
             }
             for name, each in sets.items()
@@ -128,4 +128,4 @@ class Plans:
 
 
 def _staged(name: str, objects: Objects) -> Staged:
-    return staged(name, objects.members, objects.lifecycle, **objects.settings)
+    return staged(name, objects.members, objects.lifecycle, **objects.settings.saved())

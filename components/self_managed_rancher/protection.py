@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.edits import DELETED, HARMLESS
 from metalfleet.kube.objects import CRD, NAMESPACE, Kind, Members, Object, Ref
 
 if TYPE_CHECKING:
@@ -76,3 +78,8 @@ def is_enforced(api: "Api", params: Mapping[str, Any]) -> None:
             if _MESSAGE in str(error):
                 continue
         raise Pending(f"{ref} could still be deleted")
+
+
+class ProtectionLifecycle(SetLifecycle):
+    rules = {"*": {DELETED: HARMLESS}}
+    """The component's last Guard says that the protection is lifted."""

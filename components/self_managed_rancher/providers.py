@@ -1,14 +1,16 @@
 """The Cluster API providers: the operator's objects on the temporary cluster, and Turtles' on the final one."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.self_managed_rancher.kinds import CAPI_PROVIDER
-from metalfleet.kube.apply.lifecycle import READY, Lifecycle, MemberChange, State
+from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     NAMESPACE,
     SECRET,
@@ -133,7 +135,7 @@ def members(listed: Iterable[Provider], *, turtles: bool) -> Members:
     return {key: objects for each in listed for key, objects in each.members(turtles=turtles).items()}
 
 
-class ProviderLifecycle(Lifecycle):
+class ProviderLifecycle(SetLifecycle):
     awaited = (CAPI_PROVIDER.kind, *(kind.kind for kind in OPERATOR_KINDS.values()))
 
     def state(self, live: Object) -> State:
@@ -160,28 +162,33 @@ class ProviderLifecycle(Lifecycle):
 
 
 class TurtlesLifecycle(ProviderLifecycle):
+    rules = {
+        "*": {DELETED: HARMLESS},
+        CAPI_PROVIDER.kind: {f"spec.version spec.fetchConfig.* metadata.annotations.{_WANTED}": ASSESSED},
+        "ConfigMap Secret": {"data.* binaryData.*": ASSESSED},
+    }
+
     def keeps(self, live: Object) -> bool:
         """They go with the cluster. Until then it needs them."""
         return True
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
-        for change in changes:
-            old, new, live = change.of(CAPI_PROVIDER)
-            if not (old and new):
-                continue
-            # What is installed counts, so that an upgrade that failed can be taken back but not leapt over.
-            was, now = (
-                dig(live, "status", "installedVersion") or old["spec"]["version"],
-                new["spec"]["version"],
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(CAPI_PROVIDER)
+        if not (old and new):
+            return
+        # What is installed counts, so that an upgrade that failed can be taken back but not leapt over.
+        was, now = (
+            dig(live, "status", "installedVersion") or old["spec"]["version"],
+            new["spec"]["version"],
+        )
+        if was != now:
+            yield Consequence(
+                Level.IRREVERSIBLE,
+                f"restarts to go from {was} to {now}; machines keep running",
+                change.key,
             )
-            if was != now:
-                yield Consequence(
-                    Level.IRREVERSIBLE,
-                    f"restarts to go from {was} to {now}; machines keep running",
-                    change.key,
-                )
-            elif old != new or change.secret_changed:
-                yield Consequence(Level.DISRUPTIVE, "restarts; machines keep running", change.key)
+        elif old != new or change.secret_changed:
+            yield Consequence(Level.DISRUPTIVE, "restarts; machines keep running", change.key)
 
 
 def turtles_is_running(api: "Api", params: Mapping[str, Any]) -> None:

@@ -7,12 +7,13 @@ from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.masking import MASK, scrub
+from metalfleet.kube.apply.consequence_report import Takeover, report_takeovers
 from metalfleet.kube.apply.drift import changed_values
-from metalfleet.kube.apply.lifecycle import MemberChange
 from metalfleet.kube.apply.ownership import ADOPTED, OWNER, RELEASED
 from metalfleet.kube.apply.writer import Writer
 from metalfleet.kube.client.api import ApiError
 from metalfleet.kube.client.polling import concurrently
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import MANAGER, NAMESPACE, SECRET, Object, Ref, dig, label, merge
 
 _MARKS = (f"metadata.labels.{OWNER}", f"metadata.annotations.{ADOPTED}")
@@ -21,6 +22,7 @@ _LONGEST_VALUE = 80
 
 def adoptions(writer: Writer, changes: Sequence[MemberChange]) -> list[Consequence]:
     """A line for each object that the set takes over, and for each live field that this changes."""
+    main = {change.key: change.new[-1] for change in changes if change.new}
     taken = [
         (change.key, obj, live)
         for change in changes
@@ -28,21 +30,43 @@ def adoptions(writer: Writer, changes: Sequence[MemberChange]) -> list[Consequen
         if (live := change.live.get(Ref.of(obj))) and obj["kind"] != NAMESPACE.kind
         if not (writer.owns(live) or writer.set.owner.same_stack(live))
     ]
-    return [each for found in concurrently(lambda one: [*_adoption(writer, *one)], taken) for each in found]
+    edits = concurrently(lambda one: [*_masked_edits(writer, *one)], taken)
+    found, by_member = [], dict[str, list[tuple[str, Any, Any]]]()
+    for (key, obj, live), its_edits in zip(taken, edits, strict=True):
+        subject = str(Ref.of(obj))
+        if label(live, OWNER) != RELEASED:
+            found.append(Consequence(Level.NOTICE, "exists already, and is adopted", subject))
+        found += (_consequence(key, obj, *edit) for edit in its_edits)
+        prefix = "" if obj is main[key] else f"{obj['kind']} {obj['metadata']['name'].replace(key, '*', 1)}."
+        by_member.setdefault(key, []).extend((prefix + path, was, now) for path, was, now in its_edits)
+    report_takeovers(Takeover(writer.set.owner.set_name, *each) for each in by_member.items())
+    return found
 
 
-def _adoption(writer: Writer, key: str, obj: Object, live: Object) -> Iterator[Consequence]:
-    subject, secrets = str(Ref.of(obj)), writer.set.secrets(key)
-    if label(live, OWNER) != RELEASED:
-        yield Consequence(Level.NOTICE, "exists already, and is adopted", subject)
+def _consequence(key: str, obj: Object, path: str, was: Any, now: Any) -> Consequence:
+    values = "" if now == MASK else f" from {_shown(was, key)} to {_shown(now, key)}"
+    is_added_mark = path.startswith("metadata.") and was is None
+    level = Level.NOTICE if is_added_mark else Level.DISRUPTIVE
+    return Consequence(level, f"taking it over changes {path}{values}", str(Ref.of(obj)))
+
+
+def _masked_edits(writer: Writer, key: str, obj: Object, live: Object) -> Iterator[tuple[str, Any, Any]]:
     for path, was, now in _edits(writer, obj, live):
         text = json.dumps(now)
-        secret = (
-            MASK in text or scrub(text, secrets) != text or (obj["kind"] == SECRET.kind and path != "type")
-        )
-        values = "" if secret else f" from {_shown(was, key)} to {_shown(now, key)}"
-        level = Level.NOTICE if path.startswith("metadata.") and was is None else Level.DISRUPTIVE
-        yield Consequence(level, f"taking it over changes {path}{values}", subject)
+        is_content = obj["kind"] == SECRET.kind and path != "type"
+        secret = MASK in text or scrub(text, writer.set.secrets(key)) != text or is_content
+        yield (path, was and MASK, MASK) if secret else (path, _brief(was), _brief(now))
+
+
+class _Size(str):
+    """Of a list or a map."""
+
+
+def _brief(value: Any) -> Any:
+    """What is inside a live list or map may be anybody's secret."""
+    if isinstance(value, dict | list):
+        return _Size(f"{len(value)} {'entry' if len(value) == 1 else 'entries'}")
+    return value
 
 
 def _edits(writer: Writer, obj: Object, live: Object) -> Iterator[tuple[str, Any, Any]]:
@@ -63,7 +87,7 @@ def _shown(value: Any, member: str) -> str:
     """With `*` for the member's name, so that the same change to a thousand hosts reads as one line."""
     if value is None:
         return "unset"
-    if isinstance(value, dict | list):
-        return f"{len(value)} {'entry' if len(value) == 1 else 'entries'}"
+    if isinstance(value, _Size):
+        return value
     text = json.dumps(value).replace(f'"{member}-', '"*-')
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -6,8 +6,9 @@ Providers run in processes of their own, so both travel in environment variables
 import json
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.base.errors import Failure
@@ -20,16 +21,41 @@ STOP_AT = "METALFLEET_STOP_AT"
 Located = tuple[Consequence, str | None]
 """With the name of the cluster, where the resource has one."""
 
+_TAKEOVERS = ".takeovers"
 _writing = threading.Lock()
+
+
+class Takeover(NamedTuple):
+    """A member whose objects exist and are adopted, with each live value that this changes. Secrets are masked."""
+
+    set_name: str
+    member: str
+    edits: Sequence[tuple[str, Any, Any]]
+
+
+def _append(rows: Iterable[Any], suffix: str = "") -> bool:
+    if not (file := os.environ.get(REPORT_TO)):
+        return False
+    with _writing, Path(file + suffix).open("a", encoding="utf-8") as stream:
+        stream.writelines(json.dumps(row) + "\n" for row in rows)
+    return True
+
+
+def _rows(file: Path) -> Iterator[Any]:
+    return map(json.loads, file.read_text(encoding="utf-8").splitlines() if file.exists() else ())
 
 
 def report(consequences: Iterable[Consequence], cluster: str | None) -> bool:
     """Hand them to whoever asked; False if nobody did."""
-    if not (file := os.environ.get(REPORT_TO)):
-        return False
-    with _writing, Path(file).open("a", encoding="utf-8") as stream:
-        stream.writelines(json.dumps([*each, cluster]) + "\n" for each in consequences)
-    return True
+    return _append([*each, cluster] for each in consequences)
+
+
+def report_takeovers(takeovers: Iterable[Takeover]) -> None:
+    _append(takeovers, _TAKEOVERS)
+
+
+def reported_takeovers(file: Path) -> list[Takeover]:
+    return [Takeover(*row) for row in _rows(Path(f"{file}{_TAKEOVERS}"))]
 
 
 def report_failure(failure: Failure, cluster: str | None) -> None:
@@ -37,8 +63,10 @@ def report_failure(failure: Failure, cluster: str | None) -> None:
 
 
 def reported(file: Path) -> list[Located]:
-    rows = map(json.loads, file.read_text(encoding="utf-8").splitlines() if file.exists() else ())
-    return [(Consequence(Level(level), effect, subject), cluster) for level, effect, subject, cluster in rows]
+    return [
+        (Consequence(Level(level), effect, subject), cluster)
+        for level, effect, subject, cluster in _rows(file)
+    ]
 
 
 def _limited(consequences: Iterable[Consequence]) -> Iterator[Consequence]:

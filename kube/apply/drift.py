@@ -1,13 +1,15 @@
 """Finds hand edits to the fields that a set owns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from metalfleet.base.consequence import abbreviate
 from metalfleet.kube.apply.set_state import SetState, refs
 from metalfleet.kube.apply.writer import Writer
 from metalfleet.kube.client.api import Api, ApiError
-from metalfleet.kube.client.polling import fetch
+from metalfleet.kube.client.polling import concurrently, fetch
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import Object, Ref
 
 _BOOKKEEPING = ("metadata.managedFields", "metadata.resourceVersion", "metadata.generation", "status")
@@ -29,16 +31,33 @@ def drift(api: Api, state: SetState, live: Mapping[Ref, Object] | None = None) -
 def _compare(writer: Writer, obj: Object, live: Object | None) -> str | None:
     if live is None:
         return None if writer.lifecycle.may_lack(Ref.of(obj)) else f"{Ref.of(obj)} is missing"
-    suspects = differing_paths(writer.outgoing(obj, live), live)
-    if not suspects:
-        return None
-    try:
-        # The server normalises quantities and merges lists, so it has the last word.
-        repaired = writer.apply(obj, live, dry_run=True)
-        suspects = differing_paths(repaired, live) or differing_paths(live, repaired)
-    except ApiError:
-        pass  # The edit cannot be undone in place, which is drift all the more.
-    return f"{Ref.of(obj)} differs at {abbreviate(suspects, 5)}" if suspects else None
+    paths = _hand_edits(writer, obj, live)
+    return f"{Ref.of(obj)} differs at {abbreviate(paths, 5)}" if paths else None
+
+
+def _hand_edits(writer: Writer, obj: Object, live: Object) -> list[str]:
+    if suspects := differing_paths(writer.outgoing(obj, live), live):
+        # An edit that cannot be undone in place is drift all the more.
+        with suppress(ApiError):
+            # The server normalises quantities and merges lists, so it has the last word.
+            repaired = writer.apply(obj, live, dry_run=True)
+            return differing_paths(repaired, live) or differing_paths(live, repaired)
+    return suspects
+
+
+def note_repairs(api: Api, old: SetState, new: SetState, members: Sequence[MemberChange]) -> None:
+    """Give each member the paths at which its live objects are not as last applied."""
+    writer = Writer(api, old, old if old.inputs else new)
+
+    def note(member: MemberChange) -> None:
+        # What a failed creation left is compared with what is declared. A patch may be the first to touch its object.
+        left = member.new if new.hidden is not None and not writer.patches else ()
+        applied = {Ref.of(obj): obj for obj in (*left, *old.objects(member.key))}
+        for ref in map(Ref.of, member.new):
+            if (live := member.live.get(ref)) and ref in applied and writer.owns(live):
+                member.repairs[ref] = _hand_edits(writer, applied[ref], live)
+
+    concurrently(note, [member for member in members if member.live])
 
 
 def differing_paths(wanted: Object, live: Object) -> list[str]:

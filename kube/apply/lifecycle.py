@@ -1,45 +1,37 @@
-"""What an ObjectSet needs to know about its sort of object. Components subclass `Lifecycle`."""
+"""What an ObjectSet needs to know about its sort of object. Components subclass `SetLifecycle`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from metalfleet.base.consequence import Consequence
-from metalfleet.kube.apply.ownership import Owner
+from metalfleet.kube.apply.ownership import ADOPTED, Owner, is_adopted
+from metalfleet.kube.edits import HARMLESS, changed
+from metalfleet.kube.lifecycle import Change, Lifecycle, MemberChange, Settings
 from metalfleet.kube.objects import CRD, DEPLOYMENT, Kind, Object, Ref, condition, dig, is_true
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 
-class Versions(NamedTuple):
-    """One object as last applied, as declared now, and on the cluster. Each may be absent."""
+class SetSettings(Settings):
+    """The parameters of `Cluster.objects`. A lifecycle that needs more has a subclass."""
 
-    old: Object | None
-    new: Object | None
-    live: Object | None
+    patch: bool = False
+    adopt: bool | list[str] = False
+    reclaim: bool = False
+    if_exists: str | None = None
+    needed_while: list[Kind] = []
+    no_wait: bool = False
+    timeout: int = 600
+    tolerate: int = 0
 
+    def adopts(self, member: str) -> bool:
+        return self.adopt if isinstance(self.adopt, bool) else member in self._adopted
 
-@dataclass
-class MemberChange:
-    """A member that is added (no `old`), removed (no `new`), edited, or applied again."""
-
-    key: str
-    old: list[Object]
-    new: list[Object]
-    secret_changed: bool = False
-    live: dict[Ref, Object] = field(default_factory=dict)
-    """Those of its objects that exist. Empty when the cluster cannot be read."""
-    is_stray: bool = False
-    """Only a run that did not finish has declared it."""
-
-    def of(self, kind: Kind) -> Versions:
-        """The member's last object of that kind."""
-        old, new, live = (
-            next((obj for obj in reversed(objects) if obj["kind"] == kind.kind), None)
-            for objects in (self.old, self.new, list(self.live.values()))
-        )
-        return Versions(old, new, live)
+    @cached_property
+    def _adopted(self) -> frozenset[str]:
+        return frozenset(self.adopt if isinstance(self.adopt, list) else ())
 
 
 class State(NamedTuple):
@@ -60,7 +52,7 @@ class Removal(NamedTuple):
     deleted: Sequence[str] = ()
     """The identities of the objects that go."""
     taken_along: Sequence[tuple[str, str, str]] = ()
-    """See `Lifecycle.takes_along`."""
+    """See `SetLifecycle.takes_along`."""
     handed_over: Sequence[str] = ()
     """The members that go unless the set that declares them now takes them over first."""
 
@@ -70,9 +62,11 @@ Apply = Callable[[Object, Object | None], Object]
 """Writes an object, given its live version or None, and returns the result."""
 
 
-class Lifecycle:
-    """The defaults suit a manifest. Subclasses are found by their id, and keep no state between runs."""
+class SetLifecycle(Lifecycle):
+    """The defaults suit a manifest."""
 
+    settings: SetSettings
+    rules = {"*": {f"metadata.annotations.{ADOPTED}": HARMLESS}}
     awaited: ClassVar[tuple[str, ...]] = (CRD.kind, DEPLOYMENT.kind)
     """The kinds that `state` judges."""
     created_only: ClassVar[Mapping[str, Sequence[tuple[str, ...]]]] = {}
@@ -81,29 +75,29 @@ class Lifecycle:
     A kind that is listed, even with no path, is only applied over the version of it that was read.
     """
     kept: ClassVar[tuple[str, ...]] = (CRD.kind, "Namespace", "PersistentVolumeClaim")
-    """The kinds that removal leaves in place, since they hold what is not ours to delete."""
+    """They hold what is not ours to delete."""
 
-    def __init__(self, settings: Mapping[str, Any], api: "Api | None", owner: Owner) -> None:
-        self.settings, self.owner = settings, owner
-        self._api = api
+    def __init__(self, settings: SetSettings, api: "Api | None", owner: Owner) -> None:
+        super().__init__(settings, api)
+        self.owner = owner
 
-    @property
-    def online(self) -> bool:
-        """False in `consequences` when the cluster does not exist yet, or under review."""
-        return self._api is not None
+    def assess(self, change: Change[Any]) -> Iterable[Consequence]:
+        return (each for member in change.members for each in self.effects(member))
 
-    @property
-    def api(self) -> "Api":
-        assert self._api is not None
-        return self._api
-
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterable[Consequence]:
-        """What the changes do, refusals included. It changes nothing.
-
-        `before` and `after` count the members; `after` is -1 when the whole set is deleted. It runs at
-        preview, before applying, and before deleting. Secret values may read as `packing.MASK`.
-        """
+    def effects(self, change: MemberChange) -> Iterable[Consequence]:
+        """`assess` for one member, where the others do not matter."""
         return ()
+
+    def first_edits(self, new: Object, live: Object | None) -> Iterable[str]:
+        if not self.settings.patch:
+            return ()
+        ref = Ref.of(new)
+        edits = changed(live or ref.type.new(ref.name, ref.namespace), new)
+        return [path for path, _, now in edits if now is not None]
+
+    def deletes(self, old: Object, live: Object | None) -> bool:
+        is_there = live is not None or not self.online
+        return is_there and old["kind"] not in self.kept and not any(map(is_adopted, (old, live or old)))
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         """What to send for a declared object, where that depends on what is there. It changes nothing."""
@@ -113,6 +107,11 @@ class Lifecycle:
     def reviewed(cls, obj: Object) -> Object:
         """A declared object as a review compares it: without what is only sent at creation."""
         return obj
+
+    @classmethod
+    def summary(cls, obj: Object) -> Iterable[str]:
+        """What a review says of a new member, given its last object."""
+        return ()
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         """Apply one member. Override to do something before or after; it must be safe to repeat."""

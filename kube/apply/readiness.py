@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
-from metalfleet.kube.apply.lifecycle import READY, Lifecycle, State
+from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
 from metalfleet.kube.client.polling import Pending, fetch, until
 from metalfleet.kube.objects import Object, Ref
 
@@ -17,7 +17,7 @@ _QUIET, _LONGEST_AFTERMATH = 5.0, 120.0
 
 
 def member_state(
-    lifecycle: Lifecycle, refs: Sequence[Ref], live: Mapping[Ref, Object], *, whole: bool = False
+    lifecycle: SetLifecycle, refs: Sequence[Ref], live: Mapping[Ref, Object], *, whole: bool = False
 ) -> State:
     """The state of the member's first awaited object that is not done, else of its last.
 
@@ -38,7 +38,7 @@ def member_state(
 
 
 def settle(
-    lifecycle: Lifecycle,
+    lifecycle: SetLifecycle,
     name: str,
     members: Mapping[str, Sequence[Ref]],
     before: Mapping[str, State] | None = None,
@@ -63,7 +63,7 @@ def settle(
                 states[key], changed = state, now
         failures = sum(state.failed for state in states.values())
         finished = all(state.done or state.failed for state in states.values())
-        if failures > lifecycle.settings.get("tolerate", 0):
+        if failures > lifecycle.settings.tolerate:
             doomed = doomed or now
             if finished or now - changed > _QUIET or now - doomed > _LONGEST_AFTERMATH:
                 raise Failure(f"{failures} of {len(states)} failed in {name}: {_report(states, False)}")
@@ -72,7 +72,7 @@ def settle(
         if failures:
             say(f"{failures} of {len(states)} failed in {name}, which is tolerated: {_report(states, False)}")
 
-    until(name, lifecycle.settings["timeout"], probe)
+    until(name, lifecycle.settings.timeout, probe)
 
 
 def _report(states: Mapping[str, State], with_pending: bool) -> str:

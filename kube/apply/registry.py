@@ -5,7 +5,8 @@ from copy import deepcopy
 from typing import Any
 
 from metalfleet.catalog.sources import Sources
-from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.lifecycle import SetLifecycle
+from metalfleet.kube.edits import DELETED, HARMLESS
 from metalfleet.kube.objects import (
     DAEMON_SET,
     DEPLOYMENT,
@@ -72,7 +73,9 @@ def mirrored(objects: Sequence[Object], sources: Sources, *, login: bool = True)
     return result
 
 
-class PullSecretLifecycle(Lifecycle):
+class PullSecretLifecycle(SetLifecycle):
+    rules = {SECRET.kind: {f"data.* {DELETED}": HARMLESS}}
+
     def keeps(self, live: Object) -> bool:
         """What stays on the cluster must still be able to start."""
         if live["kind"] != SECRET.kind:

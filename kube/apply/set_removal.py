@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from metalfleet.base.console import say
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger, forget
-from metalfleet.kube.apply.lifecycle import MemberChange, Removal
-from metalfleet.kube.apply.set_state import SetState, changes
+from metalfleet.kube.apply.lifecycle import Removal
+from metalfleet.kube.apply.set_state import SetState, changes, judge
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import NAMESPACE, Ref
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class SetRemoval:
         self._writer = Writer(api, state, _NOTHING)
         self._ledger = Ledger.read(api, state.owner)
         self._changes = changes(state, _NOTHING, api, self._ledger)
-        self._users = still_needed(api, state.settings.get("neededWhile", ()))
+        self._users = still_needed(api, state.settings.needed_while)
 
     def judged(self, declared: Collection[str] = ()) -> Removal:
         """`declared` has the identities of the objects that other sets are to take over."""
@@ -34,7 +35,7 @@ class SetRemoval:
         removed, handed_over = _split(self._state, self._writer.removals(self._changes), declared)
         live = [] if self._writer.patches else [ref for change in removed for ref in change.live]
         return Removal(
-            [*lifecycle.consequences(removed, len(self._state.members), -1)],
+            judge(self._state, _NOTHING, removed, self._api),
             [ref.identity for ref in live if ref.kind not in lifecycle.kept],
             [selector for change in removed for selector in lifecycle.takes_along(change)],
             [change.key for change in handed_over if any(ref.kind != NAMESPACE.kind for ref in change.live)],
@@ -60,14 +61,14 @@ class SetRemoval:
 
 def judged_offline(state: SetState, declared: Collection[str]) -> Removal:
     removed, _ = _split(state, changes(state, _NOTHING, None, None), declared)
-    return Removal([*state.lifecycle(None).consequences(removed, len(state.members), -1)])
+    return Removal(judge(state, _NOTHING, removed, None))
 
 
 def _split(
     state: SetState, found: list[MemberChange], declared: Collection[str]
 ) -> tuple[list[MemberChange], list[MemberChange]]:
     """The members that go, and those that another set declares. Sets share namespaces and patched objects."""
-    if not declared or state.settings.get("patch"):
+    if not declared or state.settings.patch:
         return found, []
     moving = {
         change.key

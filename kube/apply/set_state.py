@@ -2,18 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from metalfleet.base.consequence import Consequence
 from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.ledger import Ledger
-from metalfleet.kube.apply.lifecycle import Lifecycle, MemberChange
+from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.apply.packed import is_edited, secrets_in, unpack
 from metalfleet.kube.client.polling import fetch
 from metalfleet.kube.ids import load
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import Object, Ref
 
 if TYPE_CHECKING:
@@ -31,7 +33,6 @@ class SetState:
         self.inputs = inputs
         self.members: dict[str, str] = inputs.get("members", {})
         self.hidden = secrets_in(inputs.get("secrets"))
-        self.settings: dict[str, Any] = json.loads(inputs.get("settings", "{}"))
         token = inputs.get("owner", "")
         self.owner = Owner(token if isinstance(token, str) else "", inputs.get("name", ""))
 
@@ -47,8 +48,15 @@ class SetState:
         text = json.dumps([*parts, int(self.inputs.get("resumed", 0))], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def lifecycle(self, api: "Api | None") -> Lifecycle:
-        lifecycle: Lifecycle = load(self.inputs["rules"])(self.settings, api, self.owner)
+    @cached_property
+    def settings(self) -> SetSettings:
+        if not (id_ := self.inputs.get("rules")):
+            return SetSettings()
+        settings: SetSettings = load(id_).settings_type().load(json.loads(self.inputs["settings"]), id_)
+        return settings
+
+    def lifecycle(self, api: "Api | None") -> SetLifecycle:
+        lifecycle: SetLifecycle = load(self.inputs["rules"])(self.settings, api, self.owner)
         return lifecycle
 
     def secrets(self, key: str) -> list[Any]:
@@ -57,13 +65,12 @@ class SetState:
     def objects(self, key: str) -> list[Object]:
         return unpack(self.members[key], self.secrets(key)) if key in self.members else []
 
-    def adopts(self, key: str) -> bool:
-        adopt = self.settings.get("adopt", False)
-        return adopt if isinstance(adopt, bool) else key in self._adopted
 
-    @cached_property
-    def _adopted(self) -> frozenset[str]:
-        return frozenset(self.settings["adopt"])
+def judge(
+    old: SetState, new: SetState, members: Sequence[MemberChange], api: "Api | None"
+) -> list[Consequence]:
+    was, now = (each.settings if each.inputs else None for each in (old, new))
+    return (new if new.inputs else old).lifecycle(api).judge(Change(was, now, members, len(old.members)))
 
 
 def rotated(old: SetState, new: SetState) -> set[str]:
@@ -100,7 +107,10 @@ def changes(old: SetState, new: SetState, api: "Api | None", ledger: Ledger | No
             before = [obj for obj in before if Ref.of(obj).identity not in moved] if moved else before
             if before or now:
                 is_stray = key not in old.members and key not in new.members
-                found.append(MemberChange(key, before, now, key in secrets, is_stray=is_stray))
+                hidden = [*old.secrets(key), *new.secrets(key)]
+                found.append(
+                    MemberChange(key, before, now, key in secrets, is_stray=is_stray, secrets=hidden)
+                )
     if api is not None:
         live = fetch(api, (ref for change in found for ref in refs(change.old + change.new)))
         for change in found:

@@ -10,11 +10,11 @@ from typing import Any
 from metalfleet.base.consequence import Consequence, RefusalError, abbreviate, refusal
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.ledger import Ledger
-from metalfleet.kube.apply.lifecycle import MemberChange
 from metalfleet.kube.apply.ownership import ADOPTED, OWNER, RELEASED, Owner, is_adopted, release_patch
 from metalfleet.kube.apply.set_state import SetState
 from metalfleet.kube.client.api import Api, ApiError
 from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     CRD,
     MANAGER,
@@ -51,7 +51,7 @@ class Writer:
         self.api, self.old = api, old
         self.set = new if new.inputs else old
         self.lifecycle = self.set.lifecycle(api)
-        self.patches = bool(self.set.settings.get("patch"))
+        self.patches = self.set.settings.patch
         self.mark = self.set.owner.mark
         self.marks = {self.mark, old.owner.mark}
 
@@ -70,8 +70,8 @@ class Writer:
                     continue
                 if label(live, OWNER):
                     yield refusal(str(ref), _ANOTHER_STACKS)
-                elif not self.set.adopts(change.key):
-                    way_out = self.set.settings.get("ifExists", "set `adopt: true` to manage it as it is")
+                elif not self.set.settings.adopts(change.key):
+                    way_out = self.set.settings.if_exists or "set `adopt: true` to manage it as it is"
                     yield refusal(str(ref), f"exists already; {way_out}")
 
     def write(self, changes: Sequence[MemberChange]) -> None:
@@ -140,9 +140,7 @@ class Writer:
             metadata["uid"] = dig(live, "metadata", "uid")
         elif obj["kind"] != NAMESPACE.kind or live is None or label(live, OWNER) in (*self.marks, RELEASED):
             metadata["labels"] = {OWNER: self.mark}
-            if live and (
-                is_adopted(live) or (self.is_foreign(live) and not self.set.settings.get("reclaim"))
-            ):
+            if live and (is_adopted(live) or (self.is_foreign(live) and not self.set.settings.reclaim)):
                 metadata["annotations"] = {ADOPTED: "true"}
         if live and (paths := self.lifecycle.created_only.get(obj["kind"])):
             obj = deepcopy(obj)
@@ -218,7 +216,7 @@ class Writer:
                 reasons = [f"{ref}: {self.lifecycle.deleting(obj)}" for ref, obj in left.items()]
                 raise Pending("\n".join([f"{len(left)} left", *reasons]))
 
-        until(f"the removal of {self.set.owner.set_name}", self.set.settings["timeout"], gone)
+        until(f"the removal of {self.set.owner.set_name}", self.set.settings.timeout, gone)
 
     def _relinquish(self, live: Object, owner: Owner) -> None:
         ref = Ref.of(live)

@@ -13,20 +13,23 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.sources import Sources
-from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.apply.registry import PULL_SECRET, PullSecretLifecycle, login_objects
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.kubeconfig import is_inline
 from metalfleet.kube.ids import id_of
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, without_none
 from metalfleet.kube.resources.component import After, Component, options
 from metalfleet.kube.resources.flags import not_replaced, on_the_same_cluster
-from metalfleet.kube.resources.guard import require_guard_ran
+from metalfleet.kube.resources.guard import lifecycle_inputs, require_guard_ran
+from metalfleet.kube.resources.hook import Hook, HookLifecycle
 from metalfleet.kube.resources.identity import ClusterIdentity
 from metalfleet.kube.resources.object_set import ObjectSet, set_is_ready
-from metalfleet.kube.resources.packing import as_inputs, pack
+from metalfleet.kube.resources.packing import as_inputs
 from metalfleet.kube.resources.release import NOT_REPLACEABLE, ReleaseFinalizer, ReleasePrecheck
-from metalfleet.kube.resources.state import RELEASE
+from metalfleet.kube.resources.release_lifecycle import ReleaseLifecycle, ReleaseSettings
+from metalfleet.kube.resources.state import RELEASE, WAIT
 from metalfleet.kube.resources.wait import Probe, Wait
 
 if TYPE_CHECKING:
@@ -79,7 +82,7 @@ class Cluster(Component):
         """What each resource saves of the cluster that it is on."""
         self.outlives_state = owner is not None
         self._owner = self.access.urn.apply(lambda _: owner) if owner else self.access.id
-        self._declared: dict[str, tuple[str, type[Lifecycle]]] = {}
+        self._declared: dict[str, tuple[str, type[SetLifecycle]]] = {}
         self._shared: dict[str, tuple[Any, Any]] = {}
         self.register_outputs({})
 
@@ -129,8 +132,8 @@ class Cluster(Component):
         *,
         parent: pulumi.Resource,
         after: After = (),
-        lifecycle: type[Lifecycle] = Lifecycle,
-        settings: Mapping[str, Any] | None = None,
+        lifecycle: type[SetLifecycle] = SetLifecycle,
+        settings: SetSettings | None = None,
         patch: bool = False,
         adopt: bool | Collection[str] = False,
         reclaim: bool = False,
@@ -147,7 +150,7 @@ class Cluster(Component):
         A member's objects are applied in order and deleted in reverse; members are handled concurrently.
 
         :param members: Objects grouped by a name, or single objects that go by their own address.
-        :param settings: Plain data for `lifecycle`, saved in clear.
+        :param settings: For a `lifecycle` that has settings of its own.
         :param patch: The objects are somebody else's and must exist. Only the given fields are set, and
             removal takes those fields out again.
         :param adopt: Take over objects that exist: of every member, or of those named.
@@ -167,9 +170,9 @@ class Cluster(Component):
             "patch": patch,
             "adopt": adopt if isinstance(adopt, bool) else sorted(adopt),
             "reclaim": reclaim,
-            "ifExists": if_exists,
-            "neededWhile": needed_while,
-            "noWait": not wait,
+            "if_exists": if_exists,
+            "needed_while": [*needed_while],
+            "no_wait": not wait,
             "timeout": timeout,
             "tolerate": tolerate,
         }
@@ -183,7 +186,9 @@ class Cluster(Component):
             name,
             grouped,
             lifecycle,
-            {**(settings or {}), **{key: value for key, value in policy.items() if value}},
+            (settings or SetSettings()).model_copy(
+                update={key: value for key, value in policy.items() if value}
+            ),
             {
                 **self.inputs,
                 "owner": self._owner,
@@ -198,7 +203,7 @@ class Cluster(Component):
         return result
 
     def _register(
-        self, name: str, members: Mapping[str, Sequence[Object]], lifecycle: type[Lifecycle]
+        self, name: str, members: Mapping[str, Sequence[Object]], lifecycle: type[SetLifecycle]
     ) -> None:
         for ref in (Ref.of(obj) for objects in members.values() for obj in objects):
             if not all(isinstance(part, str | None) for part in ref):
@@ -217,7 +222,6 @@ class Cluster(Component):
         parent: pulumi.Resource,
         after: After = (),
         triggers: Sequence[pulumi.Input[Any]] = (),
-        on_delete: Probe | None = None,
         reread: bool = False,
         recheck: Probe | None = None,
         timeout: int = _TIMEOUT,
@@ -228,15 +232,35 @@ class Cluster(Component):
         Findings are unknown in such a preview, so wait for credentials apart from readiness.
 
         :param what: Completes "waiting for ...".
-        :param on_delete: A probe to satisfy before whatever the Wait comes after is deleted.
         :param reread: Let `pulumi refresh` update the findings.
-        :param recheck: A probe that changes nothing, asked once in every run. The Wait is repeated if it is
-            not satisfied, or finds something new. A digest of its findings is saved in clear.
+        :param recheck: A probe that is asked once in every run. The Wait is repeated if that is not
+            satisfied, or finds something new. A digest of its findings is saved in clear.
         """
         inputs: Inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None}
         inputs |= {"reread": reread or None, "recheck": recheck and id_of(recheck)}
         opts = options(parent, [*after, self.access], opts)
-        return Wait(name, probe, params or {}, on_delete, {**self.inputs, **inputs}, opts)
+        return Wait(name, probe, params or {}, {**self.inputs, **inputs}, opts)
+
+    def hook(
+        self,
+        name: str,
+        lifecycle: type[HookLifecycle],
+        settings: Settings,
+        *,
+        what: str,
+        parent: pulumi.Resource,
+        after: After = (),
+        triggers: Sequence[pulumi.Input[Any]] = (),
+        timeout: int = _TIMEOUT,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> Hook:
+        """Run the lifecycle's `apply` until it is satisfied. The other parameters are those of `wait`."""
+        inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None, **self.inputs}
+        # Format version 1 of the state has a Wait in its place.
+        opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(aliases=[pulumi.Alias(type_=WAIT)]))
+        return Hook(
+            name, inputs | lifecycle_inputs(lifecycle, settings), options(parent, [*after, self.access], opts)
+        )
 
     def release(
         self,
@@ -246,6 +270,7 @@ class Cluster(Component):
         *,
         namespace: str,
         version: Versioned,
+        own_values: str = "",
         parent: pulumi.Resource,
         after: After = (),
         adopt: bool = False,
@@ -259,6 +284,9 @@ class Cluster(Component):
 
         The resources are named after the cluster, so that renaming a component reinstalls nothing. The
         result's `revision` is a trigger for a Wait. The other parameters are those of `objects`.
+
+        :param own_values: The paths in `values`, as in `Lifecycle.rules`, that at worst restart the release.
+            A change to any other is unjudged.
         """
         from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
@@ -268,9 +296,13 @@ class Cluster(Component):
         target = {**self.inputs, "release": name, "namespace": namespace}
         target["owner"] = self._owner
         wanted = json.dumps(version._asdict(), sort_keys=True)
+        declared = ReleaseSettings(
+            source=repository or location, version=version, values=dict(values), own_values=own_values
+        )
         precheck = ReleasePrecheck(
             title,
-            {**target, "version": wanted, "adopt": adopt, "ifExists": if_exists, "values": pack(values)[0]},
+            {**target, "version": wanted, "adopt": adopt, "ifExists": if_exists}
+            | lifecycle_inputs(ReleaseLifecycle, declared),
             options(parent, [*after, self.access], opts),
         )
         retained = (adopt and not reclaim) or bool(options(parent, (), opts).retain_on_delete)

@@ -1,30 +1,32 @@
-"""Compares settings with those last applied, and fails the preview on a change that is not safe."""
+"""Judges plain settings against those last applied, and fails the preview on a change that is not safe."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pulumi
 
 from metalfleet.base.consequence import Consequence, RefusalError, refusal
-from metalfleet.base.versions import Versioned
 from metalfleet.kube.apply.consequence_report import refuse
+from metalfleet.kube.apply.packed import secrets_in, unpack
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.ids import id_of, load
+from metalfleet.kube.lifecycle import Change, Lifecycle, MemberChange, Settings
+from metalfleet.kube.objects import Object, Ref
 from metalfleet.kube.resources.component import After, options
+from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import BaseProvider, Resource, program_error
+from metalfleet.kube.resources.released_inputs import upgraded
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-Settings = Mapping[str, Any]
-Assess = Callable[[Settings | None, Settings | None, "Api | None"], Iterable[Consequence]]
-"""The consequences, refusals included, of going from the old settings to the new. It changes nothing.
 
-The old are None at creation and the new at deletion. There is no client while the cluster does not exist,
-nor under review. It must be a function at the top level of its module.
-"""
+class GuardLifecycle(Lifecycle):
+    """A Guard's settings write nothing themselves, so `assess` alone judges them."""
+
+    def objects(self) -> list[Object]:
+        """What `render` and reviews show for it, under kinds that no cluster has. `rules` judge their edits."""
+        return []
 
 
 class OnCluster(Protocol):
@@ -37,44 +39,45 @@ class OnCluster(Protocol):
     def access(self) -> pulumi.Resource: ...
 
 
+def lifecycle_inputs(lifecycle: type[Lifecycle], settings: Settings) -> Inputs:
+    public, hidden = pack(settings.saved())
+    secrets = secret_payload({"settings": hidden}) if hidden else None
+    return {"rules": id_of(lifecycle), "settings": public, "secrets": secrets}
+
+
+def lifecycle_of(inputs: Inputs, api: "Api | None") -> Any:
+    """That of a Guard or a Hook, with the settings that these inputs hold."""
+    inputs = upgraded(inputs)
+    lifecycle, saved = load(inputs["rules"]), unpack(inputs["settings"], secrets_of(inputs))
+    return lifecycle(lifecycle.settings_type().load(saved, inputs["rules"]), api)
+
+
+def secrets_of(inputs: Inputs) -> list[Any]:
+    return next(iter((secrets_in(inputs.get("secrets")) or {}).values()), [])
+
+
 class Guard(Resource, name="Guard", provider="metalfleet.kube.guard:GuardProvider"):
     """Whatever is declared `after` a Guard does not change while the Guard refuses.
 
-    Resources are deleted in reverse order, so one that is to refuse a removal goes after what it protects.
+    :param cluster: Gives the lifecycle a client.
     """
 
-    record: pulumi.Output[str]
+    settings: pulumi.Output[str]
 
     def __init__(
         self,
         name: str,
+        lifecycle: type[GuardLifecycle],
+        settings: Settings | None = None,
         *,
         parent: pulumi.Resource | None,
-        versions: Sequence[Versioned] = (),
-        frozen: Settings | None = None,
-        assess: Assess | None = None,
-        settings: Settings | None = None,
         cluster: OnCluster | None = None,
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        """
-        :param frozen: By the setting's name, values that cannot change once applied.
-        :param settings: Plain data for `assess`. Like `frozen` it is saved in clear, so it holds no secret.
-        :param cluster: Gives `assess` a client.
-        """
-        record = json.dumps(
-            {
-                "versions": {each.setting: each._asdict() for each in versions},
-                "frozen": frozen or {},
-                "settings": settings or {},
-            },
-            sort_keys=True,
-        )
-        inputs = {"record": record, "rule": assess and id_of(assess), **(cluster.inputs if cluster else {})}
-        after = [*after, cluster.access if cluster else None]
-        super().__init__(name, inputs, options(parent, after, opts))
-        self.extra_dependencies = [require_guard_ran(self, name, self.record, record)]
+        inputs = lifecycle_inputs(lifecycle, settings or Settings()) | (cluster.inputs if cluster else {})
+        super().__init__(name, inputs, options(parent, [*after, cluster.access if cluster else None], opts))
+        self.extra_dependencies = [require_guard_ran(self, name, self.settings, inputs["settings"])]
 
 
 def require_guard_ran(
@@ -82,8 +85,8 @@ def require_guard_ran(
 ) -> pulumi.Output[pulumi.Resource]:
     """A dependency that fails when `--target` left the guard out although its settings changed."""
 
-    def verify(record: str) -> pulumi.Resource:
-        if record != declared:
+    def verify(settings: str) -> pulumi.Resource:
+        if settings != declared:
             raise program_error(
                 RefusalError(refusal(name, "has not checked this change; run without --target"))
             )
@@ -93,21 +96,16 @@ def require_guard_ran(
 
 
 class GuardProvider(BaseProvider):
-    def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterator[Consequence]:
-        old, new = (json.loads(each["record"]) if each else None for each in (olds, news))
-        if old and new:
-            for setting, fields in new["versions"].items():
-                if setting in old["versions"]:
-                    yield from Versioned(**fields).refusals(Versioned(**old["versions"][setting]).value)
-            for setting, value in new["frozen"].items():
-                if (was := old["frozen"].get(setting, value)) != value:
-                    yield refusal(
-                        setting,
-                        f"cannot change from {json.dumps(was)} to {json.dumps(value)} in place; "
-                        "put it back, or remove the component on purpose and declare it anew",
-                    )
-        if assess := (news or olds).get("rule"):
-            yield from load(assess)(old and old["settings"], new and new["settings"], api)
+    def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> list[Consequence]:
+        old, new = (lifecycle_of(each, api) if each else None for each in (olds, news))
+        lifecycle: GuardLifecycle = new or lifecycle_of(olds, api)
+        was: list[Object] = old.objects() if old else []
+        now: list[Object] = new.objects() if new else []
+        members = [
+            MemberChange(str(Ref.of(obj)), was, now, secrets=secrets_of(olds) + secrets_of(news))
+            for obj in (now or was)[-1:]
+        ]
+        return lifecycle.judge(Change(old and old.settings, new and new.settings, members))
 
     def remove(self, id_: str, props: Inputs) -> None:
         refuse(self.consequences(props, {}, writing_client(props) if self.reads_cluster(props) else None))

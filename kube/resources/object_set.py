@@ -17,11 +17,11 @@ from metalfleet.base import certificates
 from metalfleet.base.consequence import Consequence, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger, confirm, forget
-from metalfleet.kube.apply.lifecycle import Lifecycle, Removal
+from metalfleet.kube.apply.lifecycle import Removal, SetLifecycle, SetSettings
 from metalfleet.kube.apply.packed import Described
 from metalfleet.kube.apply.readiness import member_state, settle
 from metalfleet.kube.apply.set_removal import SetRemoval, judged_offline
-from metalfleet.kube.apply.set_state import Inputs, SetState, changes, refs, rotated, unfinished
+from metalfleet.kube.apply.set_state import Inputs, SetState, changes, judge, refs, rotated, unfinished
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.objects import SECRET, Object
@@ -44,8 +44,8 @@ class ObjectSet(Resource, name="ObjectSet", provider="metalfleet.kube.object_set
         self,
         name: str,
         members: Mapping[str, Sequence[Object]],
-        lifecycle: type[Lifecycle],
-        settings: Mapping[str, Any],
+        lifecycle: type[SetLifecycle],
+        settings: SetSettings,
         inputs: Inputs,
         opts: pulumi.ResourceOptions,
     ) -> None:
@@ -54,7 +54,7 @@ class ObjectSet(Resource, name="ObjectSet", provider="metalfleet.kube.object_set
             **inputs,
             "name": name,
             "rules": id_of(lifecycle),
-            "settings": json.dumps(settings, sort_keys=True),
+            "settings": json.dumps(settings.saved(), sort_keys=True),
             "members": {key: public for key, (public, _) in packed.items()},
             "secrets": secret_payload({key: hidden for key, (_, hidden) in packed.items()}),
             "applied": None,
@@ -107,18 +107,19 @@ class ObjectSetProvider(BaseProvider):
 
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
         old, new = SetState(olds), SetState(news)
-        counts = len(old.members), len(new.members)
         if api is None:
-            return new.lifecycle(None).consequences(changes(old, new, None, None), *counts)
+            return judge(old, new, changes(old, new, None, None), None)
         from metalfleet.kube.apply.adoption import adoptions
+        from metalfleet.kube.apply.drift import note_repairs
         from metalfleet.kube.apply.writer import Writer
 
         writer = Writer(api, old, new)
         found = changes(old, new, api, _ledger(api, old, new))
-        acted_on = [change for change in found if change.new] + writer.removals(found)
-        if trespasses := [*writer.ownership_conflicts(found)]:
-            return trespasses
-        return [*writer.lifecycle.consequences(acted_on, *counts), *adoptions(writer, found)]
+        if conflicts := [*writer.ownership_conflicts(found)]:
+            return conflicts
+        written = [change for change in found if change.new]
+        note_repairs(api, old, new, written)
+        return [*judge(old, new, written + writer.removals(found), api), *adoptions(writer, found)]
 
     def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:
         state = SetState(resource.inputs)
@@ -141,7 +142,7 @@ class ObjectSetProvider(BaseProvider):
             c.key: member_state(writer.lifecycle, written[c.key], c.live) for c in found if c.new and c.live
         }
         writer.write(found)
-        if olds and not new.settings.get("noWait"):
+        if olds and not new.settings.no_wait:
             # A failed create saves nothing, so the first wait is a resource of its own.
             settle(writer.lifecycle, new.owner.set_name, written, before)
         writer.remove(found)

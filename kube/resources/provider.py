@@ -58,7 +58,7 @@ class Resource(dynamic.Resource):
         super().__init__(pkgutil.resolve_name(self._provider_path)(), name, inputs, opts)
 
 
-_IDS = ("rules", "rule", "probe", "onDelete", "recheck")
+_IDS = ("rules", "probe", "recheck")
 """The inputs that name code."""
 _run = cache(Run)
 
@@ -109,10 +109,12 @@ class BaseProvider(dynamic.ResourceProvider):
 
     def reading_client(self, inputs: Inputs) -> "Api":
         """`--target` can leave out the cluster's own resource, so every resource verifies it, once in a run."""
+        from metalfleet.kube.client.read_only import ReadOnlyApi
+
         api, verified = client(inputs), self.run.verified if self.run else set()
         if isinstance(uid := inputs.get("uid"), str) and (api, uid) not in verified:
             verified.add((same_cluster(api, inputs), uid))
-        return api
+        return ReadOnlyApi(api)
 
     def to_save(self, inputs: Inputs) -> Inputs:
         return {key: value for key, value in inputs.items() if key not in self.unsaved}

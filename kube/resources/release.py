@@ -7,7 +7,7 @@ finish and, being deleted first, decides whether the uninstall may remove anythi
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pulumi
 from pulumi import dynamic
@@ -17,13 +17,15 @@ from metalfleet.base.console import say
 from metalfleet.base.versions import Versioned
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ownership import OWNER
-from metalfleet.kube.apply.packed import unpack
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.client.helm_records import HelmRecord, history
-from metalfleet.kube.objects import label
+from metalfleet.kube.edits import changed
+from metalfleet.kube.objects import dig, label
+from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.kube.resources.provider import BaseProvider, Resource, known, resumed
-from metalfleet.kube.resources.state import RELEASE, ResourceRecord
+from metalfleet.kube.resources.release_lifecycle import ReleaseSettings
+from metalfleet.kube.resources.state import RELEASE, ResourceRecord, release_subject
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -63,10 +65,6 @@ def _is_ours(records: Sequence[HelmRecord], inputs: Inputs) -> bool:
     return any(label(record.secret, OWNER) == inputs["owner"] for record in records)
 
 
-def _version(inputs: Inputs) -> Versioned:
-    return Versioned(**json.loads(inputs["version"]))
-
-
 def _trespass(records: Sequence[HelmRecord], olds: Inputs, news: Inputs) -> str | None:
     """Why the release that is there may not be touched. Another stack may have won the race to install it."""
     if not records or _is_ours(records, news if known(news["owner"]) or not olds else olds):
@@ -81,25 +79,25 @@ def _trespass(records: Sequence[HelmRecord], olds: Inputs, news: Inputs) -> str 
 
 
 def _subject(inputs: Inputs) -> str:
-    return f"Helm release {inputs['namespace']}/{inputs['release']}"
+    return release_subject(inputs["namespace"], inputs["release"])
 
 
 def _is_release(resource: ResourceRecord, inputs: Inputs) -> bool:
     return resource.type == RELEASE and resource.name == "{cluster}/{namespace}/{release}".format_map(inputs)
 
 
-def _adoption(record: HelmRecord, news: Inputs) -> Consequence:
-    from metalfleet.kube.apply.drift import differing_paths
-
-    was, now = record.content().get("config") or {}, unpack(news.get("values", "{}"))
-    paths = sorted({*differing_paths(was, now), *differing_paths(now, was)})
+def _adoption(record: HelmRecord, declared: ReleaseSettings, subject: str) -> Consequence:
+    paths = sorted(
+        path for path, _, _ in changed(record.content().get("config") or None, declared.values or None)
+    )
     values = f"changes its values {abbreviate(paths, 20)}" if paths else "keeps its values"
     effect = f"is adopted by an upgrade, which {values}, undoes hand edits and may restart it"
-    return Consequence(Level.DISRUPTIVE, effect, _subject(news))
+    return Consequence(Level.DISRUPTIVE, effect, subject)
 
 
 class PrecheckProvider(BaseProvider):
-    unsaved = (*BaseProvider.unsaved, "values")
+    unsaved = (*BaseProvider.unsaved, "rules", "settings", "secrets")
+    """Helm's record holds the values, and saving them here would update this resource with each."""
 
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         records = _history(api, news) if olds else []
@@ -126,12 +124,12 @@ class PrecheckProvider(BaseProvider):
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterator[Consequence]:
         if not news:
             return
-        subject, version, records = _subject(news), _version(news), _history(api, news)
+        subject, records, lifecycle = _subject(news), _history(api, news), lifecycle_of(news, api)
         if reason := _trespass(records, olds, news):
             yield refusal(subject, reason)
             return
         if records and not olds and not _is_ours(records, news):
-            yield _adoption(records[-1], news)
+            yield _adoption(records[-1], lifecycle.settings, subject)
         if any(each.tainted for each in self._saved(news)):
             yield refusal(subject, f"{NOT_REPLACEABLE}; run `pulumi state untaint` on it")
         if olds and self._is_lost(records, news):
@@ -139,15 +137,29 @@ class PrecheckProvider(BaseProvider):
                 "is missing from Pulumi's state, so it is installed over what is there, which may restart it"
             )
             yield Consequence(Level.DISRUPTIVE, effect, subject)
+        if old := self._installed(olds, news, records, api):
+            yield from lifecycle.upgrade(subject, old)
+
+    def _installed(
+        self, olds: Inputs, news: Inputs, records: Sequence[HelmRecord], api: "Api | None"
+    ) -> ReleaseSettings | None:
+        """What the release runs with: by Helm's record, else by the other revision, else by the state."""
+        saved = next((each.inputs for each in self._saved(news)), {})
+        source, values = dig(saved, "repositoryOpts", "repo") or saved.get("chart"), saved.get("values") or {}
         # The last revision that worked counts, so that a failed upgrade can be reverted but not leapt over.
-        worked = [record for record in records if record.status == "deployed" or _is_finished(record)]
-        current = _version(olds).value if olds and api is None else None
-        if worked:
-            current = worked[-1].content()["chart"]["metadata"]["version"]
-        yield from version.refusals(current)
-        if current and current.removeprefix("v") != version.value.removeprefix("v"):
-            level = Level.IRREVERSIBLE if version.one_minor or version.forward_only else Level.DISRUPTIVE
-            yield Consequence(level, f"restarts to go from {current} to {version.value}", subject)
+        if worked := [record for record in records if record.status == "deployed" or _is_finished(record)]:
+            content = worked[-1].content()
+            installed, values = content["chart"]["metadata"]["version"], content.get("config") or {}
+            version = Versioned("version", installed, installed)
+            if not (olds or _is_ours(records, news)):
+                values = lifecycle_of(news, api).settings.values  # `_adoption` has named the difference.
+        elif api or not olds:
+            return None
+        elif "settings" in olds:
+            return cast("ReleaseSettings", lifecycle_of(olds, None).settings)
+        else:
+            version = Versioned(**json.loads(olds["version"]))
+        return ReleaseSettings(source=source, version=version, values=values)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         api = writing_client(news)

@@ -4,13 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.consequence import Consequence, Level, refusal, unjudged
 from metalfleet.kube.apply.consequence_report import Located, refuse
 from metalfleet.kube.apply.lifecycle import Removal
 from metalfleet.kube.apply.set_state import Inputs, declared_objects
 from metalfleet.kube.client.connection import client, same_cluster
 from metalfleet.kube.resources.engine import decrypted
-from metalfleet.kube.resources.state import FINALIZER, OBJECT_SET, OURS, RELEASE, ResourceRecord, provider_of
+from metalfleet.kube.resources.state import (
+    FINALIZER,
+    OBJECT_SET,
+    OURS,
+    RELEASE,
+    ResourceRecord,
+    is_foreign,
+    provider_of,
+    release_subject,
+)
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -28,10 +37,6 @@ def protected(name: str) -> Consequence:
     return refusal(
         name, "is protected against removal; put it back, or lift the protection with one `up` beforehand"
     )
-
-
-def release_subject(release: ResourceRecord) -> str:
-    return f"Helm release {release.inputs['namespace']}/{release.inputs['name']}"
 
 
 def removal_consequences(
@@ -61,8 +66,14 @@ def removal_consequences(
         if each.type == RELEASE:
             finalizer = finalizers.get(each.name, {})
             spared = ", unless something that stays still needs it" if finalizer.get("neededWhile") else ""
-            effect = Consequence(Level.DISRUPTIVE, f"is uninstalled{spared}", release_subject(each))
+            effect = Consequence(
+                Level.DISRUPTIVE,
+                f"is uninstalled{spared}",
+                release_subject(each.inputs["namespace"], each.inputs["name"]),
+            )
             yield effect, finalizer.get("cluster")
+        elif is_foreign(each):
+            yield unjudged(f"{each.type} {each.name}", ["deleting it"]), None
         elif each.type.startswith(OURS) and not each.superseded:
             provider: _Removable = provider_of(each)
             api = (

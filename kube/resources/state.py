@@ -18,8 +18,9 @@ Json = Mapping[str, Any]
 
 OURS = "pulumi-python:dynamic/metalfleet:"
 """How the type of each of metalfleet's dynamic resources starts."""
-IDENTITY, PRECHECK, OBJECT_SET, FINALIZER = (
-    f"{OURS}{name}" for name in ("Access", "ReleaseClaim", "ObjectSet", "ReleaseReceipt")
+IDENTITY, PRECHECK, OBJECT_SET, FINALIZER, GUARD, HOOK, WAIT = (
+    f"{OURS}{name}"
+    for name in ("Access", "ReleaseClaim", "ObjectSet", "ReleaseReceipt", "Guard", "Hook", "Wait")
 )
 RELEASE = "kubernetes:helm.sh/v3:Release"
 STEP = "command:local:Command"
@@ -59,6 +60,16 @@ def provider_of(resource: ResourceRecord) -> Any:
     """The provider of one of metalfleet's dynamic resources, loaded as Pulumi loads it; None for any other."""
     is_ours = resource.type.startswith(OURS)
     return pickle.loads(base64.b64decode(resource.inputs["__provider"])) if is_ours else None
+
+
+def is_foreign(resource: ResourceRecord) -> bool:
+    """Whether it is a user's own resource, of which metalfleet knows nothing. Helm releases are told apart by name."""
+    is_step = resource.type == STEP and "metalfleet step" in " ".join(resource.inputs.get("interpreter", ()))
+    return bool(resource.inputs) and not (is_step or resource.type.startswith((OURS, RELEASE, "pulumi:")))
+
+
+def release_subject(namespace: str, name: str) -> str:
+    return f"Helm release {namespace}/{name}"
 
 
 def name_in(urn: str) -> str:

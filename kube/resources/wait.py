@@ -1,9 +1,9 @@
-"""Waits for a signal from a cluster, and returns what a controller wrote."""
+"""Waits for a signal from a cluster, and returns what a controller wrote. It only reads."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pulumi
@@ -11,15 +11,19 @@ from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
-from metalfleet.base.masking import scrub
-from metalfleet.kube.apply.packed import secrets_in, unpack
+from metalfleet.kube.apply.lifecycle import Removal
+from metalfleet.kube.apply.packed import unpack
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
-from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.client.polling import until
 from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.objects import without_none
+from metalfleet.kube.resources.guard import secrets_of
+from metalfleet.kube.resources.hook import HookProvider, scrubbing
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import BaseProvider, Resource, known, resumed
+from metalfleet.kube.resources.released_inputs import is_hook
+from metalfleet.kube.resources.state import ResourceRecord
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -42,7 +46,6 @@ class Wait(Resource, name="Wait", provider="metalfleet.kube.wait:WaitProvider"):
         name: str,
         probe: Probe,
         params: Mapping[str, Any],
-        on_delete: Probe | None,
         inputs: Inputs,
         opts: pulumi.ResourceOptions,
     ) -> None:
@@ -50,7 +53,6 @@ class Wait(Resource, name="Wait", provider="metalfleet.kube.wait:WaitProvider"):
         inputs = {
             **inputs,
             "probe": id_of(probe),
-            "onDelete": on_delete and id_of(on_delete),
             "params": public,
             "secrets": secret_payload({"params": hidden}),
             "found": None,
@@ -68,7 +70,7 @@ class Wait(Resource, name="Wait", provider="metalfleet.kube.wait:WaitProvider"):
 
 class WaitProvider(BaseProvider):
     def reads_cluster(self, news: Inputs) -> bool:
-        return False
+        return is_hook(news)
 
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         if not news.get("recheck"):
@@ -85,9 +87,12 @@ class WaitProvider(BaseProvider):
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         return _findings(_run(news["probe"], news, writing_client(news), news["timeout"]))
 
+    def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:
+        return HookProvider().removal(resource, api, declared) if is_hook(resource.inputs) else Removal([])
+
     def remove(self, id_: str, props: Inputs) -> None:
-        if props.get("onDelete"):
-            _run(props["onDelete"], props, writing_client(props), props["timeout"])
+        if is_hook(props):
+            HookProvider().remove(id_, props)
 
     def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         if props.get("reread"):
@@ -96,29 +101,16 @@ class WaitProvider(BaseProvider):
         return dynamic.ReadResult(id_, props)
 
 
-@contextmanager
-def scrubbing(hidden: Iterable[Any]) -> Iterator[None]:
-    """Takes these values out of what a probe has to say."""
-    try:
-        yield
-    except (Pending, Failure) as error:
-        raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), hidden)) from None
+def ask(probe: str, inputs: Inputs, api: "Api") -> Mapping[str, Any]:
+    """Call a probe once, with the parameters of a Wait."""
+    from metalfleet.kube.client.read_only import ReadOnlyApi
+
+    with scrubbing(hidden := secrets_of(inputs)):
+        return load(probe)(ReadOnlyApi(api), unpack(inputs["params"], hidden)) or {}
 
 
-def params_of(inputs: Inputs) -> tuple[Any, list[Any]]:
-    """A Wait's parameters, and the secrets among them."""
-    hidden = (secrets_in(inputs["secrets"]) or {}).get("params", [])
-    return unpack(inputs["params"], hidden), hidden
-
-
-def _run(path: str, inputs: Inputs, api: "Api", timeout: float) -> Mapping[str, Any]:
-    (params, hidden), probe = params_of(inputs), load(path)
-
-    def ask() -> Any:
-        with scrubbing(hidden):
-            return probe(api, params)
-
-    return until(inputs["what"], timeout, ask) or {}
+def _run(probe: str, inputs: Inputs, api: "Api", timeout: float) -> Mapping[str, Any]:
+    return until(inputs["what"], timeout, lambda: ask(probe, inputs, api))
 
 
 def _findings(values: Mapping[str, Any]) -> Inputs:

@@ -7,10 +7,10 @@ from ipaddress import IPv6Address
 import pytest
 
 from metalfleet.base.consequence import Level
-from metalfleet.components.bare_metal.hosts.changes import fleet_consequences
+from metalfleet.components.bare_metal.hosts.changes import HostSettings, fleet_consequences
 from metalfleet.components.bare_metal.hosts.identity import Machines
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube.apply.lifecycle import MemberChange
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import Ref
 
 SYSTEM = "/redfish/v1/Systems/System.Embedded.1"
@@ -79,7 +79,7 @@ def refused(before, after, *, live):
         if old.get(name) != new.get(name)
     ]
     existing = (lambda: [*old.values()]) if live else None
-    found = fleet_consequences(changes, len(old), len(new), {}, existing)
+    found = fleet_consequences(Change(HostSettings(), HostSettings(), changes, len(old)), existing)
     return {each.subject for each in found if each.level is Level.REFUSED}
 
 

@@ -82,7 +82,7 @@ def test_production_has_tls_and_a_login_and_a_settings_change_rolls_the_operator
     assert pod(cluster)["spec"]["tolerations"] == tolerations
     direct.refresh()
     assert up(ironic=PXE, operator=operator) == {}
-    with pytest.raises(Failure, match="mode: cannot change from production to existing"):
+    with pytest.raises(Failure, match='mode: cannot change from "production" to "existing"'):
         up(mode="existing")
     with pytest.raises(Failure, match='namespace: cannot change from "metal3" to "other"'):
         up(ironic=PXE, namespace="other")

@@ -135,7 +135,7 @@ def test_scaling_and_upgrading_rebuild_nothing(running, site, harvester, rancher
     ("guests", "keys", "reason"),
     [
         ([guest("other")], {"ipPools": None}, "guest web: is protected"),
-        ([{**WEB, "namespace": "elsewhere"}], {}, "guest web: namespace: cannot change"),
+        ([{**WEB, "namespace": "elsewhere"}], {}, r"guests\[web\].namespace: cannot change"),
         ([{**WEB, "cni": "cilium"}], {}, "cni: cannot change"),
         ([{**WEB, "kubernetesVersion": "v1.37.0+rke2r1"}], {}, "skips a minor version"),
         ([guest("web", pool("renamed"), WORKERS)], {}, "would lose every etcd machine"),
@@ -163,7 +163,9 @@ def test_a_new_image_is_ready_before_the_vms_move_and_the_old_goes_last(running,
     [old] = [each["metadata"]["name"] for each in harvester.api.list(IMAGE)]
     before, seen = vms(harvester), len(harvester.events("images"))
     running.preview(site(images=[given.NEWER_IMAGE]))
-    assert "guest web pool servers, guest web pool workers: rebuilds every VM" in capfd.readouterr().err
+    assert (
+        "guest web pool servers, guest web pool workers: its machines are replaced" in capfd.readouterr().err
+    )
     running.up(site(images=[given.NEWER_IMAGE]))
     [new] = harvester.api.list(IMAGE)
     assert not before & vms(harvester)
@@ -178,7 +180,7 @@ def test_putting_back_a_machine_config_that_was_edited_in_rancher_is_a_rebuild(r
     rancher.api.patch(Ref.of(config), {"memorySize": "16"})
     capfd.readouterr()
     running.preview(site({**WEB, "labels": {"harmless": "edit"}}))
-    assert "destructive: guest web pool workers: rebuilds every VM" in capfd.readouterr().err
+    assert "destructive: guest web pool workers: its machines are replaced" in capfd.readouterr().err
     rancher.api.patch(Ref.of(config), {"memorySize": config["memorySize"]})
 
 
@@ -188,7 +190,7 @@ def test_reverting_a_pool_that_a_failed_run_added_deletes_its_vms(running, site,
         running.up(site(guest("web", SERVERS, WORKERS, pool("extra", roles=["worker"]))))
     capfd.readouterr()
     running.up(site())
-    assert "destructive: guest web pool extra: drains and deletes 1 VM" in capfd.readouterr().err
+    assert "destructive: guest web pool extra: drains and deletes 1 of its machines" in capfd.readouterr().err
 
 
 def test_a_guest_is_not_ready_while_a_pool_still_has_old_machines(running, rancher):

@@ -71,12 +71,12 @@ def test_nothing_that_loses_data_passes_for_harmless(sandbox, new_project, harve
     edited = {**WEB, "pools": pools, "labels": {"tier": "store"}}
     project.configure(config({**edited, "kubernetesVersion": "v1.35.8+rke2r1"}, OTHER_DISK))
     review = Stack.from_file(project.file, env=sandbox.environment()).preview()
-    assert_found(review, Level.DESTRUCTIVE, "pool workers: drains and deletes 1 VM")
-    assert_found(review, Level.DESTRUCTIVE, "pool servers: rebuilds every VM")
+    assert_found(review, Level.DESTRUCTIVE, "pool workers: drains and deletes 1 of its machines")
+    assert_found(review, Level.DESTRUCTIVE, "pool servers: its machines are replaced")
     assert_found(review, Level.DESTRUCTIVE, "pool servers: is the guest's only etcd member")
     assert_found(review, Level.DESTRUCTIVE, "cluster web: stops matching repository apps")
     assert_found(review, Level.REFUSED, "v1.35.8+rke2r1 is a downgrade")
-    assert Field("installer.nodes[0].device", "/dev/sda", "/dev/sdb") in fields(review)
+    assert Field("installer.nodes[node1].device", "/dev/sda", "/dev/sdb") in fields(review)
     assert token not in review.as_json()
 
     overriding = {**INSTALLER, "config": {"install": {"dataDisk": "/dev/sdb"}}}
@@ -87,10 +87,10 @@ def test_nothing_that_loses_data_passes_for_harmless(sandbox, new_project, harve
 @pytest.mark.parametrize(
     ("edit", "path"),
     [
-        (OTHER_DISK, "installer.nodes[0].device"),
+        (OTHER_DISK, "installer.nodes[node1].device"),
         ({"automatic": True}, "installer.automatic"),
         ({"config": {"install": {"wipe_all_disks": True}}}, "installer.config.install.wipe_all_disks"),
-        ({"token": SecretStr("s3cret-other-token")}, "content"),
+        ({"token": SecretStr("s3cret-other-token")}, "its secrets"),
         ({"systemSettings": {"http-proxy": "http://u:s3cret@proxy"}}, "installer.systemSettings.http-proxy"),
     ],
 )

@@ -10,19 +10,36 @@ from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, label
 
 PROBES = """
+from metalfleet.kube.edits import DELETED, HARMLESS
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import CONFIG_MAP
+from metalfleet.kube.resources.hook import HookLifecycle
 
-def arrive(api, params):
-    api.apply(CONFIG_MAP.new("waited", "default", data=params))
+class Data(Settings):
+    v: str
 
-def leave(api, params):
-    api.delete(CONFIG_MAP.ref("waited", "default"))
+class Visit(HookLifecycle):
+    settings: Data
+    rules = {"Hook": {DELETED: HARMLESS}}
+
+    def on_delete(self):
+        return ["deletes the ConfigMap"]
+
+    def apply(self):
+        self.api.apply(CONFIG_MAP.new("waited", "default", data=self.settings.saved()))
+
+    def delete(self):
+        self.api.delete(CONFIG_MAP.ref("waited", "default"))
+
+def look(api, params):
+    api.get(CONFIG_MAP.ref("waited", "default"))
 """
 PROGRAM = """
 import pulumi
 import probes
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.kube import Cluster
 from metalfleet.kube import Guard
 from metalfleet.kube.resources.component import Component
@@ -34,16 +51,17 @@ cluster = Cluster("mgmt", kubeconfig="mgmt.kubeconfig", sources=Sources(given["b
 whole = Component("test:index:Whole", "whole", pulumi.ResourceOptions(**given.get("options", {})))
 own = pulumi.ResourceOptions(**given.get("each", {}))
 data = {"v": given.get("v", "1")}
-guard = Guard("guard", parent=whole, frozen={"size": given.get("size", 1)}, cluster=cluster, opts=own)
+guard = Guard("guard", ComponentLifecycle, ComponentSettings(immutable={"size": given.get("size", 1)}), parent=whole, cluster=cluster, opts=own)
 cluster.objects("set", [CONFIG_MAP.new("held", "default", data=data)], parent=whole, after=[guard], opts=own)
-cluster.wait("wait", probes.arrive, data, what="it", on_delete=probes.leave, parent=whole, opts=own)
+cluster.hook("hook", probes.Visit, probes.Data(**data), what="it", parent=whole, opts=own)
+cluster.wait("wait", probes.look, data, what="it", parent=whole, opts=own)
 chart = artifacts.CERT_MANAGER
 cluster.release(
     "cert-manager", chart, {"podLabels": data}, namespace="cert-manager", parent=whole,
     version=Versioned("version", None, chart.version), needed_while=[CONFIG_MAP] * given.get("needed", 0),
 )
 """
-OURS = ("Access", "Guard", "ObjectSet", "Wait", "ReleaseClaim", "ReleaseReceipt")
+OURS = ("Access", "Guard", "Hook", "ObjectSet", "Wait", "ReleaseClaim", "ReleaseReceipt")
 RELEASE = "**helm.sh/v3:Release::**"
 OBJECTS = [CONFIG_MAP.ref("held", "default"), CONFIG_MAP.ref("waited", "default"), DEPLOYMENT.ref("cert-manager", "cert-manager")]  # fmt: skip
 

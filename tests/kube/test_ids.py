@@ -5,14 +5,14 @@ import subprocess
 
 import pytest
 
-from metalfleet.kube.apply.lifecycle import Lifecycle, rollout
-from metalfleet.kube.ids import PATHS, current_id, id_of, load
+from metalfleet.kube.apply.lifecycle import SetLifecycle, rollout
+from metalfleet.kube.ids import PATHS, id_of, load
 from metalfleet.kube.released_ids import RELEASED_IDS
 from support.released import COMMIT
 from support.settings import ROOT
 
 
-class Mine(Lifecycle):
+class Mine(SetLifecycle):
     pass
 
 
@@ -30,7 +30,7 @@ def test_each_path_that_the_release_saved_has_an_id():
     )
     paths = set(re.findall(r"metalfleet\.[a-z_.]+:\w+", recorded.stdout))
     assert len(paths) > 80
-    assert {*map(current_id, paths | RELEASED_IDS.keys())} <= PATHS.keys()
+    assert {id_of(load(path)) for path in paths | RELEASED_IDS.keys()} <= PATHS.keys()
 
 
 def test_our_own_code_needs_an_id_and_a_users_goes_by_its_path():

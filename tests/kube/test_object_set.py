@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.kube import Cluster
-from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.client.api import Api
 from metalfleet.kube.client.connection import uid_of
@@ -17,7 +17,7 @@ from metalfleet.sandbox.system import deployment
 from support.direct import DirectStack
 
 
-class Seeded(Lifecycle):
+class Seeded(SetLifecycle):
     created_only = {"ConfigMap": [("data", "seed")]}
 
 
@@ -276,7 +276,7 @@ def test_two_stacks_cannot_both_create_one_object(direct, declaring, sandbox, cl
         DirectStack(sandbox).up(program("the winner"))
         rules.write(change, apply)
 
-    monkeypatch.setattr(Lifecycle, "write", write_after_the_other)
+    monkeypatch.setattr(SetLifecycle, "write", write_after_the_other)
     with pytest.raises(Failure, match="contested belongs to another stack"):
         direct.up(program("the loser"))
     direct.destroy()

@@ -35,15 +35,20 @@ from metalfleet.base.consequence import Level
 from metalfleet.base.consequence import refusal
 from metalfleet.kube.objects import CONFIG_MAP
 from metalfleet.kube.objects import label
-from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.edits import ASSESSED, DELETED
+from metalfleet.kube.apply.lifecycle import SetLifecycle
 
-class Stubborn(Lifecycle):
-    def consequences(self, changes, before, after):
-        return [refusal(each.key, "is in use") for each in changes if not each.new and label(each.of(CONFIG_MAP).live, "used")]
+class Stubborn(SetLifecycle):
+    rules = {"*": {DELETED: ASSESSED}}
 
-class Precious(Lifecycle):
-    def consequences(self, changes, before, after):
-        return [Consequence(Level.DESTRUCTIVE, "is lost", each.key) for each in changes if not each.new]
+    def assess(self, change):
+        return [refusal(each.key, "is in use") for each in change.members if not each.new and label(each.of(CONFIG_MAP).live, "used")]
+
+class Precious(SetLifecycle):
+    rules = {"*": {DELETED: ASSESSED}}
+
+    def assess(self, change):
+        return [Consequence(Level.DESTRUCTIVE, "is lost", each.key) for each in change.members if not each.new]
 """
 
 

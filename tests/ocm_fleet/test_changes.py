@@ -72,18 +72,18 @@ def test_adding_a_spoke_disturbs_nothing():
         ({"hub": {"hubAddOns": []}}, "argocd: would be uninstalled"),
         ({"addonMode": False}, "addonMode: cannot change"),
         ({"hub": {"name": "other"}}, "hub.name: cannot change"),
-        ({"hub": {"resources": {"bestEffort": True}}}, "clusterManager.resources.qosClass: cannot change"),
+        ({"hub": {"resources": {"bestEffort": True}}}, "clusterManager.resources.qosClass` cannot change"),
         (
             {"hub": {"registrationAuth": {"driver": "grpc", "grpc": {"server": "a"}}}},
-            "registrationAuth.driver: cannot change once the hub exists; put it back to csr",
+            'registrationAuth.driver` cannot change from "csr" to "grpc" in place; put it back',
         ),
         ({"hub": {"addOnConfigs": [add_on("v1", "kind: Pod\n")]}}, "upstream ignores edited manifests"),
         ({"hub": {"addOnConfigs": [add_on("v2")]}}, "probe-v1: still runs on"),
         (
             {"spokeDefaults": {"klusterlet": {"featureGates": {"MultipleHubs": True}}}},
-            "a: klusterlet.featureGates cannot change after the join; take it out again",
+            "a: `spec.klusterlet.featureGates` cannot change from unset to",
         ),
-        ({"spokeDefaults": {"proxyUrl": "http://proxy.example.com"}}, "proxyUrl cannot change"),
+        ({"spokeDefaults": {"proxyUrl": "http://proxy.example.com"}}, "proxyUrl` cannot change"),
         ({"spokeDefaults": {"adopt": True, "namespace": "shared"}}, "cannot move to another namespace"),
     ],
 )
@@ -92,7 +92,7 @@ def test_a_frozen_field_or_a_downgrade_is_refused(settings, phrase):
 
 
 def test_a_new_hub_certificate_or_address_does_not_take_clusters_offline_unasked():
-    assert "hub ca: cannot change" in refusals(edited(hub={"ca": PEM.replace("MIIB", "MIIC")}))
+    assert "hub: `spec.ca` cannot change" in refusals(edited(hub={"ca": PEM.replace("MIIB", "MIIC")}))
     assert f"would go on dialling {HUB_URL}" in refusals(edited(hub={"apiServer": "https://192.0.2.1"}))
 
 

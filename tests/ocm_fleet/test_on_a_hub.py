@@ -99,7 +99,9 @@ def test_labels_are_patched_on_after_the_join_and_follow_edits(hub, cluster):
     hub.up(relabelled, **settings)
     assert label(cluster.api.get(managed), "region") == "south"
 
-    with pytest.raises(Failure, match=r"a: klusterlet\.resources\.limits\.cpu cannot change .* back to 1"):
+    with pytest.raises(
+        Failure, match=r'a: `spec\.klusterlet\.resources\.limits\.cpu` cannot change from "1"'
+    ):
         hub.preview(
             relabelled | {"klusterlet": klusterlet | {"resources": {"limits": {"cpu": "2"}}}}, **settings
         )

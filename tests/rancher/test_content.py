@@ -5,7 +5,8 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.components.rancher import kinds, settings
-from metalfleet.components.rancher.content_args import ProjectArgs, UserArgs
+from metalfleet.components.rancher.content_args import UserArgs
+from metalfleet.components.rancher.project_args import ProjectArgs
 from metalfleet.components.rancher.users import password_hash
 from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, annotation, dig, encode, secret_text
 from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, eventually, program

@@ -8,9 +8,9 @@ from metalfleet.base.consequence import Level
 from metalfleet.components.rancher import kinds
 from metalfleet.components.rancher.content_args import GitRepoArgs
 from metalfleet.components.rancher.fleet_targets import losses
-from metalfleet.components.rancher.git_repos import GitRepoLifecycle, git_repo_members
-from metalfleet.kube.apply.lifecycle import MemberChange
+from metalfleet.components.rancher.git_repos import GitRepoLifecycle, GitRepoSettings, git_repo_members
 from metalfleet.kube.apply.ownership import Owner
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.review.revisions import compare
 from support import harvester_mcm, rancher_vcluster
 from support.harvester_mcm import REPO
@@ -57,7 +57,10 @@ def test_a_selector_is_destructive_exactly_when_it_could_lose_a_cluster(was, now
         git_repo_members([GitRepoArgs(**{**REPO, "selector": each})])["repository apps"]
         for each in (was, now)
     )
-    found = GitRepoLifecycle({}, None, Owner("", "")).consequences([MemberChange("apps", old, new)], 1, 1)
+    given = GitRepoSettings()
+    found = GitRepoLifecycle(given, None, Owner("", "")).judge(
+        Change(given, given, [MemberChange("apps", old, new)])
+    )
     assert [each.level for each in found] == [Level.DESTRUCTIVE] * (not now.items() <= was.items())
 
 

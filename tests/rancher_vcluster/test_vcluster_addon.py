@@ -246,8 +246,8 @@ def test_the_kubeconfig_works_from_outside_and_verifies_tls(stack, sandbox, host
     ("edit", "reason"),
     [
         ({"hostname": "other.localhost"}, "would cut off harvester"),
-        ({"vcluster": {"distribution": "k8s"}}, "written by k3s"),
-        ({"vcluster": {"backingStore": "etcd"}}, "written by sqlite"),
+        ({"vcluster": {"distribution": "k8s"}}, 'cannot change from "k3s"'),
+        ({"vcluster": {"backingStore": "etcd"}}, 'cannot change from "sqlite"'),
         ({"vcluster": {"version": "v0.32.0"}}, "skips a minor version"),
         ({"vcluster": {"kubernetesVersion": "v1.34.2"}}, "is a downgrade"),
         ({"version": "2.16.0"}, "skips a minor version"),

@@ -144,7 +144,7 @@ def test_pitfall_8_every_repository_can_be_a_mirror():
 def test_pitfall_10_nothing_that_vcluster_syncs_is_declared_on_the_host(example):
     rendered = render(Environment.from_file(ROOT / "examples" / example))
     kinds = {yaml.safe_load(each)["kind"] for each in rendered if " on cluster harvester\n" in each}
-    assert {"PersistentVolumeClaim"} <= kinds <= {"Namespace", "PersistentVolumeClaim", "Addon"}
+    assert {"PersistentVolumeClaim"} <= kinds <= {"Namespace", "PersistentVolumeClaim", "Addon", "Hook"}
 
 
 def test_the_password_is_in_no_rendered_object():

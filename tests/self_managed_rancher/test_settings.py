@@ -11,10 +11,10 @@ from pydantic import SecretStr
 
 from metalfleet.base.consequence import Level
 from metalfleet.components.common.metal3 import MOVE
-from metalfleet.components.self_managed_rancher import lifecycle
 from metalfleet.components.self_managed_rancher.host_supply import shortages
 from metalfleet.components.self_managed_rancher.objects import cluster_objects
 from metalfleet.kube.objects import dig, label, mapped, merge
+from metalfleet.kube.resources.guard import GuardProvider
 from metalfleet.stacks.rendering import declared_by, render
 from support.bare_metal import PASSWORD as BMC_PASSWORD
 from support.bare_metal import host
@@ -268,20 +268,20 @@ def test_the_chain_is_protected_by_default():
     assert not protected(deletionProtection=False)
 
 
-def guard_settings(configuration, role):
+def guard_inputs(configuration, role):
     [guard] = [
         each for each in declared_by(environment(configuration)) if each.name == f"self-managed-{role}"
     ]
-    return json.loads(guard.inputs["record"])["settings"]
+    return guard.inputs
 
 
 def test_removal_is_destructive_and_refused_while_protected():
     _, before, _, level, phrase = EDITS[-1]
-    [effect] = lifecycle.removal(guard_settings(before, "removal"), None, None)
+    [effect] = GuardProvider().consequences(guard_inputs(before, "removal"), {})
     assert effect.level is level
     assert phrase in effect.effect
     assert Level.REFUSED in [
-        each.level for each in lifecycle.removal(guard_settings(config(), "removal"), None, None)
+        each.level for each in GuardProvider().consequences(guard_inputs(config(), "removal"), {})
     ]
 
 
@@ -292,5 +292,5 @@ def test_rancher_cannot_go_first_onto_a_kubernetes_that_is_too_old_for_it():
         providers={"core": {"version": "v1.12.7"}},
     )
     new = config(kubernetesVersion="v1.34.3+rke2r1")
-    [refusal] = lifecycle.upgrades(guard_settings(old, "upgrades"), guard_settings(new, "upgrades"), None)
+    [refusal] = GuardProvider().consequences(guard_inputs(old, "upgrades"), guard_inputs(new, "upgrades"))
     assert "upgrade Kubernetes with one `up`, and Rancher with the next" in refusal.effect

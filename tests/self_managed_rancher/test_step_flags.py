@@ -46,7 +46,7 @@ for name, actions in shapes.items():
     step = Step(name, plan, owner=name, timeout=120, parent=parent, **actions)
     if "create" in actions:
         pulumi.export(name, step.secret("key"))
-Guard("other", parent=parent, assess=step_actions.refuse_removal, settings={"flag": "in-use"})
+Guard("other", step_actions.RefusesRemoval, step_actions.Flag(flag="in-use"), parent=parent)
 """
 
 

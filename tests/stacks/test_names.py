@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 
 from metalfleet.components.common.metal3 import HOST
+from metalfleet.kube.lifecycle import Change
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.names import renames
+from metalfleet.stacks.names import Names, NamesLifecycle
 from support.aliases import declared
 from support.bare_metal import fleet, host
 from support.settings import ROOT, mistakes, on
@@ -24,7 +25,8 @@ from support.settings import ROOT, mistakes, on
     ],
 )
 def test_one_instance_may_not_come_as_another_goes(before, after, refused):
-    assert [each.subject for each in renames({"bareMetal": before}, {"bareMetal": after}, None)] == refused
+    old, new = Names(names={"bareMetal": before}), Names(names={"bareMetal": after})
+    assert [each.subject for each in NamesLifecycle(new, None).judge(Change(old, new))] == refused
 
 
 def test_a_former_name_that_is_in_use_is_a_mistake():

@@ -17,7 +17,8 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.kube.resources.provider import known
-from metalfleet.kube.resources.state import RELEASE, ResourceRecord
+from metalfleet.kube.resources.removal import require_removable
+from metalfleet.kube.resources.state import OBJECT_SET, RELEASE, ResourceRecord
 from metalfleet.sandbox import command_plugin
 from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.mock_run import run_with_mocks
@@ -141,7 +142,11 @@ class DirectStack:
         return id_, outputs
 
     def _delete(self, urns, changed, preview):
-        if protected := [urn for urn in urns if self.state[urn].declared.protect]:
+        saved = {each.urn: each for each in self.saved()}
+        staying = [each.inputs for urn, each in saved.items() if urn not in urns and each.type == OBJECT_SET]
+        if urns and not preview:
+            require_removable([saved[urn] for urn in urns], staying)
+        elif protected := [urn for urn in urns if saved[urn].protect]:
             raise Failure(f"{protected[0]} is protected")
         while urns:
             needed = {other for urn in urns for other in self.state[urn].declared.dependencies}

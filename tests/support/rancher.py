@@ -122,7 +122,7 @@ def _edits():
     public = {"source": "letsEncrypt", "email": "a@example.com", "allowNewCa": True}
     fewer = {**role, "rules": [{"resources": ["pods"], "verbs": ["get"]}]}
     rows = [
-        ("more replicas", server(replicas=5), Level.DISRUPTIVE, "restarts"),
+        ("more replicas", server(replicas=5), Level.DISRUPTIVE, "may restart"),
         ("a new CA", server(tls=public), Level.DISRUPTIVE, "cut off"),
         ("a flag that restarts", edit(features={"uiextension": False}), Level.DISRUPTIVE, "restarts every Rancher pod"),
         ("hash tokens", edit(features={"token-hashing": True}), Level.IRREVERSIBLE, "cannot be turned off"),

@@ -85,10 +85,10 @@ def _edits():
     image = {"machine": {"image": "kindest/node:v1.36.1"}}
     rows = [
         ("upgrade Kubernetes", {"kubernetesVersion": NEXT_KUBERNETES}, Level.IRREVERSIBLE, "Kubernetes goes from"),
-        ("change the machine image", {"infrastructure": image}, Level.DISRUPTIVE, "replaced one at a time"),
+        ("change the machine image", {"infrastructure": image}, Level.DESTRUCTIVE, "replaced one at a time"),
         ("change the snapshot schedule", {"snapshots": {"retention": 5}}, Level.DESTRUCTIVE, "every etcd snapshot"),
-        ("shrink the control plane", {"controlPlane": {"replicas": 1}}, Level.DESTRUCTIVE, "2 of its machines are deleted"),
-        ("shrink a pool", {"workers": [{**pool, "replicas": 1}]}, Level.DESTRUCTIVE, "1 of its machines are deleted"),
+        ("shrink the control plane", {"controlPlane": {"replicas": 1}}, Level.DESTRUCTIVE, "deletes 2 of its machines"),
+        ("shrink a pool", {"workers": [{**pool, "replicas": 1}]}, Level.DESTRUCTIVE, "deletes 1 of its machines"),
         ("upgrade a provider", {"providers": {"rke2": {"version": "v0.26.0"}}}, Level.IRREVERSIBLE, "from v0.25.0 to v0.26.0"),
         ("configure a provider", {"providers": {"rke2": {"spec": {"deployment": {"replicas": 2}}}}}, Level.DISRUPTIVE, "restarts"),
     ]  # fmt: skip

@@ -6,6 +6,8 @@ from uuid import uuid4
 from metalfleet.base.consequence import refusal
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
+from metalfleet.kube.lifecycle import Settings
+from metalfleet.kube.resources.guard import GuardLifecycle
 from metalfleet.kube.resources.step import judge_removal
 
 
@@ -40,6 +42,13 @@ def unmake(plan, workspace):
     note({**plan, "word": "unmade"}, workspace)
 
 
-def refuse_removal(old, new, api):
-    if new is None and Path(old["flag"]).exists():
-        yield refusal("the other", "is in use")
+class Flag(Settings):
+    flag: str
+
+
+class RefusesRemoval(GuardLifecycle):
+    settings: Flag
+
+    def assess(self, change):
+        if change.new is None and Path(change.old.flag).exists():
+            yield refusal("the other", "is in use")

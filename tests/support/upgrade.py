@@ -15,10 +15,11 @@ _STEP = "command:local:Command"
 
 
 def harmful_steps(steps):
-    """Those that do more than keep metalfleet's books. An update of a Step runs nothing."""
+    """Those that do more than keep metalfleet's books. An update of a Step runs nothing, and a Guard never writes."""
     for step in steps:
         ours = step["type"].startswith((_OURS, "metalfleet:"))
         allowed = {"create", "update"} if ours else {"update"} if step["type"] == _STEP else set()
+        allowed |= {"delete"} if step["type"] == f"{_OURS}Guard" else set()
         if step["op"] not in {"same", "read", *allowed}:
             yield f"{step['op']} {step['urn']}"
 

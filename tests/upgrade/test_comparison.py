@@ -43,7 +43,7 @@ def test_each_sort_of_harm_is_noticed_and_a_change_that_the_review_names_is_none
     [
         ("update", "pulumi-python:dynamic/metalfleet:ObjectSet", False),
         ("replace", "pulumi-python:dynamic/metalfleet:ObjectSet", True),
-        ("delete", "pulumi-python:dynamic/metalfleet:Guard", True),
+        ("delete", "pulumi-python:dynamic/metalfleet:Hook", True),
         ("update", "kubernetes:helm.sh/v3:Release", True),
         ("create", "command:local:Command", True),
     ],

@@ -1,7 +1,6 @@
 """What a change to the list of hosts does to the machines, and which changes are refused."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 from metalfleet.base.consequence import Consequence, refusal
 from metalfleet.components.bare_metal.hosts.edits import Edit, enrolled_again, enrolment
@@ -9,19 +8,22 @@ from metalfleet.components.bare_metal.hosts.erasing import Effects
 from metalfleet.components.bare_metal.hosts.marks import bmc_address, mac, spec
 from metalfleet.components.bare_metal.hosts.removal import removal
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube.apply.lifecycle import MemberChange
+from metalfleet.kube.apply.lifecycle import SetSettings
+from metalfleet.kube.lifecycle import Change
 from metalfleet.kube.objects import Object, Ref, dig
 
 
+class HostSettings(SetSettings):
+    consents: dict[str, dict[str, str]] = {}
+    """By host; see `objects.consents`."""
+    removing_hosts: int | None = None
+
+
 def fleet_consequences(
-    changes: Sequence[MemberChange],
-    before: int,
-    after: int,
-    settings: Mapping[str, Any],
-    existing: Callable[[], list[Object]] | None,
+    whole: Change[HostSettings], existing: Callable[[], list[Object]] | None
 ) -> Iterator[Consequence]:
     """`existing` lists every host on the cluster. Without it, what was last applied stands for the cluster."""
-    consents: Mapping[str, Mapping[str, str]] = settings.get("consents", {})
+    changes, consents = whole.members, whole.new.consents if whole.new else {}
     currents: dict[str, Object] = {}
     declared: dict[str, Object] = {}
     for change in changes:
@@ -59,10 +61,10 @@ def fleet_consequences(
         everyone = existing() if existing else [*currents.values()]
         yield from _identity_refusals(arriving, everyone, currents, declared, formers)
     count = len({*lost} - {change.key for change in changes if change.is_stray})
-    if after >= 0 and 2 * count > before > 0 and settings.get("removingHosts") != count:
+    if whole.new and 2 * count > whole.size > 0 and whole.new.removing_hosts != count:
         yield refusal(
             "hosts",
-            f"{count} of {before} hosts would be removed, as if the inventory were cut short; "
+            f"{count} of {whole.size} hosts would be removed, as if the inventory were cut short; "
             f"restore it, or set `removingHosts: {count}`",
         )
 

@@ -15,7 +15,8 @@ from metalfleet.components.common.metal3 import phase
 from metalfleet.kube.apply.ownership import OWNER, is_adopted
 from metalfleet.kube.objects import Object, annotation, label
 
-_NEXT_TIME = ("rootDeviceHints", "bootMode", "userData", "preprovisioningNetworkDataName", "image")
+NEXT_TIME = "its boot, disk and first-boot settings take effect when it is next provisioned"
+_READ_AT_PROVISIONING = ("rootDeviceHints", "bootMode", "userData", "preprovisioningNetworkDataName", "image")
 _INSPECTED = "is rebooted into the agent for inspection"
 _HELD_ON = "is powered on if it is off, and again whenever it is shut down"
 _AWAITS_POWER = "is held off, so its image is not written until it has `online: true`"
@@ -235,12 +236,11 @@ class Edit:
             yield Level.NOTICE, _AWAITS_POWER
         if cleans(result):
             yield from self._cleaning(ends=bool(ends), writes=writes)
-        edited = self.old and any(spec(self.old, field) != spec(self.new, field) for field in _NEXT_TIME)
+        edited = self.old and any(
+            spec(self.old, field) != spec(self.new, field) for field in _READ_AT_PROVISIONING
+        )
         if in_use and not ends and edited:
-            yield (
-                Level.NOTICE,
-                "its boot, disk and first-boot settings take effect when it is next provisioned",
-            )
+            yield Level.NOTICE, NEXT_TIME
 
     def _reimage_refusal(self, running: str) -> Effects:
         # Beside either of these, `reimage` was the consent to enrol the host again.

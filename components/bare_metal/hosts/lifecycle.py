@@ -1,19 +1,22 @@
 """How hosts are written, awaited and removed without touching a machine that nobody asked to touch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.base.consequence import Consequence
+from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.bare_metal.hosts import marks, removal
-from metalfleet.components.bare_metal.hosts.changes import fleet_consequences
+from metalfleet.components.bare_metal.hosts.changes import HostSettings, fleet_consequences
+from metalfleet.components.bare_metal.hosts.edits import NEXT_TIME
 from metalfleet.components.bare_metal.hosts.marks import stays_detached
 from metalfleet.components.bare_metal.hosts.state import host_state
 from metalfleet.components.bare_metal.hosts.writing import as_written, is_on_offer
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube.apply.lifecycle import Apply, Lifecycle, MemberChange, State
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle, State
 from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.client.polling import Pending, until, until_gone
-from metalfleet.kube.objects import Object, Ref, annotation, dig
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import Change, MemberChange
+from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -22,20 +25,36 @@ _PROMPTLY = 600
 """Seconds for what the operator does without booting the machine."""
 
 
-class HostLifecycle(Lifecycle):
+class HostLifecycle(SetLifecycle):
+    settings: HostSettings
+    rules = {
+        HOST.kind: {
+            "spec.description spec.architecture spec.disablePowerOff": HARMLESS,
+            "spec.bmc.address spec.bmc.credentialsName spec.bmc.disableCertificateVerification "
+            "spec.bootMACAddress spec.bootMode spec.online spec.automatedCleaningMode spec.externallyProvisioned "
+            "spec.inspectionMode spec.image.* spec.raid.* spec.rootDeviceHints.* spec.userData.* "
+            f"spec.preprovisioningNetworkDataName metadata.annotations.metalfleet.io/* "
+            f"metadata.annotations.{marks.DETACHED} {DELETED}": ASSESSED,
+        },
+        SECRET.kind: {
+            "data.username data.password": ASSESSED,
+            "data.networkData data.userData": Rule(Level.NOTICE, NEXT_TIME),
+            DELETED: HARMLESS,
+        },
+    }
     awaited = (HOST.kind,)
     # Which fields are left to others depends on the host, so `desired` decides.
     created_only = {HOST.kind: ()}
 
-    def __init__(self, settings: Mapping[str, Any], api: "Api | None", owner: Owner) -> None:
+    def __init__(self, settings: HostSettings, api: "Api | None", owner: Owner) -> None:
         super().__init__(settings, api, owner)
         self._logins: dict[str, int] = {}
         """By host, the version of the new login that the operator has to try."""
         self._retired: set[Ref] = set()
 
-    def consequences(self, changes: Sequence[MemberChange], before: int, after: int) -> Iterator[Consequence]:
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         existing = (lambda: self.api.list(HOST)) if self.online else None
-        return fleet_consequences(changes, before, after, self.settings, existing)
+        return fleet_consequences(change, existing)
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         return as_written(obj, live) if live and obj["kind"] == HOST.kind else obj
@@ -51,7 +70,7 @@ class HostLifecycle(Lifecycle):
         assert new is not None
         ref = Ref.of(new)
         if live is None:
-            former = dig(self.settings, "consents", change.key, "renamedFrom")
+            former = dig(self.settings.consents, change.key, "renamedFrom")
             if predecessor := former and self.api.get(ref._replace(name=former)):
                 self._retire(predecessor, [])
         elif marks.replaces_board(live, new):
@@ -79,7 +98,7 @@ class HostLifecycle(Lifecycle):
             return now
 
         name = host["metadata"]["name"]
-        return until(f"{name} to become `running`", min(self.settings["timeout"], _PROMPTLY), probe)
+        return until(f"{name} to become `running`", min(self.settings.timeout, _PROMPTLY), probe)
 
     def _end_holds(self, before: Object | None, written: Object) -> None:
         """Remove what we patched in for a move or a removal, which applying the host leaves in place."""
@@ -119,7 +138,7 @@ class HostLifecycle(Lifecycle):
         self._retired.add(Ref.of(host))
 
     def _detach(self, hosts: Sequence[Object]) -> list[Object]:
-        timeout = self.settings["timeout"]
+        timeout = self.settings.timeout
         return removal.detach(
             self.api, hosts, timeout if any(map(marks.is_busy, hosts)) else min(timeout, _PROMPTLY)
         )

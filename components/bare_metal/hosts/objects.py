@@ -73,7 +73,7 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
 
 
 def consents(host: Host) -> dict[str, str]:
-    """What the host's settings allow on purpose, for `host_changes` to compare with the cluster."""
+    """What the host's settings allow on purpose, for `changes` to compare with the cluster."""
     return without_none(
         {
             "replacesMAC": host.replaces_mac,

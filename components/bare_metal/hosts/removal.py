@@ -15,7 +15,7 @@ from metalfleet.components.bare_metal.hosts.erasing import WIPES, Effects
 from metalfleet.components.bare_metal.hosts.marks import DETACHED, consumer, is_busy, is_detached, spec
 from metalfleet.components.bare_metal.hosts.state import failure
 from metalfleet.components.common.metal3 import HOST, PAUSED, phase
-from metalfleet.kube.apply.lifecycle import Lifecycle, State
+from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.readiness import settle
 from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.objects import Object, Ref, annotation, dig
@@ -154,10 +154,10 @@ def progress(host: Object) -> str:
     )
 
 
-def deprovision(lifecycle: Lifecycle, hosts: Sequence[Object]) -> None:
+def deprovision(lifecycle: SetLifecycle, hosts: Sequence[Object]) -> None:
     """Take the hosts' systems away, and fail unless the operator has done so, cleaning included."""
     _refuse_paused(hosts)
-    waiting = _Deprovisioning({"timeout": lifecycle.settings["timeout"]}, lifecycle.api, lifecycle.owner)
+    waiting = _Deprovisioning(SetSettings(timeout=lifecycle.settings.timeout), lifecycle.api, lifecycle.owner)
     # A new value makes the operator try again at once, where it would back off for hours.
     leaving = {marks.UNHEALTHY: f"{marks.LEAVING} {uuid4().hex[:8]}"}
 
@@ -179,7 +179,7 @@ def deprovision(lifecycle: Lifecycle, hosts: Sequence[Object]) -> None:
         ) from None
 
 
-class _Deprovisioning(Lifecycle):
+class _Deprovisioning(SetLifecycle):
     awaited = (HOST.kind,)
 
     def state(self, live: Object) -> State:

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt, SecretStr
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import Cidr, Secret, Version, matching
+from metalfleet.components.common.marks import Immutable
 from metalfleet.components.self_managed_rancher.addons import (
     API_PORT,
     CONTROL_PLANE_NODES,
@@ -50,10 +51,9 @@ class AwsMachine(Machine):
 class Aws(Infrastructure):
     release = Release("aws", "capa-system", versions.AWS_PROVIDER)
     prefix = "AWS"
-    frozen = ("region",)
 
     provider: Literal["aws"]
-    region: str
+    region: Annotated[str, Immutable()]
     credentials: Secret
     """From `clusterawsadm bootstrap credentials encode-as-profile`. The cluster keeps using them."""
     allowed_cidrs: Annotated[list[Cidr], Field(min_length=1)]

@@ -72,8 +72,6 @@ class Infrastructure(Model):
     api_version: ClassVar[str] = "infrastructure.cluster.x-k8s.io/v1beta2"
     prefix: ClassVar[str]
     """Of its kinds, as in `AWSCluster`."""
-    frozen: ClassVar[tuple[str, ...]] = ()
-    """The fields that cannot change once the cluster exists."""
 
     provider: str
     machine: Machine = Field(default_factory=Machine)

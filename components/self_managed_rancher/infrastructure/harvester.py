@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt
 
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import HttpsUrl, Name, Secret, matching
+from metalfleet.components.common.marks import Immutable
 from metalfleet.components.self_managed_rancher.addons import OTHER_PORTS
 from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Infrastructure,
@@ -34,17 +35,16 @@ class Harvester(Infrastructure):
     release = Release("harvester-harvester", "caphv-system", versions.HARVESTER_PROVIDER)
     api_version = "infrastructure.cluster.x-k8s.io/v1beta1"
     prefix = "Harvester"
-    frozen = ("server", "targetNamespace", "ipPool")
 
     provider: Literal["harvester"]
-    server: HttpsUrl
+    server: Annotated[HttpsUrl, Immutable()]
     """Harvester's API server, as in `kubeconfig`."""
     kubeconfig: Secret
     """The text of one for Harvester itself."""
     cloud_config: Secret
     """The kubeconfig for Harvester's cloud provider and CSI driver, which every node holds."""
-    target_namespace: Name = "default"
-    ip_pool: Name | None = None
+    target_namespace: Annotated[Name, Immutable()] = "default"
+    ip_pool: Annotated[Name | None, Immutable()] = None
     """The IPPool for the load balancer's address; by default it comes from DHCP."""
     machine: HarvesterMachine
 

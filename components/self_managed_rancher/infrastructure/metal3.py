@@ -81,7 +81,6 @@ class Metal3(Infrastructure):
     release = Release("metal3", "capm3-system", versions.METAL3_PROVIDER)
     ipam = Release("metal3", "metal3-ipam-system", versions.METAL3_IPAM)
     prefix = "Metal3"
-    frozen = ("endpoint.address",)
 
     provider: Literal["metal3"]
     machine: Metal3Machine

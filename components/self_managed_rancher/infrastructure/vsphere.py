@@ -1,13 +1,14 @@
 """Virtual machines on vSphere."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import PositiveInt, SecretStr
 
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import Secret
+from metalfleet.components.common.marks import Immutable
 from metalfleet.components.self_managed_rancher.addons import (
     NO_RKE2_CLOUD_CONTROLLER,
     Endpoint,
@@ -43,13 +44,12 @@ class VSphereMachine(Machine):
 class VSphere(Infrastructure):
     release = Release("vsphere", "capv-system", versions.VSPHERE_PROVIDER)
     prefix = "VSphere"
-    frozen = ("server", "datacenter", "endpoint.address")
 
     provider: Literal["vsphere"]
-    server: str
+    server: Annotated[str, Immutable()]
     thumbprint: str
     """Of vCenter's certificate. Without one the provider would trust any."""
-    datacenter: str
+    datacenter: Annotated[str, Immutable()]
     username: Secret
     password: Secret
     endpoint: Endpoint

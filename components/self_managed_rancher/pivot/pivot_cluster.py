@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from metalfleet.base.consequence import UNJUDGED
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger, forget
-from metalfleet.kube.apply.lifecycle import Lifecycle
+from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.apply.set_removal import SetRemoval
 from metalfleet.kube.apply.set_state import SetState
@@ -25,7 +26,7 @@ Staged = Mapping[str, Any]
 def staged(
     name: str,
     members: Mapping[str, Sequence[Object]],
-    lifecycle: type[Lifecycle] = Lifecycle,
+    lifecycle: type[SetLifecycle] = SetLifecycle,
     **settings: Any,
 ) -> Staged:
     """An ObjectSet as part of a Step's plan, for a cluster that Pulumi never sees."""
@@ -69,7 +70,12 @@ class PivotCluster(NamedTuple):
             "secrets": json.dumps({key: hidden for key, (_, hidden) in packed.items()}),
         }
         provider = ObjectSetProvider()
-        refuse(provider.consequences({}, inputs, self.api))
+        # Only a run that failed can have left these objects, and nothing depends on them yet.
+        refuse(
+            each
+            for each in provider.consequences({}, inputs, self.api)
+            if not each.effect.startswith(UNJUDGED)
+        )
         provider.apply({}, inputs)
         set_is_ready(self.api, {"owner": self.owner, "set": objects["name"]})
 

@@ -1,0 +1,89 @@
+"""Writes that are no object of a set: their content comes from a cluster, or they undo what a controller did."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from metalfleet.base.errors import Failure
+from metalfleet.base.masking import scrub
+from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.client.connection import writing_client
+from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.edits import DELETED, HARMLESS, Rule
+from metalfleet.kube.ids import id_of
+from metalfleet.kube.objects import Kind, Object, without_none
+from metalfleet.kube.resources.guard import GuardLifecycle, GuardProvider, lifecycle_of, secrets_of
+from metalfleet.kube.resources.provider import Resource, known, resumed
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+HOOK_KIND = Kind("metalfleet.io/v1", "Hook")
+
+
+class HookLifecycle(GuardLifecycle):
+    """Each method raises `Pending` to be called again and `Failure` to end early, and must be safe to repeat."""
+
+    rules = {HOOK_KIND.kind: {"spec.*": HARMLESS}}
+    """Running again only repeats its writes."""
+
+    def on_apply(self) -> list[str]:
+        """A line for each write of `apply`, for `render` and reviews."""
+        return []
+
+    def on_delete(self) -> list[str]:
+        """The same for `delete`. Without any, `delete` is not called."""
+        return []
+
+    def apply(self) -> None:
+        """Runs at creation, and again when the settings or a trigger change."""
+
+    def verify(self) -> None:
+        """Runs once in every preview, and only reads. Unless it is satisfied, `apply` runs again."""
+
+    def delete(self) -> None:
+        """Runs before whatever the Hook comes after is deleted."""
+
+    def objects(self) -> list[Object]:
+        writes = {"onApply": self.on_apply() or None, "onDelete": self.on_delete() or None}
+        return [HOOK_KIND.new(id_of(type(self)), spec=without_none(writes))]
+
+    def rule(self, kind: str, path: str) -> Rule:
+        return HARMLESS if path == DELETED and not self.on_delete() else super().rule(kind, path)
+
+
+class Hook(Resource, name="Hook", provider="metalfleet.kube.guard:HookProvider"):
+    """Declare one with `Cluster.hook`."""
+
+
+class HookProvider(GuardProvider):
+    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
+        failed = False
+        if api and olds and all(map(known, news.values())):
+            try:
+                lifecycle_of(news, api).verify()
+            except (Pending, Failure):
+                failed = True
+        return resumed(olds, news, failed)
+
+    def apply(self, olds: Inputs, news: Inputs) -> Inputs:
+        _run(lifecycle_of(news, writing_client(news)).apply, news)
+        return {}
+
+    def remove(self, id_: str, props: Inputs) -> None:
+        if lifecycle_of(props, None).on_delete():
+            super().remove(id_, props)
+            _run(lifecycle_of(props, writing_client(props)).delete, props)
+
+
+@contextmanager
+def scrubbing(hidden: Iterable[Any]) -> Iterator[None]:
+    """Takes these values out of what a probe or a Hook has to say."""
+    try:
+        yield
+    except (Pending, Failure) as error:
+        raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), hidden)) from None
+
+
+def _run(method: Callable[[], None], inputs: Inputs) -> None:
+    until(inputs["what"], inputs["timeout"], scrubbing(secrets_of(inputs))(method))
