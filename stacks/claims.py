@@ -49,7 +49,8 @@ def clashes(claims: Sequence[Owned[Claim]]) -> Iterator[Problem]:
     """A problem for each claim to something that an earlier component has."""
     yield from _urls(_of(RancherUrl, claims))
     yield from _managers(_of(ManagedCluster, claims))
-    yield from _networks(_of(DhcpNetworks, claims))
+    if len(networks := _of(DhcpNetworks, claims)) > 1:
+        yield from _networks(networks)
     if len(hosts := _of(Hosts, claims)) > 1:
         yield from _machines(hosts)
 
@@ -77,9 +78,9 @@ def _managers(claims: list[Owned[ManagedCluster]]) -> Iterator[Problem]:
 
 
 def _networks(claims: list[Owned[DhcpNetworks]]) -> Iterator[Problem]:
-    for first, second in combinations(claims, 2):
-        from metalfleet.components.bare_metal.networking import shared_network
+    from metalfleet.components.bare_metal.networking import shared_network
 
+    for first, second in combinations(claims, 2):
         if network := shared_network(second.claim.cidrs, first.claim.cidrs):
             yield Problem(
                 f"{second.path}.ironic.networking.dhcp",
