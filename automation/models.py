@@ -3,10 +3,10 @@
 import pkgutil
 from typing import Any
 
-from pydantic import ValidationError, create_model
+from pydantic import ValidationError
 
 from metalfleet.base.errors import Failure
-from metalfleet.base.model import Model, problems_in
+from metalfleet.base.model import Model, Problem, problems_in
 from metalfleet.stacks.component_config import COMPONENTS, ComponentConfig
 from metalfleet.stacks.environment import InvalidEnvironmentError
 
@@ -16,26 +16,16 @@ def component(args: Model, **wiring: Any) -> ComponentConfig:
 
     :param wiring: What a stack file says besides: the component's `name`, and the clusters that it uses.
     """
-    kind, own = _entry_for(type(args)), type(args).model_fields
-    more: dict[str, Any] = {
-        name: (each.annotation, each) for name, each in kind.model_fields.items() if name not in own
-    }
+    kind = _entry_for(type(args))
+    own = {key for name, field in type(args).model_fields.items() for key in (name, field.alias)}
+    if misplaced := [
+        Problem(key, f"belongs in {type(args).__name__}; give it there") for key in wiring if key in own
+    ]:
+        raise InvalidEnvironmentError(misplaced)
     try:
-        wired = _validated(more, wiring)
+        return kind.from_data(args.to_data() | wiring)
     except ValidationError as error:
         raise InvalidEnvironmentError(problems_in(error)) from None
-    # Validating `args` a second time would lay defaults over hosts that had dropped them.
-    values = {name: getattr(each, name) for each in (args, wired) for name in type(each).model_fields}
-    entry = kind.model_construct(args.model_fields_set | wired.model_fields_set, **values)
-    for name, value in (args.__pydantic_private__ or {}).items():
-        setattr(entry, name, value)
-    if problems := list(entry.problems()):
-        raise InvalidEnvironmentError(problems)
-    return entry
-
-
-def _validated(fields: dict[str, Any], given: dict[str, Any]) -> Model:
-    return create_model("Wiring", __base__=Model, **fields).model_validate(given)
 
 
 def _entry_for(args: type[Model]) -> type[ComponentConfig]:

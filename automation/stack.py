@@ -32,7 +32,7 @@ from metalfleet.kube.resources.state import OURS
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review
 from metalfleet.review.revisions import stack_name
-from metalfleet.stacks import settings_file, stack_file
+from metalfleet.stacks import settings_data, settings_file, stack_file
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.project_file import Project
 
@@ -69,7 +69,7 @@ class Stack:
         self.file = Project.at(self.project).stack_file(name)
         self._runner = Runner(self.project, name, dict(env or {}))
         self._environment: Environment | None = None
-        self._frozen: settings_file.SerializedSettings | None = None
+        self._data: settings_data.SettingsData | None = None
         self._stored = b""
 
     def __repr__(self) -> str:
@@ -92,14 +92,14 @@ class Stack:
     ) -> Self:
         """A stack built from models. The folder `environment.base` is made a project if it is none."""
         stack = cls(name, environment.base, env=env)
-        stack._environment, stack._frozen = environment, settings_file.serialize(environment)
-        stack._runner.secrets = maskable(stack._frozen.secrets)
+        stack._environment, stack._data = environment, settings_data.dump(environment)
+        stack._runner.secrets = maskable(stack._data.secrets)
         ensure_project(stack.project)
         return stack
 
     def environment(self) -> Environment:
-        """Its settings. Those of a stack file are read without the passphrase."""
-        return self._environment or Environment.from_file(self.file)
+        """Its settings. Those in the project's files are read without the passphrase."""
+        return self._environment or settings_file.environment_of(self.file)
 
     def preview(
         self,
@@ -192,7 +192,7 @@ class Stack:
     @contextmanager
     def _configured(self, watch: Watch) -> Iterator[None]:
         """For as long as it lasts, the project holds this object's settings."""
-        if self._frozen is None:
+        if self._data is None:
             if not self.file.is_file():
                 raise NoSuchStackError(
                     f"there is no {self.file}; check the stack's name and the folder. "
@@ -209,16 +209,16 @@ class Stack:
             raise LockedError(f"{self.name}: another run on this machine is using the stack") from None
         try:
             if not (watch.cancel and watch.cancel.is_set()):
-                self._store(self._frozen)
+                self._store(self._data)
             yield
         finally:
             lock.release()
 
-    def _store(self, frozen: settings_file.SerializedSettings) -> None:
+    def _store(self, data: settings_data.SettingsData) -> None:
         file = settings_file.location(self.project, stack_name(self.file))
         if self.file.exists() and file.exists() and file.read_bytes() == self._stored:
             return
-        if self.file.exists() and _holds_settings(self.file):
+        if self.file.exists() and stack_file.own_keys(self.file) - {settings_file.KEY}:
             raise Failure(f"{self.file} has settings of its own; use from_file, or another name or folder")
         key = settings_file.new_key()
         try:
@@ -226,13 +226,8 @@ class Stack:
         except NoSuchStackError:
             self._runner.command("stack", "init", "--no-select")
             self._runner.command("config", "set", "--secret", settings_file.KEY, stdin=key)
-        settings_file.write(file, key, frozen)
+        settings_file.write(file, key, data)
         self._stored = file.read_bytes()
-
-
-def _holds_settings(file: Path) -> bool:
-    own = stack_file.read_alone(file, Project.of(file)).get("config", {})
-    return any(key.startswith(stack_file.PREFIX) and key != settings_file.KEY for key in own)
 
 
 def _approved(review: Review, stop_at: Level | None, reviewed: Review | str | None) -> Review:

@@ -2,12 +2,14 @@
 
 import difflib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     ModelWrapValidatorHandler,
     SecretStr,
@@ -56,6 +58,16 @@ class Model(BaseModel):
         """The fields that are set (all, or those named) under upstream's keys. Secrets stay `SecretStr`."""
         return self.model_dump(by_alias=True, exclude_none=True, include=set(names) or None)
 
+    def to_data(self) -> dict[str, Any]:
+        """The fields that were given, by key, each as the model holds it."""
+        values, given = vars(self), self.model_fields_set
+        return {key: values[name] for name, key in _keys(type(self)) if name in given}
+
+    @classmethod
+    def from_data(cls, data: Any) -> Self:
+        """Validate what `to_data` gave. The content of its files is in it, so none is read."""
+        return cls.model_validate(data, context={"base": None})
+
     def paired(self, *names: str) -> Iterator[Problem]:
         """The problem, if only one of two fields is given."""
         keys = {type(self).model_fields[name].alias or name: getattr(self, name) for name in names}
@@ -79,12 +91,17 @@ class Model(BaseModel):
         try:
             model = handler(data)
         except ValidationError as error:
-            keys = [field.alias or name for name, field in cls.model_fields.items()]
+            keys = [key for _, key in _keys(cls)]
             found = [_explain(details, data, keys) for details in error.errors(include_url=False)]
         else:
             if not (found := list(model.problems())):
                 return model
         raise invalid(found, cls.__name__)
+
+
+@cache
+def _keys(model: type[Model]) -> list[tuple[str, str]]:
+    return [(name, field.alias or name) for name, field in model.model_fields.items()]
 
 
 def invalid(problems: Iterable[Problem], title: str = "settings") -> ValidationError:
@@ -129,9 +146,18 @@ def repeats(values: Iterable[Any]) -> Iterator[tuple[int, int]]:
             yield index, first[value]
 
 
-def base_folder(info: ValidationInfo) -> Path:
-    """What a path in the settings is relative to: the stack file's folder, else the current one."""
-    return Path((info.context or {}).get("base", "."))
+def base_folder(info: ValidationInfo) -> Path | None:
+    """What a path in the settings is relative to: the stack file's folder, else the current one.
+
+    None under `Model.from_data`, where the files have been read.
+    """
+    base = (info.context or {}).get("base", ".")
+    return None if base is None else Path(base)
+
+
+def reading(read: Callable[[Any, Path], Any]) -> BeforeValidator:
+    """For a setting that may name a file: `read` puts the content in its place, before it is validated."""
+    return BeforeValidator(lambda value, info: read(value, base) if (base := base_folder(info)) else value)
 
 
 def _explain(details: ErrorDetails, data: Any, keys: Sequence[str]) -> Problem:

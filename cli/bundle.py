@@ -17,6 +17,7 @@ from metalfleet.catalog.bundle import Bundle, unpack
 from metalfleet.catalog.programs import BUNDLED_PACKAGES, Program
 from metalfleet.stacks import air_gap
 from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.settings_file import environment_of
 
 _ACTIONS = {
     "list": "print everything that a stack file needs from upstream",
@@ -65,7 +66,7 @@ def run(options: argparse.Namespace) -> int:
         elif options.action == "verify" and options.file.is_dir():
             _verify(options, None, Bundle(options.file))
         else:
-            environment = Environment.from_file(options.file)
+            environment = environment_of(options.file)
             bundle = Bundle(options.folder or environment.base / (environment.bundle or "bundle"))
             action = {"list": _list, "create": _create, "verify": _verify, "load": _load}[options.action]
             action(options, environment, bundle)

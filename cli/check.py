@@ -5,8 +5,7 @@ from pathlib import Path
 
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
-from metalfleet.stacks import air_gap, in_clear, stack_file
-from metalfleet.stacks.environment import Environment
+from metalfleet.stacks import air_gap, in_clear, settings_file, stack_file
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,11 +13,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    environment = Environment.from_file(options.file)
-    if not (environment.components or stack_file.has_settings(options.file)):
+    document = stack_file.read(options.file)
+    environment = settings_file.environment_of(options.file, document["config"])
+    if environment.seems_lost(options.file):
         raise Failure(f"{options.file}: {stack_file.NOTHING_DECLARED}")
     air_gap.check(environment)
-    document = stack_file.read(options.file)
     for warning in in_clear.warnings(environment, document["config"]):
         say(f"warning: {warning}")
     if "environment" in document:

@@ -4,7 +4,7 @@ import argparse
 
 from metalfleet.cli.options import add_stack, stack_file
 from metalfleet.review.graph import mermaid
-from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.settings_file import environment_of
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,5 +12,5 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    print(mermaid(Environment.from_file(stack_file(options.stack))), end="")
+    print(mermaid(environment_of(stack_file(options.stack))), end="")
     return 0

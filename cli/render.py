@@ -4,10 +4,10 @@ import argparse
 import sys
 
 from metalfleet.cli.check import arguments as arguments
-from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import render
+from metalfleet.stacks.settings_file import environment_of
 
 
 def run(options: argparse.Namespace) -> int:
-    sys.stdout.writelines(render(Environment.from_file(options.file)))
+    sys.stdout.writelines(render(environment_of(options.file)))
     return 0

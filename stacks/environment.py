@@ -16,7 +16,7 @@ from metalfleet.stacks.claims import Owned, clashes
 from metalfleet.stacks.component_config import COMPONENTS, ComponentConfig, Topology
 from metalfleet.stacks.project_file import Project
 from metalfleet.stacks.shared_config import ClusterArgs, MirrorArgs, SharedConfig
-from metalfleet.stacks.stack_file import PREFIX
+from metalfleet.stacks.stack_file import PREFIX, SETTINGS_KEY
 
 M = TypeVar("M", bound=Model)
 
@@ -42,6 +42,8 @@ class Environment(Topology):
     inside: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        for name in ("components", "inside"):  # So that a list and a tuple give equal environments.
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         if problems := list(self._problems()):
             raise InvalidEnvironmentError(problems)
 
@@ -90,6 +92,10 @@ class Environment(Topology):
             raise InvalidEnvironmentError(problems)
         return environment
 
+    def seems_lost(self, file: Path) -> bool:
+        """No component, and no key of ours in the stack's file to show that they were removed on purpose."""
+        return not (self.components or stack_file.has_settings(file))
+
     def _problems(self) -> Iterator[Problem]:
         for key in ("bundle", "registry") if self.air_gapped or self.bundle_url else ():
             if getattr(self, key) is None:
@@ -136,7 +142,11 @@ def _unknown_keys(config: Mapping[str, Any]) -> Iterator[Problem]:
     keys = [PREFIX + key for key in (*_common_keys(), *COMPONENTS)]
     for key in config:
         misplaced = PREFIX + key.partition(":")[2] in keys[len(_common_keys()) :]
-        if key not in keys and (key.lower().startswith(PREFIX) or misplaced):
+        if key == SETTINGS_KEY:
+            yield Problem(
+                key, "the stack is built from models, which are not in this file; review it without --base"
+            )
+        elif key not in keys and (key.lower().startswith(PREFIX) or misplaced):
             yield Problem(key, f"unknown key; {nearest(key, keys)}")
 
 

@@ -12,6 +12,8 @@ from metalfleet.stacks import go_yaml
 from metalfleet.stacks.project_file import Project
 
 PREFIX = "metalfleet:"
+SETTINGS_KEY = f"{PREFIX}settingsKey"
+"""All that the file of a stack that is built from models holds: the key to its settings file."""
 NOTHING_DECLARED = (
     "the stack declares no component and its file has no settings, as if they were lost, so nothing is "
     "removed. Put the settings back or, to remove everything, run `pulumi destroy`"
@@ -53,10 +55,14 @@ def read_alone(file: Path, project: Project) -> dict[str, Any]:
     return {**document, "config": dict(zip(keys, map(_sealed, own.values()), strict=True))}
 
 
+def own_keys(file: Path) -> set[str]:
+    """The keys of ours that the file itself has."""
+    return {key for key in read_alone(file, Project.of(file)).get("config", ()) if key.startswith(PREFIX)}
+
+
 def has_settings(file: Path) -> bool:
-    """Whether the file itself has a key of ours. If so, a stack with no component has had them removed on purpose."""
     with suppress(Failure):
-        return any(key.startswith(PREFIX) for key in read_alone(file, Project.of(file)).get("config", ()))
+        return bool(own_keys(file))
     return False
 
 

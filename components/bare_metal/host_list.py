@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -48,12 +49,20 @@ class HostList(_Shared):
         """What the inventory file holds that was left out."""
         return self._notes
 
+    def to_data(self) -> dict[str, Any]:
+        return super().to_data() | ({"notes": self._notes} if self._notes else {})
+
     @model_validator(mode="wrap")
     @classmethod
     def _assembled(cls, data: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
         if not isinstance(data, Mapping):
             return handler(data)
-        hosts, problems, notes = _hosts(data, info)
+        if (base := base_folder(info)) is None:
+            # These hosts are whole. Merging again would bring back the defaults that they dropped.
+            fleet = handler({key: data[key] for key in data if key != "notes"})
+            fleet._notes = tuple(data.get("notes", ()))
+            return fleet
+        hosts, problems, notes = _hosts(data, base)
         try:
             # With the sound hosts only, so that a subclass's mistakes are reported in the same run.
             fleet = handler({**data, "hosts": hosts})
@@ -65,7 +74,7 @@ class HostList(_Shared):
         return fleet
 
 
-def _hosts(data: Mapping[str, Any], info: ValidationInfo) -> tuple[list[Host], list[Problem], list[str]]:
+def _hosts(data: Mapping[str, Any], base: Path) -> tuple[list[Host], list[Problem], list[str]]:
     keys = {key for name, field in _Shared.model_fields.items() for key in (name, field.alias)}
     written = data.get("hosts", ())
     try:
@@ -75,7 +84,7 @@ def _hosts(data: Mapping[str, Any], info: ValidationInfo) -> tuple[list[Host], l
                 ((f"hosts[{index}]", host) for index, host in enumerate(written)), shared.inventory
             )
         elif isinstance(written, str | os.PathLike):
-            inventory = read_inventory(written, shared.inventory, base_folder(info))
+            inventory = read_inventory(written, shared.inventory, base)
         else:
             return [], [Problem("hosts", "must be a list of hosts, or the path of an inventory file")], []
     except ValidationError as error:

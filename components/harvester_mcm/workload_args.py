@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, WithJsonSchema
 
-from metalfleet.base.model import Model, Problem, base_folder, repeats
+from metalfleet.base.model import Model, Problem, reading, repeats
 from metalfleet.base.yaml_limits import YamlLimitError, check_yaml_limits
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, matching
 from metalfleet.components.harvester_mcm.fields import OwnNamespace
@@ -47,10 +47,10 @@ def placed(objects: Sequence[Object], namespace: str) -> list[Object]:
     return result
 
 
-def _from_file(value: Any, info: ValidationInfo) -> Any:
+def _from_file(value: Any, base: Path) -> Any:
     if not isinstance(value, str | Path):
         return value
-    file = base_folder(info) / value
+    file = base / value
     try:
         if file.stat().st_size > _LARGEST_MIB << 20:
             raise ValueError(f"{value} is larger than {_LARGEST_MIB} MiB; split it")
@@ -79,7 +79,7 @@ def _addressed(obj: Object) -> Object:
 
 Manifest = Annotated[
     tuple[Annotated[dict[str, Any], AfterValidator(_addressed)], ...],
-    BeforeValidator(_from_file),
+    reading(_from_file),
     WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "object"}}]}),
 ]
 

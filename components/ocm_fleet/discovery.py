@@ -1,15 +1,15 @@
-"""Finds spokes in a folder of kubeconfigs, or in the contexts of one."""
+"""Reads the kubeconfigs of spokes: one spoke's, a folder of them, or one with a context for each."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import PlainValidator, SecretStr, ValidationInfo, WithJsonSchema
+from pydantic import SecretStr, WithJsonSchema
 
 from metalfleet.base.errors import Failure
-from metalfleet.base.model import Problem, base_folder, invalid, repeats
-from metalfleet.components.common.fields import SECURE, Ciphertext
+from metalfleet.base.model import Model, Problem, invalid, reading, repeats
+from metalfleet.components.common.fields import SECURE, Ciphertext, Secret, readable
 from metalfleet.components.ocm_fleet.fields import ARN
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 
@@ -21,11 +21,30 @@ MAX_SPOKES = 5000
 TOO_MANY = f"is more than {MAX_SPOKES:,} spokes, the limit; share them out among several hubs"
 
 
-class Found(NamedTuple):
+class HeldKubeconfig(Model):
+    """A kubeconfig that has been read."""
+
+    text: Secret
+    file: str | None = None
+    first_context: str = ""
+    """Known even where the text is encrypted, since it may be the spoke's ARN."""
+
+    @classmethod
+    def of(cls, config: Kubeconfig) -> Self:
+        file = str(config.file) if config.file else None
+        return cls(text=SecretStr(config.text), file=file, first_context=config.names("contexts")[0])
+
+    def opened(self) -> Kubeconfig | None:
+        """None while it is encrypted."""
+        text = readable(self.text)
+        return None if text is None else Kubeconfig(text, Path(self.file) if self.file else None)
+
+
+class Found(Model):
     name: str
     origin: str
     """The file or context, for messages."""
-    kubeconfig: Kubeconfig
+    kubeconfig: HeldKubeconfig
     context: str | None = None
 
 
@@ -44,7 +63,7 @@ def _in_folder(folder: Path) -> Iterator[Found | Problem]:
     for file in sorted(_within_limit(files, folder)):
         try:
             name = spoke_name(re.sub(_SUFFIXES, "", file.name.lower()))
-            yield Found(name, file.name, Kubeconfig.load(str(file)))
+            yield Found(name=name, origin=file.name, kubeconfig=HeldKubeconfig.of(Kubeconfig.load(str(file))))
         except Failure as failure:
             yield Problem("", f"{file.name}: {failure}")
 
@@ -60,8 +79,9 @@ def discover(path: Path) -> tuple[Found, ...]:
         results = list(_in_folder(path))
     else:
         config = Kubeconfig.load(str(path))
+        held = HeldKubeconfig.of(config)
         results = [
-            Found(spoke_name(each), each, config, each)
+            Found(name=spoke_name(each), origin=each, kubeconfig=held, context=each)
             for each in _within_limit(config.names("contexts"), path)
         ]
     if not results:
@@ -83,29 +103,31 @@ def discover(path: Path) -> tuple[Found, ...]:
     return tuple(found)
 
 
-def _spokes_from(value: Any, info: ValidationInfo) -> tuple[Found, ...]:
+def _spokes_from(value: Any, base: Path) -> tuple[Found, ...]:
     if not isinstance(value, str | Path) or not value:
         raise ValueError("must be the path of a kubeconfig, or of a folder of them")
     try:
-        return discover(base_folder(info) / Path(value).expanduser())
+        return discover(base / Path(value).expanduser())
     except (Failure, OSError) as failure:
         raise ValueError(str(failure)) from None
 
 
-def _kubeconfig(value: Any, info: ValidationInfo) -> Kubeconfig | Ciphertext:
+def _kubeconfig(value: Any, base: Path) -> HeldKubeconfig:
     if isinstance(value, Ciphertext):
-        return value
+        return HeldKubeconfig(text=value)
     if not isinstance(value, str | Path | SecretStr):
         raise ValueError("must be a path, or the file's text set with `pulumi config set --secret --path`")
     try:
         source = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-        return Kubeconfig.load(source, base_folder(info))
+        return HeldKubeconfig.of(Kubeconfig.load(source, base))
     except Failure as failure:
         raise ValueError(str(failure)) from None
 
 
 _TEXT = {"type": "string"}
-SpokesFrom = Annotated[Any, PlainValidator(_spokes_from), WithJsonSchema(_TEXT)]
-"""Given as a path, and held as a tuple of `Found`."""
-KubeconfigSetting = Annotated[Any, PlainValidator(_kubeconfig), WithJsonSchema({"anyOf": [_TEXT, SECURE]})]
-"""Given as a path or a secret, and held as a `Kubeconfig`, or as `Ciphertext` while it is encrypted."""
+SpokesFrom = Annotated[tuple[Found, ...] | None, reading(_spokes_from), WithJsonSchema(_TEXT)]
+"""Given as a path."""
+KubeconfigSetting = Annotated[
+    HeldKubeconfig | None, reading(_kubeconfig), WithJsonSchema({"anyOf": [_TEXT, SECURE]})
+]
+"""Given as a path or a secret."""

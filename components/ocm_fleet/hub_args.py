@@ -1,11 +1,12 @@
 """The hub's settings, with the rules of upstream's Hub webhook."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo
+from pydantic import Field, PositiveInt
 
-from metalfleet.base.model import Model, Problem, base_folder, repeats
+from metalfleet.base.model import Model, Problem, reading, repeats
 from metalfleet.components.common.fields import DnsName, HttpUrl, Name, Pem, Values, reserved
 from metalfleet.components.ocm_fleet.addresses import ServerUrl
 from metalfleet.components.ocm_fleet.fields import ClusterArn, HubGates, Resources
@@ -58,10 +59,10 @@ class HubAddOn(Model):
             yield Problem("installNamespace", "is ignored, as argocd always goes to `argocd`; remove it")
 
 
-def _manifests(value: Any, info: ValidationInfo) -> Any:
+def _manifests(value: Any, base: Path) -> Any:
     if isinstance(value, str) and "\n" not in value:
         try:
-            with (base_folder(info) / value).open(encoding="utf-8-sig") as file:
+            with (base / value).open(encoding="utf-8-sig") as file:
                 value = file.read(_MAX_MANIFESTS + 1)
         except (OSError, UnicodeError) as error:
             reason = getattr(error, "strerror", "it is not UTF-8")
@@ -76,7 +77,7 @@ class AddOnConfig(Model):
 
     name: Name
     version: DnsName = "v0.0.1"
-    manifests: Annotated[str, BeforeValidator(_manifests)] | None = None
+    manifests: Annotated[str, reading(_manifests)] | None = None
     """A file's path, or the YAML itself."""
     manifests_url: HttpUrl | None = Field(None, alias="manifestsURL")
     cluster_role_binding: str | None = None

@@ -9,13 +9,12 @@ from pydantic import ValidationError
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Problem, nearest, problems_in, repeats
-from metalfleet.components.common.fields import Ciphertext
 from metalfleet.components.ocm_fleet.addresses import Servers
-from metalfleet.components.ocm_fleet.discovery import Found
+from metalfleet.components.ocm_fleet.discovery import Found, HeldKubeconfig
 from metalfleet.components.ocm_fleet.fields import ARN, Provider
 from metalfleet.components.ocm_fleet.hub_args import HubArgs
 from metalfleet.components.ocm_fleet.kinds import HUB_AS_SPOKE
-from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig, SpokeKubeconfig
+from metalfleet.components.ocm_fleet.kubeconfigs import SpokeKubeconfig
 from metalfleet.components.ocm_fleet.spoke_args import SpokeArgs, SpokeSettings
 from metalfleet.kube.objects import merge
 
@@ -131,16 +130,17 @@ class ResolvedSpokes:
             self.problems += [problem.under(path) for problem in problems_in(error)]
             return defaults
 
-    def _with_upload(self, spoke: Spoke, kubeconfig: Kubeconfig | Ciphertext | None) -> Spoke:
-        if not isinstance(kubeconfig, Kubeconfig):
+    def _with_upload(self, spoke: Spoke, held: HeldKubeconfig | None) -> Spoke:
+        if held is None:
             return spoke
+        provider, kubeconfig = self._args.kubernetes_provider, held.opened()
         try:
-            upload = kubeconfig.upload(spoke.context, spoke.server, self._args.kubernetes_provider)
+            upload = kubeconfig.upload(spoke.context, spoke.server, provider) if kubeconfig else None
         except Failure as failure:
             self._note(spoke.path, str(failure))
             return spoke
         # `aws eks update-kubeconfig` names each context after its cluster's ARN.
-        context = spoke.context or kubeconfig.names("contexts")[0]
+        context = spoke.context or held.first_context
         inferred = context if self._args.uses_iam and re.fullmatch(ARN, context) else None
         return spoke._replace(upload=upload, arn=spoke.arn or inferred)
 

@@ -1,15 +1,18 @@
+import re
+import subprocess
 import threading
 import time
-from dataclasses import replace
 
 import pytest
 from pydantic import SecretStr
+from pydantic.alias_generators import to_snake
 
 from metalfleet.automation import (
     CancelledError,
     ClusterArgs,
     Environment,
     Failure,
+    InvalidEnvironmentError,
     Level,
     NoSuchStackError,
     RefusedError,
@@ -18,10 +21,11 @@ from metalfleet.automation import (
     component,
     run_all,
 )
+from metalfleet.cli.main import main
 from metalfleet.components import BareMetalOperatorArgs
 from metalfleet.stacks import settings_file
-from metalfleet.stacks.rendering import render
-from support.bare_metal import HINTS, IMAGE, PASSWORD, fleet, host
+from support.bare_metal import IMAGED, PASSWORD, fleet, host
+from support.examples import EXAMPLES
 from support.project import write_stack_file
 from support.settings import ROOT
 
@@ -32,44 +36,44 @@ def environment(base, *hosts, kubeconfig="mgmt.kubeconfig", bundle=None, **setti
     return Environment([entry], {"mgmt": ClusterArgs(kubeconfig=kubeconfig)}, bundle, base)
 
 
-def round_trip(original, folder):
-    key, file = settings_file.new_key(), settings_file.location(folder, "prod")
-    settings_file.write(file, key, settings_file.serialize(original))
-    return settings_file.read(file, key)
-
-
 def through_its_args(entry):
     kind = next(base for base in type(entry).__bases__ if base.__name__.endswith("Args"))
-    args = kind.model_construct(
-        entry.model_fields_set & {*kind.model_fields},
-        **{name: getattr(entry, name) for name in kind.model_fields},
+    wiring = {name: getattr(entry, name) for name in entry.model_fields_set - {*kind.model_fields}}
+    data = {key: value for key, value in entry.to_data().items() if to_snake(key) not in wiring}
+    return component(kind.from_data(data), **wiring)
+
+
+@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
+def test_every_example_can_be_built_from_models(file):
+    entries = Environment.from_file(file).components
+    assert tuple(map(through_its_args, entries)) == entries
+
+
+def test_a_component_keeps_its_hosts_as_they_are_and_the_notes_on_their_file(tmp_path):
+    file = tmp_path / "hosts.csv"
+    file.write_text("name,bmc,mac,price\nn1,redfish-virtualmedia://bmc.example.com,52:54:00:00:00:01,9\n")
+    defaults = fleet()["hostDefaults"] | IMAGED
+    args = BareMetalOperatorArgs(hosts=file, host_defaults=defaults, host_overrides={"n1": {"image": None}})
+    file.unlink()
+    entry = component(args, name="metal")
+    assert (entry.hosts, entry.hosts[0].image, entry.notes) == (
+        args.hosts,
+        None,
+        ("Columns left out: price",),
     )
-    return component(
-        args, **{name: getattr(entry, name) for name in entry.model_fields_set - {*kind.model_fields}}
-    )
 
 
-@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.yaml")), ids=lambda file: file.stem)
-def test_the_models_of_every_example_declare_the_same_after_a_round_trip(file, tmp_path, monkeypatch):
-    original = Environment.from_file(file)
-    # An example's secrets are placeholders, which stay unreadable on the way back.
-    monkeypatch.setattr("metalfleet.stacks.settings_file.Ciphertext", type("Nothing", (), {}))
-    rebuilt = replace(original, components=[through_its_args(entry) for entry in original.components])
-    assert sorted(render(round_trip(rebuilt, tmp_path))) == sorted(render(original))
-
-
-def test_a_default_that_a_host_dropped_does_not_come_back(tmp_path):
-    defaults = {"image": IMAGE, "rootDeviceHints": HINTS, "cleaning": True}
-    original = environment(tmp_path, host(), host(image=None, cleaning=None), hostDefaults=defaults)
-    imaged, spared = round_trip(original, tmp_path).components[0].hosts
-    assert (imaged.cleaning, spared.cleaning, spared.image) == (True, False, None)
-
-
-def test_settings_that_were_written_with_another_key_are_refused(tmp_path):
-    file = settings_file.location(tmp_path, "prod")
-    settings_file.write(file, settings_file.new_key(), settings_file.serialize(environment(tmp_path)))
-    with pytest.raises(Failure, match="run the code that builds the stack again"):
-        settings_file.read(file, settings_file.new_key())
+@pytest.mark.parametrize(
+    ("wiring", "mistake"),
+    [
+        ({"clustre": "mgmt"}, "clustre: unknown key; did you mean cluster?"),
+        ({"name": "Metal"}, "name: 'Metal' is not a valid name"),
+        ({"hosts": "hosts.csv"}, "hosts: belongs in BareMetalOperatorArgs"),
+    ],
+)
+def test_wrong_wiring_is_named(wiring, mistake):
+    with pytest.raises(InvalidEnvironmentError, match=re.escape(mistake)):
+        component(BareMetalOperatorArgs(), **wiring)
 
 
 def test_secrets_that_are_still_encrypted_are_never_taken_for_passwords():
@@ -89,6 +93,25 @@ def test_a_large_fleet_with_secrets_reaches_the_program_and_no_file_in_clear(san
     for text in (review.as_json(), *(file.read_text() for file in tmp_path.iterdir() if file.is_file())):
         assert PASSWORD not in text
         assert "client-key-data" not in text
+
+
+def test_a_stack_from_models_is_checked_without_its_passphrase_and_outlasts_a_rename(
+    sandbox, cluster, tmp_path, capsys
+):
+    built = environment(tmp_path, host(), kubeconfig=cluster.kubeconfig, bundle=sandbox.bundle)
+    variables = sandbox.environment()
+    expected = Stack.from_environment("before", built, env=variables).preview()
+    assert main(["check", str(tmp_path / "Pulumi.before.yaml")]) == 0
+    assert "no mistakes in metal" in capsys.readouterr().out
+
+    rename = ["pulumi", "stack", "rename", "--stack", "before", "after"]
+    subprocess.run(rename, cwd=tmp_path, env=variables, check=True)
+    renamed = Stack("after", tmp_path, env=variables)
+    with pytest.raises(RunFailedError, match="give the old name's settings file this name"):
+        renamed.preview()
+    settings_file.location(tmp_path, "before").rename(settings_file.location(tmp_path, "after"))
+    review = renamed.preview()
+    assert (review.consequences, review.graph) == (expected.consequences, expected.graph)
 
 
 def test_a_stack_file_that_somebody_wrote_is_not_overwritten(sandbox, tmp_path):

@@ -1,93 +1,91 @@
 """A settings file whose models have changed since it was written."""
 
-import copy
-from typing import NamedTuple
+import datetime
+import json
+import os
+import pickle
 
 import pytest
-from pydantic import SecretStr
+from cryptography.fernet import Fernet
+from pydantic import SecretStr, create_model
 
 from metalfleet.base.errors import Failure
 from metalfleet.stacks import settings_file
-from metalfleet.stacks.rendering import render
+from metalfleet.stacks.settings_data import dump
 from support import ocm_fleet
 from support.bare_metal import fleet, host
 from support.settings import environment
 
+KEY = settings_file.new_key()
+BareMetalEntry = create_model("BareMetalEntry", namespace=(str, "old"), burn_in=(object, "its default"))
 
-class Retired(NamedTuple):
-    value: str
+
+class Environment:
+    """With `BareMetalEntry`, what format 1 holds."""
+
+    def __init__(self, *components, **shared):
+        vars(self).update(components=components, clusters={"mgmt": {"kubeconfig": "file"}}, **shared)
 
 
 @pytest.fixture
-def old(tmp_path):
-    """Tests edit its attributes to what an earlier class would have had."""
-    config = {"bareMetal": fleet(host("a"), host("b")), **ocm_fleet.fleet(ocm_fleet.spoke("edge"))}
-    return copy.deepcopy(environment(config, tmp_path))  # Models share the objects that are their defaults.
+def file(tmp_path):
+    return settings_file.location(tmp_path, "prod")
 
 
-def reopened(old):
-    key, file = settings_file.new_key(), settings_file.location(old.base, "prod")
-    frozen = settings_file.serialize(old)
-    settings_file.write(file, key, frozen._replace(content=frozen.content.replace(b"Retired", b"Removed")))
-    return settings_file.read(file, key)
+def format_1(file, pickled):
+    file.write_bytes(Fernet(KEY).encrypt(b"0.1.0\n" + pickled))
+    return file
 
 
-@pytest.fixture(autouse=True)
-def importable(monkeypatch):
-    monkeypatch.setattr(Retired, "__module__", settings_file.__name__)
-    monkeypatch.setattr(settings_file, "Retired", Retired, raising=False)
-
-
-def test_what_was_added_since_has_its_default(old):
-    expected = sorted(render(old))
-    metal, ocm = old.components
-    for model in (metal, *metal.hosts, ocm, ocm.hub, ocm.spokes[0]):
-        for name, field in type(model).model_fields.items():
-            if name not in model.model_fields_set and getattr(model, name) == field.get_default(
-                call_default_factory=True
-            ):
-                del vars(model)[name]
-    object.__setattr__(metal, "__pydantic_private__", None)
-    del vars(old)["inside"]
-    opened = reopened(old)
-    assert sorted(render(opened)) == expected
-    assert opened.components[0].notes == ()
-
-
-def test_what_was_withdrawn_and_never_set_is_dropped_and_so_is_what_was_cached(old):
-    expected = sorted(render(old))
-    vars(old.components[0].hosts[0])["burn_in"] = Retired("its default")
-    vars(old.components[1])["roster"] = Retired("as the old code computed it")
-    vars(old)["proxy"] = None
-    assert sorted(render(reopened(old))) == expected
-
-
-def test_a_setting_that_no_longer_counts_is_named_and_its_value_is_not(old):
-    first, second = old.components[0].hosts
-    vars(first)["burn_in"] = SecretStr("s3cret-value")
-    first.model_fields_set.add("burn_in")
-    del vars(second)["name"]
-    vars(second)["bmc"] = Retired("s3cret-value")
-    vars(old)["proxy"] = "s3cret-value"
+def mistakes(file):
     with pytest.raises(Failure, match="run the code that builds the stack again") as failure:
-        reopened(old)
-    assert str(failure.value).splitlines()[1:] == [
+        settings_file.read(file, KEY)
+    return str(failure.value).splitlines()[1:]
+
+
+def test_a_setting_that_no_longer_counts_is_named_and_its_value_is_not(file):
+    stored = dump(environment({"bareMetal": fleet(host("a"), host("b")), **ocm_fleet.fleet()}))
+    data = json.loads(stored.text) | {"proxy": "s3cret-value"}
+    (_, metal), (_, ocm) = data["components"]
+    metal["hosts"][0]["burnIn"] = "s3cret-value"
+    del metal["hosts"][1]["name"]
+    ocm["controller"] = {"version": "0.1.0"}
+    data["components"] += [["retired", {}], ["ocmFleet", {"hub": "s3cret-value"}]]
+    settings_file.write(file, KEY, stored._replace(text=json.dumps(data)))
+    assert mistakes(file) == [
         "proxy: is no longer a setting; remove it",
-        "components[0].hosts[0].burnIn: is no longer a setting; remove it",
-        "components[0].hosts[1].name: is required now",
-        "components[0].hosts[1].bmc: has a form that this metalfleet cannot read",
+        "bareMetal.hosts[0].burnIn: is no longer a setting; remove it",
+        "bareMetal.hosts[1].name: is required now",
+        "ocmFleet[0].controller.version: 0.1.0 loses changes of feature gates; use 0.3.5",
+        "retired: is no longer a setting; remove it",
+        "ocmFleet[1].hub: must be a map of keys to values",
     ]
 
 
-def test_a_rule_that_was_added_since_holds(old):
-    vars(old.components[1].controller)["version"] = "0.1.0"
-    with pytest.raises(Failure, match=r"components\[1\].controller.version: 0.1.0 loses changes"):
-        reopened(old)
+def test_format_1_keeps_what_was_set_and_drops_defaults_and_what_was_cached(file):
+    entry = BareMetalEntry(namespace="racks")
+    vars(entry)["roster"] = datetime.date.min
+    [opened] = settings_file.read(format_1(file, pickle.dumps(Environment(entry))), KEY).components
+    assert opened.to_data() == {"namespace": "racks"}
 
 
-def test_the_file_of_another_version_opens(old, monkeypatch):
-    key, file = settings_file.new_key(), settings_file.location(old.base, "prod")
-    with monkeypatch.context() as patch:
-        patch.setattr("importlib.metadata.version", lambda _: "0.0.1")
-        settings_file.write(file, key, settings_file.serialize(old))
-    assert sorted(render(settings_file.read(file, key))) == sorted(render(old))
+def test_format_1_names_a_setting_that_was_withdrawn(file):
+    format_1(file, pickle.dumps(Environment(BareMetalEntry(burn_in=SecretStr("s3cret-value")))))
+    assert mistakes(file) == ["bareMetal.burn_in: is no longer a setting; remove it"]
+
+
+def test_format_1_runs_nothing_that_it_names(file, tmp_path):
+    class Call:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    format_1(file, pickle.dumps(Environment(bundle=Call())))
+    assert mistakes(file) == ["it holds a mkdir, which is no plain data"]
+    assert not (tmp_path / "made").exists()
+
+
+def test_format_1_that_is_cut_short_or_has_no_key_says_so(file):
+    format_1(file, pickle.dumps(Environment())[:-9])
+    assert mistakes(file) == ["its models cannot be read (UnpicklingError)"]
+    with pytest.raises(Failure, match="encrypted all of it; run the code"):
+        settings_file.read(file, None)

@@ -2,27 +2,28 @@
 
 import io
 import json
+import pickle
+from collections import OrderedDict
 from dataclasses import replace
 
 import pytest
 from pydantic import SecretStr
 
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.stacks import released_classes, settings_file
+from metalfleet.stacks import settings_file
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.rendering import render
-from support import air_gap
-from support.bare_metal import fleet, host
+from support import air_gap, examples
+from support.bare_metal import IMAGED, fleet, host
 
-FREEZE_THE_EXAMPLES = """
-import sys
+FREEZE = """
+import pickle, sys
 from pathlib import Path
 from metalfleet.stacks import stored
 from metalfleet.stacks.environment import Environment
 
-stored.Sealed = type("Nothing", (), {})  # An example's secrets are placeholders.
-for file in Path("examples").glob("*.yaml"):
-    stored.write(Path(sys.argv[1], file.stem), sys.argv[2], stored.freeze(Environment.from_file(file)))
+for name, config in pickle.loads(Path(sys.argv[1], "configs").read_bytes()).items():
+    environment = Environment.from_config(config, Path("examples").absolute())
+    stored.write(Path(sys.argv[1], name), sys.argv[2], stored.freeze(environment))
 """
 BRING_UP_FROM_MODELS = """
 import json, sys
@@ -47,18 +48,23 @@ Stack.from_environment(sys.argv[1], environment).up()
 """
 
 
-def test_the_models_of_every_example_mean_what_its_file_does(release, tmp_path, monkeypatch):
-    # Only this test's files hold placeholders.
-    monkeypatch.setitem(
-        released_classes._CLASSES, "components.common.fields:Sealed", "components.common.fields:Ciphertext"
+def test_the_models_of_every_example_mean_what_its_file_does(release, tmp_path):
+    folder, key = release.source / "examples", settings_file.new_key()
+    configs = {file.stem: examples.decrypted(file) for file in folder.glob("*.yaml")}
+    assert len(configs) == 21
+    (tmp_path / "noted.csv").write_text(
+        "name,bmc,mac,price\nn1,redfish-virtualmedia://bmc,52:54:00:00:00:01,9\n"
     )
-    key = settings_file.new_key()
-    release.run("python", "-c", FREEZE_THE_EXAMPLES, tmp_path, key, cwd=release.source)
-    files = sorted(release.source.glob("examples/*.yaml"))
-    assert len(files) == 21
-    for file in files:
-        opened = replace(settings_file.read(tmp_path / file.stem, key), base=file.parent)
-        assert sorted(render(opened)) == sorted(render(Environment.from_file(file))), file.name
+    metal = fleet(hostDefaults=IMAGED, hostOverrides={"n1": {"image": None}}, hosts=tmp_path / "noted.csv")
+    configs["noted"] = {
+        "metalfleet:clusters": {"mgmt": {"kubeconfig": "mgmt.kubeconfig"}},
+        "metalfleet:bareMetal": metal | {"certManager": {"values": {"a": OrderedDict(b=SecretStr("c"))}}},
+    }
+    (tmp_path / "configs").write_bytes(pickle.dumps(configs))
+    release.run("python", "-c", FREEZE, tmp_path, key, cwd=release.source)
+    for name, config in configs.items():
+        opened = replace(settings_file.read(tmp_path / name, key), base=folder)
+        assert opened == Environment.from_config(config, folder), name
 
 
 @pytest.fixture
