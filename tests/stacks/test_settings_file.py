@@ -7,7 +7,7 @@ import pytest
 
 from metalfleet.base.errors import Failure
 from metalfleet.cli.main import main
-from metalfleet.stacks import go_yaml, settings_file
+from metalfleet.stacks import settings_file, stack_file
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.settings_data import dump
 from support.bare_metal import PASSWORD, fleet, host
@@ -105,8 +105,10 @@ def test_check_refuses_settings_beside_the_key_as_up_does(stack, file, capsys):
 
 
 def test_check_reads_the_stack_file_once(stack, file, monkeypatch):
-    loaded, load = [], go_yaml.load
-    monkeypatch.setattr(go_yaml, "load", lambda path: loaded.append(path) or load(path))
+    loaded, read = [], stack_file.read_alone
+    monkeypatch.setattr(
+        stack_file, "read_alone", lambda path, project: loaded.append(path) or read(path, project)
+    )
     assert main(["check", str(stack)]) == 0
     assert loaded == [stack]
 
@@ -114,3 +116,8 @@ def test_check_reads_the_stack_file_once(stack, file, monkeypatch):
 def test_what_reads_only_the_stack_file_says_why_it_cannot(stack):
     with pytest.raises(Failure, match="is built from models"):
         Environment.from_file(stack)
+
+
+def test_bundle_reads_the_settings_file(stack, capsys):
+    assert main(["bundle", "list", str(stack)]) == 1
+    assert "metalfleet.prod.settings" in capsys.readouterr().err
