@@ -74,7 +74,7 @@ def compare(file: Path, base: str, head: str | None = None) -> Review:
             )
         with confined(new):
             review = _compared(before, after, stack_name(file))
-            is_meant = after.environment.components or stack_file.has_settings(new / relative)
+            is_meant = not after.environment.seems_lost(new / relative)
         if os.path.lexists(new / relative) and not is_meant:
             refused = refusal(review.stack, stack_file.NOTHING_DECLARED)
             review = replace(review, consequences=(refused, *review.consequences))

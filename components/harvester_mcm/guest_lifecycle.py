@@ -74,7 +74,8 @@ class GuestLifecycle(SetLifecycle):
                 "pod that does not tolerate it, and NoExecute evicts those that run",
             ),
             f"{_GLOBAL}.*": _RESTARTS._replace(is_whole=False),
-            f"{_GLOBAL}.system-default-registry spec.rkeConfig.registries.* spec.rkeConfig.machineSelectorFiles.* spec.rkeConfig.etcd.* "
+            f"{_GLOBAL}.system-default-registry spec.rkeConfig.registries.* "
+            "spec.rkeConfig.machineSelectorFiles.* spec.rkeConfig.etcd.* "
             "spec.rkeConfig.rotateCertificates.*": _RESTARTS,
             " ".join(f"{_GLOBAL}.{key}" for key in _NETWORKS): immutable(
                 "make another guest with that network"

@@ -105,7 +105,7 @@ def test_the_ca_is_verified_once_its_cluster_exists_and_then_stays(direct, sandb
     assert direct.preview(program()) == {}
     with pytest.raises(Failure, match=r"hub\.apiServer: .*another certificate.*`ca` cannot change"):
         direct.preview(moved("proxy"))
-    with pytest.raises(Failure, match="hub: `spec.ca` cannot change"):
+    with pytest.raises(Failure, match=r"hub: `spec\.ca` cannot change"):
         direct.preview(program(hub={"ca": PEM}))
     assert "fleet-hub" in direct.preview(moved("second"))
 

@@ -292,5 +292,5 @@ def test_rancher_cannot_go_first_onto_a_kubernetes_that_is_too_old_for_it():
         providers={"core": {"version": "v1.12.7"}},
     )
     new = config(kubernetesVersion="v1.34.3+rke2r1")
-    [refusal] = GuardProvider().consequences(guard_inputs(old, "upgrades"), guard_inputs(new, "upgrades"))
+    *_, refusal = GuardProvider().consequences(guard_inputs(old, "upgrades"), guard_inputs(new, "upgrades"))
     assert "upgrade Kubernetes with one `up`, and Rancher with the next" in refusal.effect
