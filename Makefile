@@ -3,7 +3,7 @@ SOURCE := automation base catalog cli components kube review sandbox stacks
 PYTHON ?= python3
 MARKS ?= not long
 
-.PHONY: up down test test-fast test-all bench bench-paths lint install
+.PHONY: up down test test-fast test-all reference bench bench-paths lint install
 
 up: install ## Start the sandbox and run `pulumi up` on the dev stack
 	$(BIN)/metalfleet sandbox up --stack dev
@@ -20,6 +20,10 @@ test-all: ## Also run the tests that are marked long
 test: install ## Run the tests; pass options to pytest with ARGS=...
 	$(BIN)/metalfleet tools --with clusterctl
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "$(MARKS)" $(ARGS)
+
+reference: install ## Edit every key, and write docs/reference.md
+	PYTHONPATH=tests $(BIN)/python -m support.keys
+	$(BIN)/metalfleet schema --markdown > docs/reference.md
 
 bench: install ## Compare with the peers; for instance ARGS="--hosts 1000 --tools metalfleet helm"
 	$(BIN)/python -m benchmarks.fleet $(ARGS)

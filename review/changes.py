@@ -14,7 +14,7 @@ from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.packed import described, is_edited
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.ids import load
-from metalfleet.kube.objects import Object, Ref
+from metalfleet.kube.objects import Object, Ref, dig
 from metalfleet.kube.resources.guard import GuardLifecycle, lifecycle_of
 from metalfleet.kube.resources.hook import HookLifecycle
 from metalfleet.kube.resources.provider import known
@@ -35,12 +35,11 @@ from metalfleet.kube.resources.state import (
 from metalfleet.review.fields import NEW_SECRET, differences
 from metalfleet.review.model import Action, Change, Field
 from metalfleet.review.steps import EngineStep
-from metalfleet.stacks.names import NAMES
 
 _CLUSTER = "metalfleet:kube:Cluster"
 _SHOWN = {
     IDENTITY: ("kubeconfig", "context", "uid"),
-    PRECHECK: ("drift",),
+    PRECHECK: ("drift", "adopt", "version"),
     WAIT: ("params", "timeout"),
     STEP: ("stdin", "environment"),
 }
@@ -59,7 +58,7 @@ def changes_in(steps: Sequence[EngineStep], takeovers: Sequence[Takeover] = ()) 
     adopted = {(each.set_name, each.member): each.edits for each in takeovers}
     found: list[Change] = []
     for step in steps:
-        if step.action and step.resource.name != NAMES:
+        if step.action:
             component = component_of(step.resource, by_urn)
             if step.resource.type == OBJECT_SET:
                 found += _of_set(step, component, adopted)
@@ -99,6 +98,11 @@ def _of_resource(step: EngineStep, component: str) -> Iterator[Change]:
         )
         if key == "drift":
             notes += map(_repair, (old or {}).values())
+        elif key == "version" and resource.type == PRECHECK:
+            # The release itself shows a new number.
+            fields += differences(
+                *({"version is named": bool(dig(_decoded(each), "named"))} for each in (old, new))
+            )
         elif old is not None or new is not None:
             fields += differences({key: old}, {key: new}) or [Field(key, MASK, NEW_SECRET)]
     if fields or notes or step.replaces:

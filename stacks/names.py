@@ -9,7 +9,7 @@ from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 from metalfleet.stacks.component_config import ComponentConfig
 from metalfleet.stacks.environment import Environment
 
-NAMES = "component-names"
+_NAMES = "component-names"
 """The Guard that every component comes after."""
 
 
@@ -25,12 +25,17 @@ def guard_names(environment: Environment) -> Guard:
     names: dict[str, dict[str, str | None]] = {}
     for entry in environment.components:
         names.setdefault(entry.key, {})[entry.name] = former_name(environment, entry)
-    return Guard(NAMES, NamesLifecycle, Names(names=names), parent=None)
+    renamed = {each.name: each.renamed_from for each in environment.components if each.renamed_from}
+    return Guard(_NAMES, NamesLifecycle, Names(names=names, renamed_from=renamed), parent=None)
 
 
 class Names(Settings):
     names: dict[str, dict[str, str | None]]
     """By key, each instance's name with its former one."""
+    renamed_from: dict[str, str] = {}
+
+    def shown(self) -> dict[str, Any]:
+        return {"renamedFrom": self.renamed_from}
 
     @classmethod
     def upgrade(cls, saved: dict[str, Any], version: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ _ENGINE = {"new_project", "new_stack", "release", "installed_wheel"}
 
 def pytest_itemcollected(item):
     """A test's fixtures tell its tier, unless it says so itself."""
-    if item.get_closest_marker("engine"):
+    if item.get_closest_marker("engine") or item.get_closest_marker("every_key"):
         return
     fixtures = set(item.fixturenames)
     item.add_marker("engine" if fixtures & _ENGINE else "apiserver" if "sandbox" in fixtures else "unit")
@@ -24,7 +24,7 @@ def pytest_itemcollected(item):
 
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that no worker is left to finish one alone."""
-    slowest = ("test_whole_site", "test_resume", "test_suite", "test_released_datacenter")
+    slowest = ("test_whole_site", "test_resume", "test_suite", "test_released_datacenter", "test_every_key")
     items.sort(key=lambda item: item.path.stem not in slowest)
 
 

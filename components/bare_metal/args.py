@@ -19,7 +19,7 @@ from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.components.bare_metal.networking import Dhcp
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import HttpUrl, Name, Values, Version, reserved
-from metalfleet.components.common.marks import Immutable
+from metalfleet.components.common.marks import Immutable, Recorded
 
 Mode = Literal["production", "developer", "external", "pivot", "existing"]
 _LONGEST_NAME = 253 - len("-network-data")
@@ -29,7 +29,7 @@ class OperatorArgs(NoInspector):
     """The Bare Metal Operator itself. A change to any of this restarts it."""
 
     version: Version | None = None
-    manifest: HttpUrl | None = None
+    manifest: Annotated[HttpUrl | None, Recorded()] = None
     """A mirror of the release manifest; `{version}` in it is filled in."""
     image: str | None = None
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None

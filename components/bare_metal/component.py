@@ -16,7 +16,7 @@ from metalfleet.components.bare_metal.hosts.objects import consents, host_object
 from metalfleet.components.bare_metal.ironic_lifecycle import IronicLifecycle, ironic_login
 from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareMetalSettings, has_host_kind
 from metalfleet.components.common.cert_manager import cert_manager
-from metalfleet.components.common.marks import marked
+from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.objects import NAMESPACE, Kind, Members, without_none
 from metalfleet.kube.resources.cluster import Cluster
@@ -63,7 +63,12 @@ class BareMetalOperator(Component):
         self.outputs: dict[str, Any] = {"namespace": args.namespace, "hosts": len(args.hosts)}
         for note in args.notes:
             pulumi.log.warn(note, self)
-        settings = BareMetalSettings(mode=args.mode, immutable=marked(args), versions=[*_versions(args)])
+        settings = BareMetalSettings(
+            mode=args.mode,
+            immutable=marked(args),
+            recorded=marked(args, Recorded),
+            versions=[*_versions(args)],
+        )
         guard = Guard(name, BareMetalLifecycle, settings, parent=self, after=[*after, cluster.access])
         namespace = cluster.objects(
             f"{name}-namespace", [NAMESPACE.new(args.namespace)], parent=self, after=[guard]

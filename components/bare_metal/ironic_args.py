@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from ipaddress import ip_address
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -24,6 +24,7 @@ from metalfleet.components.common.fields import (
     readable,
     reserved,
 )
+from metalfleet.components.common.marks import Recorded
 
 EXTERNAL_KEYS = ("url", "username", "password", "ca")
 
@@ -133,7 +134,7 @@ class IronicOperatorArgs(Model):
     """ironic-standalone-operator, which runs Ironic."""
 
     version: Version | None = None
-    manifest: HttpUrl | None = None
+    manifest: Annotated[HttpUrl | None, Recorded()] = None
     """A mirror of the release manifest; `{version}` in it is filled in."""
     image: str | None = None
     agent_base_url: HttpUrl | None = None
@@ -166,7 +167,7 @@ class IronicArgs(NoInspector):
 
     version: Literal["35.0", "37.0", "38.0", "latest"] | None = None
     networking: Networking = Field(default_factory=Networking)
-    external_dhcp: bool = False
+    external_dhcp: Annotated[bool, Recorded()] = False
     """Says that the site's own DHCP server sends network-booting hosts to Ironic."""
     node_selector: Labels | None = None
     tls: Tls = Field(default_factory=Tls)

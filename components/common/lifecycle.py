@@ -12,13 +12,15 @@ from metalfleet.kube.resources.guard import GuardLifecycle
 
 class ComponentSettings(Settings):
     immutable: dict[str, Any] = {}
-    """From `marks.marked`."""
+    recorded: dict[str, Any] = {}
+    """Each has the fields with that mark; see `marks`."""
     versions: list[Versioned] = []
 
     def shown(self) -> dict[str, Any]:
         fields = super().shown()
-        del fields["immutable"], fields["versions"]
-        return fields | self.immutable | {each.setting: each.value for each in self.versions}
+        del fields["immutable"], fields["recorded"], fields["versions"]
+        versions = {each.setting: each.named or f"{each.default} by default" for each in self.versions}
+        return fields | self.immutable | self.recorded | versions
 
 
 class ComponentLifecycle(GuardLifecycle):

@@ -12,7 +12,7 @@ from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, reserved
-from metalfleet.components.common.marks import Immutable
+from metalfleet.components.common.marks import Immutable, Recorded
 from metalfleet.components.ocm_fleet.discovery import MAX_SPOKES, TOO_MANY, SpokesFrom
 from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.components.ocm_fleet.hub_args import HubArgs
@@ -64,7 +64,7 @@ class OcmFleetArgs(Model):
     """OCM's version, for the hub and every klusterlet."""
     registry: str | None = None
     """Where OCM's images are, in place of upstream's."""
-    registry_login: Literal["nodes"] | SkipJsonSchema[Literal["spec"]] | None = None
+    registry_login: Annotated[Literal["nodes"] | SkipJsonSchema[Literal["spec"]] | None, Recorded()] = None
     """Required for a `metalfleet:registry` with a login: says that the nodes of the hub and every spoke have it."""
     hub: HubArgs = HubArgs()
     hub_as_spoke: bool = False

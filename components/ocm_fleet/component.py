@@ -9,7 +9,7 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.fields import Ciphertext
-from metalfleet.components.common.marks import marked
+from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.ocm_fleet import controller, eks, images
 from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
@@ -70,8 +70,8 @@ class OcmFleet(Component):
             **address,
             adopt=args.adopt,
             find_ca_of=None if args.hub.ca else args.hub.api_server,
-            login_in_spec=args.registry_login == "spec",
             immutable=marked(args),
+            recorded=marked(args, Recorded),
             versions=[args.bundle],
         )
         guard = Guard(name, OcmLifecycle, settings, parent=self, cluster=cluster, after=after)
@@ -125,8 +125,8 @@ class OcmFleet(Component):
 
     def _spokes(self, clusters: Mapping[str, Cluster | Credentials], after: After) -> ObjectSet:
         args, servers = self._args, self._args.resolved_spokes.servers()
-        members = {}
-        for spoke in args.resolved_spokes.spokes:
+        members, spokes = {}, args.resolved_spokes.spokes
+        for spoke in spokes:
             access: tuple[Any, ...] = () if spoke.is_hub else spoke.upload or _ENCRYPTED
             if spoke.cluster:
                 if spoke.cluster not in clusters:
@@ -143,11 +143,12 @@ class OcmFleet(Component):
             settings=SpokesSettings(
                 **args.hub.to_dict("protect", "other_add_ons"),
                 **args.to_dict("removing_spokes"),
-                **given({"hubLookupIsSet": any(map(_sets_hub_lookup, args.resolved_spokes.spokes))}),
+                **given({"hubLookupIsSet": any(map(_sets_hub_lookup, spokes))}),
+                **given({"clusters": {spoke.name: spoke.cluster for spoke in spokes if spoke.cluster}}),
                 addon_mode=args.has_agents,
                 force_remove=args.force_remove,
             ),
-            adopt=[spoke.name for spoke in args.resolved_spokes.spokes if spoke.settings.adopt],
+            adopt=[spoke.name for spoke in spokes if spoke.settings.adopt],
             if_exists="set `adopt: true` on the spoke to manage it as it is",
             timeout=args.timeout,
         )

@@ -38,7 +38,6 @@ class OcmSettings(ComponentSettings):
     adopt: bool
     find_ca_of: str | None = None
     """The hub's address, if no CA is given for it."""
-    login_in_spec: bool = False
 
 
 class OcmLifecycle(ComponentLifecycle):
@@ -50,7 +49,7 @@ class OcmLifecycle(ComponentLifecycle):
         yield from super().assess(change)
         if (new := change.new) is None:
             return
-        if new.login_in_spec:
+        if new.recorded.get("registryLogin") == "spec":
             yield refusal(
                 "registryLogin",
                 "`spec` is withdrawn, as it shows the login to whoever reads the Hub or a Spoke; give the login to "

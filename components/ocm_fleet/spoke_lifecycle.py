@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 _ADD_ON_TIMEOUT = 600
 _LOOKUP, _GATES = "forceInternalEndpointLookup", "featureGates"
 _REJOIN = "remove the spoke with one `up` and add it with the next"
+_OTHER_ADDRESS = f"gets another address, but is not joined again; if it is another cluster, {_REJOIN}"
 _WHERE_TO_LOOK = "on the spoke, `kubectl describe klusterlet` says whether it reaches and trusts the hub"
 
 
@@ -49,6 +50,8 @@ class SpokesSettings(FleetSettings):
     other_add_ons: list[str]
     force_remove: list[str]
     removing_spokes: int | None = None
+    clusters: dict[str, str] = {}
+    """By spoke, the cluster of the stack that it is. Its address may not be known in a review."""
     hub_lookup_is_set: bool = False
     """Whether the settings say which address hub-as-spoke dials."""
 
@@ -136,6 +139,9 @@ class SpokeLifecycle(FleetLifecycle):
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         yield from super().assess(change)
+        for name, cluster in change.old.clusters.items() if change.old else ():
+            if self.settings.clusters.get(name, cluster) != cluster:
+                yield Consequence(Level.DISRUPTIVE, _OTHER_ADDRESS, name)
         declared = [member for member in change.members if member.new]
         removed = [member for member in change.members if not member.new]
         yield from self._removals(removed)
@@ -186,8 +192,7 @@ class SpokeLifecycle(FleetLifecycle):
             yield Consequence(Level.DISRUPTIVE, f"loses add-on {add_on}, whose agent is uninstalled", name)
         servers = {annotation(each, SERVER) for each in (old, new)} - {None, MASK}
         if len(servers) > 1:
-            effect = f"gets another address, but is not joined again; if it is another cluster, {_REJOIN}"
-            yield Consequence(Level.DISRUPTIVE, effect, name)
+            yield Consequence(Level.DISRUPTIVE, _OTHER_ADDRESS, name)
 
     def _doubles(
         self, declared: Sequence[MemberChange], removed: Sequence[MemberChange]

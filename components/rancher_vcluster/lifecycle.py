@@ -148,6 +148,8 @@ def _stopping(old: VclusterSettings, api: "Api | None") -> Iterator[Consequence]
         yield Consequence(Level.DISRUPTIVE, effect, "the host Harvester")
     if api:
         yield from volume.inner_losses(api, old.namespace, may_delete=old.delete_on_removal)
+    elif old.delete_on_removal:
+        yield Consequence(Level.DESTRUCTIVE, "loses every volume that was made inside it", _SUBJECT)
 
 
 def _harvester_problems(new: VclusterSettings, api: "Api", *, installing: bool) -> Iterator[Consequence]:

@@ -27,7 +27,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.common.marks import Identity, marked
+from metalfleet.components.common.marks import Identity, Recorded, marked
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.rancher.content import configure_rancher
 from metalfleet.components.rancher.server import install_rancher
@@ -192,6 +192,7 @@ class SelfManagedRancher(Component):
                 for each in providers.providers(args)
             ],
             immutable=marked(args),
+            recorded=marked(args, Recorded),
             versions=[
                 Versioned("kubernetesVersion", args.kubernetes_version, versions.RKE2),
                 *chosen.values(),

@@ -149,6 +149,7 @@ class MachineLifecycle(SetLifecycle):
                 "whoever is outside the new ranges can no longer reach Kubernetes or Rancher",
             ),
         },
+        "DevCluster": {"spec.backend.docker.loadBalancer.imageRepository": HARMLESS},
         "VSphereCluster": {"spec.thumbprint": Rule(Level.NOTICE, "trusts another certificate of vCenter's")},
     }
     awaited = ()

@@ -297,7 +297,11 @@ class Cluster(Component):
         target["owner"] = self._owner
         wanted = json.dumps(version._asdict(), sort_keys=True)
         declared = ReleaseSettings(
-            source=repository or location, version=version, values=dict(values), own_values=own_values
+            chart=chart.name,
+            source=repository or location,
+            version=version,
+            values=dict(values),
+            own_values=own_values,
         )
         precheck = ReleasePrecheck(
             title,

@@ -14,7 +14,7 @@ from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.base import certificates
-from metalfleet.base.consequence import Consequence, RefusalError, refusal
+from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger, confirm, forget
 from metalfleet.kube.apply.lifecycle import Removal, SetLifecycle, SetSettings
@@ -108,18 +108,22 @@ class ObjectSetProvider(BaseProvider):
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
         old, new = SetState(olds), SetState(news)
         if api is None:
-            return judge(old, new, changes(old, new, None, None), None)
+            found = judge(old, new, changes(old, new, None, None), None)
+            if olds and news and olds["cluster"] != news["cluster"]:
+                effect = f"hands its objects to {news['cluster']}, which `up` refuses unless that is the same cluster"
+                found.append(Consequence(Level.DISRUPTIVE, effect, f"cluster {olds['cluster']}"))
+            return found
         from metalfleet.kube.apply.adoption import adoptions
         from metalfleet.kube.apply.drift import note_repairs
         from metalfleet.kube.apply.writer import Writer
 
         writer = Writer(api, old, new)
-        found = changes(old, new, api, _ledger(api, old, new))
-        if conflicts := [*writer.ownership_conflicts(found)]:
+        members = changes(old, new, api, _ledger(api, old, new))
+        if conflicts := [*writer.ownership_conflicts(members)]:
             return conflicts
-        written = [change for change in found if change.new]
+        written = [member for member in members if member.new]
         note_repairs(api, old, new, written)
-        return [*judge(old, new, written + writer.removals(found), api), *adoptions(writer, found)]
+        return [*judge(old, new, written + writer.removals(members), api), *adoptions(writer, members)]
 
     def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:
         state = SetState(resource.inputs)

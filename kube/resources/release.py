@@ -146,11 +146,12 @@ class PrecheckProvider(BaseProvider):
         """What the release runs with: by Helm's record, else by the other revision, else by the state."""
         saved = next((each.inputs for each in self._saved(news)), {})
         source, values = dig(saved, "repositoryOpts", "repo") or saved.get("chart"), saved.get("values") or {}
+        chart = None
         # The last revision that worked counts, so that a failed upgrade can be reverted but not leapt over.
         if worked := [record for record in records if record.status == "deployed" or _is_finished(record)]:
             content = worked[-1].content()
-            installed, values = content["chart"]["metadata"]["version"], content.get("config") or {}
-            version = Versioned("version", installed, installed)
+            chart, installed = (content["chart"]["metadata"][key] for key in ("name", "version"))
+            version, values = Versioned("version", installed, installed), content.get("config") or {}
             if not (olds or _is_ours(records, news)):
                 values = lifecycle_of(news, api).settings.values  # `_adoption` has named the difference.
         elif api or not olds:
@@ -159,7 +160,7 @@ class PrecheckProvider(BaseProvider):
             return cast("ReleaseSettings", lifecycle_of(olds, None).settings)
         else:
             version = Versioned(**json.loads(olds["version"]))
-        return ReleaseSettings(source=source, version=version, values=values)
+        return ReleaseSettings(chart=chart, source=source, version=version, values=values)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         api = writing_client(news)

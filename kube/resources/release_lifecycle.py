@@ -14,8 +14,9 @@ HELM_RELEASE = Kind("metalfleet.io/v1", "HelmRelease")
 
 
 class ReleaseSettings(Settings):
+    chart: str | None = None
     source: str | None = None
-    """None where it is not known."""
+    """Either is None where it is not known."""
     version: Versioned
     values: dict[str, Any]
     own_values: str = ""
@@ -37,7 +38,12 @@ class ReleaseLifecycle(Lifecycle):
         assert change.old
         [member], version, current = change.members, self.settings.version, change.old.version.value
         yield from version.refusals(current)
-        if current.removeprefix("v") != version.value.removeprefix("v"):
+        if change.old.chart not in (None, self.settings.chart):
+            effect = (
+                f"goes from the chart {change.old.chart} to {self.settings.chart}, and loses what that lacks"
+            )
+            yield Consequence(Level.DISRUPTIVE, effect, member.key)
+        elif current.removeprefix("v") != version.value.removeprefix("v"):
             level = Level.IRREVERSIBLE if version.one_minor or version.forward_only else Level.DISRUPTIVE
             yield Consequence(level, f"restarts to go from {current} to {version.value}", member.key)
         elif change.old.source not in (None, self.settings.source):

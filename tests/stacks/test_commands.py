@@ -72,7 +72,7 @@ def test_configuration_shown_in_the_docs_passes_check_and_the_schema(block, run,
 
 def test_the_reference_is_the_one_that_the_models_give():
     written = (ROOT / "docs/reference.md").read_text()
-    assert written == reference() + "\n", "run `metalfleet schema --markdown > docs/reference.md`"
+    assert written == reference() + "\n", "run `make reference`"
 
 
 def test_the_schema_describes_keys_and_refuses_unknown_ones(validator):

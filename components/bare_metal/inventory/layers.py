@@ -113,8 +113,9 @@ class Written:
 
     part: Literal["hosts", "host", "defaults"]
 
-    def __get_pydantic_json_schema__(self, _core: Any, _handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        whole = Host.model_json_schema()
+    def __get_pydantic_json_schema__(self, _core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        whole = Host.model_json_schema(schema_generator=type(handler.generate_json_schema))  # type: ignore[attr-defined]
+        whole["$comment"] = Host.__name__
         host: dict[str, Any] = _partial(whole, whole.pop("$defs"))
         if self.part == "hosts":
             return {"anyOf": [{"type": "string"}, {"type": "array", "items": host | {"required": ["name"]}}]}
@@ -124,13 +125,14 @@ class Written:
 
 
 def _partial(schema: Any, definitions: dict[str, Any], in_list: bool = False) -> Any:
-    """The schema without references, in which any key that merges may be absent or null."""
+    """The schema with a model's name in `$comment` for each reference. Any key that merges may be absent or null."""
     if isinstance(schema, list):
         return [_partial(item, definitions, in_list) for item in schema]
     if not isinstance(schema, dict):
         return schema
     if "$ref" in schema:
-        return _partial(definitions[schema["$ref"].rpartition("/")[2]], definitions, in_list)
+        name = schema["$ref"].rpartition("/")[2]
+        return _partial(definitions[name] | {"$comment": name}, definitions, in_list)
     result = {key: _partial(value, definitions, in_list or key == "items") for key, value in schema.items()}
     if "properties" in result and not in_list:
         result.pop("required", None)

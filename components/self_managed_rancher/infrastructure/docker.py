@@ -1,10 +1,11 @@
 """Containers as machines, on the Docker engine that runs the temporary cluster. For trials."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
+from metalfleet.components.common.marks import Recorded
 from metalfleet.components.self_managed_rancher.addons import NO_RKE2_CLOUD_CONTROLLER
 from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Infrastructure,
@@ -84,7 +85,7 @@ class Docker(Infrastructure):
 
     provider: Literal["docker"]
     machine: DockerMachine = DockerMachine()
-    desktop: bool = False
+    desktop: Annotated[bool, Recorded()] = False
     """Docker runs in a virtual machine, as on macOS and Windows, so only published ports can be reached."""
 
     def parts(self, place: Place) -> Parts:
