@@ -45,7 +45,8 @@ def test_no_typed_key_is_unjudged(found):
 
 
 def test_whatever_is_passed_through_to_a_running_thing_is_disruptive_at_least(found):
-    mild = {each.keys[-1] for each in found if each.has_effect and (each.worst or 0) < Level.DISRUPTIVE}
+    made = (each for each in found if each.has_effect and not each.edit.endswith("undone"))
+    mild = {each.keys[-1] for each in made if (each.worst or 0) < Level.DISRUPTIVE}
     assert {key for title, key in mild if not is_typed(title, key)} <= {
         "settings",
         "systemSettings",

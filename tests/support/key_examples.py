@@ -231,7 +231,7 @@ REPO = {"name": "apps", "repo": "https://git.example.com/apps", "keepResources":
 RANCHER = {
     "a virtual cluster": Example(
         vcluster(
-            **FULL_SERVER, storage={"deleteOnRemoval": True}, certManager={}, content={"features": {"token-hashing": True}},
+            **FULL_SERVER, storage={"deleteOnRemoval": True}, content={"features": {"token-hashing": True}},
             vcluster={"version": versions.VCLUSTER, "kubernetesVersion": versions.VCLUSTER_KUBERNETES},
         ),
         VCLUSTER,
@@ -243,6 +243,7 @@ RANCHER = {
         ),
     ),
     "Let's Encrypt": Example(vcluster(tls={"source": "letsEncrypt", "email": "ops@example.com", "ca": ROOT_PEM}), f"{VCLUSTER}.tls"),
+    "cert-manager in a virtual cluster": Example(vcluster(certManager={"version": versions.CERT_MANAGER}), f"{VCLUSTER}.certManager"),
     "the addon": Example(
         vcluster(route="addon", harvesterVersion="1.8", splitDns=True, ingressAddress="192.0.2.10", importHarvester=True, vcluster={"repository": "https://charts.example.com"}),
         VCLUSTER,
@@ -312,13 +313,13 @@ HARVESTER = {
     ),
     "networks": Example(
         harvester(
-            guests=[GUEST | {"name": name, "pools": [{"name": "all", "image": "default/x", "network": "default/x", "sshUser": "u"}]} for name in ("shop", "other")], uiExtension={"existing": True},
+            guests=[GUEST | {"name": name, "pools": [{"name": "all", "image": "default/x", "network": "default/x", "sshUser": "u"}]} for name in ("shop", "mail")], uiExtension={"existing": True},
             clusterNetworks=[{"name": "data", "uplinks": [{"nics": ["eno3"], "nodeSelector": {"rack": "r1"}}, {"name": "b", "nics": ["eno3"], "nodeSelector": {"rack": "r5"}}]}],
             networks=NETWORKS,
             ipPools=[{"name": "shop", "network": "default/x", "guests": ["shop"], "ranges": [{"subnet": "192.0.2.0/24"}, {"subnet": "198.51.100.0/24"}]}],
         ),
         (f"{MCM}.clusterNetworks", f"{MCM}.networks", f"{MCM}.ipPools"),
-        ({f"{MCM}/networks/0/route/cidr": "198.51.100.0/25"},),
+        ({f"{MCM}/networks/0/route/cidr": "198.51.100.0/25"}, {f"{MCM}/ipPools/0/guests": ["mail"]}),
     ),
     "workloads": Example(
         harvester(
@@ -330,7 +331,7 @@ HARVESTER = {
             ],
         ),
         MCM,
-        ({f"{MCM}/cluster": "spare"}, {f"{MCM}/manager": "spare"}),
+        ({f"{MCM}/cluster": "spare"}, {f"{MCM}/manager": "spare"}, {f"{MCM}/uiExtension/existing": True, f"{MCM}/uiExtension": {"existing": True}}),
     ),
     "the embedded Rancher": Example(harvester(manager="embedded", containerWorkloads=True, embedded={"serverUrl": "https://harvester.example.com", "forceUnsupported": True}), (f"{MCM}.embedded", f"{MCM}.containerWorkloads"),
         ({f"{MCM}/embedded": None, f"{MCM}/manager": "mgmt"},)),
@@ -452,6 +453,7 @@ FLEETS = {
         (
             {f"{OCM}/spokes/0/kubeconfig": "b.kubeconfig"}, {f"{OCM}/spokes/2/cluster": "spare"}, {f"{OCM}/spokes/0/clusterSet": "default"},
             {f"{OCM}/spokes/0/addOns/0/configName": "theirs"}, {f"{OCM}/spokes/0/adopt": True},
+            {f"{OCM}/spokes": [], f"{OCM}/removingSpokes": 3},
             {f"{OCM}/hub/addOnConfigs/0/manifests": "kind: Secret\n"},
         ),
     ),
@@ -492,7 +494,9 @@ STACK = {
     "a virtual cluster behind an air gap": Example(vcluster() | MIRROR, SHARED),
     "guests behind an air gap": Example(harvester(guests=[GUEST], images=IMAGES, networks=NETWORKS) | MIRROR, SHARED),
     "a hub behind an air gap": Example(
-        fleet(registryLogin="nodes", spokes=[spoke("a")]) | MIRROR, SHARED
+        fleet(registryLogin="nodes", spokes=[spoke("a")]) | MIRROR,
+        SHARED,
+        ({f"{OCM}/registryLogin": None, "registry/username": None, "registry/password": None},),
     ),
 }  # fmt: skip
 

@@ -283,9 +283,18 @@ def _verdict(key, results):
 
 
 def verdicts(results):
+    found = by_key(results)
+
+    def at_and_under(title, key):
+        """A table that several keys share may have been edited under only one of them."""
+        yield from found[title][key]
+        for inner in map(tables().title, tables().maps_in(tables().nodes[title]["properties"][key])):
+            for each in found[inner]:
+                yield from at_and_under(inner, each)
+
     return {
-        title: {key: _verdict((title, key), each) for key, each in keys.items()}
-        for title, keys in by_key(results).items()
+        title: {key: _verdict((title, key), [*at_and_under(title, key)]) for key in keys}
+        for title, keys in found.items()
     }
 
 
