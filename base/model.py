@@ -92,7 +92,8 @@ class Model(BaseModel):
             model = handler(data)
         except ValidationError as error:
             keys = [key for _, key in _keys(cls)]
-            found = [_explain(details, data, keys) for details in error.errors(include_url=False)]
+            errors = error.errors(include_url=False)
+            found = [_explain(details, data, keys) for details in errors if not _is_echo(details)]
         else:
             if not (found := list(model.problems())):
                 return model
@@ -158,6 +159,11 @@ def base_folder(info: ValidationInfo) -> Path | None:
 def reading(read: Callable[[Any, Path], Any]) -> BeforeValidator:
     """For a setting that may name a file: `read` puts the content in its place, before it is validated."""
     return BeforeValidator(lambda value, info: read(value, base) if (base := base_folder(info)) else value)
+
+
+def _is_echo(details: ErrorDetails) -> bool:
+    """Pydantic counts only the valid items of a list, and so calls one with a wrong item too short."""
+    return details["type"] == "too_short" and len(details["input"]) >= details["ctx"]["min_length"]
 
 
 def _explain(details: ErrorDetails, data: Any, keys: Sequence[str]) -> Problem:

@@ -9,7 +9,7 @@ from metalfleet.stacks.schema import schema
 
 Node = Mapping[str, Any]
 TOP = "Stack file"
-EDITS = resources.files("metalfleet.stacks") / "edits.json"
+EDIT_LEVELS = resources.files("metalfleet.stacks") / "edits.json"
 """By table and key, the worst that an edit does. tests/keys edits every key, and holds this file to the result."""
 
 _SCALARS = {"string": "text", "boolean": "true or false", "integer": "whole number", "number": "number"}
@@ -94,7 +94,7 @@ def _identity(node: Node) -> str:
 
 def reference() -> str:
     """Markdown with a table for the stack file's keys, and one for each map that they lead to."""
-    tables, edits, lines = Tables(), json.loads(EDITS.read_text()), [_INTRODUCTION]
+    tables, edits, lines = Tables(), json.loads(EDIT_LEVELS.read_text()), [_INTRODUCTION]
     for title, node in tables.nodes.items():
         lines += ["", f"## {title}", "", *filter(None, [_line(node.get("description", ""))]), ""]
         lines += ["| Key | Holds | Default | An edit | |", "| --- | --- | --- | --- | --- |"]

@@ -6,7 +6,7 @@ import pytest
 
 from metalfleet.base.consequence import Level
 from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
-from metalfleet.stacks.reference import EDITS
+from metalfleet.stacks.reference import EDIT_LEVELS
 from support import keys
 
 pytestmark = pytest.mark.every_key
@@ -57,7 +57,7 @@ def test_whatever_is_passed_through_to_a_running_thing_is_disruptive_at_least(fo
 
 
 def test_the_reference_says_what_was_found(found):
-    assert json.loads(EDITS.read_text()) == keys.verdicts(found), "run `make reference`"
+    assert json.loads(EDIT_LEVELS.read_text()) == keys.verdicts(found), "run `make reference`"
 
 
 def test_the_walk_finds_a_key_that_has_lost_its_rule(monkeypatch):

@@ -5,9 +5,11 @@ import subprocess
 
 import pytest
 
+from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.lifecycle import SetLifecycle, rollout
 from metalfleet.kube.ids import PATHS, id_of, load
 from metalfleet.kube.released_ids import RELEASED_IDS
+from metalfleet.stacks.names import Names
 from support.released import COMMIT
 from support.settings import ROOT
 
@@ -37,3 +39,13 @@ def test_our_own_code_needs_an_id_and_a_users_goes_by_its_path():
     with pytest.raises(TypeError, match=r"needs an id in metalfleet\.kube\.ids"):
         id_of(rollout)
     assert load(id_of(Mine)) is Mine
+
+
+def test_a_state_from_a_later_version_is_refused():
+    with pytest.raises(Failure, match="from a later metalfleet; upgrade"):
+        load("metal3.host/v99")
+
+
+def test_settings_that_an_earlier_version_of_an_id_saved_are_upgraded():
+    saved = {"bareMetal": {"first": "first"}}
+    assert Names.load(saved, "stack.names/v1") == Names.load({"names": saved}, "stack.names/v2")

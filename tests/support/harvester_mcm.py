@@ -111,6 +111,7 @@ def _edits():
     rewired = merge(uplink, {"uplinks": [{"nics": ["eno3"]}]})
     tuned = {"rkeConfig": {"machineGlobalConfig": {"etcd-expose-metrics": True}}}
     restore = {"rkeConfig": {"etcdSnapshotRestore": {"name": "monday", "generation": 1}}}
+    evicting = {"key": "maintenance", "effect": "NoExecute"}
     without_scratch = edit(guests=base["guests"][:1])
     rows = [
         ("remove a guest", without_scratch, Level.DESTRUCTIVE, "VMs and all its volumes"),
@@ -126,6 +127,8 @@ def _edits():
         ("relabel a guest", web(labels={"tier": "store"}), Level.DESTRUCTIVE, "stops matching repository apps"),
         ("upgrade a guest", web(kubernetesVersion="v1.36.3+rke2r1"), Level.IRREVERSIBLE, "no way back"),
         ("reconfigure RKE2", web(spec=tuned), Level.DISRUPTIVE, "restarts RKE2"),
+        ("taint a pool", web(servers, {**workers, "taints": [evicting]}), Level.DISRUPTIVE, "evict"),
+        ("pass a field through", web(spec={"fleetAgentDeploymentCustomization": {"priorityClassName": "high"}}), Level.DISRUPTIVE, "is unjudged"),
         ("rewire an uplink", edit(clusterNetworks=[rewired]), Level.DISRUPTIVE, "takes the uplink down"),
         ("remove an uplink", edit(clusterNetworks=None), Level.DISRUPTIVE, "takes the uplink down"),
         ("another VLAN", edit(networks=[NETWORK, {**spare, "vlan": 201}]), Level.DISRUPTIVE, "another VLAN"),

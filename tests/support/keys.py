@@ -19,7 +19,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.model import join_path
 from metalfleet.review.offline import aliased, compared, declare
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.reference import EDITS, TOP, Tables
+from metalfleet.stacks.reference import EDIT_LEVELS, TOP, Tables
 from support.key_examples import EXAMPLES, FILES, PEM
 
 ABSENT = object()
@@ -299,4 +299,4 @@ def verdicts(results):
 
 
 if __name__ == "__main__":
-    Path(str(EDITS)).write_text(json.dumps(verdicts(walk()), indent=1) + "\n")
+    Path(str(EDIT_LEVELS)).write_text(json.dumps(verdicts(walk()), indent=1) + "\n")

@@ -1,0 +1,185 @@
+"""What nobody has judged stops the gate, what is harmless passes it, and no write is hidden."""
+
+import json
+
+import pytest
+import yaml
+
+from metalfleet.automation import Stack, StoppedError
+from metalfleet.base.consequence import UNJUDGED, Level
+from metalfleet.kube import Cluster
+from metalfleet.kube.client.read_only import ReadOnlyApi
+from metalfleet.kube.objects import CONFIG_MAP, label
+from metalfleet.review.markdown import markdown
+from metalfleet.review.model import Field
+from metalfleet.review.offline import compared, declare
+from metalfleet.stacks.rendering import render
+from support import rancher_vcluster
+from support.harvester_mcm import INSTALLER, guest, pool, settings
+from support.reviews import assert_found
+from support.settings import environment, mistakes
+
+CLUSTERS = {"clusters": {name: {"kubeconfig": name} for name in ("mgmt", "harvester")}}
+
+
+def harvester(*guests, **keys):
+    return CLUSTERS | {"harvesterMcm": settings(*guests, **keys)}
+
+
+def content(**keys):
+    return {"rancherVcluster": rancher_vcluster.settings(content=keys)}
+
+
+def reviewed(before, after):
+    return compared(declare(environment(before)), declare(environment(after)), "prod")
+
+
+def test_a_label_on_a_guest_has_no_consequence():
+    review = reviewed(harvester(guest()), harvester(guest(labels={"tier": "shop"})))
+    assert (review.consequences, review.changed) == ((), True)
+
+
+@pytest.mark.parametrize("key", ["cluster-cidr", "service-cidr"])
+def test_a_guests_networks_cannot_change(key):
+    moved = guest(spec={"rkeConfig": {"machineGlobalConfig": {key: "203.0.113.0/24"}}})
+    assert_found(reviewed(harvester(guest()), harvester(moved)), Level.REFUSED, f"{key}` cannot change")
+
+
+@pytest.mark.parametrize(
+    ("name", "is_wrong"),
+    [
+        ("node-role.kubernetes.io/control-plane", True),
+        ("example.k8s.io/tier", True),
+        ("node.kubernetes.io/tier", False),
+        ("topology.kubernetes.io/zone", False),
+        ("example.com/tier", False),
+    ],
+)
+def test_a_pool_label_that_would_stop_the_kubelet_is_the_one_mistake(name, is_wrong):
+    found = mistakes(harvester(guest("web", pool(labels={name: "x"}))))
+    assert ["would stop the kubelet" in each for each in found] == [True] * is_wrong
+
+
+@pytest.mark.parametrize(
+    ("defaults", "is_said"), [({}, True), ({"containerDefaults": {"limitsCpu": 1}}, False)]
+)
+def test_a_quota_without_defaults_refuses_pods_that_set_no_limit(defaults, is_said):
+    limited = {"name": "Shop", "quota": {"limitsCpu": 4}, "namespaceQuota": {"limitsCpu": 2}, **defaults}
+    review = reviewed(content(projects=[{"name": "Shop"}]), content(projects=[limited]))
+    assert ("refuses every new pod" in markdown(review)) == is_said
+
+
+@pytest.mark.parametrize(("name", "is_known"), [("ui-pl", True), ("delete-inactive-user-after", False)])
+def test_a_setting_of_rancher_is_unjudged_unless_it_is_known(name, is_known):
+    review = reviewed(content(settings={name: "720h"}), content(settings={name: "24h"}))
+    assert (UNJUDGED not in markdown(review), review.worst is not Level.DISRUPTIVE) == (is_known,) * 2
+
+
+def test_another_chart_under_the_same_release_is_disruptive():
+    def workload(chart):
+        source = {"name": chart, "repository": "https://charts.example.com", "version": "1.0.0"}
+        return harvester(workloads=[{"name": "app", "namespace": "apps", "chart": source}])
+
+    assert_found(reviewed(workload("one"), workload("two")), Level.DISRUPTIVE, "from the chart one to two")
+
+
+def test_what_registering_harvester_writes_is_rendered_and_reviewed():
+    hooks = [
+        each
+        for each in yaml.safe_load_all("".join(render(environment(harvester()))))
+        if each["kind"] == "Hook"
+    ]
+    for moment in ("onApply", "onDelete"):
+        assert any(
+            "cluster-registration-url" in line for each in hooks for line in each["spec"].get(moment, ())
+        )
+    for before, after, write in ((CLUSTERS, harvester(), "its URL to"), (harvester(), CLUSTERS, "empties")):
+        changes = reviewed(
+            before | {"bareMetal": {"cluster": "mgmt"}}, after | {"bareMetal": {"cluster": "mgmt"}}
+        ).changes
+        assert any(write in note for each in changes if each.kind == "Hook" for note in each.notes)
+
+
+def test_an_edit_of_the_installers_files_is_reviewed():
+    def installer(device):
+        nodes = [INSTALLER["nodes"][0] | {"device": device}]
+        files = {"cluster": "harvester", "installed": False, "installer": INSTALLER | {"nodes": nodes}}
+        return {"harvesterMcm": files}
+
+    review = reviewed(installer("/dev/sda"), installer("/dev/sdb"))
+    assert ("/dev/sda", "/dev/sdb") in [field[1:] for change in review.changes for field in change.fields]
+
+
+def writing(api, params):
+    api.apply(CONFIG_MAP.new("written", "default"))
+
+
+def test_a_wait_cannot_write(direct, cluster):
+    def program():
+        target = Cluster("mgmt", kubeconfig=cluster.kubeconfig)
+        target.wait("probe", writing, what="nothing", parent=target)
+
+    with pytest.raises(TypeError, match="would write"):
+        direct.up(program)
+    assert ReadOnlyApi(cluster.api).apply(CONFIG_MAP.new("written", "default"), dry_run=True)
+    assert cluster.api.get(CONFIG_MAP.ref("written", "default")) is None
+
+
+PROGRAM = """
+import json, pathlib
+import pulumi_command
+from metalfleet.kube import Cluster
+from metalfleet.kube.objects import CONFIG_MAP
+
+given = json.loads(pathlib.Path("given.json").read_text())
+cluster = Cluster("mgmt", kubeconfig=given["kubeconfig"])
+thing = CONFIG_MAP.new("thing", "default", labels={"rack": given["rack"]}, data={"size": given["size"]})
+cluster.objects("things", [thing], parent=cluster, adopt=True)
+pulumi_command.local.Command("mine", create=given["command"])
+"""
+
+
+@pytest.fixture(scope="module")
+def own(new_project, sandbox, cluster):
+    """A user's own program, and a function that edits it. The tests that use it run in this order."""
+    project = new_project(program=PROGRAM)
+    given = {"kubeconfig": str(cluster.kubeconfig), "rack": "r1", "size": "1", "command": "true"}
+
+    def edited(**edits):
+        (project.folder / "given.json").write_text(json.dumps(given | edits))
+        return Stack(project.stack, project.folder, env=sandbox.environment())
+
+    return edited
+
+
+def stopped(stack):
+    with pytest.raises(StoppedError) as error:
+        stack.up(stop_at=Level.DISRUPTIVE)
+    return error.value.review
+
+
+def test_an_adoption_is_a_diff_against_the_live_object(own, cluster):
+    cluster.api.apply(CONFIG_MAP.new("thing", "default", data={"size": "9"}), manager="somebody")
+    review = stopped(own())
+    [change] = [each for each in review.changes if each.kind == "ConfigMap"]
+    assert (change.action, Field("data.size", "9", "1") in change.fields) == ("adopt", True)
+    own().up(reviewed=review)
+
+
+def test_a_label_passes_the_gate_and_a_field_without_a_rule_stops_it(own, cluster):
+    assert_found(stopped(own(size="2")), Level.DISRUPTIVE, f"{UNJUDGED}changing `data.size`")
+    own(rack="r2").up(stop_at=Level.NOTICE)
+    live = cluster.api.get(CONFIG_MAP.ref("thing", "default"))
+    assert (label(live, "rack"), live["data"]) == ("r2", {"size": "1"})
+
+
+def test_an_edit_to_a_resource_of_another_provider_is_unjudged(own):
+    assert_found(stopped(own(rack="r2", command="false")), Level.DISRUPTIVE, f"mine: {UNJUDGED}")
+
+
+def test_undoing_a_hand_edit_is_judged_like_any_edit(own, cluster):
+    cluster.api.patch(CONFIG_MAP.ref("thing", "default"), {"data": {"size": "by hand"}})
+    with pytest.raises(StoppedError) as error:
+        own(rack="r2").up(stop_at=Level.DISRUPTIVE, refresh=True)
+    assert_found(error.value.review, Level.DISRUPTIVE, "changing `data.size`")
+    assert "undoes a hand edit" in markdown(error.value.review)
