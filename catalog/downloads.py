@@ -27,16 +27,21 @@ class PassingError(UnavailableError):
 
 
 def retrying(attempt: Callable[[], object]) -> None:
-    for pause in _PAUSES:
-        try:
-            attempt()
-        except PassingError as error:
-            say(f"{error}; trying again")
-            if stopping.wait(pause):
-                raise
-        else:
-            return
-    attempt()
+    import tenacity
+
+    tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(PassingError),
+        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+        stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
+        before_sleep=lambda state: say(f"{state.outcome and state.outcome.exception()}; trying again"),
+        sleep=_pause,
+        reraise=True,
+    )(attempt)
+
+
+def _pause(seconds: float) -> None:
+    if stopping.wait(seconds):
+        raise Failure("the download was stopped")
 
 
 def download(url: str, target: Path, *, unless: str | None = None) -> str | None:

@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+import tenacity
+
 from metalfleet.base.consequence import Consequence, RefusalError, abbreviate, refusal
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.ledger import Ledger
@@ -94,22 +96,28 @@ class Writer:
             raise ApiError(404, f"{ref} does not exist, so it cannot be edited; check its name")
         if dig(live, "metadata", "deletionTimestamp"):
             raise ApiError(_CONFLICT, f"{ref} is being deleted; run again once it has gone")
-        attempts = _ATTEMPTS
-        while True:
+
+        def attempt() -> Object:
             outgoing = self.outgoing(obj, live)
             if live is None or not self.owns(live):
                 # Another stack may be creating or adopting the same object at this moment.
                 outgoing["metadata"]["resourceVersion"] = dig(
                     live, "metadata", "resourceVersion", default=_ABSENT
                 )
-            try:
-                return self.api.apply(outgoing, manager=self._manager(ref), dry_run=dry_run)
-            except ApiError as error:
-                if error.status != _CONFLICT or not (attempts := attempts - 1):
-                    raise
-                live = self.api.get(ref)
-                if live and not self._is_shared(ref) and self.is_foreign(live) and label(live, OWNER):
-                    raise ApiError(_CONFLICT, f"{ref} {_ANOTHER_STACKS}") from None
+            return self.api.apply(outgoing, manager=self._manager(ref), dry_run=dry_run)
+
+        def read_again(_: object) -> None:
+            nonlocal live
+            live = self.api.get(ref)
+            if live and not self._is_shared(ref) and self.is_foreign(live) and label(live, OWNER):
+                raise ApiError(_CONFLICT, f"{ref} {_ANOTHER_STACKS}")
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.status == _CONFLICT),
+            before_sleep=read_again,
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
+            reraise=True,
+        )(attempt)
 
     def _is_shared(self, ref: Ref) -> bool:
         """Several sets may write to one namespace or one patched object, and must not undo each other."""

@@ -3,14 +3,15 @@
 Import this inside functions, or for types only: a Pulumi program that declares resources never needs it.
 """
 
+import copy
 import json
-import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import httpx2
+import tenacity
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable, scrub
@@ -39,6 +40,19 @@ class ApiError(Failure):
         self.status = status
 
 
+class _TransientError(Exception):
+    """One attempt's failure, and the seconds for which to try again."""
+
+    def __init__(self, failure: Failure, patience: float) -> None:
+        self.failure, self.patience = failure, patience
+
+
+def _gives_up(state: tenacity.RetryCallState) -> bool:
+    patience = state.outcome.exception().patience  # type: ignore[union-attr]
+    # One timeout can use up all the patience.
+    return not patience or (state.attempt_number > 1 and (state.seconds_since_start or 0) >= patience)
+
+
 def connect(kubeconfig: str, context: str | None = None) -> "Api":
     """A client for a kubeconfig's path or text. A path is read afresh, so rotated credentials are seen."""
     return _connect(*kubeconfigs.read(kubeconfig), context)
@@ -63,6 +77,12 @@ class Api:
         self._extensions = {"sni_hostname": name} if name else {}
         self._resources: dict[Kind, tuple[str, bool]] = {}
 
+    def impatient(self) -> Self:
+        """A client that does not wait for a server that is away. This one may be shared, and stays as it is."""
+        other = copy.copy(self)
+        other.patience = 0
+        return other
+
     def request(
         self,
         method: str,
@@ -78,28 +98,32 @@ class Api:
         :param absent: Whether a 404 with this body proves that there is no such thing. That returns None.
         """
         content = None if body is None else json.dumps(body)
-        started, pause, retried = time.monotonic(), 0.1, False
-        while True:
+
+        def attempt() -> Any:
             permit.require()
             try:
                 response = self._http.request(
                     method, path, content=content, extensions=self._extensions, **options
                 )
             except (httpx2.RequestError, httpx2.InvalidURL, LoginError, UnicodeError) as error:
-                failure, limit = self._unreachable(error)
-            else:
-                answer = _decoded(response.content)
-                if response.is_success and expect(answer):
-                    return answer
-                if response.status_code == 404 and absent and absent(answer):
-                    return None
-                is_own = answers.is_refusal(answer) and not (absent and response.status_code == 404)
-                failure, limit = self._refusal(response, answer if is_own else None)
-            # One timeout can use up all the patience.
-            if not limit or (retried and time.monotonic() - started >= limit):
-                raise failure
-            time.sleep(pause)
-            pause, retried = min(pause * 2, 2), True
+                raise _TransientError(*self._unreachable(error)) from None
+            answer = _decoded(response.content)
+            if response.is_success and expect(answer):
+                return answer
+            if response.status_code == 404 and absent and absent(answer):
+                return None
+            is_own = answers.is_refusal(answer) and not (absent and response.status_code == 404)
+            raise _TransientError(*self._refusal(response, answer if is_own else None))
+
+        try:
+            return tenacity.Retrying(
+                retry=tenacity.retry_if_exception_type(_TransientError),
+                wait=tenacity.wait_exponential(0.1, max=2),
+                stop=_gives_up,
+                reraise=True,
+            )(attempt)
+        except _TransientError as last:
+            raise last.failure from None
 
     def _unreachable(self, error: Exception) -> tuple[Failure, float]:
         is_ours = isinstance(error, httpx2.LocalProtocolError | httpx2.InvalidURL | UnicodeError)
@@ -181,12 +205,16 @@ class Api:
         return collection and f"{collection}/{ref.name}"
 
     def _writable(self, ref: Ref) -> str:
-        deadline = time.monotonic() + self.startup
-        while (path := self._path(ref)) is None:
-            if time.monotonic() > deadline:
-                raise ApiError(404, f"{self.server} does not serve {ref.kind} in {ref.api_version}")
-            time.sleep(0.1)
-        return path
+        try:
+            return str(
+                tenacity.Retrying(
+                    retry=tenacity.retry_if_not_result(bool),
+                    wait=tenacity.wait_fixed(0.1),
+                    stop=tenacity.stop_after_delay(self.startup),
+                )(self._path, ref)
+            )
+        except tenacity.RetryError:
+            raise ApiError(404, f"{self.server} does not serve {ref.kind} in {ref.api_version}") from None
 
     def serves(self, kind: Kind) -> bool:
         return self._discover(kind) is not None

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.artifacts import Chart, Manifest
-from metalfleet.catalog.downloads import PassingError, Pinned, download, retrying
+from metalfleet.catalog.downloads import PassingError, Pinned, download, retrying, stopping
 from metalfleet.catalog.images import Image, Registry, images_in_list, images_in_yaml
 from metalfleet.catalog.sources import Sources
 from support.air_gap import Web, machine, small_chart
@@ -44,6 +44,20 @@ def test_a_missing_file_is_asked_for_once(web, tmp_path):
     with pytest.raises(Failure, match="answered 404"):
         retrying(lambda: download(f"{web.url}/absent", tmp_path / "absent"))
     assert len(web.requests) == 1
+
+
+def test_a_server_that_stays_away_is_given_up_and_a_stop_ends_the_pause(web, tmp_path):
+    web.faults["big"] = [503] * 9
+    with pytest.raises(PassingError, match="answered 503"):
+        retrying(lambda: download(f"{web.url}/big", tmp_path / "big"))
+    assert len(web.requests) == 3
+    stopping.set()
+    try:
+        with pytest.raises(Failure, match="was stopped"):
+            retrying(lambda: download(f"{web.url}/big", tmp_path / "big"))
+    finally:
+        stopping.clear()
+    assert len(web.requests) == 4
 
 
 def test_the_proxy_variables_are_honoured(web, tmp_path, monkeypatch):

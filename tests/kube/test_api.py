@@ -96,6 +96,21 @@ def test_a_timeout_is_retried_even_if_it_outlasts_the_patience(relay):
     assert api.get(VIEW)
 
 
+def test_an_impatient_client_leaves_the_shared_one_patient(relay):
+    api, answers = client(relay, patience=15), [DROP, DROP]
+    relay.intercept = lambda method, path: answers.pop() if answers else None
+    with pytest.raises(UnreachableError):
+        api.impatient().get(VIEW)
+    assert api.get(VIEW)
+
+
+def test_a_kind_that_never_comes_to_be_served_is_named(relay):
+    api = client(relay)
+    api.startup = 0.3
+    with pytest.raises(ApiError, match=r"does not serve Absent in example\.com/v1"):
+        api.apply({"apiVersion": "example.com/v1", "kind": "Absent", "metadata": {"name": "a"}})
+
+
 def test_a_list_is_never_cut_short_at_a_page(relay, monkeypatch):
     monkeypatch.setattr("metalfleet.kube.client.api._PAGE", 2)
     api, answers = client(relay), [HTML_404, None]
