@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from semver import Version
+
 from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.base.errors import Failure
 
 _REVISION = re.compile(r"[-+](?:rke2r|k3s)(\d+)")
 _PRERELEASE = re.compile(r"\d-(alpha|beta|rc)[-.]?(\d*)")
-_STAGES = ("alpha", "beta", "rc")
 
 
 class Versioned(NamedTuple):
@@ -30,35 +32,48 @@ class Versioned(NamedTuple):
         """Why what runs `current` cannot go to this version."""
         if current is None or current.removeprefix("v") == self.value.removeprefix("v"):
             return
-        was, now = order(current), order(self.value)
         if self.named is None:
             yield refusal(
                 self.setting,
                 f'{current} is installed, but the default is now {self.default}; set it to "{current}" to '
                 f'keep that, or to "{self.default}" to change',
             )
-        elif (self.forward_only or self.one_minor) and now < was:
-            yield refusal(
-                self.setting, f"{self.value} is a downgrade from {current}; keep that or go forward"
-            )
+        elif self.forward_only or self.one_minor:
+            yield from (refusal(self.setting, reason) for reason in self._missteps(current))
+
+    def _missteps(self, current: str) -> Iterator[str]:
+        if not _release(current):
+            yield f"{current} is installed, which is no release, so this may be a downgrade; install one first"
+        elif (now := order(self.value)) < (was := order(current)):
+            yield f"{self.value} is a downgrade from {current}; keep that or go forward"
         elif self.one_minor and now[:2] > (was[0], was[1] + 1):
-            yield refusal(
-                self.setting,
-                f"{current} to {self.value} skips a minor version; go to {was[0]}.{was[1] + 1} first",
-            )
+            yield f"{current} to {self.value} skips a minor version; go to {was[0]}.{was[1] + 1} first"
 
 
-def numbers(version: str) -> tuple[int, ...]:
-    """Major, minor and patch, whatever comes before or after them; zeros where there is no such part."""
-    found = re.search(r"(\d+)\.(\d+)(?:\.(\d+))?", version)
-    return tuple(int(part or 0) for part in found.groups()) if found else (0, 0, 0)
+def _release(version: str) -> Version | None:
+    """Without its suffixes, which vendors spell as they like. A bare number is rather a commit."""
+    core = re.split("[-+]", version.strip().removeprefix("v"))[0]
+    try:
+        return Version.parse(core, optional_minor_and_patch=True) if "." in core else None
+    except ValueError:
+        return None
 
 
-def order(version: str) -> tuple[int, ...]:
+def numbers(version: str) -> tuple[int, int, int]:
+    """For what a release can do. A development build, such as `master-head`, has zeros: test with `any`."""
+    release = _release(version)
+    return (release.major, release.minor, release.patch) if release else (0, 0, 0)
+
+
+def order(version: str) -> tuple[int, int, int, int, Version]:
     """A key that sorts releases: `numbers`, then RKE2's or K3s's revision, then a prerelease before its release.
 
     A version that names no revision is the first.
     """
-    revision, early = _REVISION.search(version), _PRERELEASE.search(version)
-    stage = (_STAGES.index(early[1]), int(early[2] or 0)) if early else (len(_STAGES), 0)
-    return (*numbers(version), int(revision[1]) if revision else 1, *stage)
+    if not (release := _release(version)):
+        raise Failure(f"{version!r} is no version, so it cannot be compared; use one such as v1.2.3")
+    if early := _PRERELEASE.search(version):
+        # Semantic versioning would put rc10 before rc9.
+        release = release.replace(prerelease=f"{early[1]}.{int(early[2] or 0)}")
+    revision = _REVISION.search(version)
+    return (*numbers(version), int(revision[1]) if revision else 1, release)

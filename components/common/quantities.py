@@ -1,20 +1,16 @@
 """Kubernetes' quantities, such as 500m and 16Gi."""
 
-import re
 from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from metalfleet.base.errors import Failure
 from metalfleet.components.common.fields import matching
 
-_UNITS = {
-    "m": Decimal("0.001"),
-    "": Decimal(1),
-    **{unit: Decimal(1000) ** power for power, unit in enumerate("kMGTP", 1)},
-    **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTP", 1)},
-}
-_QUANTITY = rf"(\d+(?:\.\d+)?)({'|'.join(_UNITS)})"
+
+class QuantityError(Failure, ValueError):
+    """A `ValueError`, so that validation names the setting."""
 
 
 def _as_text(value: Any) -> Any:
@@ -22,13 +18,16 @@ def _as_text(value: Any) -> Any:
 
 
 def amount(quantity: str) -> Decimal:
-    """A form that settings cannot hold counts as unlimited."""
-    found = re.fullmatch(_QUANTITY, quantity)
-    return Decimal(found[1]) * _UNITS[found[2]] if found else Decimal("Infinity")
+    from lightkube.utils.quantity import parse_quantity
+
+    try:
+        return parse_quantity(quantity) or Decimal(0)
+    except ValueError:
+        raise QuantityError(f"{quantity} is no quantity; write one such as 500m, 8 or 16Gi") from None
 
 
 Quantity = Annotated[
     str,
-    matching(_QUANTITY, "a quantity, such as 500m, 8 or 16Gi"),
+    matching(r"(\d+(?:\.\d+)?)(m||k|M|G|T|P|Ki|Mi|Gi|Ti|Pi)", "a quantity, such as 500m, 8 or 16Gi"),
     BeforeValidator(_as_text, json_schema_input_type=str | int),
 ]

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metalfleet.base.versions import Versioned, order
+from metalfleet.base.errors import Failure
+from metalfleet.base.versions import Versioned, numbers, order
 
 parts = st.tuples(st.integers(33, 34), st.integers(0, 11), st.integers(1, 11))
 
@@ -31,3 +32,26 @@ def test_a_prerelease_comes_before_its_release():
 @pytest.mark.parametrize("spelling", ["1.35.4", "v1.35.4-k3s1"])
 def test_another_spelling_of_a_release_is_no_downgrade(spelling):
     assert refusals("v1.35.4+k3s1", spelling) == refusals(spelling, "v1.35.4+k3s1") == []
+
+
+@pytest.mark.parametrize("junk", ["dev", "master-1.2-head", "4711042", "sha256:1.2"])
+@pytest.mark.parametrize("rule", ["forward_only", "one_minor"])
+def test_what_is_no_version_is_not_taken_for_the_oldest(junk, rule):
+    [refused] = Versioned("version", "1.2.3", "1.2.3", **{rule: True}).refusals(junk)
+    assert f"{junk} is installed, which is no release" in refused.effect
+    assert not list(Versioned("version", "1.2.3", "1.2.3").refusals(junk))
+    with pytest.raises(Failure, match="is no version"):
+        order(junk)
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [
+        ("37.0", (37, 0, 0)),
+        ("v2.15-0a1b-head", (2, 15, 0)),
+        ("v1.34.5-gke.01_2", (1, 34, 5)),
+        ("", (0, 0, 0)),
+    ],
+)
+def test_a_vendors_suffix_does_not_hide_the_numbers(version, expected):
+    assert numbers(version) == expected

@@ -279,3 +279,9 @@ def test_each_subject_gets_a_binding_whose_name_does_not_depend_on_the_others(su
 def test_quantities_compare_across_units(number):
     assert amount(f"{number * 1000}m") == amount(str(number)) == number
     assert amount(f"{number * 1024}Mi") == amount(f"{number}Gi") >= amount(f"{number}G")
+
+
+def test_a_quantity_that_only_a_cluster_can_hold_is_read_and_junk_is_not_unlimited():
+    assert (amount("1e3"), amount("1Ei"), amount("0")) == (1000, 2**60, 0)
+    with pytest.raises(ValueError, match="plenty is no quantity"):
+        amount("plenty")
