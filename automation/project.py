@@ -1,12 +1,12 @@
 """A user's own Pulumi project."""
 
-import base64
-import hashlib
 import importlib
 import re
 import shutil
+import subprocess
+import sys
+import tempfile
 import threading
-import zipfile
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -19,18 +19,7 @@ from metalfleet.components.common.fields import Ciphertext, leaves
 from metalfleet.stacks import in_clear, stack_file
 from metalfleet.stacks.project_file import Project
 
-_PACKAGES = (
-    "automation",
-    "base",
-    "catalog",
-    "cli",
-    "components",
-    "examples",
-    "kube",
-    "review",
-    "sandbox",
-    "stacks",
-)
+_PACKAGES = "automation base catalog cli components examples kube review sandbox stacks"
 _SHIPPED = (".py", ".typed", ".yaml", ".yml", ".tpl", ".csv", ".json", ".kubeconfig")
 _PROGRAM = '''"""The Pulumi program. Each stack's file says what its environment holds."""
 
@@ -99,7 +88,7 @@ def init(folder: Path, example: str, stack: str) -> list[str]:
             shutil.copyfile(file, folder / name)
         with (folder / ".gitignore").open("a") as ignored:
             ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)
-        _write_wheel(folder / wheel)
+        _repack(folder / "vendor")
     except OSError as error:
         raise Failure(f"cannot write {error.filename}: {error.strerror}") from None
     return [in_clear.command_to_set(path) for path, value in leaves(config) if isinstance(value, Ciphertext)]
@@ -112,24 +101,19 @@ def _referred_to(config: object, base: Path) -> Iterator[Path]:
             yield from (file for name, file in shipped.items() if name.is_relative_to(value))
 
 
-def _write_wheel(target: Path) -> None:
+def _repack(folder: Path) -> None:
     """The installed metalfleet as a wheel again. Naming it for an index would install a stranger's package."""
     distribution = metadata.distribution("metalfleet")
-    info = f"metalfleet-{distribution.version}.dist-info"
-    files = {
-        f"metalfleet/{package}/{file.relative_to(_folder(package))}": file.read_bytes()
-        for package in _PACKAGES
-        for file in sorted(_folder(package).rglob("*"))
-        if file.is_file() and "__pycache__" not in file.parts and file.suffix in _SHIPPED
-    }
-    for name in ("METADATA", "WHEEL", "entry_points.txt", "licenses/LICENSE"):
-        files[f"{info}/{name}"] = (distribution.read_text(name) or "").encode()
-    record = [f"{name},sha256={_digest(content)},{len(content)}" for name, content in files.items()]
-    files[f"{info}/RECORD"] = "\n".join([*record, f"{info}/RECORD,,", ""]).encode()
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
+    with tempfile.TemporaryDirectory() as tree:
+        for package in _PACKAGES.split():
+            shutil.copytree(_folder(package), Path(tree, "metalfleet", package), ignore=_not_shipped)
+        info = Path(tree, f"metalfleet-{distribution.version}.dist-info")
+        (info / "licenses").mkdir(parents=True)
+        for name in ("METADATA", "WHEEL", "entry_points.txt", "licenses/LICENSE"):
+            (info / name).write_bytes((distribution.read_text(name) or "").encode())
+        command = [sys.executable, "-P", "-m", "wheel", "pack", tree, f"--dest-dir={folder}"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
-def _digest(content: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+def _not_shipped(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if Path(folder, name).is_file() and not name.endswith(_SHIPPED)]
