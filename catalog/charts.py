@@ -12,6 +12,7 @@ from urllib.parse import urljoin, urlsplit
 import yaml
 
 from metalfleet.base.errors import Failure
+from metalfleet.base.yaml_reading import Limits, YamlError, load
 from metalfleet.catalog import tools
 from metalfleet.catalog.artifacts import Chart, ChartFile, Rendering
 from metalfleet.catalog.cache import digest_of
@@ -50,12 +51,11 @@ def _look_up(chart: Chart, work: Path, route: Callable[[str], str]) -> tuple[str
     base = f"{chart.source.rstrip('/')}/"
     download(route(f"{base}index.yaml"), work / "index")
     try:
-        for entry in yaml.load((work / "index").read_bytes(), yaml.CBaseLoader)["entries"].get(
-            chart.name, ()
-        ):
+        index = load((work / "index").read_bytes(), Limits(), yaml.CBaseLoader)
+        for entry in index["entries"].get(chart.name, ()):
             if entry["version"].removeprefix("v") == chart.version.removeprefix("v"):
                 return urljoin(base, entry["urls"][0]), entry.get("digest")
-    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+    except (YamlError, LookupError, TypeError, AttributeError):
         raise UnavailableError(f"{base}index.yaml is not the index of a Helm repository") from None
     raise UnavailableError(f"{chart.source} has no chart {chart.name} {chart.version}; check the version")
 
@@ -87,8 +87,8 @@ def _read(chart: Path, name: str) -> dict[str, Any]:
     try:
         with tarfile.open(chart) as archive:
             found = (archive.extractfile(each) for each in archive if each.name.split("/")[1:] == [name])
-            return dict(yaml.load(next(found, None) or "{}", yaml.CBaseLoader))
-    except (tarfile.TarError, yaml.YAMLError, ValueError, TypeError):
+            return dict(load(file.read(), Limits(), yaml.CBaseLoader)) if (file := next(found, None)) else {}
+    except (tarfile.TarError, ValueError, TypeError):
         raise Failure(f"{chart} is not a Helm chart; check its repository") from None
 
 

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-import yaml
-
 from metalfleet.base.errors import Failure
+from metalfleet.base.yaml_reading import Limits, YamlError, load_all
 from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest, Rendering
 from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.cache import cache_folder, whole_or_nothing
@@ -182,9 +181,11 @@ def read_objects(text: bytes, origin: str) -> list[dict[str, Any]]:
     parsed = cache_folder() / "parsed" / f"{hashlib.sha256(text).hexdigest()}.json"
     if not parsed.is_file():
         try:
-            documents = [document for document in yaml.load_all(text, yaml.CSafeLoader) if document]
-        except yaml.YAMLError as error:
-            raise Failure(f"{origin} is not YAML; delete it or fetch it again: {error}") from None
+            documents = load_all(text, Limits())
+        except YamlError as error:
+            raise Failure(
+                f"{origin} is not YAML; delete it or fetch it again: {error} (line {error.line})"
+            ) from None
         if not documents or not all(isinstance(each, dict) and "kind" in each for each in documents):
             raise Failure(f"{origin} does not hold Kubernetes objects; delete it or fetch it again")
         with whole_or_nothing(parsed) as scratch:

@@ -75,11 +75,8 @@ def configured(project: Path) -> Environment:
 
 
 def _project(base: Path) -> Project:
-    """The program runs in the folder of the project's `main`, which may lie further down."""
     with suppress(Failure):
-        for folder in (base, *base.resolve().parents):
-            if (project := Project.at(folder)).file:
-                return project
+        return Project.around(base)
     return Project(base)
 
 

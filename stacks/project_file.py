@@ -3,35 +3,18 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from metalfleet.base.errors import Failure
+from metalfleet.base.project_file import ProjectFile
 from metalfleet.components.common.fields import leaves
-from metalfleet.stacks import go_yaml
 
-_NAMES = ("Pulumi.json", "Pulumi.yaml", "Pulumi.yml")
 _STEP = re.compile(r"""\[(\d+)\]|\["((?:[^"\\]|\\.)*)"\]|([^.\[]+)""")
 _ABSENT = object()
 
 
-@dataclass(frozen=True)
-class Project:
-    """With no file, what `metalfleet init` would make of the folder."""
-
-    folder: Path
-    file: Path | None = None
-    document: Mapping[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def at(cls, folder: Path) -> Self:
-        if (file := next((folder / name for name in _NAMES if (folder / name).is_file()), None)) is None:
-            return cls(folder)
-        if not isinstance(document := go_yaml.load(file), dict):
-            raise Failure(f"{file} is not a project's file: it needs `name` and `runtime`")
-        return cls(folder, file, document)
-
+class Project(ProjectFile):
     @classmethod
     def of(cls, stack_file: Path) -> Self:
         """That in the file's folder, or one further up whose `stackConfigDir` is that folder."""

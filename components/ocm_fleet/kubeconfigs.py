@@ -5,23 +5,18 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple, Self
 
-import yaml
 from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
-from metalfleet.base.model import repeats
-from metalfleet.base.yaml_limits import YamlLimitError, check_yaml_limits
 from metalfleet.components.ocm_fleet.addresses import is_loopback, server_id
 from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.objects import Object
 
-_MAX_FILE, _MAX_UPLOAD, _MAX_DEPTH, _MAX_VALUES = 32 << 20, 256 << 10, 20, 500_000
-_MALFORMED = "the kubeconfig is malformed; check it with `kubectl config view`"
+_MAX_UPLOAD = 256 << 10
 _PLUGINS = {"EKS": "aws-iam-authenticator", "GKE": "gke-gcloud-auth-plugin"}
 """The one exec plugin that each variant of the controller's image holds."""
 _USE_A_TOKEN = "use a service account's token or a client certificate"
@@ -45,25 +40,18 @@ class Kubeconfig:
     @classmethod
     def load(cls, source: str, base: Path = Path()) -> Self:
         """From its text, or from a path."""
-        if not kubeconfigs.is_inline(source):
-            file = base / Path(source).expanduser()
-            if len(source) < 4096 and _size(file) > _MAX_FILE:
-                raise Failure(f"{file} is over {_MAX_FILE >> 20} MiB, so it is no kubeconfig; move it away")
-            source = str(file)
-        loaded = cls(*kubeconfigs.read(source))
-        _vet(loaded.text)
+        loaded = cls(*kubeconfigs.read(source, base))
+        kubeconfigs.entries(loaded.text)
         return loaded
 
-    def names(self, part: str) -> list[str]:
-        names = [entry["name"] for entry in kubeconfigs.parsed(self.text).get(part) or ()]
-        if not all(isinstance(name, str) for name in names):
-            raise Failure(f"YAML read a name in the kubeconfig's {part} as no text; put it in quotes")
-        return names
+    @property
+    def contexts(self) -> list[str]:
+        return list(kubeconfigs.entries(self.text).contexts)
 
     def upload(self, context: str | None, server: str | None, provider: Provider) -> SpokeKubeconfig:
         """That one context, with its files inlined. `server` replaces its address."""
-        if context is None and len(contexts := self.names("contexts")) == 1:
-            [context] = contexts
+        if context is None and len(self.contexts) == 1:
+            [context] = self.contexts
         cluster, user = kubeconfigs.select(self.text, context)
         try:
             cluster = self._inlined(cluster | ({"server": server} if server else {}), "certificate-authority")
@@ -72,7 +60,7 @@ class Kubeconfig:
             text = json.dumps(kubeconfigs.single(cluster, user), sort_keys=True)
             address = server_id(cluster["server"])
         except (AttributeError, KeyError, TypeError, ValueError):
-            raise Failure(_MALFORMED) from None
+            raise Failure(kubeconfigs.MALFORMED) from None
         if len(text) > _MAX_UPLOAD:
             raise Failure(f"the context is over {_MAX_UPLOAD >> 10} KiB; check its certificates")
         return SpokeKubeconfig(SecretStr(text), address)
@@ -98,38 +86,6 @@ class Kubeconfig:
                 return stream.read(_MAX_UPLOAD)
         except OSError as error:
             raise Failure(f"cannot read its {key} {file} ({error.strerror}); {way_out}") from None
-
-
-def _size(file: Path) -> int:
-    try:
-        return file.stat().st_size
-    except OSError:
-        return 0  # Reading it gives the message.
-
-
-@lru_cache(maxsize=8)
-def _vet(text: str) -> None:
-    """Once for a file that a thousand spokes name."""
-    if not text.strip():
-        raise Failure("the kubeconfig is empty; save it again")
-    if len(re.findall(r"^contexts:", text, re.MULTILINE)) > 1:
-        raise Failure("it is several kubeconfigs end to end; merge them with `kubectl config view --flatten`")
-    try:
-        check_yaml_limits(text, depth=_MAX_DEPTH, values=_MAX_VALUES)
-        for part in ("contexts", "clusters", "users"):
-            names = Kubeconfig(text).names(part)
-            for index, _ in repeats(names):
-                raise Failure(f"the kubeconfig has two {part} named {names[index]}; rename one")
-    except YamlLimitError as error:
-        raise Failure(f"the kubeconfig is {error.problem}") from None
-    except (yaml.scanner.ScannerError, yaml.parser.ParserError) as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Failure(f"the kubeconfig is malformed at line {line}: {error.problem}") from None
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-        # The parser's full message would quote the text, credentials included.
-        raise Failure(_MALFORMED) from None
-    if not Kubeconfig(text).names("contexts"):
-        raise Failure("the kubeconfig has no context; add one with `kubectl config set-context`")
 
 
 def _refuse_unreachable(cluster: Object) -> None:

@@ -3,16 +3,18 @@
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import yaml
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable
-from metalfleet.base.yaml_limits import check_yaml_limits
+from metalfleet.base.yaml_reading import Limits, YamlError, load
 from metalfleet.kube.objects import Object, encode, without_none
 
+MALFORMED = "the kubeconfig is malformed; check it with `kubectl config view`"
+_MAX_MEBIBYTES, _LIMITS = 32, Limits(depth=20, values=500_000)
 _LOGIN = re.compile(r"(\w+://)?(.*)@", re.DOTALL)
 
 
@@ -21,16 +23,19 @@ def is_inline(kubeconfig: str) -> bool:
     return "\n" in kubeconfig or kubeconfig.startswith("{")
 
 
-def read(kubeconfig: str) -> tuple[str, Path | None]:
+def read(kubeconfig: str, base: Path = Path()) -> tuple[str, Path | None]:
     """The text, and the file that it came from."""
     if is_inline(kubeconfig):
         return kubeconfig, None
+    file = Path(kubeconfig)
     try:
-        file = Path(kubeconfig).expanduser()
+        file = base / file.expanduser()
+        if file.stat().st_size > _MAX_MEBIBYTES << 20:
+            raise Failure(f"{file} is over {_MAX_MEBIBYTES} MiB, so it is no kubeconfig; move it away")
         return file.read_text(encoding="utf-8-sig"), file.absolute()
     except (OSError, ValueError, RuntimeError) as error:
         # A one-line value that was meant as a kubeconfig's text must not be echoed.
-        shown = kubeconfig if len(kubeconfig) < 200 else "of that name"
+        shown = file if len(kubeconfig) < 200 else "of that name"
         reason = "it is not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
         raise Failure(
             f"cannot read the kubeconfig {shown} ({reason}); "
@@ -38,23 +43,44 @@ def read(kubeconfig: str) -> tuple[str, Path | None]:
         ) from None
 
 
+class Entries(NamedTuple):
+    """By name, so that choosing each of a thousand contexts is quick."""
+
+    contexts: dict[str, Object]
+    clusters: dict[str, Object]
+    users: dict[str, Object]
+    current: object
+
+
 @lru_cache(maxsize=8192)
-def parsed(text: str) -> Any:
-    """Shared between callers, so that each file of a fleet is parsed once."""
-    check_yaml_limits(text, depth=40, values=1_000_000)
+def entries(text: str) -> Entries:
+    """Shared between callers, so that each file of a fleet is parsed and vetted once."""
+    if not text.strip():
+        raise Failure("the kubeconfig is empty; save it again")
+    if len(re.findall(r"^contexts:", text, re.MULTILINE)) > 1:
+        raise Failure("it is several kubeconfigs end to end; merge them with `kubectl config view --flatten`")
     try:
-        return yaml.load(text, yaml.CSafeLoader)
-    except (ValueError, LookupError, AttributeError):
-        raise yaml.YAMLError("a number or a date is malformed") from None
+        document = load(text, _LIMITS)
+        contexts, clusters, users = (_by_name(document, part) for part in ("context", "cluster", "user"))
+    except YamlError as error:
+        fault = "" if error.limit else f"malformed at line {error.line}: "
+        raise Failure(f"the kubeconfig is {fault}{error}" if error.line else MALFORMED) from None
+    except (AttributeError, KeyError, TypeError):
+        raise Failure(MALFORMED) from None
+    if not contexts:
+        raise Failure("the kubeconfig has no context; add one with `kubectl config set-context`")
+    return Entries(contexts, clusters, users, document.get("current-context"))
 
 
-@lru_cache(maxsize=8)
-def _entries(text: str) -> list[dict[str, Object]]:
-    """The contexts, clusters and users by name, so that choosing each of a thousand contexts is quick."""
-    return [
-        {entry["name"]: entry[part] or {} for entry in parsed(text).get(f"{part}s") or []}
-        for part in ("context", "cluster", "user")
-    ]
+def _by_name(document: Object, part: str) -> dict[str, Object]:
+    found = {}
+    for entry in document.get(f"{part}s") or ():
+        if not isinstance(name := entry["name"], str):
+            raise Failure(f"YAML read a name in the kubeconfig's {part}s as no text; put it in quotes")
+        if name in found:
+            raise Failure(f"the kubeconfig has two {part}s named {name}; rename one")
+        found[name] = entry[part] or {}
+    return found
 
 
 def select(text: str, context: str | None) -> tuple[Object, Object]:
@@ -62,9 +88,9 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
 
     `current-context` counts only if it is alone: `kubectl config use-context` must not redirect a stack.
     """
+    contexts, clusters, users, current = entries(text)
     try:
-        contexts, clusters, users = _entries(text)
-        if context is None and list(contexts) == [parsed(text).get("current-context")]:
+        if context is None and list(contexts) == [current]:
             [context] = contexts
         if context not in contexts:
             problem = f"has no context {context!r}" if context else "leaves the choice of context open"
@@ -76,9 +102,8 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
         cluster = clusters[named]
         user = users.get(contexts[context].get("user", ""), {})
         return {**cluster, "server": cluster["server"].strip()}, {**user}
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, UnicodeError):
-        # The parser's own message would quote the text, credentials included.
-        raise Failure("the kubeconfig is malformed; check it with `kubectl config view`") from None
+    except (AttributeError, KeyError, TypeError):
+        raise Failure(MALFORMED) from None
 
 
 def without_login(address: str) -> str:

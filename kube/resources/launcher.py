@@ -10,9 +10,8 @@ import shutil
 import sysconfig
 from pathlib import Path
 
-import yaml
-
 from metalfleet.base.errors import Failure
+from metalfleet.base.project_file import ProjectFile
 from metalfleet.kube.objects import dig
 from metalfleet.kube.resources.engine import running_engine
 
@@ -28,7 +27,8 @@ def interpreter() -> list[str]:
 
 def interpreter_for(folder: Path, scripts: Path) -> list[str]:
     """For a program that runs in `folder`, as Steps do, in the environment whose commands are in `scripts`."""
-    root, options = _project(folder)
+    project = ProjectFile.around(folder)
+    root, options = project.folder, dig(project.document, "runtime", "options", default={})
     toolchain, named = options.get("toolchain"), options.get("virtualenv")
     if scripts.is_relative_to(root) or toolchain == "uv":
         place = os.path.relpath(scripts, folder)
@@ -44,15 +44,6 @@ def interpreter_for(folder: Path, scripts: Path) -> list[str]:
             "its environment in Pulumi.yaml as `runtime.options.virtualenv`, or activate that environment"
         )
     return _on_path(place)
-
-
-def _project(folder: Path) -> tuple[Path, dict[str, str]]:
-    """The project's folder, and the options of its runtime."""
-    for root in (folder, *folder.parents):
-        for file in (root / f"Pulumi.{suffix}" for suffix in ("yaml", "yml", "json")):
-            if file.is_file():
-                return root, dig(yaml.safe_load(file.read_bytes()), "runtime", "options", default={})
-    return folder, {}
 
 
 def _on_path(place: str) -> list[str]:

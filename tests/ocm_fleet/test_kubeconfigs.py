@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from metalfleet.base.errors import Failure
 from metalfleet.components.ocm_fleet.addresses import is_loopback
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
+from metalfleet.kube.client.kubeconfig import select
 from support.ocm_fleet import EKS, fleet, kubeconfig
 from support.settings import environment, mistakes
 
@@ -106,6 +107,16 @@ def test_a_kubeconfig_that_cannot_work_in_the_pod_is_refused(text, phrase):
     with pytest.raises(Failure, match=phrase) as refusal:
         uploaded(text, provider="EKS")
     assert "token-of" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [(merged("a") + merged("b"), "end to end"), (merged("a", "a"), "two contexts"), ("\n", "is empty")],
+    ids=["joined", "repeated", "empty"],
+)
+def test_a_clusters_kubeconfig_is_vetted_like_a_spokes(text, phrase):
+    with pytest.raises(Failure, match=phrase):
+        select(text, "a")
 
 
 @seeded

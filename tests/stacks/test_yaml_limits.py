@@ -5,7 +5,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metalfleet.base.yaml_limits import YamlLimitError, check_yaml_limits
+from metalfleet.base.errors import Failure
+from metalfleet.base.yaml_reading import Limits, YamlError, load
+from metalfleet.catalog.sources import read_objects
 
 
 def size(tree):
@@ -24,8 +26,29 @@ def test_each_limit_is_met_exactly(recipe):
         parts.append([parts[choice % len(parts)] for choice in choices])
     # A list that occurs twice is written as an alias.
     text, depth, values = yaml.safe_dump(parts), height(parts), size(parts)
-    check_yaml_limits(text, depth=depth, values=values)
-    with pytest.raises(YamlLimitError, match=f"nested over {depth - 1} deep"):
-        check_yaml_limits(text, depth=depth - 1, values=values)
-    with pytest.raises(YamlLimitError, match=f"over {values - 1:,} values"):
-        check_yaml_limits(text, depth=depth, values=values - 1)
+    assert load(text, Limits(depth, values)) == parts
+    with pytest.raises(YamlError, match=f"nested over {depth - 1} deep"):
+        load(text, Limits(depth - 1, values))
+    with pytest.raises(YamlError, match=f"over {values - 1:,} values"):
+        load(text, Limits(depth, values - 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "problem", "line"),
+    [
+        ("a: b\nc: !hunter2\n", "this tag is unknown", 2),
+        ("a: !!int hunter2\n", "a number or a date is malformed", 0),
+        ("a:\n\tb: hunter2\n", "indent with spaces", 2),
+        ("a: hunter2\0", "it is not text", 0),
+    ],
+)
+def test_a_mistake_has_its_line_and_quotes_no_value(text, problem, line):
+    with pytest.raises(YamlError, match=problem) as raised:
+        load(text, Limits())
+    assert raised.value.line == line
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_manifest_of_a_bundle_is_held_to_the_limits():
+    with pytest.raises(Failure, match="nested over 100 deep"):
+        read_objects(b"kind: " + b"[" * 200 + b"]" * 200, "the manifest")

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from metalfleet.base.yaml_reading import Limits, YamlError, events
 from metalfleet.components.bare_metal.inventory.record import (
     MAX_DEPTH,
     MAX_EXPANDED_MEBIBYTES,
@@ -16,10 +17,13 @@ from metalfleet.components.bare_metal.inventory.record import (
 )
 from metalfleet.kube.objects import mapped
 
-MAX_ALIASED = 2_000_000
-"""How many values a file's aliases may stand for."""
-
+_LIMITS = Limits(depth=MAX_DEPTH, aliased_mebibytes=MAX_EXPANDED_MEBIBYTES)
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep, the limit"
+_PASSED = {
+    "depth": _TOO_DEEP,
+    "aliased_values": f"aliases stand for more than {_LIMITS.aliased_values:,} values, the limit",
+    "aliased_mebibytes": f"aliases stand for more than {MAX_EXPANDED_MEBIBYTES} MiB of text, the limit",
+}
 _TYPED = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?|true|True|TRUE|false|False|FALSE")
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "map", "seq")}
@@ -98,34 +102,26 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def parse_yaml(text: str) -> list[Any]:
     """The documents that are not empty. Raises ValueError, whose message quotes no value."""
-    # From events, because PyYAML's composer has no limits, and its constructor is several times slower.
+    # From events, because PyYAML's constructor is several times slower.
     builder = _Builder()
     try:
-        for event in yaml.parse(text, Loader=yaml.CBaseLoader):
-            try:
-                builder.take(event)
-            except ValueError as error:
-                raise ValueError(f"{_at(event.start_mark)}: {error}") from None
-    except yaml.MarkedYAMLError as error:
-        line = "".join(text.splitlines()[error.problem_mark.line :][:1]) if error.problem_mark else ""
-        cause = "indent with spaces, not tabs" if re.match(" *\t", line) else error.problem
-        raise ValueError(f"{_at(error.problem_mark)}: is not YAML: {cause}") from None
-    except yaml.YAMLError:
-        raise ValueError("holds a control character, which YAML does not allow") from None
+        for event in events(text, _LIMITS):
+            builder.take(event)
+    except YamlError as error:
+        if not error.line:
+            raise ValueError("holds a control character, which YAML does not allow") from None
+        cause = _PASSED.get(error.limit, f"is not YAML: {error}")
+        raise ValueError(f"line {error.line}, column {error.column}: {cause}") from None
+    except ValueError as error:
+        mark = event.start_mark
+        raise ValueError(f"line {mark.line + 1}, column {mark.column + 1}: {error}") from None
     return [document for document in builder.documents if document is not None]
 
 
-def _at(mark: Any) -> str:
-    return f"line {mark.line + 1}, column {mark.column + 1}"
-
-
 @dataclass(slots=True)
-class _Node:
+class _Collection:
     value: Any
-    anchor: str | None
-    size: int = 1
-    characters: int = 0
-    height: int = 0
+    anchor: str | None = None
     braces: bool = False
     key: Any = _NO_KEY
 
@@ -133,67 +129,52 @@ class _Node:
 class _Builder:
     def __init__(self) -> None:
         self.documents: list[Any] = []
-        self.unfinished = [_Node(self.documents, None)]
-        self.anchors: dict[str, _Node] = {}
-        self.aliased = self.aliased_characters = self.values = 0
+        self.unfinished = [_Collection(self.documents)]
+        self.anchors: dict[str | None, Any] = {}
+        self.values = 0
 
     def take(self, event: Any) -> None:
         if isinstance(event, yaml.ScalarEvent):
             if not event.value and not event.style and self.unfinished[-1].braces:
                 raise ValueError("a key has no value; put quotes around text that holds a comma")
-            self._finish(_Node(_scalar(event), event.anchor, characters=len(event.value)))
+            self._finish(_scalar(event), event.anchor)
         elif isinstance(event, yaml.CollectionStartEvent):
-            if len(self.unfinished) > MAX_DEPTH:
-                raise ValueError(_TOO_DEEP)
             value: Any = []
             if isinstance(event, yaml.MappingStartEvent):
                 value = Located()
                 value.line = event.start_mark.line + 1  # type: ignore[union-attr]
-            self.unfinished.append(_Node(value, event.anchor, height=1, braces=bool(event.flow_style)))
+            self.unfinished.append(_Collection(value, event.anchor, bool(event.flow_style)))
+            self.anchors.pop(event.anchor, None)
         elif isinstance(event, yaml.CollectionEndEvent):
-            node = self.unfinished.pop()
-            if isinstance(node.value, dict) and "<<" in node.value:
-                _merge(node.value)
-            self._finish(node)
+            done = self.unfinished.pop()
+            if isinstance(done.value, dict) and "<<" in done.value:
+                _merge(done.value)
+            self._finish(done.value, done.anchor)
         elif isinstance(event, yaml.AliasEvent):
-            self._finish(self._aliased(event.anchor or ""))
+            if event.anchor not in self.anchors:
+                raise ValueError(
+                    "is an alias of no earlier anchor; put quotes around text that starts with *"
+                )
+            self._finish(self.anchors[event.anchor], None)
 
-    def _aliased(self, anchor: str) -> _Node:
-        if anchor not in self.anchors:
-            raise ValueError("is an alias of no earlier anchor; put quotes around text that starts with *")
-        node = self.anchors[anchor]
-        self.aliased += node.size
-        if self.aliased > MAX_ALIASED:
-            raise ValueError(f"aliases stand for more than {MAX_ALIASED:,} values, the limit")
-        self.aliased_characters += node.characters
-        if self.aliased_characters > MAX_EXPANDED_MEBIBYTES * 2**20:
-            raise ValueError(f"aliases stand for more than {MAX_EXPANDED_MEBIBYTES} MiB of text, the limit")
-        if len(self.unfinished) - 1 + node.height > MAX_DEPTH:
-            raise ValueError(_TOO_DEEP)
-        return node
-
-    def _finish(self, node: _Node) -> None:
-        if node.anchor:
-            self.anchors[node.anchor] = node
+    def _finish(self, value: Any, anchor: str | None) -> None:
+        if anchor:
+            self.anchors[anchor] = value
         parent = self.unfinished[-1]
-        parent.size += node.size
-        parent.characters += node.characters
         self.values += parent.key is not _NO_KEY or isinstance(parent.value, list)
         if self.values > MAX_VALUES:
             raise ValueError(TOO_MANY_VALUES)
-        if node.height >= parent.height:
-            parent.height = node.height + 1
         if isinstance(parent.value, list):
-            parent.value.append(node.value)
+            parent.value.append(value)
         elif parent.key is not _NO_KEY:
-            parent.value[parent.key] = node.value
+            parent.value[parent.key] = value
             parent.key = _NO_KEY
-        elif not isinstance(node.value, str):
+        elif not isinstance(value, str):
             raise ValueError("a key must be text; if this is a template, fill it in first")
-        elif node.value in parent.value:
-            raise ValueError(f"has the key {node.value!r} twice; keep one, or start a new entry with '-'")
+        elif value in parent.value:
+            raise ValueError(f"has the key {value!r} twice; keep one, or start a new entry with '-'")
         else:
-            parent.key = str(node.value)
+            parent.key = str(value)
 
 
 def _scalar(event: yaml.ScalarEvent) -> str | None:

@@ -6,11 +6,12 @@ from typing import Any
 
 import yaml
 
+from metalfleet.base import yaml_reading
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import repeats
-from metalfleet.base.yaml_limits import YamlLimitError, check_yaml_limits
+from metalfleet.base.yaml_reading import Limits, YamlError
 
-_MAX_BYTES, _MAX_NODES, _MAX_DEPTH = 1 << 20, 200_000, 40
+_MAX_BYTES, _LIMITS = 1 << 20, Limits(depth=40, values=200_000)
 TOO_BIG = "Pulumi cannot pass that much to a program; move long lists, such as hosts, to a file"
 _TAG = "tag:yaml.org,2002:"
 _FORMS = {
@@ -40,20 +41,17 @@ class _Loader(yaml.CSafeLoader):
             self._checked.add(node)
             keys = [key for key, _ in node.value]
             for key in (key for key in keys if not isinstance(key, yaml.ScalarNode)):
-                raise _mistake(key, "a key must be text; if this is a template, fill it in first")
+                raise YamlError("a key must be text; if this is a template, fill it in first", key.start_mark)
             for index, _ in repeats(key.value for key in keys):
-                raise _mistake(keys[index], "this key is repeated")
+                raise YamlError("this key is repeated", keys[index].start_mark)
         super().flatten_mapping(node)
-
-
-def _mistake(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 def _typed(_loader: _Loader, node: yaml.Node) -> bool | int | float:
     kind = node.tag.removeprefix(_TAG)
     if kind not in ("bool", "int", "float") or not re.fullmatch(_FORMS[kind], str(node.value)):
-        raise _mistake(node, "this value does not fit its tag; put quotes around text that starts with !")
+        problem = "this value does not fit its tag; put quotes around text that starts with !"
+        raise YamlError(problem, node.start_mark)
     text: str = node.value.replace("_", "")
     if kind == "bool":
         return text.lower() == "true"
@@ -61,7 +59,7 @@ def _typed(_loader: _Loader, node: yaml.Node) -> bool | int | float:
         number = float(text) if kind == "float" else int(text, 8 if re.fullmatch(r"[-+]?0\d+", text) else 0)
         if abs(number) < (float("inf") if kind == "float" else 1 << 63):
             return number
-    raise _mistake(node, "this number is too large; if it is text, put it in quotes")
+    raise YamlError("this number is too large; if it is text, put it in quotes", node.start_mark)
 
 
 for _kind, _pattern in _FORMS.items():
@@ -75,17 +73,11 @@ def load(file: Path) -> Any:
             text = stream.read(_MAX_BYTES + 1)
         if len(text) > _MAX_BYTES:
             raise Failure(f"{file} is over 1 MiB; {TOO_BIG}")
-        check_yaml_limits(text, depth=_MAX_DEPTH, values=_MAX_NODES)
-        return yaml.load(text, _Loader)
+        return yaml_reading.load(text, _LIMITS, _Loader)
     except OSError as error:
         raise Failure(f"cannot read {file}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        fault = "" if isinstance(error, YamlLimitError) else "not valid YAML: "
-        tabbed = error.problem_mark and re.match(
-            b" *\t", b"".join(text.splitlines()[error.problem_mark.line :][:1])
-        )
-        problem = "indent with spaces, not tabs" if fault and tabbed else error.problem
-        raise Failure(f"{file}{line}: {fault}{problem}") from None
-    except yaml.YAMLError:
-        raise Failure(f"{file} is not text; save it as UTF-8") from None
+    except YamlError as error:
+        if not error.line:
+            raise Failure(f"{file} is not text; save it as UTF-8") from None
+        fault = "" if error.limit else "not valid YAML: "
+        raise Failure(f"{file}, line {error.line}: {fault}{error}") from None
