@@ -18,9 +18,8 @@ from metalfleet.components.common.fields import leaves
 from metalfleet.kube.objects import CRD, Ref
 from metalfleet.kube.resources.state import STEP, ResourceRecord
 from metalfleet.stacks.builder import StackBuilder
+from metalfleet.stacks.declarations import declarations, objects_of
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
-from metalfleet.stacks.mock_run import run_with_mocks
-from metalfleet.stacks.rendering import objects_of
 from metalfleet.stacks.shared_config import MirrorArgs
 
 _URL = re.compile(r"""(?<![-+\w])(?:https?|oci|ssh|git)://[^\s"'<>\\,;()|]+|(?<![-\w])git@[-.\w]+:\S+""")
@@ -76,7 +75,7 @@ def _named(key: str, value: str) -> Iterator[tuple[str, str]]:
 def check(environment: Environment) -> None:
     """Run the program without a cluster. Behind an air gap, refuse whatever points outside."""
     site = StackBuilder(environment, fetch=False)
-    resources = run_with_mocks(site.build)
+    resources = declarations(site.build)
     if environment.air_gapped and (problems := list(_outside(resources, site.sources))):
         raise InvalidEnvironmentError(problems)
 
@@ -109,7 +108,7 @@ def needs(environment: Environment) -> Sources:
     site = StackBuilder(mirrored, fetch=False)
     # With no bundle, since the one that is there may be the damaged one that is about to be repaired.
     site.sources = sources = replace(site.sources, bundle=None)
-    found = list(references(run_with_mocks(site.build)))
+    found = list(references(declarations(site.build)))
     sources.need(*_boot_files(found, sources), *_programs(environment))
     return sources
 

@@ -1,19 +1,17 @@
-"""Runs a program under Pulumi's mocks, and returns what it declares."""
+"""Runs a program under mocks that see all that the engine would. That takes the SDK's internals."""
 
-import asyncio
-import contextvars
 from collections.abc import Callable
 from typing import Any
 
 import pulumi
 from google.protobuf import struct_pb2
-from pulumi.runtime import mocks, rpc, settings, stack
+from pulumi.runtime import mocks
 from pulumi.runtime.proto import resource_pb2
 from pydantic import SecretStr
 
-from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.set_state import Inputs
-from metalfleet.kube.resources.state import ResourceRecord
+from metalfleet.kube.resources.state import UNKNOWN, ResourceRecord, is_secret
+from metalfleet.stacks.declarations import Recorder, run_apart
 
 Engine = Callable[[ResourceRecord], tuple[str, Inputs]]
 """Gives a custom resource its id and outputs."""
@@ -24,43 +22,13 @@ def run_with_mocks(
 ) -> list[ResourceRecord]:
     """Every resource, each after those that it depends on. By default every output is unknown."""
     monitor = _Monitor(engine or (lambda declared: ("", {})))
-
-    async def declare() -> None:
-        program()
-        # Pulumi's own wait goes through every output each time that one is done.
-        if tasks := _other_tasks():
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
-
-    async def run() -> None:
-        # One failure reaches every output that depends on it, and asyncio would log each of them.
-        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
-        # `set_mocks` leaves this as it is, with whatever a failed run has cancelled.
-        settings.SETTINGS.outputs = set()
-        mocks.set_mocks(monitor.mocks, "metalfleet", "mock", preview, monitor=monitor)
-        try:
-            await stack.run_pulumi_func(declare)
-        finally:
-            # Cancelled outputs start more tasks, which would otherwise be finalised during a later run.
-            while left := _other_tasks():
-                for task in left:
-                    task.cancel()
-                await asyncio.gather(*left, return_exceptions=True)
-
-    try:
-        # Pulumi keeps its runtime in context variables, so an empty context is a fresh runtime.
-        contextvars.Context().run(asyncio.run, run())
-    except pulumi.RunError as error:
-        raise Failure(str(error)) from None
+    run_apart(program, monitor.mocks, preview=preview, monitor=monitor)
     return monitor.declared
-
-
-def _other_tasks() -> set[asyncio.Task[Any]]:
-    return asyncio.all_tasks() - {asyncio.current_task()}
 
 
 class _Monitor(mocks.MockMonitor):
     def __init__(self, engine: Engine) -> None:
-        super().__init__(None)  # type: ignore[arg-type]  # Nothing below consults the mocks.
+        super().__init__(Recorder())
         self.engine = engine
         self.declared: list[ResourceRecord] = []
 
@@ -95,13 +63,13 @@ def _plain(value: struct_pb2.Value) -> Any:
     match value.WhichOneof("kind"):
         case "struct_value":
             fields = {key: _plain(item) for key, item in value.struct_value.fields.items()}
-            if not rpc.is_rpc_secret(fields):
+            if not is_secret(fields):
                 return fields
             return SecretStr(fields["value"]) if isinstance(fields["value"], str) else fields["value"]
         case "list_value":
             return [_plain(item) for item in value.list_value.values]
         case "string_value":
-            return pulumi.output.UNKNOWN if value.string_value == rpc.UNKNOWN else value.string_value
+            return pulumi.UNKNOWN if value.string_value == UNKNOWN else value.string_value
         case "number_value":
             return int(value.number_value) if value.number_value.is_integer() else value.number_value
         case "bool_value":

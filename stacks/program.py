@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import pulumi
-from pulumi.runtime import config as runtime_config
 from pydantic import SecretStr
 
 from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.gc_tuning import raise_gc_threshold
 from metalfleet.components.common.fields import Ciphertext, leaves
+from metalfleet.kube.resources.engine import running_engine
 from metalfleet.kube.resources.provider import program_error
 from metalfleet.stacks import air_gap, in_clear, settings_file, stack_file
 from metalfleet.stacks.builder import StackBuilder
@@ -21,10 +21,12 @@ from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.lost_file import guard_stack_file
 from metalfleet.stacks.project_file import Project
 from metalfleet.stacks.removal import RemovalCheck
+from metalfleet.stacks.shared_config import SharedConfig
 
 
 def main(project: Path = Path()) -> None:
-    raise_gc_threshold()
+    if running_engine():  # An inline program runs in its caller's process.
+        raise_gc_threshold()
     try:
         environment = configured(project)
         if not (
@@ -49,7 +51,8 @@ def configured(project: Path) -> Environment:
     Pulumi hands over nested secrets as plain text and says only which top-level keys hold one, so their
     places are taken from the stack file.
     """
-    given = {**runtime_config.get_config_env(), **runtime_config.CONFIG.get()}
+    document = _stack_file(_project(project))
+    given = _given(document)
     if settings_file.KEY in given:
         environment = settings_file.read(
             settings_file.location(project, pulumi.get_stack()), given.pop(settings_file.KEY)
@@ -59,8 +62,7 @@ def configured(project: Path) -> Environment:
         raise Failure(
             f"this stack is built from models; remove {settings_file.KEY} or the settings beside it"
         )
-    secret_keys = [key for key in given if runtime_config.is_config_secret(key)]
-    document = _stack_file(_project(project)) if secret_keys else {}
+    secret_keys = [key for key in given if pulumi.runtime.is_config_secret(key)]
     config = {key: stack_file.decoded(key, value) for key, value in given.items()}
     opaque = []
     for key in secret_keys:
@@ -72,6 +74,14 @@ def configured(project: Path) -> Environment:
     for warning in in_clear.warnings(environment, {key: config[key] for key in config if key not in opaque}):
         pulumi.log.warn(warning)
     return environment
+
+
+def _given(document: dict[str, Any]) -> dict[str, Any]:
+    """Pulumi lists no keys for an inline program, so it is asked for each of ours and each of the file's."""
+    shared = [each.alias or name for name, each in SharedConfig.model_fields.items()]
+    ours = [settings_file.KEY, *(stack_file.PREFIX + key for key in (*shared, *COMPONENTS))]
+    keys = [*pulumi.runtime.get_config_env(), *document.get("config", ()), *ours]
+    return {key: value for key in keys if (value := pulumi.runtime.get_config(key)) is not None}
 
 
 def _project(base: Path) -> Project:

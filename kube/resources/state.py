@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pulumi
-from pulumi.runtime import rpc
 
 from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.set_state import Inputs
@@ -24,6 +23,8 @@ IDENTITY, PRECHECK, OBJECT_SET, FINALIZER, GUARD, HOOK, WAIT = (
 )
 RELEASE = "kubernetes:helm.sh/v3:Release"
 STEP = "command:local:Command"
+UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
+"""How Pulumi writes a value that only `up` will compute."""
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,18 @@ def name_in(urn: str) -> str:
     return urn.split("::", 3)[-1]
 
 
+def is_secret(value: Json) -> bool:
+    """Whether a map has the signature with which Pulumi writes a secret."""
+    return value.get("4dabf18193072939515e22adb298388d") == "1b47061264138c4ac30d75fd1eb44270"
+
+
 def decoded(value: Any, secret: Callable[[Any], Any]) -> Any:
     """Plain data. `secret` gets the value of each secret, or `MASK` where Pulumi withheld it."""
     if isinstance(value, list):
         return [decoded(item, secret) for item in value]
     if not isinstance(value, dict):
-        return pulumi.output.UNKNOWN if value == rpc.UNKNOWN else value
-    if rpc.is_rpc_secret(value):
+        return pulumi.UNKNOWN if value == UNKNOWN else value
+    if is_secret(value):
         return secret(decoded(json.loads(value["plaintext"]), secret) if "plaintext" in value else MASK)
     return {key: decoded(item, secret) for key, item in value.items() if item is not None}
 
