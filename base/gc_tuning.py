@@ -1,4 +1,4 @@
-"""For processes that are metalfleet's alone."""
+"""For a process that is metalfleet's alone, or a caller that puts the threshold back."""
 
 import gc
 

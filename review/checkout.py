@@ -65,7 +65,8 @@ def confined(folder: Path) -> Iterator[None]:
     """Meanwhile this thread can open only what is in `folder`, besides installed code and public downloads.
 
     Any setting of any component may name a file, and a message about that file may quote it. Nor can the
-    thread connect or start a program, which a kubeconfig can ask for.
+    thread connect or start a program, which a kubeconfig can ask for. The hook that sees to this stays until
+    the process ends, so this is for a process that is metalfleet's alone.
     """
     _fence.allowed = (folder.resolve(), *_installed())
     try:

@@ -1,0 +1,51 @@
+"""Pulumi runs the user's own dynamic providers in one process with ours, so no setting may outlast our call."""
+
+import gc
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from metalfleet.base.errors import Failure
+from metalfleet.base.gc_tuning import raise_gc_threshold
+
+_lock = threading.RLock()
+_thresholds: list[tuple[int, int, int]] = []
+_limits: list[Any] = []
+"""Calls overlap. Whichever ends last takes the oldest entry, which is the process's own."""
+
+
+def wrap_operations(provider: object) -> None:
+    """Each then collects less garbage, and shows a `Failure` with no traceback. A bug keeps its own."""
+    for name in ("check", "create", "update", "delete", "read"):
+        setattr(provider, name, partial(_call, getattr(provider, name)))
+
+
+def _call(operation: Callable[..., Any], *arguments: Any) -> Any:
+    with _lock:
+        _thresholds.append(gc.get_threshold())
+        raise_gc_threshold()
+    try:
+        return operation(*arguments)
+    except Failure as failure:
+        raise _bare(failure) from None
+    finally:
+        with _lock:
+            gc.set_threshold(*_thresholds.pop())
+
+
+def _bare(failure: Failure) -> Failure:
+    """Only the interpreter's limit can drop Pulumi's own frames. It lasts until Pulumi lets go of this copy."""
+    copy = Failure(str(failure))
+    with _lock:
+        _limits.append(getattr(sys, "tracebacklimit", None))
+        sys.tracebacklimit = 0
+    weakref.finalize(copy, _restore_limit)
+    return copy
+
+
+def _restore_limit() -> None:
+    with _lock:
+        sys.tracebacklimit = _limits.pop()
