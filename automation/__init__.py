@@ -1,5 +1,6 @@
 """Preview, bring up, watch and destroy environments from Python."""
 
+from metalfleet.automation.comparison import compare
 from metalfleet.automation.errors import (
     CancelledError,
     HaltedError,
@@ -19,7 +20,6 @@ from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.errors import Failure
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Change, Review
-from metalfleet.review.revisions import compare
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
 from metalfleet.stacks.shared_config import ClusterArgs
 

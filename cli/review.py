@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from metalfleet.automation import Failure, Level, Review, Stack, compare, markdown
+from metalfleet.automation import Failure, Level, Review, Stack, markdown
 from metalfleet.cli.options import LEVELS, add_stack, located, stack_file
-from metalfleet.review.revisions import stack_name
+from metalfleet.review.revisions import compare, stack_name
 
 UNCHANGED, FAILED, CHANGED, GATED = 0, 1, 3, 4
 """2 is a mistake in the command line, which must not pass for changes."""

@@ -11,7 +11,7 @@ from metalfleet.base.model import join_path
 from metalfleet.kube.edits import by_name
 from metalfleet.kube.resources.provider import known
 from metalfleet.review.model import Field
-from metalfleet.stacks.rendering import COMPUTED
+from metalfleet.stacks.declarations import COMPUTED
 
 NEW_SECRET = "[a new secret]"
 _Path = tuple[str | int, ...]

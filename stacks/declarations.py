@@ -12,13 +12,13 @@ from pydantic import SecretStr
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.packed import unpack
-from metalfleet.kube.objects import Kind, Object, dig, mapped, without_none
+from metalfleet.kube.objects import Object, dig, mapped, without_none
+from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.kube.resources.provider import known
-from metalfleet.kube.resources.state import OBJECT_SET, RELEASE, ResourceRecord
+from metalfleet.kube.resources.release_lifecycle import HELM_RELEASE
+from metalfleet.kube.resources.state import GUARD, HOOK, OBJECT_SET, RELEASE, ResourceRecord
 
 COMPUTED = "[computed]"
-HELM_RELEASE = Kind("metalfleet.io/v1", "HelmRelease")
-"""No cluster has this kind. It stands for a release."""
 
 
 class Recorder(runtime.Mocks):
@@ -64,16 +64,21 @@ def _masked_output(given: Any) -> Any:
 def run_apart(program: Callable[[], object], mocks: runtime.Mocks, **options: Any) -> None:
     """In a Pulumi runtime and an event loop of its own. `options` are those of `set_mocks`."""
 
+    async def declare() -> None:
+        try:
+            program()
+        finally:
+            while tasks := _other_tasks():
+                for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION))[0]:
+                    task.result()
+
     async def run() -> None:
         # One failure reaches every output that depends on it, and asyncio would log each of them.
         asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
         runtime.reset_options()
         runtime.set_mocks(mocks, "metalfleet", "mock", **{"preview": True, **options})
         try:
-            program()
-            while tasks := _other_tasks():
-                for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION))[0]:
-                    task.result()
+            await declare()
         finally:
             # Cancelled outputs start more tasks, which would otherwise be finalised during a later run.
             while left := _other_tasks():
@@ -95,6 +100,8 @@ def objects_of(resource: ResourceRecord) -> list[Object]:
     inputs = resource.inputs
     if resource.type == OBJECT_SET:
         return [obj for key in sorted(inputs["members"]) for obj in unpack(inputs["members"][key])]
+    if resource.type in (GUARD, HOOK):
+        return list(lifecycle_of(inputs, None).objects())
     if resource.type != RELEASE:
         return []
     spec = {

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from metalfleet.base import go_yaml
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import repeats
 from metalfleet.components.common.fields import Ciphertext
-from metalfleet.stacks import go_yaml
 from metalfleet.stacks.project_file import Project
 
 PREFIX = "metalfleet:"

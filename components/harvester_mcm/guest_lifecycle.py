@@ -174,7 +174,7 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
         reason = "Rancher has not seen the edit yet"
     elif condition(record, "Connected").get("status") != "True":
         reason = "its agent is not connected"
-    elif order(version) != order(wanted) or count != nodes:
+    elif not version or order(version) != order(wanted) or count != nodes:
         reason = f"it has {count} of {nodes} nodes and runs {version or 'no version'}"
     elif rolling := _rolling(api, params["guest"]):
         reason = f"it is replacing the VMs of {abbreviate(rolling)}"

@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import yaml
 from pydantic import AfterValidator, WithJsonSchema
 
 from metalfleet.base.model import Model, Problem, reading, repeats
-from metalfleet.base.yaml_limits import YamlLimitError, check_yaml_limits
+from metalfleet.base.yaml_reading import Limits, YamlError, load_all
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, matching
 from metalfleet.components.harvester_mcm.fields import OwnNamespace
 from metalfleet.components.harvester_mcm.system_services import service_of_chart, trespass
 from metalfleet.kube.objects import CRD, Object, Ref, dig, merge, without_none
 
-_LARGEST_MIB, _MOST_VALUES, _DEEPEST = 16, 600_000, 100
+_LARGEST_MIB, _OF_A_FILE, _OF_A_CHART = 16, Limits(values=600_000), Limits()
 _CLUSTER_SCOPED = """
     APIService CSIDriver ClusterRole ClusterRoleBinding
     CustomResourceDefinition GatewayClass IngressClass MutatingWebhookConfiguration
@@ -24,10 +23,9 @@ _CLUSTER_SCOPED = """
 """
 
 
-def documents(text: bytes | str) -> list[Any]:
+def documents(text: bytes | str, limits: Limits = _OF_A_CHART) -> list[Any]:
     """The objects in YAML text, with each `List` unpacked and dates as text."""
-    found = [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
-    found = json.loads(json.dumps(found, default=str))
+    found = json.loads(json.dumps(load_all(text, limits), default=str))
     return [obj for each in found for obj in (each["items"] if dig(each, "kind") == "List" else [each])]
 
 
@@ -54,19 +52,17 @@ def _from_file(value: Any, base: Path) -> Any:
     try:
         if file.stat().st_size > _LARGEST_MIB << 20:
             raise ValueError(f"{value} is larger than {_LARGEST_MIB} MiB; split it")
-        text = file.read_bytes()
-        check_yaml_limits(text, depth=_DEEPEST, values=_MOST_VALUES)
-        return documents(text)
-    except YamlLimitError as error:
-        raise ValueError(f"{value}: {error.problem}") from None
+        return documents(file.read_bytes(), _OF_A_FILE)
+    except YamlError as error:
+        if not error.line:
+            raise ValueError(f"{value} is not a text file of Kubernetes objects: {error}") from None
+        fault = "" if error.limit else f" is not valid YAML at line {error.line}"
+        raise ValueError(f"{value}{fault}: {error}") from None
     except OSError as error:
         raise ValueError(
             f"cannot read {value} ({error.strerror}); give a path from this file's folder"
         ) from None
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"{value} is not valid YAML{line}: {error.problem}") from None
-    except (yaml.YAMLError, KeyError, TypeError):
+    except (KeyError, TypeError):
         raise ValueError(f"{value} is not a text file of Kubernetes objects") from None
 
 

@@ -32,7 +32,7 @@ class HeldKubeconfig(Model):
     @classmethod
     def of(cls, config: Kubeconfig) -> Self:
         file = str(config.file) if config.file else None
-        return cls(text=SecretStr(config.text), file=file, first_context=config.names("contexts")[0])
+        return cls(text=SecretStr(config.text), file=file, first_context=config.contexts[0])
 
     def opened(self) -> Kubeconfig | None:
         """None while it is encrypted."""
@@ -82,7 +82,7 @@ def discover(path: Path) -> tuple[Found, ...]:
         held = HeldKubeconfig.of(config)
         results = [
             Found(name=spoke_name(each), origin=each, kubeconfig=held, context=each)
-            for each in _within_limit(config.names("contexts"), path)
+            for each in _within_limit(config.contexts, path)
         ]
     if not results:
         # As in a fresh clone, where the files are ignored by git. Going on would unjoin every spoke.

@@ -6,10 +6,9 @@ Rancher's cluster, and it is never an input, an output or part of a message.
 
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
 from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.base.errors import Failure
+from metalfleet.base.yaml_reading import Limits, YamlError, load_all
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.rancher import agent, harvester, kinds, web
 from metalfleet.kube.apply.consequence_report import refuse
@@ -179,8 +178,8 @@ def _apply_manifest(api: "Api", url: str, ca: str, address: str | None) -> None:
             "this machine must download the agent from Rancher, but cannot resolve Rancher's hostname"
         )
     try:
-        objects = [each for each in yaml.safe_load_all(web.download(url, ca, address)) if each]
-    except yaml.YAMLError:
+        objects = load_all(web.download(url, ca, address), Limits())
+    except YamlError:
         objects = []
     if not objects or not all(dig(each, "metadata", "name") for each in objects):
         raise Failure("Rancher's URL does not serve the agent's manifest; check what stands in front of it")

@@ -1,7 +1,6 @@
 """What metalfleet's dynamic resources share."""
 
 import pkgutil
-import sys
 from collections.abc import Collection, Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -13,7 +12,6 @@ from pulumi import dynamic
 from metalfleet.base.consequence import Consequence, lines
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
-from metalfleet.base.gc_tuning import raise_gc_threshold
 from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import Removal
@@ -22,6 +20,7 @@ from metalfleet.kube.client.connection import WrongClusterError, client, same_cl
 from metalfleet.kube.ids import current_id
 from metalfleet.kube.resources.engine import stack_name
 from metalfleet.kube.resources.run import DECLARED_AS, Run
+from metalfleet.kube.resources.shared_process import wrap_operations
 from metalfleet.kube.resources.state import OURS, ResourceRecord, address
 
 if TYPE_CHECKING:
@@ -76,9 +75,7 @@ class BaseProvider(dynamic.ResourceProvider):
     """None outside Pulumi's provider process."""
 
     def configure(self, req: dynamic.ConfigureRequest) -> None:
-        # Pulumi shows a failed operation as a traceback, which would bury the message.
-        sys.tracebacklimit = 0
-        raise_gc_threshold()
+        wrap_operations(self)
         self.run = _run()
 
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:

@@ -19,8 +19,9 @@ from metalfleet.sandbox import bundle
 from metalfleet.sandbox.served import upstream
 from metalfleet.stacks import air_gap, stack_file
 from metalfleet.stacks.builder import StackBuilder
+from metalfleet.stacks.declarations import objects_of
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.rendering import declared_by, objects_of
+from metalfleet.stacks.rendering import declared_by
 from support import harvester_mcm, ocm_fleet, rancher_vcluster, self_managed_rancher
 from support.air_gap import BUNDLE_URL, CA, PASSWORD, REGISTRY, mirror
 from support.bare_metal import HINTS, fleet, host

@@ -16,8 +16,9 @@ from metalfleet.components.harvester_mcm.system_services import stalling_budgets
 from metalfleet.components.harvester_mcm.workload_args import WorkloadArgs
 from metalfleet.components.rancher import kinds
 from metalfleet.review.revisions import compare
+from metalfleet.stacks.declarations import objects_of
 from metalfleet.stacks.environment import Environment
-from metalfleet.stacks.rendering import declared_by, objects_of, render
+from metalfleet.stacks.rendering import declared_by, render
 from support import harvester_mcm as given
 from support import rancher_vcluster
 from support.harvester_mcm import EDITS, LOGIN, budget, deployment, guest, pool, settings

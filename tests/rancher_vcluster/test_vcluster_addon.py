@@ -29,8 +29,8 @@ from metalfleet.kube.objects import (
 )
 from metalfleet.sandbox.processes import free_port
 from metalfleet.stacks.builder import StackBuilder
+from metalfleet.stacks.declarations import objects_of
 from metalfleet.stacks.mock_run import run_with_mocks
-from metalfleet.stacks.rendering import objects_of
 from support.direct import DirectStack
 from support.rancher import OIDC
 from support.rancher_vcluster import (

@@ -7,7 +7,8 @@ from pydantic import SecretStr
 from metalfleet.base.consequence import Level
 from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.objects import merge
-from metalfleet.stacks.rendering import declared_by, objects_of
+from metalfleet.stacks.declarations import objects_of
+from metalfleet.stacks.rendering import declared_by
 from support.settings import environment
 
 HUB_URL = "https://hub.example.com:6443"

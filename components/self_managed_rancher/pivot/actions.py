@@ -187,8 +187,7 @@ def delete_machines(plan: Plan, workspace: StepWorkspace) -> None:
         _delete_cluster(plan, side)
         return
     try:
-        final.api.patience = 0
-        final.api.get(NAMESPACE.ref("kube-system"))
+        final.api.impatient().get(NAMESPACE.ref("kube-system"))
     except UnreachableError:
         return
     side = scaffold.require()
