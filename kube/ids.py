@@ -59,7 +59,7 @@ _BY_MODULE = {
     "metalfleet.components.bare_metal.operators": {
         "metal3.operator/v1": "OperatorLifecycle",
     },
-    "metalfleet.components.rancher.access": {
+    "metalfleet.components.rancher.content.access": {
         "rancher.binding/v1": "BindingLifecycle",
         "rancher.role/v1": "RoleLifecycle",
     },
@@ -67,7 +67,7 @@ _BY_MODULE = {
         "rancher.cluster-labels/v1": "ImportLabelLifecycle",
         "rancher.fleet-targets/v1": "TargetsLifecycle",
     },
-    "metalfleet.components.rancher.git_repos": {
+    "metalfleet.components.rancher.content.git_repos": {
         "rancher.git-repo/v1": "GitRepoLifecycle",
     },
     "metalfleet.components.rancher.handle": {
@@ -78,11 +78,11 @@ _BY_MODULE = {
         "rancher.import/v1": "ImportLifecycle",
         "rancher.importable/v1": "ImportableLifecycle",
     },
-    "metalfleet.components.rancher.login": {
+    "metalfleet.components.rancher.content.login": {
         "rancher.login/v1": "LoginLifecycle",
         "rancher.login-secret/v1": "LoginSecretLifecycle",
     },
-    "metalfleet.components.rancher.projects": {
+    "metalfleet.components.rancher.content.projects": {
         "rancher.project-membership/v1": "MembershipLifecycle",
         "rancher.project-namespace/v1": "ProjectNamespaceLifecycle",
         "rancher.project/v1": "ProjectLifecycle",
@@ -100,24 +100,24 @@ _BY_MODULE = {
         "rancher.feature/v1": "FeatureLifecycle",
         "rancher.setting/v1": "SettingLifecycle",
     },
-    "metalfleet.components.rancher.users": {
+    "metalfleet.components.rancher.content.users": {
         "rancher.user/v1": "UserLifecycle",
     },
-    "metalfleet.components.harvester_mcm.adopted_guests": {
+    "metalfleet.components.harvester_mcm.guests.adopted": {
         "harvester.adopted-guest/v1": "AdoptedGuestLifecycle",
     },
-    "metalfleet.components.harvester_mcm.before_installation": {
+    "metalfleet.components.harvester_mcm.installer.registration": {
         "harvester.registration-url/v1": "registration_url",
     },
     "metalfleet.components.harvester_mcm.embedded": {
         "harvester.locked-feature/v1": "LockedLifecycle",
         "harvester.manager-support/v1": "SupportLifecycle",
     },
-    "metalfleet.components.harvester_mcm.guest_identity": {
+    "metalfleet.components.harvester_mcm.guests.identity": {
         "harvester.guest-logins/v1": "kubeconfigs",
         "harvester.guest-accounts/v1": "AccountLifecycle",
     },
-    "metalfleet.components.harvester_mcm.guest_lifecycle": {
+    "metalfleet.components.harvester_mcm.guests.lifecycle": {
         "harvester.guest/v1": "GuestLifecycle",
         "harvester.guest-ready/v1": "is_ready",
         "harvester.guest-token/v1": "token",
@@ -125,13 +125,13 @@ _BY_MODULE = {
     "metalfleet.components.harvester_mcm.vm_images": {
         "harvester.image/v1": "ImageLifecycle",
     },
-    "metalfleet.components.harvester_mcm.installer_record": {
+    "metalfleet.components.harvester_mcm.installer.lifecycle": {
         "harvester.installer-files/v1": "InstallerLifecycle",
     },
-    "metalfleet.components.harvester_mcm.ip_pools": {
+    "metalfleet.components.harvester_mcm.networks.ip_pools": {
         "harvester.ip-pool/v1": "IpPoolLifecycle",
     },
-    "metalfleet.components.harvester_mcm.networks": {
+    "metalfleet.components.harvester_mcm.networks.vlans": {
         "harvester.network/v1": "NetworkLifecycle",
         "harvester.uplink/v1": "UplinkLifecycle",
     },
@@ -147,7 +147,7 @@ _BY_MODULE = {
         "harvester.rancher-fit/v1": "can_manage",
         "harvester.ui-extension/v1": "ExtensionLifecycle",
     },
-    "metalfleet.components.harvester_mcm.workloads": {
+    "metalfleet.components.harvester_mcm.workloads.declare": {
         "harvester.workload/v1": "WorkloadLifecycle",
         "harvester.workload-chart/v1": "ChartLifecycle",
         "harvester.mark-volumes/v1": "KeepVolumesHook",
@@ -155,7 +155,7 @@ _BY_MODULE = {
     "metalfleet.components.ocm_fleet.controller": {
         "ocm.chart-crds/v1": "ChartCrdLifecycle",
     },
-    "metalfleet.components.ocm_fleet.hub_lifecycle": {
+    "metalfleet.components.ocm_fleet.hub.lifecycle": {
         "ocm.hub/v1": "HubLifecycle",
         "ocm.only-hub/v1": "OcmLifecycle",
     },
@@ -163,7 +163,7 @@ _BY_MODULE = {
         "ocm.cluster-labels/v1": "LabelLifecycle",
         "ocm.placement/v1": "PlacementLifecycle",
     },
-    "metalfleet.components.ocm_fleet.spoke_lifecycle": {
+    "metalfleet.components.ocm_fleet.spokes.lifecycle": {
         "ocm.spoke/v1": "SpokeLifecycle",
         "ocm.managed-clusters/v1": "managed_clusters",
     },

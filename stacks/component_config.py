@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pulumi
 
     from metalfleet.catalog.sources import Sources
-    from metalfleet.components.rancher.content_args import RancherContentArgs
+    from metalfleet.components.rancher.content.args import RancherContentArgs
     from metalfleet.components.rancher.handle import Managed, Rancher
     from metalfleet.kube.resources.cluster import Cluster
 

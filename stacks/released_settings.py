@@ -80,7 +80,7 @@ def _plain(value: Any) -> Any:
 
 @lru_cache(maxsize=1)  # Thousands of spokes can be the contexts of one.
 def _kubeconfig(text: str, file: str | None) -> Any:
-    from metalfleet.components.ocm_fleet.discovery import HeldKubeconfig
     from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
+    from metalfleet.components.ocm_fleet.spokes.discovery import HeldKubeconfig
 
     return HeldKubeconfig.of(Kubeconfig(text, Path(file) if file else None))

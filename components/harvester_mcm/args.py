@@ -11,13 +11,13 @@ from metalfleet.base.model import Model, Problem, nearest, repeats
 from metalfleet.components.common.fields import Name
 from metalfleet.components.harvester_mcm.embedded import EmbeddedArgs
 from metalfleet.components.harvester_mcm.fields import PUBLIC
-from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs, GuestArgs
-from metalfleet.components.harvester_mcm.installer import InstallerArgs
-from metalfleet.components.harvester_mcm.network_args import ClusterNetworkArgs, IpPoolArgs, NetworkArgs
+from metalfleet.components.harvester_mcm.guests.args import AdoptedGuestArgs, GuestArgs
+from metalfleet.components.harvester_mcm.installer.args import InstallerArgs
+from metalfleet.components.harvester_mcm.networks.args import ClusterNetworkArgs, IpPoolArgs, NetworkArgs
 from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FLAG, UiExtensionArgs
 from metalfleet.components.harvester_mcm.vm_images import ImageArgs
-from metalfleet.components.harvester_mcm.workload_args import WorkloadArgs
-from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.harvester_mcm.workloads.args import WorkloadArgs
+from metalfleet.components.rancher.content.args import RancherContentArgs
 from metalfleet.components.rancher.kinds import LOCAL, MULTI_CLUSTER
 
 _NAMED = ("images", "cluster_networks", "networks", "ip_pools", "guests", "workloads")

@@ -9,20 +9,18 @@ import pulumi
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.harvester_mcm import (
-    before_installation,
-    images,
-    installer,
-    lifecycle,
-    shared,
-    workloads,
-)
+from metalfleet.components.harvester_mcm import lifecycle, shared
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
-from metalfleet.components.harvester_mcm.guest import Guest
-from metalfleet.components.harvester_mcm.installer_record import InstallerFiles, InstallerLifecycle
+from metalfleet.components.harvester_mcm.guests.declare import Guest
+from metalfleet.components.harvester_mcm.installer import registration as before_installation
+from metalfleet.components.harvester_mcm.installer.args import InstallerArgs
+from metalfleet.components.harvester_mcm.installer.files import files
+from metalfleet.components.harvester_mcm.installer.images import installer_with_mirror
+from metalfleet.components.harvester_mcm.installer.lifecycle import InstallerFiles, InstallerLifecycle
 from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
-from metalfleet.components.rancher.content import configure_rancher
+from metalfleet.components.harvester_mcm.workloads import declare as workloads
+from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.handle import Managed, Rancher, await_rancher
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import LOCAL
@@ -92,7 +90,7 @@ class HarvesterMcm(Component):
         if isinstance(cluster, Cluster):
             self._manage(cluster, imported, clusters, guard)
         if args.installer:
-            settings = images.installer_with_mirror(args.installer, sources or Sources())
+            settings = installer_with_mirror(args.installer, sources or Sources())
             Guard(
                 f"{name}-installer",
                 InstallerLifecycle,
@@ -103,14 +101,12 @@ class HarvesterMcm(Component):
             self.outputs["installer"] = self._installer_files(settings, known_as, guard)
         self.register_outputs(self.outputs)
 
-    def _installer_files(
-        self, settings: installer.InstallerArgs, known_as: str, guard: Guard
-    ) -> pulumi.Output[Any]:
+    def _installer_files(self, settings: InstallerArgs, known_as: str, guard: Guard) -> pulumi.Output[Any]:
         if self._args.installed:
             # A file that creates would now make a second cluster on the same VIP.
-            return pulumi.Output.secret(installer.files(settings, None))
+            return pulumi.Output.secret(files(settings, None))
         if self.rancher is None:
-            return pulumi.Output.secret(installer.files(settings, {}))
+            return pulumi.Output.secret(files(settings, {}))
         registration = before_installation.registration(
             f"{self._title}-import",
             known_as,
@@ -119,7 +115,7 @@ class HarvesterMcm(Component):
             after=[guard],
             timeout=self._args.timeout,
         )
-        return pulumi.Output.secret(registration.apply(partial(installer.files, settings)))
+        return pulumi.Output.secret(registration.apply(partial(files, settings)))
 
     def _manage(
         self, cluster: Cluster, imported: Managed | None, clusters: Mapping[str, Cluster], guard: Guard

@@ -12,7 +12,7 @@ from metalfleet.components.harvester_mcm import embedded
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.fields import is_system_namespace
 from metalfleet.components.harvester_mcm.kinds import BUDGET, IMAGE, NETWORK
-from metalfleet.components.harvester_mcm.system_services import STALLS_UPGRADE
+from metalfleet.components.harvester_mcm.workloads.system_services import STALLS_UPGRADE
 from metalfleet.components.rancher import harvester
 from metalfleet.kube.lifecycle import Change
 from metalfleet.kube.objects import Ref, dig

@@ -5,9 +5,9 @@ from functools import partial
 import pulumi
 
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
-from metalfleet.components.harvester_mcm.ip_pools import IpPoolLifecycle, pool_object
-from metalfleet.components.harvester_mcm.network_args import DEFAULT_MTU
-from metalfleet.components.harvester_mcm.networks import (
+from metalfleet.components.harvester_mcm.networks.args import DEFAULT_MTU
+from metalfleet.components.harvester_mcm.networks.ip_pools import IpPoolLifecycle, pool_object
+from metalfleet.components.harvester_mcm.networks.vlans import (
     NetworkLifecycle,
     UplinkLifecycle,
     network_object,

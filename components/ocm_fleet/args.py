@@ -13,13 +13,13 @@ from metalfleet.catalog import versions
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, reserved
 from metalfleet.components.common.marks import Immutable, Recorded
-from metalfleet.components.ocm_fleet.discovery import MAX_SPOKES, TOO_MANY, SpokesFrom
 from metalfleet.components.ocm_fleet.fields import Provider
-from metalfleet.components.ocm_fleet.hub_args import HubArgs
+from metalfleet.components.ocm_fleet.hub.args import HubArgs
 from metalfleet.components.ocm_fleet.kinds import BUILT_IN_SETS
 from metalfleet.components.ocm_fleet.placements import ClusterSetArgs, PlacementArgs
-from metalfleet.components.ocm_fleet.resolved_spokes import ResolvedSpokes, Spoke, SpokeSources
-from metalfleet.components.ocm_fleet.spoke_args import SpokeArgs, SpokeSettings
+from metalfleet.components.ocm_fleet.spokes.args import SpokeArgs, SpokeSettings
+from metalfleet.components.ocm_fleet.spokes.discovery import MAX_SPOKES, TOO_MANY, SpokesFrom
+from metalfleet.components.ocm_fleet.spokes.resolved import ResolvedSpokes, Spoke, SpokeSources
 
 _OLDEST_CHART = "0.3.5"
 _BUNDLES = ("v1.1.0", "v1.1.1", "v1.1.3", "v1.2.0", "v1.2.1", "v1.3.0", "v1.3.1")

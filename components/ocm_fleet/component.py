@@ -14,7 +14,7 @@ from metalfleet.components.ocm_fleet import controller, eks, images
 from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import given
-from metalfleet.components.ocm_fleet.hub_lifecycle import HubLifecycle, HubSettings, OcmLifecycle, OcmSettings
+from metalfleet.components.ocm_fleet.hub.lifecycle import HubLifecycle, HubSettings, OcmLifecycle, OcmSettings
 from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.components.ocm_fleet.objects import hub_objects, spoke_objects
@@ -24,8 +24,8 @@ from metalfleet.components.ocm_fleet.placements import (
     cluster_labels,
     placement_objects,
 )
-from metalfleet.components.ocm_fleet.resolved_spokes import Spoke
-from metalfleet.components.ocm_fleet.spoke_lifecycle import SpokeLifecycle, SpokesSettings, managed_clusters
+from metalfleet.components.ocm_fleet.spokes.lifecycle import SpokeLifecycle, SpokesSettings, managed_clusters
+from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle

@@ -5,9 +5,9 @@ from typing import Any
 from metalfleet.components.ocm_fleet import eks
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import gate_text, given
-from metalfleet.components.ocm_fleet.hub_args import AddOnConfig, HubArgs
+from metalfleet.components.ocm_fleet.hub.args import AddOnConfig, HubArgs
 from metalfleet.components.ocm_fleet.kinds import AGENT, HUB, SERVER, SPOKE
-from metalfleet.components.ocm_fleet.resolved_spokes import Spoke
+from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
 from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, SECRET, Object, without_none
 
 

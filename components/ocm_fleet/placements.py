@@ -18,7 +18,7 @@ from metalfleet.components.ocm_fleet.kinds import (
     SET_LABEL,
     WORK_REPLICA_SET,
 )
-from metalfleet.components.ocm_fleet.spoke_args import SpokeSettings
+from metalfleet.components.ocm_fleet.spokes.args import SpokeSettings
 from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange

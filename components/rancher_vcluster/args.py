@@ -22,7 +22,7 @@ from metalfleet.components.common.fields import (
 )
 from metalfleet.components.common.marks import Identity, Immutable
 from metalfleet.components.rancher import releases
-from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.content.args import RancherContentArgs
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.kube.objects import dig

@@ -6,7 +6,7 @@ from typing import Any
 import pulumi
 
 from metalfleet.catalog import artifacts
-from metalfleet.components.rancher.content import configure_rancher
+from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.handle import Managed, Rancher
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import cluster_id

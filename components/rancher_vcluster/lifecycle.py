@@ -11,7 +11,7 @@ from metalfleet.catalog import versions
 from metalfleet.components.common.lifecycle import ComponentSettings, immutable_edits
 from metalfleet.components.common.marks import Identity, marked
 from metalfleet.components.rancher import harvester
-from metalfleet.components.rancher.projects import project_key
+from metalfleet.components.rancher.content.projects import project_key
 from metalfleet.components.rancher_vcluster import addon, host, keys, volume
 from metalfleet.components.rancher_vcluster.args import (
     RancherVclusterArgs,

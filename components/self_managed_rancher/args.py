@@ -23,7 +23,7 @@ from metalfleet.components.common.fields import (
     reserved,
 )
 from metalfleet.components.common.marks import Identity, Immutable
-from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.content.args import RancherContentArgs
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.self_managed_rancher import compatibility
 from metalfleet.components.self_managed_rancher.infrastructure import AnyInfrastructure

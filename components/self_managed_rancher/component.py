@@ -29,7 +29,7 @@ from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.marks import Identity, Recorded, marked
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.components.rancher.content import configure_rancher
+from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.server import install_rancher
 from metalfleet.components.self_managed_rancher import host_supply, kinds, lifecycle, protection, providers
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs

@@ -5,7 +5,7 @@ from typing import Any
 
 from metalfleet.catalog import artifacts
 from metalfleet.components.ocm_fleet import kinds
-from metalfleet.components.ocm_fleet.hub_args import OFFERS
+from metalfleet.components.ocm_fleet.hub.args import OFFERS
 from metalfleet.components.ocm_fleet.kinds import FLEETCONFIG, HUB, MANAGED_CLUSTER, SPOKE
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (

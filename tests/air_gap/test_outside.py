@@ -12,8 +12,9 @@ import yaml
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.artifacts import BootFile
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.harvester_mcm import images as harvester
-from metalfleet.components.harvester_mcm import installer
+from metalfleet.components.harvester_mcm.installer import args as installer
+from metalfleet.components.harvester_mcm.installer.files import files
+from metalfleet.components.harvester_mcm.installer.images import installer_with_mirror
 from metalfleet.kube.objects import CRD, dig
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.served import upstream
@@ -210,8 +211,8 @@ def test_a_provider_with_its_own_source_is_not_preloaded():
 def test_harvesters_installer_gets_the_iso_the_ca_and_the_login():
 
     sources = StackBuilder(environment(mirror()), fetch=False).sources
-    args = harvester.installer_with_mirror(installer.InstallerArgs(**harvester_mcm.INSTALLER), sources)
-    first = yaml.safe_load(installer.files(args, {})["node1"])
+    args = installer_with_mirror(installer.InstallerArgs(**harvester_mcm.INSTALLER), sources)
+    first = yaml.safe_load(files(args, {})["node1"])
     assert first["install"]["iso_url"].startswith(f"{BUNDLE_URL}/files/releases.rancher.com/harvester/")
     assert first["system_settings"]["additional-ca"] == CA
     assert (

@@ -9,7 +9,7 @@ import yaml
 
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
-from metalfleet.components.harvester_mcm.guest_lifecycle import is_ready
+from metalfleet.components.harvester_mcm.guests.lifecycle import is_ready
 from metalfleet.components.harvester_mcm.kinds import (
     IMAGE,
     IP_POOL,
@@ -19,7 +19,7 @@ from metalfleet.components.harvester_mcm.kinds import (
     VLAN_CONFIG,
     VM,
 )
-from metalfleet.components.harvester_mcm.networks import ROUTE
+from metalfleet.components.harvester_mcm.networks.vlans import ROUTE
 from metalfleet.components.harvester_mcm.vm_images import ImageArgs
 from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.components.rancher import kinds

@@ -11,7 +11,8 @@ from pydantic import SecretStr
 from pydantic.alias_generators import to_camel
 
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.harvester_mcm.installer import InstallerArgs, files
+from metalfleet.components.harvester_mcm.installer.args import InstallerArgs
+from metalfleet.components.harvester_mcm.installer.files import files
 from metalfleet.components.harvester_mcm.kinds import VM
 from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.components.rancher import kinds

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from metalfleet.base.consequence import Level
-from metalfleet.components.harvester_mcm.guest_args import PoolArgs
-from metalfleet.components.harvester_mcm.guest_objects import user_data
-from metalfleet.components.harvester_mcm.system_services import stalling_budgets
-from metalfleet.components.harvester_mcm.workload_args import WorkloadArgs
+from metalfleet.components.harvester_mcm.guests.args import PoolArgs
+from metalfleet.components.harvester_mcm.guests.objects import user_data
+from metalfleet.components.harvester_mcm.workloads.args import WorkloadArgs
+from metalfleet.components.harvester_mcm.workloads.system_services import stalling_budgets
 from metalfleet.components.rancher import kinds
 from metalfleet.review.revisions import compare
 from metalfleet.stacks.declarations import objects_of

@@ -5,9 +5,9 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.components.rancher import kinds, settings
-from metalfleet.components.rancher.content_args import UserArgs
-from metalfleet.components.rancher.project_args import ProjectArgs
-from metalfleet.components.rancher.users import password_hash
+from metalfleet.components.rancher.content.args import UserArgs
+from metalfleet.components.rancher.content.project_args import ProjectArgs
+from metalfleet.components.rancher.content.users import password_hash
 from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, annotation, dig, encode, secret_text
 from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, eventually, program
 

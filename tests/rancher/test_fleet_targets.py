@@ -6,9 +6,13 @@ from hypothesis import strategies as st
 
 from metalfleet.base.consequence import Level
 from metalfleet.components.rancher import kinds
-from metalfleet.components.rancher.content_args import GitRepoArgs
+from metalfleet.components.rancher.content.args import GitRepoArgs
+from metalfleet.components.rancher.content.git_repos import (
+    GitRepoLifecycle,
+    GitRepoSettings,
+    git_repo_members,
+)
 from metalfleet.components.rancher.fleet_targets import losses
-from metalfleet.components.rancher.git_repos import GitRepoLifecycle, GitRepoSettings, git_repo_members
 from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.review.revisions import compare

@@ -14,12 +14,12 @@ from pydantic import SecretStr
 
 from metalfleet.components.common.fields import Ciphertext, leaves
 from metalfleet.components.common.quantities import amount
-from metalfleet.components.rancher.access import binding_members
-from metalfleet.components.rancher.content_args import RancherContentArgs
-from metalfleet.components.rancher.login import login_objects
+from metalfleet.components.rancher.content.access import binding_members
+from metalfleet.components.rancher.content.args import RancherContentArgs
+from metalfleet.components.rancher.content.login import login_objects
+from metalfleet.components.rancher.content.users import password_hash
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.rancher.server_values import chart_values, server_secrets
-from metalfleet.components.rancher.users import password_hash
 from metalfleet.kube.objects import Ref, dig, merge
 from metalfleet.sandbox.served import upstream
 from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, SERVER, complaints

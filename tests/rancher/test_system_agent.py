@@ -8,7 +8,7 @@ import pytest
 from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
 from metalfleet.components.rancher import kinds, system_agent
-from metalfleet.components.rancher.content_args import ImportArgs
+from metalfleet.components.rancher.content.args import ImportArgs
 from metalfleet.kube.objects import annotation
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.processes import free_port

@@ -7,8 +7,8 @@ from metalfleet.base.consequence import Level, lines
 from metalfleet.base.model import problems_in
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.rancher import kinds
-from metalfleet.components.rancher.content import configure_rancher
-from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.content.args import RancherContentArgs
+from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.handle import await_rancher
 from metalfleet.components.rancher.server import install_rancher
 from metalfleet.components.rancher.server_args import RancherServerArgs

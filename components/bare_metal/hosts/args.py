@@ -15,9 +15,9 @@ from pydantic import (
 )
 
 from metalfleet.base.model import Model, Problem, nearest
-from metalfleet.components.bare_metal.bmc import Bmc
-from metalfleet.components.bare_metal.disks import Image, ImageUrl, Raid, RootDeviceHints
-from metalfleet.components.bare_metal.network_data import NetworkData
+from metalfleet.components.bare_metal.hosts.bmc import Bmc
+from metalfleet.components.bare_metal.hosts.disks import Image, ImageUrl, Raid, RootDeviceHints
+from metalfleet.components.bare_metal.hosts.network_data import NetworkData
 from metalfleet.components.common.fields import DnsName, Labels, Secret, Values, reserved
 
 _SIX_GROUPS = re.compile(r"[0-9a-f]{1,2}([-:. ])(?:[0-9a-f]{1,2}\1){4}[0-9a-f]{1,2}")

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from metalfleet.components.bare_metal.bmc import endpoint
+from metalfleet.components.bare_metal.hosts.bmc import endpoint
 
 _Holder = TypeVar("_Holder")
 _NO_SYSTEM = ("", "redfish", "redfish/v1", "redfish/v1/systems")

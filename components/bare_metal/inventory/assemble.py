@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from pydantic import SecretStr, ValidationError
 
 from metalfleet.base.model import Problem, nearest, problems_in, repeats
-from metalfleet.components.bare_metal.bmc import endpoint
 from metalfleet.components.bare_metal.hosts.args import Host, mac_address
+from metalfleet.components.bare_metal.hosts.bmc import endpoint
 from metalfleet.components.bare_metal.hosts.identity import Machines
 from metalfleet.components.bare_metal.inventory.layers import IDENTITY, merged
 from metalfleet.components.bare_metal.inventory.record import (

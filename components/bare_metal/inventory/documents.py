@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from metalfleet.components.bare_metal.hosts.network_data import DOCUMENT_KEYS
 from metalfleet.components.bare_metal.inventory import metal3, openstack
 from metalfleet.components.bare_metal.inventory.layers import listed
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError
 from metalfleet.components.bare_metal.inventory.syntax import parse_json, parse_yaml, place_of, typed
-from metalfleet.components.bare_metal.network_data import DOCUMENT_KEYS
 from metalfleet.kube.objects import dig
 
 _LISTS = {

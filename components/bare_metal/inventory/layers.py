@@ -8,9 +8,9 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, GetJsonSchemaHandler, SecretStr
 
 from metalfleet.components.bare_metal.hosts.args import Host
+from metalfleet.components.bare_metal.hosts.network_data import DOCUMENT_KEYS, SHORT_KEYS
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.record import Inventory, Record
-from metalfleet.components.bare_metal.network_data import DOCUMENT_KEYS, SHORT_KEYS
 from metalfleet.kube.objects import dig
 
 IDENTITY = ("name", "bootMACAddress", "bmc.address", "networkData.address", "replacesMAC", "renamedFrom")

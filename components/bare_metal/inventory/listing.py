@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import SecretStr, field_validator
 
 from metalfleet.base.model import Problem
-from metalfleet.components.bare_metal.bmc import Bmc, Login
 from metalfleet.components.bare_metal.hosts.args import Host
+from metalfleet.components.bare_metal.hosts.bmc import Bmc, Login
 from metalfleet.components.bare_metal.inventory.assemble import assemble
 from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from metalfleet.components.bare_metal.bmc import endpoint
 from metalfleet.components.bare_metal.hosts.args import mac_address
+from metalfleet.components.bare_metal.hosts.bmc import endpoint
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, Record, read_text
 from metalfleet.components.bare_metal.inventory.sheet import open_sheet, squeezed

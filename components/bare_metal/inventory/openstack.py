@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from metalfleet.components.bare_metal.bmc import DRIVERS
 from metalfleet.components.bare_metal.hosts.args import mac_address
+from metalfleet.components.bare_metal.hosts.bmc import DRIVERS
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.record import Inventory, Record, given
 from metalfleet.kube.objects import dig

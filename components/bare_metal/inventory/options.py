@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from metalfleet.base.model import Model
-from metalfleet.components.bare_metal.bmc import known_scheme
+from metalfleet.components.bare_metal.hosts.bmc import known_scheme
 
 Format = Literal["csv", "yaml", "eks-anywhere", "netbox", "tripleo", "ironic", "openshift", "manifests"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from metalfleet.base.errors import Failure
-from metalfleet.components.bare_metal.bmc import with_scheme
+from metalfleet.components.bare_metal.hosts.bmc import with_scheme
 
 MAX_HOSTS = 20_000
 MAX_MEBIBYTES = 32

@@ -13,7 +13,7 @@ import yaml
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import join_path
-from metalfleet.components.bare_metal.bmc import with_scheme
+from metalfleet.components.bare_metal.hosts.bmc import with_scheme
 from metalfleet.components.bare_metal.inventory.columns import ESCAPED, FIELDS, JSON_CELLS, without_formulas
 from metalfleet.components.bare_metal.inventory.listing import ListedHost
 from metalfleet.components.bare_metal.inventory.record import Inventory

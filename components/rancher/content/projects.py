@@ -7,9 +7,9 @@ import pulumi
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.components.common.quantities import amount
+from metalfleet.components.rancher.content.project_args import ProjectArgs
 from metalfleet.components.rancher.handle import Managed
 from metalfleet.components.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID, adoption
-from metalfleet.components.rancher.project_args import ProjectArgs
 from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.ownership import OWNER, is_adopted
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule

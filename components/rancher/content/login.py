@@ -6,8 +6,7 @@ from typing import Any
 import pulumi
 
 from metalfleet.base.consequence import Consequence, Level, refusal
-from metalfleet.components.rancher.kinds import AUTH_CONFIG, CLEANUP, GLOBAL_DATA, LOCAL
-from metalfleet.components.rancher.login_args import (
+from metalfleet.components.rancher.content.login_args import (
     ActiveDirectoryArgs,
     GithubArgs,
     KeycloakSamlArgs,
@@ -15,6 +14,7 @@ from metalfleet.components.rancher.login_args import (
     LoginArgs,
     OidcArgs,
 )
+from metalfleet.components.rancher.kinds import AUTH_CONFIG, CLEANUP, GLOBAL_DATA, LOCAL
 from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange

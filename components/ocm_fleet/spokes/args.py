@@ -17,10 +17,10 @@ from metalfleet.components.common.fields import (
     reserved,
 )
 from metalfleet.components.ocm_fleet.addresses import ServerUrl
-from metalfleet.components.ocm_fleet.discovery import KubeconfigSetting
 from metalfleet.components.ocm_fleet.fields import ClusterArn, KlusterletGates, Resources
-from metalfleet.components.ocm_fleet.hub_args import VERSIONED_BY_BUNDLE
+from metalfleet.components.ocm_fleet.hub.args import VERSIONED_BY_BUNDLE
 from metalfleet.components.ocm_fleet.kinds import AGENT, FLEETCONFIG, SET_LABEL
+from metalfleet.components.ocm_fleet.spokes.discovery import KubeconfigSetting
 
 
 class Klusterlet(Model):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level
-from metalfleet.components.rancher.content_args import GitRepoArgs
+from metalfleet.components.rancher.content.args import GitRepoArgs
 from metalfleet.components.rancher.fleet_targets import targets_of, without_ours
 from metalfleet.components.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, LOCAL, PROVIDER
 from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, SetSettings, State

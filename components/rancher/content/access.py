@@ -8,7 +8,8 @@ from typing import Any
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.model import nearest
 from metalfleet.components.rancher import kinds
-from metalfleet.components.rancher.content_args import RancherContentArgs, RoleArgs
+from metalfleet.components.rancher.content.args import RancherContentArgs, RoleArgs
+from metalfleet.components.rancher.content.project_args import BindingArgs
 from metalfleet.components.rancher.kinds import (
     CLUSTER_BINDING,
     GLOBAL_BINDING,
@@ -16,7 +17,6 @@ from metalfleet.components.rancher.kinds import (
     PROJECT_BINDING,
     ROLE_TEMPLATE,
 )
-from metalfleet.components.rancher.project_args import BindingArgs
 from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, SetSettings, State
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
 from metalfleet.kube.lifecycle import Change, MemberChange

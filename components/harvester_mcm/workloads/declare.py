@@ -11,10 +11,10 @@ from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog.artifacts import Chart, Rendering
-from metalfleet.components.harvester_mcm import images
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
-from metalfleet.components.harvester_mcm.system_services import stalling_budgets, trespass
-from metalfleet.components.harvester_mcm.workload_args import ChartArgs, WorkloadArgs, documents, placed
+from metalfleet.components.harvester_mcm.workloads import images
+from metalfleet.components.harvester_mcm.workloads.args import ChartArgs, WorkloadArgs, documents, placed
+from metalfleet.components.harvester_mcm.workloads.system_services import stalling_budgets, trespass
 from metalfleet.kube.apply.registry import mirrored, pod_spec
 from metalfleet.kube.client.helm_records import HelmRecord, history
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from metalfleet.components.harvester_mcm.guest_args import ROLES, GuestArgs, PoolArgs
+from metalfleet.components.harvester_mcm.guests.args import ROLES, GuestArgs, PoolArgs
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
 from metalfleet.components.rancher import kinds
 from metalfleet.kube.objects import SECRET, Object, merge, without_none

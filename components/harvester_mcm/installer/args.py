@@ -1,17 +1,16 @@
-"""The installer's configuration file, for the first node and the joining ones."""
+"""The settings of the installer's files."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import Field, SecretStr
 
 from metalfleet.base.model import Model, Problem, nearest, repeats
 from metalfleet.base.versions import numbers
-from metalfleet.catalog import artifacts, versions
+from metalfleet.catalog import versions
 from metalfleet.components.common.fields import (
     DnsName,
     HttpUrl,
@@ -23,10 +22,9 @@ from metalfleet.components.common.fields import (
     readable,
 )
 from metalfleet.components.harvester_mcm.fields import Ipv4, Ipv4Cidr, Nic
-from metalfleet.components.harvester_mcm.installer_config import config_problems
-from metalfleet.components.harvester_mcm.network_args import BondMode, Mtu
-from metalfleet.components.rancher import harvester
-from metalfleet.kube.objects import merge, without_none
+from metalfleet.components.harvester_mcm.installer.config import config_problems
+from metalfleet.components.harvester_mcm.networks.args import BondMode, Mtu
+from metalfleet.kube.objects import without_none
 
 # GetSystemSettingsAllowList in harvester-installer's pkg/config/config.go. Any other name stops it.
 _SINCE_1_6 = """
@@ -154,87 +152,13 @@ class InstallerArgs(Model):
 
 
 def _is_json_map(value: Any) -> bool:
-    text = readable(value) if isinstance(value, SecretStr) else _text(value)
+    text = readable(value) if isinstance(value, SecretStr) else as_text(value)
     try:
         return text is None or isinstance(json.loads(text), dict)
     except ValueError:
         return False
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     value = value.get_secret_value() if isinstance(value, SecretStr) else value
     return value if isinstance(value, str) else json.dumps(value, default=SecretStr.get_secret_value)
-
-
-def files(args: InstallerArgs, registration: Mapping[str, str] | None) -> dict[str, str]:
-    """Each node's file by hostname, with secrets in clear.
-
-    :param registration: Rancher's `url` and `ca`, if any. None for a cluster that exists: every node joins.
-    """
-    documents = {node.hostname: _joining(args, node) for node in args.nodes}
-    if registration is not None:
-        documents[args.nodes[0].hostname] = _creating(args, args.nodes[0], registration)
-    plain = json.loads(json.dumps(documents, default=SecretStr.get_secret_value))
-    return {hostname: yaml.safe_dump(document, sort_keys=False) for hostname, document in plain.items()}
-
-
-def _creating(args: InstallerArgs, node: NodeArgs, registration: Mapping[str, str]) -> dict[str, Any]:
-    settings = {name: _text(value) for name, value in args.system_settings.items()}
-    if url := registration.get("url"):
-        can_verify = numbers(args.release) >= (1, 7, 2)
-        settings[harvester.REGISTRATION.name] = harvester.verified(url) if can_verify else url
-    if ca := registration.get("ca"):
-        settings["additional-ca"] = "\n".join(filter(None, [settings.get("additional-ca", "").strip(), ca]))
-    install = {
-        "mode": "create",
-        "vip": args.vip,
-        "vip_mode": "dhcp" if args.vip_hw_addr else "static",
-        "vip_hw_addr": args.vip_hw_addr,
-        "addons": {addon: {"enabled": True} for addon in args.addons} or None,
-    }
-    return merge(
-        _common(args, node),
-        without_none({"install": without_none(install), "system_settings": settings or None}),
-    )
-
-
-def _joining(args: InstallerArgs, node: NodeArgs) -> dict[str, Any]:
-    return merge(_common(args, node), {"server_url": f"https://{args.vip}:443", "install": {"mode": "join"}})
-
-
-def _common(args: InstallerArgs, node: NodeArgs) -> dict[str, Any]:
-    interface = {
-        "interfaces": [{"name": name} for name in node.interfaces],
-        "method": "static" if node.ip else "dhcp",
-        "bond_options": {"mode": args.bond_mode, "miimon": "100"},
-        "vlan_id": args.vlan_id,
-        "mtu": args.mtu,
-    }
-    if node.ip and args.subnet:
-        interface |= {
-            "ip": node.ip,
-            "subnet_mask": str(ip_network(args.subnet).netmask),
-            "gateway": args.gateway,
-        }
-    system = {
-        "hostname": node.hostname,
-        "password": args.password,
-        "ssh_authorized_keys": args.ssh_authorized_keys or None,
-        "dns_nameservers": args.dns_nameservers or None,
-        "ntp_servers": args.ntp_servers or None,
-    }
-    install = {
-        "automatic": args.automatic,
-        "iso_url": args.iso_url or artifacts.HARVESTER_ISO.format(version=args.release),
-        "role": node.role,
-        "device": node.device,
-        "data_disk": node.data_disk,
-        "management_interface": without_none(interface),
-    }
-    document = {
-        "scheme_version": 1,
-        "token": args.token,
-        "os": without_none(system),
-        "install": without_none(install),
-    }
-    return merge(merge(document, args.config), node.config)

@@ -9,21 +9,25 @@ from typing import Any
 import pulumi
 
 from metalfleet.base.errors import Failure
-from metalfleet.components.rancher import access, projects
-from metalfleet.components.rancher.content_args import RancherContentArgs
+from metalfleet.components.rancher.content import access, projects
+from metalfleet.components.rancher.content.args import RancherContentArgs
+from metalfleet.components.rancher.content.git_repos import (
+    GitRepoLifecycle,
+    GitRepoSettings,
+    git_repo_members,
+)
+from metalfleet.components.rancher.content.login import LoginLifecycle, LoginSecretLifecycle, login_objects
+from metalfleet.components.rancher.content.users import UserLifecycle, user_members
 from metalfleet.components.rancher.fleet_targets import guard_labels
-from metalfleet.components.rancher.git_repos import GitRepoLifecycle, GitRepoSettings, git_repo_members
 from metalfleet.components.rancher.handle import Managed, Rancher, is_ready
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import LOCAL
-from metalfleet.components.rancher.login import LoginLifecycle, LoginSecretLifecycle, login_objects
 from metalfleet.components.rancher.settings import (
     FeatureLifecycle,
     SettingLifecycle,
     feature_members,
     setting_members,
 )
-from metalfleet.components.rancher.users import UserLifecycle, user_members
 from metalfleet.kube.objects import NAMESPACE, Members
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After

@@ -11,16 +11,20 @@ import pulumi
 import yaml
 
 from metalfleet.components.common.fields import bracketed
-from metalfleet.components.harvester_mcm import guest_lifecycle
-from metalfleet.components.harvester_mcm.adopted_guests import (
+from metalfleet.components.harvester_mcm.guests import lifecycle
+from metalfleet.components.harvester_mcm.guests.adopted import (
     AdoptedGuest,
     AdoptedGuestLifecycle,
     guest_patch,
 )
-from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs, GuestArgs
-from metalfleet.components.harvester_mcm.guest_identity import AccountLifecycle, identity_objects, kubeconfigs
-from metalfleet.components.harvester_mcm.guest_objects import Addresses, guest_objects
-from metalfleet.components.harvester_mcm.images import guest_with_mirror
+from metalfleet.components.harvester_mcm.guests.args import AdoptedGuestArgs, GuestArgs
+from metalfleet.components.harvester_mcm.guests.identity import (
+    AccountLifecycle,
+    identity_objects,
+    kubeconfigs,
+)
+from metalfleet.components.harvester_mcm.guests.images import guest_with_mirror
+from metalfleet.components.harvester_mcm.guests.objects import Addresses, guest_objects
 from metalfleet.components.rancher import kinds, web
 from metalfleet.components.rancher.handle import Managed, Rancher
 from metalfleet.kube.client.kubeconfig import single
@@ -67,7 +71,7 @@ class Guest:
             record = self._make(name, args, rancher, host, images, networks, after, timeout)
         self.ready = rancher.cluster.wait(
             f"{name}-ready",
-            guest_lifecycle.is_ready,
+            lifecycle.is_ready,
             {"guest": args.name},
             what=subject,
             parent=parent,
@@ -77,12 +81,12 @@ class Guest:
         )
         login = rancher.cluster.wait(
             f"{name}-token",
-            guest_lifecycle.token,
+            lifecycle.token,
             {"guest": args.name},
             what=f"the kubeconfig of {subject}",
             parent=parent,
             after=[self.ready],
-            recheck=guest_lifecycle.token,
+            recheck=lifecycle.token,
         )
         url = pulumi.Output.concat(rancher.url, f"/k8s/clusters/{self.id}")
         parts = pulumi.Output.all(url, rancher.ca, login.secret("token"), rancher.address)
@@ -133,7 +137,7 @@ class Guest:
             {subject: [*login, *objects]},
             parent=parent,
             after=[*after, logins, host.ready, rancher.ready],
-            lifecycle=guest_lifecycle.GuestLifecycle,
+            lifecycle=lifecycle.GuestLifecycle,
             hands_over=False,
             if_exists=_ADOPT,
             wait=False,

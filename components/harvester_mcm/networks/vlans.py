@@ -7,7 +7,7 @@ from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.components.harvester_mcm.kinds import CLUSTER_NETWORK, NETWORK, VLAN_CONFIG, VLAN_STATUS
-from metalfleet.components.harvester_mcm.network_args import DEFAULT_MTU, ClusterNetworkArgs, NetworkArgs
+from metalfleet.components.harvester_mcm.networks.args import DEFAULT_MTU, ClusterNetworkArgs, NetworkArgs
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle, address, vms_by_network
 from metalfleet.kube.apply.lifecycle import READY, Apply, State
 from metalfleet.kube.apply.ownership import is_adopted

@@ -11,7 +11,7 @@ from metalfleet.base.model import Model, Problem, reading, repeats
 from metalfleet.base.yaml_reading import Limits, YamlError, load_all
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, matching
 from metalfleet.components.harvester_mcm.fields import OwnNamespace
-from metalfleet.components.harvester_mcm.system_services import service_of_chart, trespass
+from metalfleet.components.harvester_mcm.workloads.system_services import service_of_chart, trespass
 from metalfleet.kube.objects import CRD, Object, Ref, dig, merge, without_none
 
 _LARGEST_MIB, _OF_A_FILE, _OF_A_CHART = 16, Limits(values=600_000), Limits()

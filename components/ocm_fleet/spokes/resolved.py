@@ -10,12 +10,12 @@ from pydantic import ValidationError
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Problem, nearest, problems_in, repeats
 from metalfleet.components.ocm_fleet.addresses import Servers
-from metalfleet.components.ocm_fleet.discovery import Found, HeldKubeconfig
 from metalfleet.components.ocm_fleet.fields import ARN, Provider
-from metalfleet.components.ocm_fleet.hub_args import HubArgs
+from metalfleet.components.ocm_fleet.hub.args import HubArgs
 from metalfleet.components.ocm_fleet.kinds import HUB_AS_SPOKE
 from metalfleet.components.ocm_fleet.kubeconfigs import SpokeKubeconfig
-from metalfleet.components.ocm_fleet.spoke_args import SpokeArgs, SpokeSettings
+from metalfleet.components.ocm_fleet.spokes.args import SpokeArgs, SpokeSettings
+from metalfleet.components.ocm_fleet.spokes.discovery import Found, HeldKubeconfig
 from metalfleet.kube.objects import merge
 
 _PREFIX, _LONGEST = "ocm-spoke-", 63

@@ -5,7 +5,7 @@ from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.components.common.lifecycle import pool_effects
-from metalfleet.components.harvester_mcm.guest_args import ROLES
+from metalfleet.components.harvester_mcm.guests.args import ROLES
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
 from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER
 from metalfleet.kube.lifecycle import MemberChange

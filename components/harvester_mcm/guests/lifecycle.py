@@ -8,8 +8,8 @@ from pydantic import SecretStr
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned, order
-from metalfleet.components.harvester_mcm.guest_objects import PROTECTED
-from metalfleet.components.harvester_mcm.guest_pools import (
+from metalfleet.components.harvester_mcm.guests.objects import PROTECTED
+from metalfleet.components.harvester_mcm.guests.pools import (
     POOLS,
     declared_pools,
     edited_configs,

@@ -8,7 +8,7 @@ from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import numbers
-from metalfleet.components.rancher.content_args import UserArgs
+from metalfleet.components.rancher.content.args import UserArgs
 from metalfleet.components.rancher.kinds import PASSWORDS, USER, adoption, setting
 from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.apply.ownership import is_adopted

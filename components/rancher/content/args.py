@@ -18,9 +18,9 @@ from metalfleet.components.common.fields import (
     readable,
     reserved,
 )
+from metalfleet.components.rancher.content.login_args import USERNAME, LoginArgs, Text
+from metalfleet.components.rancher.content.project_args import BindingArgs, ClusterBindingArgs, ProjectArgs
 from metalfleet.components.rancher.kinds import LOCAL, MULTI_CLUSTER, derived_name
-from metalfleet.components.rancher.login_args import USERNAME, LoginArgs, Text
-from metalfleet.components.rancher.project_args import BindingArgs, ClusterBindingArgs, ProjectArgs
 from metalfleet.components.rancher.server_args import SHORTEST_PASSWORD
 
 Context = Literal["global", "cluster", "project"]

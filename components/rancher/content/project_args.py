@@ -9,8 +9,8 @@ from pydantic import Field
 from metalfleet.base.model import Model, Problem, repeats
 from metalfleet.components.common.fields import DnsName, Name, matching
 from metalfleet.components.common.quantities import Quantity, amount
+from metalfleet.components.rancher.content.login_args import Subject, Text
 from metalfleet.components.rancher.kinds import LOCAL, derived_name
-from metalfleet.components.rancher.login_args import Subject, Text
 
 _Compute = Literal["limitsCpu", "limitsMemory", "requestsCpu", "requestsMemory"]
 _Counted = Literal[

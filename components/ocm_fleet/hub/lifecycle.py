@@ -7,7 +7,7 @@ from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
-from metalfleet.components.ocm_fleet import hub_ca
+from metalfleet.components.ocm_fleet.hub import ca as hub_ca
 from metalfleet.components.ocm_fleet.kinds import CLUSTER_ADD_ON, CLUSTER_MANAGER, HUB, HUB_AS_SPOKE
 from metalfleet.components.ocm_fleet.lifecycle import (
     THE_HUB,

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import SecretStr
 
 from metalfleet.base.consequence import Level
-from metalfleet.components.harvester_mcm.installer import InstallerArgs
+from metalfleet.components.harvester_mcm.installer.args import InstallerArgs
 from metalfleet.kube.edits import DELETED, HARMLESS, NOT_JUDGED, Rule
 from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import Kind, Object, mapped

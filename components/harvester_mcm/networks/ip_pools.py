@@ -6,9 +6,9 @@ from ipaddress import ip_address
 from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
-from metalfleet.components.harvester_mcm.guest_args import GuestArgs
+from metalfleet.components.harvester_mcm.guests.args import GuestArgs
 from metalfleet.components.harvester_mcm.kinds import IP_POOL, LOAD_BALANCER
-from metalfleet.components.harvester_mcm.network_args import IpPoolArgs, RangeArgs
+from metalfleet.components.harvester_mcm.networks.args import IpPoolArgs, RangeArgs
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
 from metalfleet.kube.apply.lifecycle import READY, State
 from metalfleet.kube.edits import DELETED, Rule

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.model import nearest
-from metalfleet.components.harvester_mcm.guest_args import AdoptedGuestArgs
-from metalfleet.components.harvester_mcm.guest_lifecycle import version_effects
-from metalfleet.components.harvester_mcm.guest_pools import POOLS, pools_effects, pools_of
+from metalfleet.components.harvester_mcm.guests.args import AdoptedGuestArgs
+from metalfleet.components.harvester_mcm.guests.lifecycle import version_effects
+from metalfleet.components.harvester_mcm.guests.pools import POOLS, pools_effects, pools_of
 from metalfleet.components.rancher.kinds import FLEET_DEFAULT, PROVISIONING_CLUSTER
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS

@@ -1,0 +1,1 @@
+"""RKE2 clusters whose nodes are VMs on the Harvester."""

@@ -1,0 +1,1 @@
+"""Uplinks, VLAN networks and load-balancer pools."""

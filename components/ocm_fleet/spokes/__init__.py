@@ -1,0 +1,1 @@
+"""The clusters that join the hub."""

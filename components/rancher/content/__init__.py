@@ -1,0 +1,1 @@
+"""What is inside a Rancher: logins, users, roles, projects and repositories."""
