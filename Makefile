@@ -11,7 +11,7 @@ up: install ## Start the sandbox and run `pulumi up` on the dev stack
 down: install ## Stop the sandbox and delete its files
 	$(BIN)/metalfleet sandbox down
 
-test-fast: ## Run only the tests that need no cluster
+test-fast: ## Run the unit tier, which needs no cluster
 	$(MAKE) test MARKS="unit and not long"
 
 test-all: ## Also run the tests that are marked long
