@@ -118,9 +118,10 @@ class HostLifecycle(SetLifecycle):
         removal.refuse_claimed(hosts)
         if decommissioned := [host for host in hosts if removal.is_decommissioned(host)]:
             removal.deprovision(self, decommissioned)
-        self._detach([host for host in hosts if not removal.is_decommissioned(host)])
+        others = [host for host in hosts if not removal.is_decommissioned(host)]
+        detached = self._detach(others, just_read=not decommissioned)
         # Cluster API does not look at `detached`, so it may have claimed one meanwhile.
-        removal.refuse_claimed(removal.read_again(self.api, hosts))
+        removal.refuse_claimed([*detached, *removal.read_again(self.api, decommissioned)])
 
     def deleting(self, live: Object) -> str:
         return removal.progress(live) if "status" in live else super().deleting(live)
@@ -137,11 +138,10 @@ class HostLifecycle(SetLifecycle):
         until_gone(self.api, (Ref.of(host), *secrets), _PROMPTLY)
         self._retired.add(Ref.of(host))
 
-    def _detach(self, hosts: Sequence[Object]) -> list[Object]:
-        timeout = self.settings.timeout
-        return removal.detach(
-            self.api, hosts, timeout if any(map(marks.is_busy, hosts)) else min(timeout, _PROMPTLY)
-        )
+    def _detach(self, hosts: Sequence[Object], *, just_read: bool = False) -> list[Object]:
+        limit = self.settings.timeout
+        timeout = limit if any(map(marks.is_busy, hosts)) else min(limit, _PROMPTLY)
+        return removal.detach(self.api, hosts, timeout, just_read=just_read)
 
     def state(self, live: Object) -> State:
         return host_state(self.api, live, self._logins.get(live["metadata"]["name"], 0))

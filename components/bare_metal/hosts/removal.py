@@ -103,12 +103,13 @@ def _refuse_paused(hosts: Iterable[Object]) -> None:
         )
 
 
-def detach(api: "Api", hosts: Sequence[Object], timeout: float) -> list[Object]:
+def detach(api: "Api", hosts: Sequence[Object], timeout: float, *, just_read: bool) -> list[Object]:
     """Wait until the operator has let go of the hosts, and return them. Work under way finishes first."""
     _refuse_paused(hosts)
 
     def detached() -> list[Object]:
-        now = read_again(api, hosts)
+        nonlocal just_read
+        now, just_read = [*hosts] if just_read else read_again(api, hosts), False
         attached = [host for host in now if not _is_out_of_reach(host)]
         concurrently(lambda host: _ask_to_detach(api, host), attached)
         if attached:
