@@ -48,6 +48,9 @@ _BY_MODULE = {
     "metalfleet.components.bare_metal.hosts.lifecycle": {
         "metal3.host/v1": "HostLifecycle",
     },
+    "metalfleet.components.bare_metal.images": {
+        "metal3.ironic-pull/v1": "LendLoginHook",
+    },
     "metalfleet.components.bare_metal.ironic_lifecycle": {
         "metal3.ironic/v1": "IronicLifecycle",
         "metal3.ironic-login/v1": "ironic_login",
@@ -160,6 +163,7 @@ _BY_MODULE = {
         "ocm.only-hub/v1": "OcmLifecycle",
     },
     "metalfleet.components.ocm_fleet.placements": {
+        "ocm.first-labels/v1": "FirstLabelLifecycle",
         "ocm.cluster-labels/v1": "LabelLifecycle",
         "ocm.placement/v1": "PlacementLifecycle",
     },

@@ -14,7 +14,7 @@ from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.packed import described, is_edited
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.ids import load
-from metalfleet.kube.objects import Object, Ref, dig
+from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref, dig
 from metalfleet.kube.resources.guard import GuardLifecycle, lifecycle_of
 from metalfleet.kube.resources.hook import HookLifecycle
 from metalfleet.kube.resources.provider import known
@@ -210,10 +210,11 @@ def _decoded(text: Any) -> Any:
 
 
 def _objects(text: str) -> list[Object]:
+    """The thing itself comes last."""
     objects = _decoded(text)
     with suppress(KeyError, TypeError):
         if all(map(Ref.of, objects)):
-            return list(objects)
+            return sorted(objects, key=lambda obj: obj["kind"] not in (SECRET.kind, NAMESPACE.kind))
     return []
 
 

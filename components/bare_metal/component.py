@@ -13,11 +13,14 @@ from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.hosts.changes import HostSettings
 from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
 from metalfleet.components.bare_metal.hosts.objects import consents, host_objects
+from metalfleet.components.bare_metal.images import LendLoginHook
 from metalfleet.components.bare_metal.ironic_lifecycle import IronicLifecycle, ironic_login
 from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareMetalSettings, has_host_kind
 from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.common.metal3 import HOST
+from metalfleet.kube.apply.registry import has_login
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Members, without_none
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
@@ -135,11 +138,24 @@ class BareMetalOperator(Component):
             lifecycle=IronicLifecycle,
             after=[guard, certificates],
         )
+        before: list[pulumi.Resource] = [guard, ironic_operator, secrets]
+        if has_login(cluster.sources):
+            what = "Ironic's pull Secret"
+            before.append(
+                cluster.hook(
+                    f"{name}-ironic-pull",
+                    LendLoginHook,
+                    Settings(),
+                    what=what,
+                    parent=self,
+                    after=[ironic_operator],
+                )
+            )
         server = install(
             f"{name}-ironic",
             [ironic_objects.ironic_object(args, cluster.sources)],
             lifecycle=IronicLifecycle,
-            after=[guard, ironic_operator, secrets, *(pivot.first_ironic_stopped if pivot else ())],
+            after=[*before, *(pivot.first_ironic_stopped if pivot else ())],
             timeout=args.timeout_seconds,
         )
         if args.mode == "developer":

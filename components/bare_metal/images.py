@@ -6,14 +6,15 @@ from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal.kinds import IRONIC_OPERATOR, OUR_IRONIC
 from metalfleet.kube.apply.registry import PULL_SECRET, login_members, mirrored
-from metalfleet.kube.objects import SECRET, SERVICE_ACCOUNT, Members, Object, dig
+from metalfleet.kube.objects import SERVICE_ACCOUNT, Members, Object, Ref, dig
+from metalfleet.kube.resources.hook import HookLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.components.bare_metal.ironic_args import IronicArgs
-    from metalfleet.kube.client.api import Api
 
 _IMAGES = "quay.io/metal3-io"
 _AGENTS = "https://tarballs.opendev.org/openstack/ironic-python-agent/dib"
+_ACCOUNT = SERVICE_ACCOUNT.new("default", OUR_IRONIC.namespace, imagePullSecrets=[{"name": PULL_SECRET}])
 
 
 def operator_members(members: Members, namespace: str | None, sources: Sources) -> Members:
@@ -45,12 +46,14 @@ def ironic_images(args: "IronicArgs", sources: Sources) -> Object:
     }
 
 
-def lend_login(api: "Api") -> None:
+class LendLoginHook(HookLifecycle):
     """The Ironic object has no field for a pull Secret, but its pod takes those of the default account."""
-    if api.get(SECRET.ref(PULL_SECRET, OUR_IRONIC.namespace)):
-        api.apply(
-            SERVICE_ACCOUNT.new("default", OUR_IRONIC.namespace, imagePullSecrets=[{"name": PULL_SECRET}])
-        )
+
+    def on_apply(self) -> list[str]:
+        return [f"sets imagePullSecrets of {Ref.of(_ACCOUNT)} to {PULL_SECRET}"]
+
+    def apply(self) -> None:
+        self.api.apply(_ACCOUNT)
 
 
 def agent_environment(args: "IronicArgs", sources: Sources) -> dict[str, str]:

@@ -7,11 +7,10 @@ from pydantic import SecretStr
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import numbers
-from metalfleet.components.bare_metal import images
 from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.components.bare_metal.operators import UNINSTALLED
 from metalfleet.components.common.metal3 import IRONIC, IRONIC_ELSEWHERE
-from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, State
+from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import DELETED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import MemberChange
@@ -55,11 +54,6 @@ class IronicLifecycle(SetLifecycle):
         current = ready.get("observedGeneration") == live["metadata"]["generation"]
         failed = current and ready.get("reason") == "DeploymentFailed"
         return State("failed" if failed else "starting", failed=failed, message=ready.get("message", ""))
-
-    def write(self, change: MemberChange, apply: Apply) -> None:
-        if change.of(IRONIC).new:
-            images.lend_login(self.api)
-        super().write(change, apply)
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
         old, new, live = change.of(IRONIC)

@@ -1,5 +1,6 @@
 """What `BareMetalOperator` and a pivot both know of Metal3."""
 
+from metalfleet.base.consequence import Consequence, Level
 from metalfleet.kube.objects import Kind, Object, dig
 
 HOST = Kind("metal3.io/v1alpha1", "BareMetalHost")
@@ -18,3 +19,10 @@ MOVE_HIERARCHY = f"{CLUSTERCTL}/move-hierarchy"
 
 def phase(host: Object | None) -> str:
     return str(dig(host, "status", "provisioning", "state") or "new")
+
+
+def may_be_taken(host: str, *, is_cleaned: bool, is_first: bool = False) -> Consequence:
+    """For a host that Cluster API is free to claim."""
+    when = "may be taken as a node, now or in a later rollout" if is_first else "may now be taken as a node"
+    wipe = " and wipes the partition table of every disk" if is_cleaned else ""
+    return Consequence(Level.DESTRUCTIVE, f"{when}, which overwrites its root disk{wipe}", host)

@@ -19,6 +19,8 @@ from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.components.ocm_fleet.objects import hub_objects, spoke_objects
 from metalfleet.components.ocm_fleet.placements import (
+    FirstLabelLifecycle,
+    Labelled,
     LabelLifecycle,
     PlacementLifecycle,
     cluster_labels,
@@ -173,11 +175,13 @@ class OcmFleet(Component):
             for spoke in spokes
             if (labels := cluster_labels(spoke.settings))
         }
+        labelled = Labelled(spokes={name: name in patches for name in listed})
+        guard = Guard(f"{self._prefix}-first-labels", FirstLabelLifecycle, labelled, parent=self)
         return names, self._cluster.objects(
             f"{self._prefix}-labels",
             patches,
             parent=self,
-            after=[joined],
+            after=[joined, guard],
             lifecycle=LabelLifecycle,
             patch=True,
         )

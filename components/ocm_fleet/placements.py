@@ -21,12 +21,14 @@ from metalfleet.components.ocm_fleet.kinds import (
 from metalfleet.components.ocm_fleet.spokes.args import SpokeSettings
 from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, Rule
-from metalfleet.kube.lifecycle import Change, MemberChange
+from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import NAMESPACE, Object, Ref, dig, without_none
+from metalfleet.kube.resources.guard import GuardLifecycle
 
 _CONTROLLERS_OWN = [f"managed-cluster-set-{name}" for name in BUILT_IN_SETS]
 _RESET = "is reset whenever the controller starts; choose another"
 _MOVES = "Placements may choose other clusters, and remove their workloads from those that they leave"
+_RELABELLED = f"its labels change or go; {_MOVES}"
 
 
 class ClusterSetArgs(Model):
@@ -110,10 +112,29 @@ class PlacementLifecycle(SetLifecycle):
 
 
 class LabelLifecycle(SetLifecycle):
+    """A member is new both when a spoke joins and when it gets a first label. `FirstLabelLifecycle` can tell which."""
+
     rules = {"*": {f"metadata.labels.* {DELETED} {DROPPED}": ASSESSED}}
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         for member in change.members:
             old, new, _ = (dig(each, "metadata", "labels") for each in member.of(MANAGED_CLUSTER))
             if old and old != new and change.new:
-                yield Consequence(Level.DISRUPTIVE, f"its labels change or go; {_MOVES}", member.key)
+                yield Consequence(Level.DISRUPTIVE, _RELABELLED, member.key)
+
+
+class Labelled(Settings):
+    spokes: dict[str, bool]
+    """Whether each has a label or a cluster set. OCM keeps one without in the set `default`."""
+
+    def shown(self) -> dict[str, Any]:
+        return {}
+
+
+class FirstLabelLifecycle(GuardLifecycle):
+    settings: Labelled
+
+    def assess(self, change: Change[Labelled]) -> Iterator[Consequence]:
+        for spoke, was_labelled in change.old.spokes.items() if change.old and change.new else ():
+            if self.settings.spokes.get(spoke) and not was_labelled:
+                yield Consequence(Level.DISRUPTIVE, _RELABELLED, spoke)

@@ -19,6 +19,7 @@ from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import Kind, Object, dig
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
+from metalfleet.kube.selectors import selects
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -31,18 +32,6 @@ _CLUSTER, _GROUP, _HELM_OP = (
     Kind(GIT_REPO.api_version, each) for each in ("Cluster", "ClusterGroup", "HelmOp")
 )
 _DISPLAY_NAME = "management.cattle.io/cluster-display-name"
-
-
-def selects(selector: Object, labels: Labels) -> bool:
-    """Whether a Kubernetes label selector matches."""
-
-    def holds(term: Object) -> bool:
-        key, operator = term["key"], term["operator"]
-        found = labels.get(key) in term["values"] if operator in ("In", "NotIn") else key in labels
-        return found == (operator in ("In", "Exists"))
-
-    exact = dig(selector, "matchLabels", default={}).items() <= labels.items()
-    return exact and all(map(holds, dig(selector, "matchExpressions", default=[])))
 
 
 def targets_of(spec: Object) -> list[Object]:
@@ -70,10 +59,10 @@ def _through(group: Object, target: Object, labels: Labels) -> bool:
     )
 
 
-def losses(
+def label_effects(
     name: str, before: Labels, after: Labels, specs: Specs, groups: Sequence[Object] = ()
 ) -> Iterator[Consequence]:
-    """What the cluster of that name loses by going from one set of labels to the other."""
+    """What the cluster of that name loses or gains by going from one set of labels to the other."""
     for source, spec in specs.items():
         was, now = (
             any(_matches(target, name, labels, groups) for target in targets_of(spec))
@@ -85,6 +74,13 @@ def losses(
         elif was and not now:
             effect = f"stops matching {source}, so Fleet deletes what that deployed there"
             yield Consequence(Level.DESTRUCTIVE, effect, f"cluster {name}")
+        elif now and not was:
+            yield Consequence(
+                Level.NOTICE, f"starts matching {source}, which Fleet deploys there", f"cluster {name}"
+            )
+        elif now and not before.items() <= after.items():
+            effect = f"Fleet redeploys whatever in {source} takes its values from a label that changes"
+            yield Consequence(Level.NOTICE, effect, f"cluster {name}")
 
 
 def without_ours(live: Object, manager: str, *path: str) -> dict[str, Any]:
@@ -114,7 +110,7 @@ def relabelling(api: "Api", live: Object, new: Object | None, manager: str) -> I
         for word, kind in (("repository", GIT_REPO), (_HELM_OP.kind, _HELM_OP))
         for each in api.list(kind, FLEET_DEFAULT)
     }
-    yield from losses(name, added | before, added | after, specs, api.list(_GROUP, FLEET_DEFAULT))
+    yield from label_effects(name, added | before, added | after, specs, api.list(_GROUP, FLEET_DEFAULT))
 
 
 class ImportLabelLifecycle(SetLifecycle):
@@ -175,4 +171,4 @@ class TargetsLifecycle(GuardLifecycle):
             if not self.online or keeps != spec["keepResources"]:
                 specs[source] = {**spec, "keepResources": keeps}
         for name in sorted(old.labels.keys() & new.labels.keys()):
-            yield from losses(name, old.labels[name], new.labels[name], specs)
+            yield from label_effects(name, old.labels[name], new.labels[name], specs)

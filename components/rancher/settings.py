@@ -15,16 +15,15 @@ from metalfleet.kube.edits import ASSESSED, DELETED
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import Kind, Members, Object, dig
 
-_RESTARTING = (
-    "continuous-delivery",
-    "fleet",
-    "imported-day-2-ops",
-    "multi-cluster-management",
-    "rke2",
-    "ui-sql-cache",
-    "uiextension",
+_RESTARTING = re.compile(
+    r"continuous-delivery|fleet|imported-day-2-ops|multi-cluster-management|rke2|ui-sql-cache|uiextension|turtles|"
+    r"v3-public|oidc-provider|scim|(cluster|node|pod)-shell"
 )
 """What a review assumes. A live Feature says itself whether it is dynamic."""
+_HARMLESS_FLAGS = re.compile(
+    r"harvester(-baremetal-container-workload)?|istio-virtual-service-ui|unsupported-storage-drivers"
+)
+"""They show or hide pages."""
 _HARMLESS = re.compile(
     r"ui-(pl|brand|banners?.*|community-links|custom-links|favicon|issues|logo-.*|login-background-.*|"
     r"(primary|link)-color|default-landing|feedback-form)|telemetry-opt|first-login|eula-agreed|password-min-length|"
@@ -107,10 +106,8 @@ class FeatureLifecycle(SetLifecycle):
             yield refusal(change.key, f"Rancher has locked it {'on' if locked else 'off'}; leave it so")
         elif old is None and dig(live, "spec", "value") not in (None, wanted) and self._defers:
             yield refusal(change.key, f"was set the other way in Rancher; {self.settings.if_exists}")
-        elif _restarts(change) if live else old != new and change.key.removeprefix("feature ") in _RESTARTING:
-            yield Consequence(Level.DISRUPTIVE, "restarts every Rancher pod at once", change.key)
-        elif change.key == "feature token-hashing" and wanted and not is_on(live):
-            yield Consequence(Level.IRREVERSIBLE, "hashes every token, and cannot be turned off", change.key)
+        elif _switches(change) if live else old != new:
+            yield from _switching(change)
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         super().write(change, apply)
@@ -118,8 +115,26 @@ class FeatureLifecycle(SetLifecycle):
             time.sleep(_EXIT_DELAY)
 
 
-def _restarts(change: MemberChange) -> bool:
+def _switching(change: MemberChange) -> Iterator[Consequence]:
     _, new, live = change.of(FEATURE)
-    if live is None or dig(live, "status", "dynamic"):
-        return False
-    return is_on({**live, "spec": dig(new, "spec", default={})}) != is_on(live)
+    name, wanted = change.key.removeprefix("feature "), dig(new, "spec", "value")
+    if _restarts(change) if live else _RESTARTING.fullmatch(name):
+        yield Consequence(Level.DISRUPTIVE, "restarts every Rancher pod at once", change.key)
+    elif name == "token-hashing":
+        if wanted:
+            yield Consequence(Level.IRREVERSIBLE, "hashes every token, and cannot be turned off", change.key)
+    elif name == "hide-local-auth-provider":
+        if wanted:
+            effect = "local users, admin included, cannot log in while an outside provider is on"
+            yield Consequence(Level.DISRUPTIVE, effect, change.key)
+    elif not _HARMLESS_FLAGS.fullmatch(name):
+        yield unjudged(change.key, ["switching it"])
+
+
+def _switches(change: MemberChange) -> bool:
+    _, new, live = change.of(FEATURE)
+    return live is not None and is_on({**live, "spec": dig(new, "spec", default={})}) != is_on(live)
+
+
+def _restarts(change: MemberChange) -> bool:
+    return _switches(change) and not dig(change.of(FEATURE).live, "status", "dynamic")

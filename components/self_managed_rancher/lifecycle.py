@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.versions import Versioned, numbers, order
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
+from metalfleet.components.common.metal3 import may_be_taken
 from metalfleet.components.self_managed_rancher import compatibility, kinds
 from metalfleet.components.self_managed_rancher.machines import is_paused, machines
 from metalfleet.components.self_managed_rancher.providers import Provider
@@ -29,10 +30,8 @@ class IdentityLifecycle(ComponentLifecycle):
     def assess(self, change: Change[HostsAtStake]) -> Iterator[Consequence]:
         yield from super().assess(change)
         old, cleaned = change.old, {*self.settings.cleaned}
-        when = "may now be taken as a node" if old else "may be taken as a node, now or in a later rollout"
         for host in sorted({*self.settings.hosts} - {*(old.hosts if old else ())}):
-            wipe = " and wipes the partition table of every disk" if host in cleaned else ""
-            yield Consequence(Level.DESTRUCTIVE, f"{when}, which overwrites its root disk{wipe}", host)
+            yield may_be_taken(host, is_cleaned=host in cleaned, is_first=not old)
 
 
 class ProviderVersion(Settings):

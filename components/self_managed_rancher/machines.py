@@ -1,9 +1,10 @@
 """When the cluster has settled, and what an edit does to its machines."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.lifecycle import pool_effects
 from metalfleet.components.self_managed_rancher import fixes, kinds
@@ -135,7 +136,11 @@ class MachineLifecycle(SetLifecycle):
             f"spec.* metadata.annotations.metalfleet.io/* {DELETED}": ASSESSED
         },
         SECRET.kind: {
-            "data.*": Rule(Level.NOTICE, "running machines keep the old value until they are replaced")
+            "data.*": Rule(
+                Level.NOTICE,
+                "Cluster API takes the new value at once and untried; "
+                "running machines keep the old one until they are replaced",
+            )
         },
         "IPPool": {
             "spec.pools.* spec.prefix spec.gateway": Rule(
@@ -175,6 +180,7 @@ class MachineLifecycle(SetLifecycle):
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         for member in change.members if change.new else ():
+            yield from _lent_addresses(member)
             for versions in map(member.of, _GROUPS):
                 old, new, live = versions
                 running = dig(live or old, "spec", "replicas", default=0)
@@ -202,6 +208,15 @@ class MachineLifecycle(SetLifecycle):
             yield Consequence(
                 Level.IRREVERSIBLE, f"Kubernetes goes from {was['version']} to {now['version']}", subject
             )
+
+
+def _lent_addresses(member: MemberChange) -> Iterator[Consequence]:
+    """`ValidateUpdate` in ip-address-manager's IPPool webhook refuses a range that leaves one out."""
+    for pool in (obj for obj in member.new if obj["kind"] == "IPPool"):
+        lent = dig(member.live.get(Ref.of(pool)), "status", "allocations", default={}).values()
+        start, end = (int(ip_address(pool["spec"]["pools"][0][key])) for key in ("start", "end"))
+        if outside := [each for each in lent if not start <= int(ip_address(each)) <= end]:
+            yield refusal(member.key, f"still lends {abbreviate(sorted(outside))}; keep those in the range")
 
 
 def _held_back(subject: str, versions: Versions) -> Iterator[Consequence]:

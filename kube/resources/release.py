@@ -137,6 +137,10 @@ class PrecheckProvider(BaseProvider):
                 "is missing from Pulumi's state, so it is installed over what is there, which may restart it"
             )
             yield Consequence(Level.DISRUPTIVE, effect, subject)
+        if olds.get("drift"):
+            yield Consequence(
+                Level.DISRUPTIVE, "is upgraded to undo hand edits, which may restart it", subject
+            )
         if old := self._installed(olds, news, records, api):
             yield from lifecycle.upgrade(subject, old)
 

@@ -80,7 +80,12 @@ def test_status_shows_hand_edits_and_a_refreshing_up_repairs_them(stack, cluster
     assert label(live(cluster, "a"), "rack") == "r9"
 
     assert stack.refresh().drift == drift
-    assert "drift" in markdown(stack.up(refresh=True, stop_at=Level.NOTICE).review)
+    with pytest.raises(StoppedError) as stopped:
+        stack.up(refresh=True)
+    assert [each.effect for each in stopped.value.consequences] == [
+        "is upgraded to undo hand edits, which may restart it"
+    ]
+    assert "undoes a hand edit" in markdown(stack.up(refresh=True, reviewed=stopped.value.review).review)
     assert label(live(cluster, "a"), "rack") == "r1"
     status = stack.status()
     assert (status.healthy, status.drifted) == (True, False)

@@ -11,7 +11,7 @@ from support import keys
 
 pytestmark = pytest.mark.every_key
 
-FREE_NAMES = ("harvesterMcm.content", "settings")
+FREE_NAMES = [("harvesterMcm.content", key) for key in ("settings", "features")]
 """Rancher has hundreds, and a name that metalfleet does not know is unjudged."""
 
 
@@ -32,7 +32,7 @@ def test_every_edit_is_refused_or_shown(found):
 
 
 def is_typed(title, key):
-    return (title, key) != FREE_NAMES and not keys.is_passed_through(
+    return (title, key) not in FREE_NAMES and not keys.is_passed_through(
         keys.tables().nodes[title]["properties"][key]
     )
 
@@ -49,6 +49,7 @@ def test_whatever_is_passed_through_to_a_running_thing_is_disruptive_at_least(fo
     mild = {each.keys[-1] for each in made if (each.worst or 0) < Level.DISRUPTIVE}
     assert {key for title, key in mild if not is_typed(title, key)} <= {
         "settings",
+        "features",
         "systemSettings",
         "links",
         "networks",

@@ -105,13 +105,15 @@ def test_a_replacement_deletes_nothing_and_is_judged_as_an_edit(project, cluster
 
     assert "size: cannot change" in project.up(given(size=2), "--replace", ours("Guard"), fails=True)
     cluster.api.patch(OBJECTS[0], {"data": {"v": "by hand"}})
-    assert "6 replaced" in project.up(given(), "--replace", ours("*"))
+    assert "7 replaced" in project.up(given(), "--replace", ours("*"))
     assert found(cluster) == before
     assert cluster.api.get(OBJECTS[0])["data"] == {"v": "1"}
     for sorts in (OURS[::2], OURS[1::2]):
-        assert "3 replaced" in project.up(None, *(f"--target-replace={ours(sort)}" for sort in sorts))
+        assert f"{len(sorts)} replaced" in project.up(
+            None, *(f"--target-replace={ours(sort)}" for sort in sorts)
+        )
         assert found(cluster) == before
-    assert "6 replaced" in project.up(given(each={"delete_before_replace": True}), "--replace", ours("*"))
+    assert "7 replaced" in project.up(given(each={"delete_before_replace": True}), "--replace", ours("*"))
     assert found(cluster) == before
 
     for flag, urn in (("--target-replace", RELEASE), ("--replace", "**pulumi:providers:kubernetes::**")):

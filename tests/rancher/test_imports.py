@@ -34,8 +34,9 @@ def token(home, name):
     return secret_text(home.api.get(SECRET.ref("crt-token-default-token", kinds.cluster_id(name))), "token")
 
 
-def params(home, name, **more):
-    return {"rancher": {"kubeconfig": str(home.kubeconfig)}, "id": kinds.cluster_id(name), **more}
+def registering(home, id_, *, harvester=False):
+    rancher = {"kubeconfig": str(home.kubeconfig)}
+    return registration.Registration(rancher=rancher, id=id_, harvester=harvester)
 
 
 def test_a_cluster_is_imported_past_the_token_placeholder_and_removed_cleanly(home, edge, direct, capsys):
@@ -91,9 +92,10 @@ def test_an_import_is_refused_by_name_unless_adopted_and_then_stays(home, edge, 
         direct.preview(
             program(home, content={"imports": [{"cluster": "kept", "id": "c-m-wrong"}]}, kept=edge)
         )
+    mistaken = registration.DeregisterHook(registering(home, "c-m-wrong"), edge.api)
     with pytest.raises(Failure, match="does not know the cluster as c-m-wrong"):
-        registration.may_register(edge.api, {**params(home, "kept"), "id": "c-m-wrong"})
-    registration.deregister(edge.api, {**params(home, "kept", harvester=False), "id": "c-m-wrong"})
+        mistaken.apply()
+    mistaken.delete()
     before = edge.api.get(agent.AGENT)["metadata"]["uid"]
     direct.up(
         program(home, content={"imports": [{"cluster": "kept", "id": kinds.cluster_id("kept")}]}, kept=edge)
@@ -181,7 +183,9 @@ def test_a_failing_registration_is_reported_without_its_token(home, hci, direct)
 
     def report():
         with pytest.raises(Pending) as pending:
-            registration.register(hci.api, params(home, name, harvester=True))
+            registration.RegisterHook(
+                registering(home, kinds.cluster_id(name), harvester=True), hci.api
+            ).apply()
         return "refused" in str(pending.value) and str(pending.value)
 
     assert "is failing: Get /v3/import/[secret]: refused" in eventually(report)

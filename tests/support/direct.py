@@ -144,10 +144,8 @@ class DirectStack:
     def _delete(self, urns, changed, preview):
         saved = {each.urn: each for each in self.saved()}
         staying = [each.inputs for urn, each in saved.items() if urn not in urns and each.type == OBJECT_SET]
-        if urns and not preview:
-            require_removable([saved[urn] for urn in urns], staying)
-        elif protected := [urn for urn in urns if saved[urn].protect]:
-            raise Failure(f"{protected[0]} is protected")
+        if (urns and not preview) or any(saved[urn].protect for urn in urns):
+            require_removable([saved[urn] for urn in urns], staying, applied=not preview)
         while urns:
             needed = {other for urn in urns for other in self.state[urn].declared.dependencies}
             urn = next(urn for urn in reversed(urns) if urn not in needed)

@@ -108,7 +108,7 @@ class Edit:
         if mac(old) and not mac(new):
             yield Level.REFUSED, f"its bootMACAddress cannot be unset; put {mac(old)} back"
         yield from self._running_or_not()
-        if self.moves:
+        if self.moves or marks.changes_verification(old, new, current):
             yield from self._bmc_move()
         elif phase(current) in marks.UNREGISTERED and (old is None or self.login_changed):
             yield from enrolment(self.result)
@@ -165,9 +165,17 @@ class Edit:
         state = phase(self.current)
         yield from pause_refusal(self.current)
         if marks.is_busy(self.current):
-            yield Level.REFUSED, f"its BMC cannot move while it is {state}; run again afterwards"
+            yield (
+                Level.REFUSED,
+                f"its BMC cannot {'move' if self.moves else 'change'} while it is {state}; run again afterwards",
+            )
         elif state in marks.UNREGISTERED:
             yield from enrolment(self.result)
+        elif not self.moves:
+            yield (
+                Level.NOTICE,
+                "is registered with Ironic anew, which changes whether its BMC's certificate is verified",
+            )
         elif stays_detached(self.new):
             yield Level.NOTICE, "is detached, so the new address of its BMC is not checked"
         elif spec(self.result, "online"):

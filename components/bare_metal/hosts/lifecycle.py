@@ -8,6 +8,7 @@ from metalfleet.components.bare_metal.hosts import marks, removal
 from metalfleet.components.bare_metal.hosts.changes import HostSettings, fleet_consequences
 from metalfleet.components.bare_metal.hosts.edits import NEXT_TIME
 from metalfleet.components.bare_metal.hosts.marks import stays_detached
+from metalfleet.components.bare_metal.hosts.selection import newly_selected
 from metalfleet.components.bare_metal.hosts.state import host_state
 from metalfleet.components.bare_metal.hosts.writing import as_written, is_on_offer
 from metalfleet.components.common.metal3 import HOST
@@ -54,7 +55,9 @@ class HostLifecycle(SetLifecycle):
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         existing = (lambda: self.api.list(HOST)) if self.online else None
-        return fleet_consequences(change, existing)
+        yield from fleet_consequences(change, existing)
+        if self.online:
+            yield from newly_selected(self.api, change.members)
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         return as_written(obj, live) if live and obj["kind"] == HOST.kind else obj
@@ -66,7 +69,7 @@ class HostLifecycle(SetLifecycle):
         return obj | {"spec": {key: value for key, value in obj["spec"].items() if key != "online"}}
 
     def write(self, change: MemberChange, apply: Apply) -> None:
-        _, new, live = change.of(HOST)
+        old, new, live = change.of(HOST)
         assert new is not None
         ref = Ref.of(new)
         if live is None:
@@ -76,7 +79,7 @@ class HostLifecycle(SetLifecycle):
         elif marks.replaces_board(live, new):
             self._retire(live, [each for each in change.live if each != ref])
             change.live, live = {}, None
-        elif marks.bmc_address(live) != marks.bmc_address(new):
+        elif marks.bmc_address(live) != marks.bmc_address(new) or marks.changes_verification(old, new, live):
             [live] = self._detach([live])
         if live and marks.inspections(new) > marks.inspections(live):
             self.api.patch(ref, {"metadata": {"annotations": {marks.INSPECT: ""}}})

@@ -86,6 +86,14 @@ def bmc_address(host: Object | None) -> str | None:
     return address
 
 
+def changes_verification(old: Object | None, new: Object, live: Object) -> bool:
+    """The operator tells Ironic of it only with a new login or address: `Register` in pkg/provisioner/ironic."""
+    was, wanted, now = (
+        bool(spec(each, "bmc", "disableCertificateVerification")) for each in (old, new, live)
+    )
+    return wanted != now and (wanted or was)
+
+
 def mac(host: Object | None) -> str | None:
     address = spec(host, "bootMACAddress")
     return address.lower() if address else None

@@ -98,6 +98,8 @@ def _effects(subject: str, was: Object, now: Object | None) -> Iterator[Conseque
             yield Consequence(Level.NOTICE, "what it no longer deploys stays, with no updates", subject)
         else:
             yield Consequence(Level.DESTRUCTIVE, "Fleet deletes what it no longer deploys", subject)
+    elif _drops(now, was):
+        yield Consequence(Level.NOTICE, "Fleet deploys it to more clusters, or from more paths", subject)
     if now and any(was.get(key) != now.get(key) for key in _SOURCE):
         effect = "Fleet redeploys from the new source, and prunes what that lacks"
         yield Consequence(Level.DISRUPTIVE, effect, subject)

@@ -132,12 +132,31 @@ def _quota_effects(subject: str, old: Object, new: Object) -> Iterator[Consequen
             yield Consequence(
                 Level.DISRUPTIVE, "has a tighter quota; new pods beyond it are refused", subject
             )
+    yield from _default_effects(subject, old, new)
     if demanded := sorted(_demanded(new) - _demanded(old)):
         effect = (
             f"refuses every new pod that does not set its own {' and '.join(demanded)}, however little is in use; "
             "give the same under `containerDefaults`"
         )
         yield Consequence(Level.DISRUPTIVE, effect, subject)
+
+
+def _default_effects(subject: str, old: Object, new: Object) -> Iterator[Consequence]:
+    """Rancher copies the defaults into each namespace's annotations, which then win. See resource_quota_sync.go."""
+    for setting, path in (
+        ("containerDefaults", ["containerDefaultResourceLimit"]),
+        ("namespaceQuota", ["namespaceDefaultResourceQuota", "limit"]),
+    ):
+        was, now = (dig(each, "spec", *path, default={}) for each in (old, new))
+        if any(key not in now or amount(value) != amount(now[key]) for key, value in was.items()):
+            yield Consequence(
+                Level.NOTICE, f"its namespaces keep the `{setting}` that they were given", subject
+            )
+        if setting == "containerDefaults" and now.keys() - was.keys():
+            effect = (
+                "a new pod that sets no limit of its own gets the default, and is refused if it requests more"
+            )
+            yield Consequence(Level.DISRUPTIVE, effect, subject)
 
 
 def _demanded(project: Object) -> set[str]:

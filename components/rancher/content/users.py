@@ -43,7 +43,10 @@ class UserLifecycle(SetLifecycle):
 
     rules = {
         USER.kind: {
-            "displayName description mustChangePassword": HARMLESS,
+            "displayName description": HARMLESS,
+            "mustChangePassword": Rule(
+                Level.NOTICE, "`mustChangePassword` counts only at creation; set it in Rancher"
+            ),
             "enabled": ASSESSED,
             DELETED: Rule(Level.IRREVERSIBLE, "is deleted with its tokens, and loses all access"),
         },
