@@ -33,6 +33,8 @@ _RETRIES = 3
 
 _provided: set[str] = set()
 """The uids of hosts whose node Ironic holds as `available`. It cleans the others on the way there."""
+_unverified: set[str] = set()
+"""Those whose BMC's certificate Ironic does not verify. It learns that only when a host is registered anew."""
 
 
 def _off_switch(cluster: ControlPlane, name: str) -> Path:
@@ -158,6 +160,9 @@ class _Host:
         known = self.status.get("triedCredentials") == tried and not self.detached
         if known and self.status.get("errorType") != "registration error":
             return True
+        if bool(self.spec["bmc"].get("disableCertificateVerification")) != (self.uid in _unverified):
+            _unverified.symmetric_difference_update([self.uid])
+            self.happens("BMC unverified" if self.uid in _unverified else "BMC verified")
         self.sim.set_status(self.host, **_WELL, triedCredentials=tried, goodCredentials=tried)
         return False
 

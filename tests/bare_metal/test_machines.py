@@ -10,7 +10,9 @@ from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.hosts import marks
 from metalfleet.components.common.metal3 import PAUSED, phase
 from metalfleet.kube.client.api import Api
-from metalfleet.kube.objects import annotation, merge
+from metalfleet.kube.objects import Kind, annotation, merge
+from metalfleet.sandbox.served import Served
+from metalfleet.sandbox.simulator import Simulator
 from support.bare_metal import IMAGE, IMAGED, OTHER_IMAGE, host
 from support.rack import Rack
 
@@ -449,3 +451,34 @@ def test_no_wipe_is_promised_for_the_removal_of_an_adopted_host(rack, preview):
     assert said(preview(*others), machine) == []
     rack.up(*others)
     assert (phase(rack.live(machine)), rack.events(machine)) == ("provisioned", before)
+
+
+def test_verifying_a_bmcs_certificate_reaches_ironic_and_leaves_the_machine_alone(rack, preview):
+    machine = host(**IMAGED)
+    rack.up(merge(machine, {"bmc": {"disableCertificateVerification": True}}))
+    before = rack.events(machine)
+    assert ["registered with Ironic anew" in each for each in said(preview(machine), machine)] == [True]
+    rack.up(machine)
+    assert rack.events(machine) == [*before, "BMC verified"]
+
+
+def test_a_label_by_which_cluster_api_may_claim_a_free_host_is_destructive(rack, preview):
+    template = Served(
+        Kind("infrastructure.cluster.x-k8s.io/v1beta2", "Metal3MachineTemplate"), "metal3machinetemplates"
+    )
+    free, running = host(), host(state="running")
+    rack.up(free, running)
+    Simulator(rack.cluster).serve([template])
+    selector = {"matchExpressions": [{"key": "role", "operator": "in", "values": ["worker"]}]}
+    spec = {"hostSelector": selector, "customDeploy": {"method": "install"}}
+    rack.api.apply(template.kind.new("workers", rack.namespace, spec={"template": {"spec": spec}}))
+
+    def labelled(role):
+        text = preview(*(each | {"labels": {"role": role}} for each in (free, running)))
+        return said(text, free), said(text, running)
+
+    assert labelled("spare") == ([], [])
+    assert labelled("worker") == (
+        ["destructive: may now be taken as a node, which overwrites its root disk"],
+        [],
+    )

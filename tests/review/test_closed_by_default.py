@@ -7,15 +7,20 @@ import yaml
 
 from metalfleet.automation import Stack, StoppedError
 from metalfleet.base.consequence import UNJUDGED, Level
+from metalfleet.components.self_managed_rancher.infrastructure.metal3 import IP_POOL
+from metalfleet.components.self_managed_rancher.machines import MachineLifecycle
 from metalfleet.kube import Cluster
+from metalfleet.kube.apply.lifecycle import SetSettings
+from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.client.read_only import ReadOnlyApi
-from metalfleet.kube.objects import CONFIG_MAP, label
+from metalfleet.kube.lifecycle import Change, MemberChange
+from metalfleet.kube.objects import CONFIG_MAP, Ref, label
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field
 from metalfleet.review.offline import compared, declare
 from metalfleet.stacks.rendering import render
 from support import rancher_vcluster
-from support.harvester_mcm import INSTALLER, guest, pool, settings
+from support.harvester_mcm import INSTALLER, PASSWORD, guest, pool, settings
 from support.reviews import assert_found
 from support.settings import environment, mistakes
 
@@ -73,6 +78,80 @@ def test_a_quota_without_defaults_refuses_pods_that_set_no_limit(defaults, is_sa
 def test_a_setting_of_rancher_is_unjudged_unless_it_is_known(name, is_known):
     review = reviewed(content(settings={name: "720h"}), content(settings={name: "24h"}))
     assert (UNJUDGED not in markdown(review), review.worst is not Level.DISRUPTIVE) == (is_known,) * 2
+
+
+REPO = {"name": "apps", "repo": "https://git.example.com/apps", "selector": {"env": "prod"}}
+SHOP = {"name": "Shop", "containerDefaults": {"limitsMemory": "4Gi"}}
+BOB = {"username": "bob", "password": PASSWORD}
+
+
+def targeted(**labels):
+    return harvester(guest(labels=labels), content={"gitRepos": [REPO]})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "level", "phrase"),
+    [
+        (targeted(env="dev"), targeted(env="prod"), Level.NOTICE, "starts matching repository apps"),
+        (
+            targeted(env="prod", zone="a"),
+            targeted(env="prod", zone="b"),
+            Level.NOTICE,
+            "takes its values from a label",
+        ),
+        (
+            content(gitRepos=[REPO]),
+            content(gitRepos=[REPO | {"selector": {}}]),
+            Level.NOTICE,
+            "to more clusters",
+        ),
+        (
+            content(projects=[SHOP]),
+            content(projects=[SHOP | {"containerDefaults": {"limitsMemory": "64Mi"}}]),
+            Level.NOTICE,
+            "keep the `containerDefaults` that they were given",
+        ),
+        (
+            content(users=[BOB]),
+            content(users=[BOB | {"mustChangePassword": False}]),
+            Level.NOTICE,
+            "only at creation",
+        ),
+        (content(), content(features={"hide-local-auth-provider": True}), Level.DISRUPTIVE, "admin included"),
+    ],
+)
+def test_an_edit_whose_effect_is_not_the_obvious_one(before, after, level, phrase):
+    review = reviewed(before, after)
+    assert_found(review, level, phrase)
+    assert review.worst is level
+
+
+def test_a_user_with_a_password_is_shown_as_a_user():
+    review = reviewed(content(users=[BOB]), content(users=[BOB | {"displayName": "Bob"}]))
+    assert [(each.kind, each.fields[0].path) for each in review.changes] == [("User", "displayName")]
+
+
+@pytest.mark.parametrize(("start", "refused"), [("192.0.2.20", []), ("192.0.2.21", ["192.0.2.20"])])
+def test_a_range_of_node_addresses_must_keep_those_that_are_lent(start, refused):
+    old, new = (
+        IP_POOL.new("nodes", "metal3", spec={"pools": [{"start": each, "end": "192.0.2.49"}]})
+        for each in ("192.0.2.10", start)
+    )
+    live = old | {"status": {"allocations": {"a": "192.0.2.20", "b": "192.0.2.49"}}}
+    change = Change(
+        SetSettings(), SetSettings(), [MemberChange("pool", [old], [new], live={Ref.of(old): live})]
+    )
+    found = MachineLifecycle(SetSettings(), None, Owner("token", "set")).judge(change)
+    assert [each.effect for each in found if each.level is Level.REFUSED] == [
+        f"still lends {each}; keep those in the range" for each in refused
+    ]
+
+
+def test_lending_ironic_the_registrys_login_is_rendered():
+    registry = {"host": "registry.example.com", "username": "puller", "password": PASSWORD}
+    for given, is_lent in ((registry, True), ({"host": registry["host"]}, False)):
+        text = "".join(render(environment({"registry": given, "bareMetal": {}})))
+        assert ("sets imagePullSecrets of ServiceAccount ironic/default" in text) == is_lent
 
 
 def test_another_chart_under_the_same_release_is_disruptive():

@@ -125,6 +125,12 @@ EDITS = [
             "Placements may choose other clusters",
         ),
         (
+            "take a spoke out of the default set",
+            edited(spokes=[_A, _B | {"clusterSet": "edge"}, _C]),
+            Level.DISRUPTIVE,
+            "Placements may choose other clusters",
+        ),
+        (
             "unlabel a spoke",
             edited(spokes=[_A | {"labels": {}}, _B, _C]),
             Level.DISRUPTIVE,

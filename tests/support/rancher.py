@@ -126,6 +126,8 @@ def _edits():
         ("a new CA", server(tls=public), Level.DISRUPTIVE, "cut off"),
         ("a flag that restarts", edit(features={"uiextension": False}), Level.DISRUPTIVE, "restarts every Rancher pod"),
         ("hash tokens", edit(features={"token-hashing": True}), Level.IRREVERSIBLE, "cannot be turned off"),
+        ("a flag that nobody judged", edit(features={"aggregated-roletemplates": True}), Level.DISRUPTIVE, "is unjudged"),
+        ("a first default limit", edit(projects=[{**shop, "containerDefaults": {"limitsCpu": 1}}]), Level.DISRUPTIVE, "gets the default"),
         ("turn login off", edit(login={"enabled": False}), Level.DISRUPTIVE, "nobody can log in through it"),
         ("remove login", edit(login=None), Level.DISRUPTIVE, "users and bindings are kept"),
         ("narrow login", edit(login={"allowedPrincipalIds": []}), Level.DISRUPTIVE, "no longer allowed"),
