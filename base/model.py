@@ -174,6 +174,8 @@ def _explain(details: ErrorDetails, data: Any, keys: Sequence[str]) -> Problem:
         message = f"unknown key; {nearest(str(location[-1]), keys)}"
     elif kind == "missing":
         message = "is required"
+    elif kind == "too_short":
+        message = f"must have at least {details['ctx']['min_length']} item(s)"
     elif kind == "value_error":
         message = str(details["ctx"]["error"])
     elif isinstance(value, SecretStr):

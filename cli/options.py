@@ -33,7 +33,7 @@ def stack_file(given: str | None) -> Path:
 
 
 def _is_file(given: str) -> bool:
-    return given.endswith((".yaml", ".yml", ".json"))
+    return given.endswith((".yaml", ".yml", ".json")) or (Path(given).exists() and not Path(given).is_dir())
 
 
 def located(given: str | None) -> tuple[str, Path]:

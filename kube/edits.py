@@ -32,7 +32,7 @@ Rules = Mapping[str, Mapping[str, Rule]]
 """By kind, and then by path. A key may list several, with spaces between them.
 
 The kind `*` is every kind. In a path, `[]` is any item of a list, and a final `*` is any ending, so `spec.bmc.*`
-is `spec.bmc` and all that is in it. The longest path that matches counts.
+is `spec.bmc` and all that is in it. The very path counts, and else the longest that matches.
 """
 
 
@@ -64,7 +64,9 @@ def rule_for(table: tuple[Row, ...], kind: str, path: str) -> Rule:
     found = [row for row in table if row[0] in (kind, "*") and _matches(row[1], plain)]
     if not found and path == DROPPED:
         return NOT_JUDGED if (rule := rule_for(table, kind, DELETED)) == ASSESSED else rule
-    return max(found, key=lambda row: (len(row[1]), row[0] == kind))[2] if found else NOT_JUDGED
+    return (
+        max(found, key=lambda row: (row[1] == plain, len(row[1]), row[0] == kind))[2] if found else NOT_JUDGED
+    )
 
 
 def _matches(pattern: str, path: str) -> bool:

@@ -48,10 +48,10 @@ _BY_MODULE = {
     "metalfleet.components.bare_metal.hosts.lifecycle": {
         "metal3.host/v1": "HostLifecycle",
     },
-    "metalfleet.components.bare_metal.images": {
+    "metalfleet.components.bare_metal.ironic.images": {
         "metal3.ironic-pull/v1": "LendLoginHook",
     },
-    "metalfleet.components.bare_metal.ironic_lifecycle": {
+    "metalfleet.components.bare_metal.ironic.lifecycle": {
         "metal3.ironic/v1": "IronicLifecycle",
         "metal3.ironic-login/v1": "ironic_login",
     },
@@ -134,7 +134,7 @@ _BY_MODULE = {
     "metalfleet.components.harvester_mcm.networks.ip_pools": {
         "harvester.ip-pool/v1": "IpPoolLifecycle",
     },
-    "metalfleet.components.harvester_mcm.networks.vlans": {
+    "metalfleet.components.harvester_mcm.networks.lifecycle": {
         "harvester.network/v1": "NetworkLifecycle",
         "harvester.uplink/v1": "UplinkLifecycle",
     },
@@ -150,7 +150,7 @@ _BY_MODULE = {
         "harvester.rancher-fit/v1": "can_manage",
         "harvester.ui-extension/v1": "ExtensionLifecycle",
     },
-    "metalfleet.components.harvester_mcm.workloads.declare": {
+    "metalfleet.components.harvester_mcm.workloads.lifecycle": {
         "harvester.workload/v1": "WorkloadLifecycle",
         "harvester.workload-chart/v1": "ChartLifecycle",
         "harvester.mark-volumes/v1": "KeepVolumesHook",
@@ -163,7 +163,7 @@ _BY_MODULE = {
         "ocm.only-hub/v1": "OcmLifecycle",
     },
     "metalfleet.components.ocm_fleet.placements": {
-        "ocm.first-labels/v1": "FirstLabelLifecycle",
+        "ocm.selection/v1": "SelectionLifecycle",
         "ocm.cluster-labels/v1": "LabelLifecycle",
         "ocm.placement/v1": "PlacementLifecycle",
     },

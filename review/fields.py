@@ -1,6 +1,9 @@
 """The values that differ between two versions of something, as a person would match them up."""
 
+import json
 from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
+from itertools import zip_longest
 from typing import Any
 
 from pydantic import SecretStr
@@ -18,7 +21,7 @@ _Path = tuple[str | int, ...]
 
 
 def differences(old: Any, new: Any) -> list[Field]:
-    """Secrets are masked. The items of a list are matched by their `name` or `id` where each has its own."""
+    """Secrets are masked. A list's items are matched by `name` or `id` where each has its own, else by content."""
     return list(_differences(old, new, ()))
 
 
@@ -28,6 +31,9 @@ def _differences(old: Any, new: Any, path: _Path) -> Iterator[Field]:
     before, after = by_name(old), by_name(new)
     if before is not None and after is not None:
         yield from _named_items(before, after, path)
+        return
+    if isinstance(old, list) and isinstance(new, list):
+        yield from _unnamed_items(old, new, path)
         return
     parts = [_parts(each) for each in (old, new)]
     scalars = [None if isinstance(each, Mapping | list | tuple) else each for each in (old, new)]
@@ -50,6 +56,21 @@ def _named_items(before: Mapping[str, Any], after: Mapping[str, Any], path: _Pat
     )
     if was != now:
         yield Field(f"{join_path(path)} order", ", ".join(was), ", ".join(now))
+
+
+def _unnamed_items(old: list[Any], new: list[Any], path: _Path) -> Iterator[Field]:
+    """An item that is put in or taken out shifts the others, which have not changed."""
+    old_texts, new_texts = (
+        [json.dumps(each, sort_keys=True, default=_text) for each in items] for items in (old, new)
+    )
+    for tag, *spans in SequenceMatcher(None, old_texts, new_texts).get_opcodes():
+        for was, now in zip_longest(range(*spans[:2]), range(*spans[2:])) if tag != "equal" else ():
+            before, after = None if was is None else old[was], None if now is None else new[now]
+            yield from _differences(before, after, (*path, was if now is None else now))
+
+
+def _text(value: Any) -> str:
+    return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
 
 
 def _parts(value: Any) -> Mapping[Any, Any]:

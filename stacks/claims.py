@@ -78,7 +78,7 @@ def _managers(claims: list[Owned[ManagedCluster]]) -> Iterator[Problem]:
 
 
 def _networks(claims: list[Owned[DhcpNetworks]]) -> Iterator[Problem]:
-    from metalfleet.components.bare_metal.networking import shared_network
+    from metalfleet.components.bare_metal.ironic.networking import shared_network
 
     for first, second in combinations(claims, 2):
         if network := shared_network(second.claim.cidrs, first.claim.cidrs):

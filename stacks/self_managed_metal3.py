@@ -7,11 +7,12 @@ import pulumi
 from metalfleet.base.consequence import abbreviate
 from metalfleet.base.model import Problem
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.bare_metal import ironic_objects, operators
+from metalfleet.components.bare_metal import operators
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.component import BareMetalOperator, Pivot, host_members, host_settings
 from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
-from metalfleet.components.bare_metal.ironic_lifecycle import IronicLifecycle
+from metalfleet.components.bare_metal.ironic import objects as ironic_objects
+from metalfleet.components.bare_metal.ironic.lifecycle import IronicLifecycle
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import (
     HostLabels,
@@ -53,7 +54,7 @@ def host_supply(
             {str(Ref.of(obj)): [obj] for obj in ironic_objects.prerequisites(args.ironic)}, IronicLifecycle
         ),
         ironic=Objects(
-            {"Ironic": [ironic_objects.ironic_object(args, sources)]},
+            {"Ironic": [ironic_objects.ironic_object(args.ironic, sources, is_pivoted=args.mode == "pivot")]},
             IronicLifecycle,
             SetSettings(timeout=args.timeout_seconds),
         ),

@@ -8,15 +8,15 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from metalfleet.base.consequence import abbreviate
 from metalfleet.base.model import Problem
 from metalfleet.components.bare_metal.host_list import HostList
-from metalfleet.components.bare_metal.ironic_args import (
+from metalfleet.components.bare_metal.ironic.args import (
     EXTERNAL_KEYS,
     IronicArgs,
     NoInspector,
     inspector_problems,
     pod_spec_problems,
 )
+from metalfleet.components.bare_metal.ironic.networking import Dhcp
 from metalfleet.components.bare_metal.kinds import OUR_IRONIC
-from metalfleet.components.bare_metal.networking import Dhcp
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import HttpUrl, Name, Values, Version, reserved
 from metalfleet.components.common.marks import Immutable, Recorded

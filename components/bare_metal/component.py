@@ -8,13 +8,14 @@ import pulumi
 
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
-from metalfleet.components.bare_metal import ironic_objects, operators
+from metalfleet.components.bare_metal import operators
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.hosts.changes import HostSettings
 from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
 from metalfleet.components.bare_metal.hosts.objects import consents, host_objects
-from metalfleet.components.bare_metal.images import LendLoginHook
-from metalfleet.components.bare_metal.ironic_lifecycle import IronicLifecycle, ironic_login
+from metalfleet.components.bare_metal.ironic import objects as ironic_objects
+from metalfleet.components.bare_metal.ironic.images import LendLoginHook
+from metalfleet.components.bare_metal.ironic.lifecycle import IronicLifecycle, ironic_login
 from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareMetalSettings, has_host_kind
 from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.components.common.marks import Recorded, marked
@@ -153,7 +154,7 @@ class BareMetalOperator(Component):
             )
         server = install(
             f"{name}-ironic",
-            [ironic_objects.ironic_object(args, cluster.sources)],
+            [ironic_objects.ironic_object(args.ironic, cluster.sources, is_pivoted=args.mode == "pivot")],
             lifecycle=IronicLifecycle,
             after=[*before, *(pivot.first_ironic_stopped if pivot else ())],
             timeout=args.timeout_seconds,

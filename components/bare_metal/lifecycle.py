@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.kube.edits import cannot_change
+from metalfleet.kube.edits import Rule, cannot_change
 from metalfleet.kube.lifecycle import Change
 
 if TYPE_CHECKING:
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 # Any other change would leave two Ironics driving the same machines, or the hosts with none.
 _IN_PLACE = {"developer": ("production", "pivot"), "production": ("pivot",), "pivot": ("production",)}
+
+UNINSTALLED = Rule(
+    Level.DISRUPTIVE, "is uninstalled, unless hosts stay on the cluster; no machine is affected"
+)
 
 
 class BareMetalSettings(ComponentSettings):

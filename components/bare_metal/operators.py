@@ -11,6 +11,7 @@ from metalfleet.catalog import artifacts
 from metalfleet.catalog.artifacts import Manifest
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal import images
+from metalfleet.components.bare_metal.ironic.images import agent_environment
 from metalfleet.components.bare_metal.kinds import (
     IRONIC_OPERATOR,
     IRONIC_OPERATOR_CONFIG,
@@ -18,6 +19,7 @@ from metalfleet.components.bare_metal.kinds import (
     OPERATOR_CONFIG,
     OUR_IRONIC,
 )
+from metalfleet.components.bare_metal.lifecycle import UNINSTALLED
 from metalfleet.components.common.metal3 import CLUSTERCTL, MOVE, MOVE_HIERARCHY
 from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
@@ -37,16 +39,13 @@ from metalfleet.kube.objects import (
 
 if TYPE_CHECKING:
     from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
-    from metalfleet.components.bare_metal.ironic_args import IronicArgs
+    from metalfleet.components.bare_metal.ironic.args import IronicArgs
 
 
 _CRD_LABELS = {
     "baremetalhosts.metal3.io": {CLUSTERCTL: "", MOVE: "", MOVE_HIERARCHY: ""},
     "hardwaredata.metal3.io": {CLUSTERCTL: "", MOVE: ""},
 }
-UNINSTALLED = Rule(
-    Level.DISRUPTIVE, "is uninstalled, unless hosts stay on the cluster; no machine is affected"
-)
 _LOGIN = SECRET.ref("ironic-credentials", OPERATOR.namespace)
 _CA = SECRET.ref("ironic-cacert", OPERATOR.namespace)
 _MOUNTS = {_LOGIN: "/opt/metal3/auth/ironic", _CA: "/opt/metal3/certs/ca"}
@@ -93,7 +92,7 @@ def ironic_operator(ironic: "IronicArgs", sources: Sources) -> Members:
     operator = ironic.operator
     manifest = artifacts.IRONIC_OPERATOR.at(operator.version, operator.manifest)
     environment = without_none({"IPA_BASEURI": operator.agent_base_url}) | operator.env
-    environment |= images.agent_environment(ironic, sources)
+    environment |= agent_environment(ironic, sources)
     gates = [
         *["HighAvailability=true"] * ironic.high_availability,
         *["Overrides=true"] * bool(ironic.agent_images or "overrides" in ironic.spec),

@@ -13,7 +13,13 @@ from metalfleet.components.harvester_mcm.embedded import EmbeddedArgs
 from metalfleet.components.harvester_mcm.fields import PUBLIC
 from metalfleet.components.harvester_mcm.guests.args import AdoptedGuestArgs, GuestArgs
 from metalfleet.components.harvester_mcm.installer.args import InstallerArgs
-from metalfleet.components.harvester_mcm.networks.args import ClusterNetworkArgs, IpPoolArgs, NetworkArgs
+from metalfleet.components.harvester_mcm.networks.args import (
+    MANAGEMENT,
+    ClusterNetworkArgs,
+    IpPoolArgs,
+    NetworkArgs,
+    UplinkArgs,
+)
 from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FLAG, UiExtensionArgs
 from metalfleet.components.harvester_mcm.vm_images import ImageArgs
 from metalfleet.components.harvester_mcm.workloads.args import WorkloadArgs
@@ -136,6 +142,7 @@ class HarvesterMcmArgs(Model):
                 yield Problem(
                     path, f"{name} is not in `{key}`, nor `namespace/name` of one that exists; {hint}"
                 )
+        yield from self._nic_problems()
         yield from self._guest_problems()
         yield from self._pool_problems()
 
@@ -160,6 +167,21 @@ class HarvesterMcmArgs(Model):
                 yield Problem(
                     "uiExtension", "is built into the releases that support `embedded`; take it out"
                 )
+
+    def _nic_problems(self) -> Iterator[Problem]:
+        """An interface can be in one bond."""
+        nodes = self.installer.nodes if self.installer else ()
+        earlier: list[tuple[str, UplinkArgs]] = []
+        for outer, network in enumerate(self.cluster_networks):
+            for index, uplink in enumerate(network.uplinks):
+                holders = [(name, other.nics) for name, other in earlier if other.shares_nodes_with(uplink)]
+                holders += [(MANAGEMENT, node.interfaces) for node in nodes if not uplink.node_selector]
+                for name, nic in sorted(
+                    {(name, nic) for name, nics in holders for nic in {*nics} & {*uplink.nics}}
+                ):
+                    path = f"clusterNetworks[{outer}].uplinks[{index}].nics"
+                    yield Problem(path, f"{nic} carries {name} already; give each cluster network its own")
+            earlier += [(network.name, uplink) for uplink in network.uplinks]
 
     def _guest_problems(self) -> Iterator[Problem]:
         for index, _ in repeats(guest.name for guest in self.all_guests):

@@ -91,10 +91,11 @@ class HarvesterMcm(Component):
             self._manage(cluster, imported, clusters, guard)
         if args.installer:
             settings = installer_with_mirror(args.installer, sources or Sources())
+            registration = None if args.installed else {"url": "known later"} if rancher else {}
             Guard(
                 f"{name}-installer",
                 InstallerLifecycle,
-                InstallerFiles.of(settings),
+                InstallerFiles.of(settings, registration),
                 parent=self,
                 after=[guard],
             )

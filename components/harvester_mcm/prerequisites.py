@@ -7,12 +7,8 @@ import pulumi
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.networks.args import DEFAULT_MTU
 from metalfleet.components.harvester_mcm.networks.ip_pools import IpPoolLifecycle, pool_object
-from metalfleet.components.harvester_mcm.networks.vlans import (
-    NetworkLifecycle,
-    UplinkLifecycle,
-    network_object,
-    uplink_objects,
-)
+from metalfleet.components.harvester_mcm.networks.lifecycle import NetworkLifecycle, UplinkLifecycle
+from metalfleet.components.harvester_mcm.networks.objects import network_object, uplink_objects
 from metalfleet.components.harvester_mcm.set_lifecycle import NamespaceLifecycle, NamespaceSettings
 from metalfleet.components.harvester_mcm.vm_images import ImageLifecycle, image_object
 from metalfleet.kube.objects import NAMESPACE

@@ -19,15 +19,17 @@ from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.components.ocm_fleet.objects import hub_objects, spoke_objects
 from metalfleet.components.ocm_fleet.placements import (
-    FirstLabelLifecycle,
-    Labelled,
     LabelLifecycle,
     PlacementLifecycle,
+    Selection,
+    SelectionLifecycle,
     cluster_labels,
     placement_objects,
+    specs_text,
 )
 from metalfleet.components.ocm_fleet.spokes.lifecycle import SpokeLifecycle, SpokesSettings, managed_clusters
 from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
+from metalfleet.kube.objects import Object
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
@@ -79,10 +81,11 @@ class OcmFleet(Component):
         guard = Guard(name, OcmLifecycle, settings, parent=self, cluster=cluster, after=after)
         self.hub = self._hub([guard, controller.install(name, args, cluster, self, guard)])
         self.spokes = self._spokes(spoke_clusters or {}, [guard, self.hub])
-        names, labels = self._labels()
+        selecting = placement_objects(args.cluster_sets, args.placements)
+        names, labels = self._labels(selecting)
         placements = cluster.objects(
             f"{name}-placements",
-            placement_objects(args.cluster_sets, args.placements),
+            selecting,
             parent=self,
             # A Placement that came before the labels would choose clusters, and then leave them.
             after=[self.hub, self.spokes, labels],
@@ -155,7 +158,7 @@ class OcmFleet(Component):
             timeout=args.timeout,
         )
 
-    def _labels(self) -> tuple[pulumi.Output[dict[str, str]], ObjectSet]:
+    def _labels(self, selecting: list[Object]) -> tuple[pulumi.Output[dict[str, str]], ObjectSet]:
         """OCM cannot label a cluster as it joins, and only then is its ManagedCluster's name known."""
         spokes = self._args.resolved_spokes.spokes
         listed = sorted(spoke.name for spoke in spokes)
@@ -175,8 +178,13 @@ class OcmFleet(Component):
             for spoke in spokes
             if (labels := cluster_labels(spoke.settings))
         }
-        labelled = Labelled(spokes={name: name in patches for name in listed})
-        guard = Guard(f"{self._prefix}-first-labels", FirstLabelLifecycle, labelled, parent=self)
+        selection = Selection(
+            labels={spoke.name: cluster_labels(spoke.settings) for spoke in spokes},
+            selectors=specs_text(selecting),
+        )
+        guard = Guard(
+            f"{self._prefix}-selection", SelectionLifecycle, selection, parent=self, cluster=self._cluster
+        )
         return names, self._cluster.objects(
             f"{self._prefix}-labels",
             patches,

@@ -1,7 +1,8 @@
 """Cluster sets, their bindings, Placements, and the labels that these select by."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, NonNegativeInt
 
@@ -27,8 +28,10 @@ from metalfleet.kube.resources.guard import GuardLifecycle
 
 _CONTROLLERS_OWN = [f"managed-cluster-set-{name}" for name in BUILT_IN_SETS]
 _RESET = "is reset whenever the controller starts; choose another"
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
 _MOVES = "Placements may choose other clusters, and remove their workloads from those that they leave"
-_RELABELLED = f"its labels change or go; {_MOVES}"
 
 
 class ClusterSetArgs(Model):
@@ -112,29 +115,55 @@ class PlacementLifecycle(SetLifecycle):
 
 
 class LabelLifecycle(SetLifecycle):
-    """A member is new both when a spoke joins and when it gets a first label. `FirstLabelLifecycle` can tell which."""
+    """`SelectionLifecycle` judges the edits. This judges what undoing a hand edit does."""
 
     rules = {"*": {f"metadata.labels.* {DELETED} {DROPPED}": ASSESSED}}
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        edits = {}
         for member in change.members:
-            old, new, _ = (dig(each, "metadata", "labels") for each in member.of(MANAGED_CLUSTER))
-            if old and old != new and change.new:
-                yield Consequence(Level.DISRUPTIVE, _RELABELLED, member.key)
+            old, new, live = (
+                dig(each, "metadata", "labels", default={}) for each in member.of(MANAGED_CLUSTER)
+            )
+            if old and new and member.live:
+                edits[member.key] = {key: live[key] for key in live.keys() & {*old, *new}}, new
+        return _relabelling(edits, "", self.cluster)
 
 
-class Labelled(Settings):
-    spokes: dict[str, bool]
-    """Whether each has a label or a cluster set. OCM keeps one without in the set `default`."""
+class Selection(Settings):
+    labels: dict[str, dict[str, str]]
+    """Of every spoke. One with none is in the cluster set `default`."""
+    selectors: str
+    """The specs of the declared cluster sets and Placements, as text."""
 
     def shown(self) -> dict[str, Any]:
         return {}
 
 
-class FirstLabelLifecycle(GuardLifecycle):
-    settings: Labelled
+class SelectionLifecycle(GuardLifecycle):
+    """The set of labels cannot tell a spoke that joins from one that gets its first label."""
 
-    def assess(self, change: Change[Labelled]) -> Iterator[Consequence]:
-        for spoke, was_labelled in change.old.spokes.items() if change.old and change.new else ():
-            if self.settings.spokes.get(spoke) and not was_labelled:
-                yield Consequence(Level.DISRUPTIVE, _RELABELLED, spoke)
+    settings: Selection
+
+    def assess(self, change: Change[Selection]) -> Iterator[Consequence]:
+        if (old := change.old) and (new := change.new):
+            edits = {name: (was, new.labels[name]) for name, was in old.labels.items() if name in new.labels}
+            yield from _relabelling(edits, old.selectors, self.cluster)
+
+
+def specs_text(objects: Iterable[Object]) -> str:
+    return json.dumps([obj.get("spec") for obj in objects])
+
+
+def _relabelling(
+    edits: Mapping[str, tuple[Labels, Labels]], declared: str, api: "Api | None"
+) -> Iterator[Consequence]:
+    """A label counts if a cluster set or a Placement mentions it anywhere, as a CEL expression may."""
+    keys = {spoke: {key for key, _ in was.items() ^ now.items()} for spoke, (was, now) in edits.items()}
+    if not any(keys.values()):
+        return
+    text = declared + (specs_text([*api.list(PLACEMENT), *api.list(CLUSTER_SET)]) if api else "")
+    selecting = {key for key in set[str]().union(*keys.values()) if key == SET_LABEL or key in text}
+    for spoke, changing in keys.items():
+        if changing & selecting:
+            yield Consequence(Level.DISRUPTIVE, f"its labels change or go; {_MOVES}", spoke)

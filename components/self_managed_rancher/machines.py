@@ -1,7 +1,7 @@
 """When the cluster has settled, and what an edit does to its machines."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
@@ -149,10 +149,7 @@ class MachineLifecycle(SetLifecycle):
         },
         "AWSCluster": {
             "spec.sshKeyName": Rule(Level.NOTICE, "changes the SSH key that new machines get"),
-            "spec.controlPlaneLoadBalancer.ingressRules[].cidrBlocks.*": Rule(
-                Level.DISRUPTIVE,
-                "whoever is outside the new ranges can no longer reach Kubernetes or Rancher",
-            ),
+            "spec.controlPlaneLoadBalancer.ingressRules[].cidrBlocks.*": ASSESSED,
         },
         "DevCluster": {"spec.backend.docker.loadBalancer.imageRepository": HARMLESS},
         "VSphereCluster": {"spec.thumbprint": Rule(Level.NOTICE, "trusts another certificate of vCenter's")},
@@ -181,6 +178,7 @@ class MachineLifecycle(SetLifecycle):
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         for member in change.members if change.new else ():
             yield from _lent_addresses(member)
+            yield from _allowed_ranges(member)
             for versions in map(member.of, _GROUPS):
                 old, new, live = versions
                 running = dig(live or old, "spec", "replicas", default=0)
@@ -217,6 +215,26 @@ def _lent_addresses(member: MemberChange) -> Iterator[Consequence]:
         start, end = (int(ip_address(pool["spec"]["pools"][0][key])) for key in ("start", "end"))
         if outside := [each for each in lent if not start <= int(ip_address(each)) <= end]:
             yield refusal(member.key, f"still lends {abbreviate(sorted(outside))}; keep those in the range")
+
+
+def _allowed_ranges(member: MemberChange) -> Iterator[Consequence]:
+    """Those of the load balancer on AWS."""
+    was, now = (
+        {
+            ip_network(block, strict=False)
+            for obj in objects
+            for rule in dig(obj, "spec", "controlPlaneLoadBalancer", "ingressRules", default=[])
+            for block in rule.get("cidrBlocks", ())
+        }
+        for objects in (member.old, member.new)
+    )
+    if not (was and member.new) or was == now:
+        return
+    if all(any(old[0] in new and old[-1] in new for new in now) for old in was):
+        yield Consequence(Level.NOTICE, "lets more addresses reach Kubernetes and Rancher", member.key)
+    else:
+        effect = "whoever is outside the new ranges can no longer reach Kubernetes or Rancher"
+        yield Consequence(Level.DISRUPTIVE, effect, member.key)
 
 
 def _held_back(subject: str, versions: Versions) -> Iterator[Consequence]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.masking import MASK, scrub
-from metalfleet.kube.apply.consequence_report import Takeover, report_takeovers
+from metalfleet.kube.apply.consequence_report import Takeover, is_review, report_takeovers
 from metalfleet.kube.apply.drift import changed_values
 from metalfleet.kube.apply.ownership import ADOPTED, OWNER, RELEASED
 from metalfleet.kube.apply.writer import Writer
@@ -37,10 +37,34 @@ def adoptions(writer: Writer, changes: Sequence[MemberChange]) -> list[Consequen
         if label(live, OWNER) != RELEASED:
             found.append(Consequence(Level.NOTICE, "exists already, and is adopted", subject))
         found += (_consequence(key, obj, *edit) for edit in its_edits)
-        prefix = "" if obj is main[key] else f"{obj['kind']} {obj['metadata']['name'].replace(key, '*', 1)}."
+        prefix = _prefix(key, obj, main[key])
         by_member.setdefault(key, []).extend((prefix + path, was, now) for path, was, now in its_edits)
     report_takeovers(Takeover(writer.set.owner.set_name, *each) for each in by_member.items())
     return found
+
+
+def report_repairs(writer: Writer, changes: Sequence[MemberChange]) -> None:
+    """A member is applied whole, so any edit of it also undoes what was edited by hand."""
+
+    def repair(change: MemberChange) -> Takeover:
+        edits = []
+        for obj in change.new:
+            if paths := change.repairs.get(ref := Ref.of(obj)):
+                values = {
+                    path: pair for path, *pair in _masked_edits(writer, change.key, obj, change.live[ref])
+                }
+                prefix = _prefix(change.key, obj, change.new[-1])
+                edits += [
+                    (prefix + path, values[path][0], values[path][1]) for path in paths if path in values
+                ]
+        return Takeover(writer.set.owner.set_name, change.key, edits, is_adoption=False)
+
+    if is_review():
+        report_takeovers(concurrently(repair, [change for change in changes if any(change.repairs.values())]))
+
+
+def _prefix(key: str, obj: Object, main: Object) -> str:
+    return "" if obj is main else f"{obj['kind']} {obj['metadata']['name'].replace(key, '*', 1)}."
 
 
 def _consequence(key: str, obj: Object, path: str, was: Any, now: Any) -> Consequence:
@@ -59,11 +83,13 @@ def _masked_edits(writer: Writer, key: str, obj: Object, live: Object) -> Iterat
 
 
 class _Size(str):
-    """Of a list or a map."""
+    """Of a list, a map or a long text."""
 
 
 def _brief(value: Any) -> Any:
-    """What is inside a live list or map may be anybody's secret."""
+    """What is inside a live list, map or file may be anybody's secret."""
+    if isinstance(value, str) and "\n" in value:
+        return _Size(f"a text of {len(value.splitlines())} lines")
     if isinstance(value, dict | list):
         return _Size(f"{len(value)} {'entry' if len(value) == 1 else 'entries'}")
     return value
@@ -84,10 +110,10 @@ def _edits(writer: Writer, obj: Object, live: Object) -> Iterator[tuple[str, Any
 
 
 def _shown(value: Any, member: str) -> str:
-    """With `*` for the member's name, so that the same change to a thousand hosts reads as one line."""
+    """Without the member's name, so that the same change to a thousand hosts reads as one line."""
     if value is None:
         return "unset"
     if isinstance(value, _Size):
         return value
-    text = json.dumps(value).replace(f'"{member}-', '"*-')
+    text = json.dumps(value).replace(f'"{member}-', '"<its name>-')
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

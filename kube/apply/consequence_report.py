@@ -26,11 +26,13 @@ _writing = threading.Lock()
 
 
 class Takeover(NamedTuple):
-    """A member whose objects exist and are adopted, with each live value that this changes. Secrets are masked."""
+    """Each live value of a member that is overwritten, though no edit asks for it. Secrets are masked."""
 
     set_name: str
     member: str
     edits: Sequence[tuple[str, Any, Any]]
+    is_adoption: bool = True
+    """Else hand edits are undone."""
 
 
 def _append(rows: Iterable[Any], suffix: str = "") -> bool:

@@ -76,6 +76,8 @@ class SetLifecycle(Lifecycle):
     """
     kept: ClassVar[tuple[str, ...]] = (CRD.kind, "Namespace", "PersistentVolumeClaim")
     """They hold what is not ours to delete."""
+    is_detailed: ClassVar[bool] = False
+    """Whether a review lists the fields of a new member, as it does for every patch."""
 
     def __init__(self, settings: SetSettings, api: "Api | None", owner: Owner) -> None:
         super().__init__(settings, api)

@@ -113,7 +113,7 @@ class ObjectSetProvider(BaseProvider):
                 effect = f"hands its objects to {news['cluster']}, which `up` refuses unless that is the same cluster"
                 found.append(Consequence(Level.DISRUPTIVE, effect, f"cluster {olds['cluster']}"))
             return found
-        from metalfleet.kube.apply.adoption import adoptions
+        from metalfleet.kube.apply.adoption import adoptions, report_repairs
         from metalfleet.kube.apply.drift import note_repairs
         from metalfleet.kube.apply.writer import Writer
 
@@ -123,6 +123,7 @@ class ObjectSetProvider(BaseProvider):
             return conflicts
         written = [member for member in members if member.new]
         note_repairs(api, old, new, written)
+        report_repairs(writer, written)
         return [*judge(old, new, written + writer.removals(members), api), *adoptions(writer, members)]
 
     def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:

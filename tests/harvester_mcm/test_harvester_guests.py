@@ -19,7 +19,7 @@ from metalfleet.components.harvester_mcm.kinds import (
     VLAN_CONFIG,
     VM,
 )
-from metalfleet.components.harvester_mcm.networks.vlans import ROUTE
+from metalfleet.components.harvester_mcm.networks.objects import ROUTE
 from metalfleet.components.harvester_mcm.vm_images import ImageArgs
 from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.components.rancher import kinds

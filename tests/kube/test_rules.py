@@ -28,7 +28,12 @@ TABLE = tuple(
             "*": {"metadata.labels.*": HARMLESS},
             "Pod Job": {"spec.*": RESTARTS, "spec.ports[].name spec.note": HARMLESS, DELETED: RESTARTS},
             "Job": {"metadata.labels.*": ASSESSED},
-            "Host": {DELETED: ASSESSED, "spec.bmc.*": HARMLESS},
+            "Host": {
+                DELETED: ASSESSED,
+                "spec.bmc.*": HARMLESS,
+                "spec.nics[]": ASSESSED,
+                "spec.nics[].*": RESTARTS,
+            },
         }
     )
 )
@@ -46,6 +51,8 @@ TABLE = tuple(
         ("Pod", DROPPED, RESTARTS),
         ("Host", "spec.bmc", HARMLESS),
         ("Host", "spec.bmc[0]", HARMLESS),
+        ("Host", "spec.nics[a]", ASSESSED),
+        ("Host", "spec.nics[a].mtu", RESTARTS),
         ("Host", "spec.bmcs", NOT_JUDGED),
         ("Host", DROPPED, NOT_JUDGED),
         ("Other", "spec.image", NOT_JUDGED),

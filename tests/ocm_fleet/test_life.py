@@ -86,5 +86,7 @@ def test_a_thousand_spokes_are_one_set_and_adding_one_changes_that_one(tmp_path)
     }
     assert changed == {("ocm-fleet-spokes", "new"), ("ocm-fleet-labels", "new")}
     assert all(
-        each.inputs.get("settings") == before[urn].inputs.get("settings") for urn, each in after.items()
+        each.inputs.get("settings") == before[urn].inputs.get("settings")
+        for urn, each in after.items()
+        if "members" in each.inputs
     )

@@ -12,7 +12,7 @@ from metalfleet.components.rancher.content.git_repos import (
     GitRepoSettings,
     git_repo_members,
 )
-from metalfleet.components.rancher.fleet_targets import losses
+from metalfleet.components.rancher.fleet_targets import label_effects
 from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.review.revisions import compare
@@ -50,8 +50,8 @@ def test_targets_match_as_in_fleet(targets, before, after, lost):
         "metadata": {"name": "default", "labels": {"team": "a"}},
         "spec": {"selector": {"matchLabels": SHOP}},
     }
-    found = losses("edge", before, after, {"repository apps": {"targets": targets}}, [group])
-    assert [each.level for each in found] == [Level.DESTRUCTIVE] * lost
+    found = label_effects("edge", before, after, {"repository apps": {"targets": targets}}, [group])
+    assert [each.level for each in found if each.level > Level.NOTICE] == [Level.DESTRUCTIVE] * lost
 
 
 @settings(derandomize=True, database=None, deadline=None)

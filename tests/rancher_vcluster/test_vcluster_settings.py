@@ -185,7 +185,8 @@ def revealed(text):
 )
 def test_a_disruptive_edit_says_what_it_does(title, before, after, level, phrase):
     found = consequences(before, after)
-    assert max(each.level for each in found) is level
+    # With no cluster to ask, a stop is taken to lose the volumes that `deleteOnRemoval` lets go.
+    assert max(each.level for each in found) is (Level.DESTRUCTIVE if title == "disable" else level)
     assert any(phrase in each.effect for each in found if each.level is level)
 
 

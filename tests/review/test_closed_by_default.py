@@ -14,14 +14,17 @@ from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.client.read_only import ReadOnlyApi
 from metalfleet.kube.lifecycle import Change, MemberChange
-from metalfleet.kube.objects import CONFIG_MAP, Ref, label
+from metalfleet.kube.objects import CONFIG_MAP, Kind, Ref, label, merge
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field
 from metalfleet.review.offline import compared, declare
 from metalfleet.stacks.rendering import render
-from support import rancher_vcluster
-from support.harvester_mcm import INSTALLER, PASSWORD, guest, pool, settings
+from support import ocm_fleet, rancher_vcluster
+from support.bare_metal import fleet, host
+from support.harvester_mcm import INSTALLER, PASSWORD, deployment, guest, pool, settings
+from support.rancher import SERVER
 from support.reviews import assert_found
+from support.self_managed_rancher import INFRASTRUCTURE
 from support.settings import environment, mistakes
 
 CLUSTERS = {"clusters": {name: {"kubeconfig": name} for name in ("mgmt", "harvester")}}
@@ -113,7 +116,7 @@ def targeted(**labels):
         ),
         (
             content(users=[BOB]),
-            content(users=[BOB | {"mustChangePassword": False}]),
+            content(users=[BOB | {"mustChangePassword": True}]),
             Level.NOTICE,
             "only at creation",
         ),
@@ -179,14 +182,80 @@ def test_what_registering_harvester_writes_is_rendered_and_reviewed():
         assert any(write in note for each in changes if each.kind == "Hook" for note in each.notes)
 
 
-def test_an_edit_of_the_installers_files_is_reviewed():
-    def installer(device):
-        nodes = [INSTALLER["nodes"][0] | {"device": device}]
-        files = {"cluster": "harvester", "installed": False, "installer": INSTALLER | {"nodes": nodes}}
-        return {"harvesterMcm": files}
+def installer(*nodes):
+    files = {"cluster": "harvester", "installed": False, "installer": INSTALLER | {"nodes": [*nodes]}}
+    return {"harvesterMcm": files}
 
-    review = reviewed(installer("/dev/sda"), installer("/dev/sdb"))
-    assert ("/dev/sda", "/dev/sdb") in [field[1:] for change in review.changes for field in change.fields]
+
+def test_the_installers_files_are_rendered_and_an_edit_of_them_is_reviewed():
+    first, second = INSTALLER["nodes"]
+    text = "".join(render(environment(installer(first, second))))
+    assert (text.count("mode: create"), text.count("mode: join"), "s3cret" in text) == (1, 1, False)
+    review = reviewed(installer(first), installer(first | {"device": "/dev/sdb"}))
+    assert Field("files[node1].install.device", "/dev/sda", "/dev/sdb") in review.changes[0].fields
+    swapped = reviewed(installer(first, second), installer(second, first))
+    assert_found(swapped, Level.DISRUPTIVE, "now creates the cluster", "node node2")
+
+
+def test_a_new_object_that_reaches_beyond_its_workload_is_unjudged_and_shown():
+    def workload(*objects):
+        return harvester(workloads=[{"name": "app", "namespace": "apps", "manifest": [*objects]}])
+
+    policy = Kind("networking.k8s.io/v1", "NetworkPolicy").new("deny", spec={"policyTypes": ["Ingress"]})
+    review = reviewed(workload(deployment()), workload(deployment(), policy))
+    assert_found(review, Level.DISRUPTIVE, f"{UNJUDGED}creating it")
+    assert Field("spec.policyTypes[0]", None, "Ingress") in review.changes[0].fields
+    annotated = merge(deployment(), {"metadata": {"annotations": {"owner": "shop"}}})
+    assert reviewed(workload(deployment()), workload(annotated, deployment("second"))).consequences == ()
+
+
+def test_a_new_setting_shows_its_value():
+    assert "400h" in markdown(reviewed(content(), content(settings={"delete-inactive-user-after": "400h"})))
+
+
+@pytest.mark.parametrize(("nic", "holder"), [("eno3", "data"), ("eno1", "mgmt"), ("eno4", None)])
+def test_an_interface_carries_one_cluster_network(nic, holder):
+    networks = [
+        {"name": name, "uplinks": [{"nics": [each]}]} for name, each in (("data", "eno3"), ("stor", nic))
+    ]
+    found = mistakes(harvester(clusterNetworks=networks, installer=INSTALLER))
+    assert [f"{nic} carries {holder} already" in each for each in found] == [True] * bool(holder)
+
+
+def spokes(*add_ons, **labels):
+    placement = {
+        "name": "north",
+        "namespace": "apps",
+        "clusterSets": ["global"],
+        "matchLabels": {"region": "north"},
+    }
+    hub = {"hubAddOns": [{"name": each} for each in add_ons]}
+    return ocm_fleet.fleet(ocm_fleet.spoke("a", labels=labels), placements=[placement], hub=hub)
+
+
+def aws(*ranges):
+    infrastructure = {"provider": "aws", **INFRASTRUCTURE["aws"], "allowedCidrs": [*ranges]}
+    return {"selfManagedRancher": {"infrastructure": infrastructure, "rancher": SERVER}}
+
+
+def rooted(device):
+    return {"bareMetal": fleet(host("a", rootDeviceHints={"deviceName": device}))}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "worst"),
+    [
+        (spokes(region="north"), spokes(region="north", team="sre"), None),
+        (spokes(), spokes(team="sre"), None),
+        (spokes(), spokes(region="north"), Level.DISRUPTIVE),
+        (spokes("argocd"), spokes("argocd", "governance-policy-framework"), None),
+        (aws("192.0.2.0/25"), aws("198.51.100.0/24", "192.0.2.0/24"), Level.NOTICE),
+        (aws("192.0.2.0/24"), aws("192.0.2.0/25"), Level.DISRUPTIVE),
+        (rooted("/dev/sda"), rooted("/dev/sdb"), Level.NOTICE),
+    ],
+)
+def test_an_everyday_edit_stops_the_gate_only_if_it_interrupts_something(before, after, worst):
+    assert reviewed(before, after).worst is worst
 
 
 def writing(api, params):
@@ -262,3 +331,11 @@ def test_undoing_a_hand_edit_is_judged_like_any_edit(own, cluster):
         own(rack="r2").up(stop_at=Level.DISRUPTIVE, refresh=True)
     assert_found(error.value.review, Level.DISRUPTIVE, "changing `data.size`")
     assert "undoes a hand edit" in markdown(error.value.review)
+
+
+def test_a_hand_edit_that_another_edit_undoes_is_shown_without_a_refresh(own, cluster):
+    cluster.api.patch(CONFIG_MAP.ref("thing", "default"), {"data": {"size": "5"}})
+    review = own(rack="r3").preview()
+    [change] = [each for each in review.changes if each.kind == "ConfigMap"]
+    assert Field("data.size (live)", "5", "1") in change.fields
+    assert_found(review, Level.DISRUPTIVE, "changing `data.size`")

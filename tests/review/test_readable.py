@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from metalfleet.base.consequence import Level
 from metalfleet.kube.apply.packed import Described, is_edited
+from metalfleet.kube.objects import merge
 from metalfleet.kube.resources.packing import pack
 from metalfleet.review.fields import differences
 from metalfleet.review.markdown import markdown
@@ -15,6 +16,8 @@ from metalfleet.review.revisions import compare
 from support import harvester_mcm, rancher_vcluster
 from support.bare_metal import HINTS, IMAGE, OTHER_IMAGE, fleet, host
 from support.leaks import leaked
+from support.rancher import SERVER
+from support.self_managed_rancher import INFRASTRUCTURE
 
 CLUSTERS = {"clusters": {name: {"kubeconfig": name} for name in ("mgmt", "harvester")}}
 
@@ -46,6 +49,38 @@ def test_a_replaced_template_shows_what_differs(repository):
     )
     found = [each for each in fields(review, "Cluster") if not each.path.endswith(".name")]
     assert found == [Field("HarvesterConfig shop-all.cpuCount", "2", "4")]
+
+
+def test_a_pools_cloud_init_is_compared_key_by_key_and_its_password_is_not_shown(repository):
+    old, new = (
+        guest(
+            harvester_mcm.pool(
+                userData={"timezone": zone, "users": [{"name": "ops", "passwd": f"s3cret-{zone}"}]}
+            )
+        )
+        for zone in ("UTC", "CET")
+    )
+    review = reviewed(repository, old, new)
+    assert Field("HarvesterConfig shop-all.userData.timezone", "UTC", "CET") in fields(review, "Cluster")
+    assert "s3cret" not in review.as_json()
+
+
+def test_an_item_without_a_name_that_is_put_first_changes_no_other():
+    pods, secrets = ({"resources": [each]} for each in ("pods", "secrets"))
+    found = differences({"rules": [pods]}, {"rules": [secrets, pods]})
+    assert found == [Field("rules[0].resources[0]", None, "secrets")]
+
+
+def test_a_template_that_is_a_member_shows_what_differs_and_no_plan_is_listed(repository):
+    def machines(size):
+        given = {"provider": "vsphere", **INFRASTRUCTURE["vsphere"]}
+        settings = {"infrastructure": merge(given, {"machine": {"cpus": size}}), "rancher": SERVER}
+        return {"selfManagedRancher": settings}
+
+    review = reviewed(repository, machines(4), machines(8))
+    assert {each.action for each in review.changes} == {"change"}
+    assert (4, 8) in [field[1:] for each in review.changes for field in each.fields]
+    assert "leftovers" not in markdown(review)
 
 
 def test_a_network_setting_is_shown_although_it_travels_in_a_secret(repository):

@@ -121,6 +121,7 @@ class Edit:
         yield from disks.raid_edit(old, new, current)
         if consumer(current):
             yield from self._claimed()
+            yield from self._for_next_time()
             return
         if not spec(new, "externallyProvisioned"):
             yield from self._system()
@@ -244,10 +245,13 @@ class Edit:
             yield Level.NOTICE, _AWAITS_POWER
         if cleans(result):
             yield from self._cleaning(ends=bool(ends), writes=writes)
-        edited = self.old and any(
-            spec(self.old, field) != spec(self.new, field) for field in _READ_AT_PROVISIONING
-        )
-        if in_use and not ends and edited:
+        if not ends and (in_use or not writes):
+            yield from self._for_next_time()
+
+    def _for_next_time(self) -> Effects:
+        old, new = self.old, self.new
+        fields = _READ_AT_PROVISIONING if phase(self.current) in marks.IN_USE else ("rootDeviceHints",)
+        if old and any(spec(old, field) != spec(new, field) for field in fields):
             yield Level.NOTICE, NEXT_TIME
 
     def _reimage_refusal(self, running: str) -> Effects:

@@ -1,12 +1,16 @@
 """What an edit does to a guest, and when a guest works."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import yaml
 from pydantic import SecretStr
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
+from metalfleet.base.masking import MASK
 from metalfleet.base.versions import Versioned, order
 from metalfleet.components.harvester_mcm.guests.objects import PROTECTED
 from metalfleet.components.harvester_mcm.guests.pools import (
@@ -57,6 +61,9 @@ _NETWORKS = ("cluster-cidr", "service-cidr", "cluster-dns", "cluster-domain")
 
 def _is_protected(cluster: Object | None) -> bool:
     return cluster is not None and annotation(cluster, PROTECTED) != "false"
+
+
+_PASSWORD = re.compile(r"password|\w*passwd|ssh_keys")
 
 
 class GuestLifecycle(SetLifecycle):
@@ -119,6 +126,16 @@ class GuestLifecycle(SetLifecycle):
                 yield Consequence(Level.DESTRUCTIVE, effect, change.key)
             if _is_protected(was) and not _is_protected(new):
                 yield Consequence(Level.NOTICE, "is no longer protected from deletion", change.key)
+
+    @classmethod
+    def reviewed(cls, obj: Object) -> Object:
+        """Its cloud-init key by key, and without the passwords, which a review would spread further than Rancher."""
+        if "userData" not in obj:
+            return obj
+        try:
+            return obj | {"userData": _without_passwords(yaml.safe_load(obj["userData"]))}
+        except yaml.YAMLError:  # Pulumi blanks a secret wherever its text occurs.
+            return obj | {"userData": MASK}
 
     @classmethod
     def summary(cls, obj: Object) -> Iterator[str]:
@@ -212,3 +229,12 @@ def token(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:
     ):
         return {"token": SecretStr(found)}
     raise Pending("Rancher has not written its kubeconfig yet")
+
+
+def _without_passwords(config: Any) -> Any:
+    if isinstance(config, dict):
+        return {
+            key: SecretStr(json.dumps(value)) if _PASSWORD.fullmatch(str(key)) else _without_passwords(value)
+            for key, value in config.items()
+        }
+    return [*map(_without_passwords, config)] if isinstance(config, list) else config

@@ -16,15 +16,20 @@ from metalfleet.kube.objects import merge, without_none
 
 
 def files(args: InstallerArgs, registration: Mapping[str, str] | None) -> dict[str, str]:
-    """Each node's file by hostname, with secrets in clear.
+    """The text of each of `documents`, with secrets in clear."""
+    plain = json.loads(json.dumps(documents(args, registration), default=SecretStr.get_secret_value))
+    return {hostname: yaml.safe_dump(document, sort_keys=False) for hostname, document in plain.items()}
+
+
+def documents(args: InstallerArgs, registration: Mapping[str, str] | None) -> dict[str, dict[str, Any]]:
+    """Each node's file by hostname.
 
     :param registration: Rancher's `url` and `ca`, if any. None for a cluster that exists: every node joins.
     """
-    documents = {node.hostname: _joining(args, node) for node in args.nodes}
+    found = {node.hostname: _joining(args, node) for node in args.nodes}
     if registration is not None:
-        documents[args.nodes[0].hostname] = _creating(args, args.nodes[0], registration)
-    plain = json.loads(json.dumps(documents, default=SecretStr.get_secret_value))
-    return {hostname: yaml.safe_dump(document, sort_keys=False) for hostname, document in plain.items()}
+        found[args.nodes[0].hostname] = _creating(args, args.nodes[0], registration)
+    return found
 
 
 def _creating(args: InstallerArgs, node: NodeArgs, registration: Mapping[str, str]) -> dict[str, Any]:

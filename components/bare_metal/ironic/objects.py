@@ -4,9 +4,8 @@ from typing import Any
 
 from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.bare_metal import images
-from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
-from metalfleet.components.bare_metal.ironic_args import IronicArgs
+from metalfleet.components.bare_metal.ironic import images
+from metalfleet.components.bare_metal.ironic.args import IronicArgs
 from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.components.common.cert_manager import CERTIFICATE, ISSUER
 from metalfleet.components.common.fields import bracketed
@@ -66,10 +65,10 @@ def _self_signed(args: IronicArgs) -> list[Object]:
     ]
 
 
-def ironic_object(component: BareMetalOperatorArgs, sources: Sources) -> Object:
-    args, database = component.ironic, component.ironic.database
+def ironic_object(args: IronicArgs, sources: Sources, *, is_pivoted: bool) -> Object:
+    database = args.database
     spec = args.to_dict("networking", "node_selector", "prometheus_exporter", "networking_service")
-    if component.mode == "pivot":
+    if is_pivoted:
         spec = merge(spec, {"networking": {"keepalived": {"enabled": True}}})
     tls = args.tls.to_dict("disable_virtual_media_tls", "insecure_rpc") | without_none(
         {

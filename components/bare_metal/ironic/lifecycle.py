@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import numbers
 from metalfleet.components.bare_metal.kinds import OUR_IRONIC
-from metalfleet.components.bare_metal.operators import UNINSTALLED
+from metalfleet.components.bare_metal.lifecycle import UNINSTALLED
 from metalfleet.components.common.metal3 import IRONIC, IRONIC_ELSEWHERE
 from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
 from metalfleet.kube.client.polling import Pending
@@ -80,7 +80,7 @@ class IronicLifecycle(SetLifecycle):
         )
 
     def _second_dhcp_refusals(self, ours: Object) -> Iterator[Consequence]:
-        from metalfleet.components.bare_metal.networking import shared_network
+        from metalfleet.components.bare_metal.ironic.networking import shared_network
 
         for other in self.api.list(IRONIC):
             if Ref.of(other) != Ref.of(ours) and (network := shared_network(_served(ours), _served(other))):

@@ -1,4 +1,4 @@
-"""Uplinks and VLAN networks: their objects, and the edits that Harvester's webhook would refuse."""
+"""What an edit does to an uplink or a VLAN network, and the edits that Harvester's webhook would refuse."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,8 @@ from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.components.harvester_mcm.kinds import CLUSTER_NETWORK, NETWORK, VLAN_CONFIG, VLAN_STATUS
-from metalfleet.components.harvester_mcm.networks.args import DEFAULT_MTU, ClusterNetworkArgs, NetworkArgs
+from metalfleet.components.harvester_mcm.networks.args import DEFAULT_MTU
+from metalfleet.components.harvester_mcm.networks.objects import IS_READY, ROUTE, UPLINK_MTU
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle, address, vms_by_network
 from metalfleet.kube.apply.lifecycle import READY, Apply, State
 from metalfleet.kube.apply.ownership import is_adopted
@@ -24,50 +25,7 @@ from metalfleet.kube.objects import (
     is_true,
     label,
     merge,
-    without_none,
 )
-
-ROUTE = "network.harvesterhci.io/route"
-IS_READY = "network.harvesterhci.io/ready"
-UPLINK_MTU = "network.harvesterhci.io/uplink-mtu"
-
-
-def uplink_objects(network: ClusterNetworkArgs) -> list[Object]:
-    objects = [CLUSTER_NETWORK.new(network.name)]
-    for each in network.uplinks:
-        uplink = {
-            "nics": list(each.nics),
-            "bondOptions": without_none({"mode": each.bond_mode, "miimon": each.miimon}),
-            "linkAttributes": None if network.mtu == DEFAULT_MTU else {"mtu": network.mtu},
-        }
-        spec = {
-            "clusterNetwork": network.name,
-            "nodeSelector": each.node_selector or None,
-            "uplink": without_none(uplink),
-        }
-        objects.append(VLAN_CONFIG.new(f"{network.name}-{each.name}", spec=without_none(spec)))
-    return objects
-
-
-def network_object(network: NetworkArgs, mtu: int) -> Object:
-    config = {
-        "cniVersion": "0.3.1",
-        "name": network.name,
-        "type": "bridge",
-        "bridge": f"{network.cluster_network}-br",
-        "promiscMode": True,
-        "vlan": network.vlan,
-        "ipam": {},
-        # The webhook would write it into the string, and then refuse an update without it.
-        "mtu": None if mtu == DEFAULT_MTU else mtu,
-    }
-    route = {"mode": "manual", **network.route.to_dict()} if network.route else {"mode": "auto"}
-    return NETWORK.new(
-        network.name,
-        network.namespace,
-        annotations={ROUTE: json.dumps(route)},
-        spec={"config": json.dumps(without_none(config))},
-    )
 
 
 def _config(network: Object | None) -> dict[str, Any]:
@@ -89,6 +47,7 @@ class _Attached(HarvesterLifecycle):
 
 
 class UplinkLifecycle(_Attached):
+    is_detailed = True
     rules = {"*": {f"spec.nodeSelector.* spec.uplink.* {DELETED} {DROPPED}": ASSESSED}}
     awaited = (CLUSTER_NETWORK.kind, VLAN_CONFIG.kind)
 

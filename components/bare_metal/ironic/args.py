@@ -11,7 +11,7 @@ from metalfleet.base.model import Model, Problem, invalid, repeats
 from metalfleet.base.versions import numbers
 from metalfleet.catalog import versions
 from metalfleet.components.bare_metal.hosts.disks import ImageUrl
-from metalfleet.components.bare_metal.networking import Networking
+from metalfleet.components.bare_metal.ironic.networking import Networking
 from metalfleet.components.common.fields import (
     HttpUrl,
     IpAddress,

@@ -1,0 +1,1 @@
+"""The Ironic that metalfleet installs."""
