@@ -76,7 +76,7 @@ def test_nothing_that_loses_data_passes_for_harmless(sandbox, new_project, harve
     assert_found(review, Level.DESTRUCTIVE, "pool servers: is the guest's only etcd member")
     assert_found(review, Level.DESTRUCTIVE, "cluster web: stops matching repository apps")
     assert_found(review, Level.REFUSED, "v1.35.8+rke2r1 is a downgrade")
-    assert Field("installer.nodes[node1].device", "/dev/sda", "/dev/sdb") in fields(review)
+    assert Field("files[node1].install.device", "/dev/sda", "/dev/sdb") in fields(review)
     assert token not in review.as_json()
 
     overriding = {**INSTALLER, "config": {"install": {"dataDisk": "/dev/sdb"}}}
@@ -87,11 +87,14 @@ def test_nothing_that_loses_data_passes_for_harmless(sandbox, new_project, harve
 @pytest.mark.parametrize(
     ("edit", "path"),
     [
-        (OTHER_DISK, "installer.nodes[node1].device"),
-        ({"automatic": True}, "installer.automatic"),
-        ({"config": {"install": {"wipe_all_disks": True}}}, "installer.config.install.wipe_all_disks"),
+        (OTHER_DISK, "files[node1].install.device"),
+        ({"automatic": True}, "files[node2].install.automatic"),
+        ({"config": {"install": {"wipe_all_disks": True}}}, "files[node2].install.wipe_all_disks"),
         ({"token": SecretStr("s3cret-other-token")}, "its secrets"),
-        ({"systemSettings": {"http-proxy": "http://u:s3cret@proxy"}}, "installer.systemSettings.http-proxy"),
+        (
+            {"systemSettings": {"http-proxy": "http://u:s3cret@proxy"}},
+            "files[node1].system_settings.http-proxy",
+        ),
     ],
 )
 def test_an_edit_to_the_installers_files_is_a_change_between_revisions(tmp_path, edit, path):

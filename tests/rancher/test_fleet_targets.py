@@ -65,7 +65,8 @@ def test_a_selector_is_destructive_exactly_when_it_could_lose_a_cluster(was, now
     found = GitRepoLifecycle(given, None, Owner("", "")).judge(
         Change(given, given, [MemberChange("apps", old, new)])
     )
-    assert [each.level for each in found] == [Level.DESTRUCTIVE] * (not now.items() <= was.items())
+    widens, narrows = now.items() < was.items(), not now.items() <= was.items()
+    assert [each.level for each in found] == [Level.DESTRUCTIVE] * narrows + [Level.NOTICE] * widens
 
 
 def test_an_imports_labels_are_judged_against_the_live_repositories(home, start_cluster, direct, capsys):

@@ -85,6 +85,7 @@ def test_a_setting_of_rancher_is_unjudged_unless_it_is_known(name, is_known):
 
 REPO = {"name": "apps", "repo": "https://git.example.com/apps", "selector": {"env": "prod"}}
 SHOP = {"name": "Shop", "containerDefaults": {"limitsMemory": "4Gi"}}
+SERVER_A = host("a")
 BOB = {"username": "bob", "password": PASSWORD}
 
 
@@ -239,7 +240,7 @@ def aws(*ranges):
 
 
 def rooted(device):
-    return {"bareMetal": fleet(host("a", rootDeviceHints={"deviceName": device}))}
+    return {"bareMetal": fleet(SERVER_A | {"rootDeviceHints": {"deviceName": device}})}
 
 
 @pytest.mark.parametrize(

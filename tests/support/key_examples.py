@@ -416,6 +416,9 @@ SPOKE_SETTINGS = {
     "labels": {"region": "north"}, "clusterSet": "edge", "addOns": [{"configName": "probe"}], "cleanupConfig": {"forceClusterDrain": True},
     "klusterlet": {"featureGates": {"ClusterClaim": True}, "resources": {"limits": {"cpu": "1"}}, "annotations": {"a": "b"}},
 }  # fmt: skip
+NORTH = [
+    {"name": "north", "namespace": "apps", "clusterSets": ["global"], "matchLabels": {"region": "north"}}
+]
 PROBE = {"name": "probe", "version": "v1", "manifests": "kind: ConfigMap\n"}
 
 
@@ -446,7 +449,7 @@ FLEETS = {
         ),
     ),
     "spokes": Example(
-        fleet(hub={"addOnConfigs": [PROBE], "otherAddOns": ["theirs"]}, clusterSets=[{"name": "edge"}], forceRemove=["a"], spokes=[
+        fleet(hub={"addOnConfigs": [PROBE], "otherAddOns": ["theirs"]}, clusterSets=[{"name": "edge"}], placements=NORTH, forceRemove=["a"], spokes=[
             spoke("a", **SPOKE_SETTINGS), {"name": "h", "kubeconfig": "two.kubeconfig", "context": "h", "adopt": True, "namespace": "theirs"}, {"name": "edge", "cluster": "edge"},
         ]),
         (f"{OCM}.spokes", f"{OCM}.hub.addOnConfigs", f"{OCM}.forceRemove"),
@@ -458,7 +461,7 @@ FLEETS = {
         ),
     ),
     "a folder of spokes": Example(
-        fleet(hub={"addOnConfigs": [PROBE]}, clusterSets=[{"name": "edge"}], spokesFrom="spokes1", spokeDefaults=SPOKE_SETTINGS),
+        fleet(hub={"addOnConfigs": [PROBE]}, clusterSets=[{"name": "edge"}], placements=NORTH, spokesFrom="spokes1", spokeDefaults=SPOKE_SETTINGS),
         (f"{OCM}.spokesFrom", f"{OCM}.spokeDefaults"),
         ({f"{OCM}/spokeDefaults/namespace": "theirs", f"{OCM}/spokeDefaults/adopt": True},),
     ),

@@ -49,7 +49,12 @@ def add_on(version, text="kind: ConfigMap\n"):
 _A = spoke("a", labels={"region": "north"}, addOns=["probe"])
 _B = spoke("b")
 _C = spoke("c", cleanupConfig={"forceClusterDrain": True})
-_PLACEMENT = {"name": "north", "namespace": "apps", "clusterSets": ["edge"]}
+_PLACEMENT = {
+    "name": "north",
+    "namespace": "apps",
+    "clusterSets": ["edge"],
+    "matchLabels": {"region": "north"},
+}
 BEFORE = fleet(
     *(_A, _B, _C),
     bundleVersion="v1.2.1",
