@@ -107,19 +107,22 @@ def detach(api: "Api", hosts: Sequence[Object], timeout: float, *, just_read: bo
     """Wait until the operator has let go of the hosts, and return them. Work under way finishes first."""
     _refuse_paused(hosts)
 
-    def detached() -> list[Object]:
-        nonlocal just_read
-        now, just_read = [*hosts] if just_read else read_again(api, hosts), False
+    def ask(now: Sequence[Object]) -> list[Object]:
         attached = [host for host in now if not _is_out_of_reach(host)]
         concurrently(lambda host: _ask_to_detach(api, host), attached)
-        if attached:
+        return attached
+
+    def detached() -> list[Object]:
+        if attached := ask(now := read_again(api, hosts)):
             lines = [f"  {host['metadata']['name']}: {progress(host)}" for host in attached]
             raise Pending(
                 "\n".join([f"{len(lines)} left; this needs the operator and Ironic running", *lines])
             )
         return now
 
-    return until("hosts to be detached", timeout, detached)
+    # Not in the wait, which rests after each look for as long as that look took.
+    first = [*hosts] if just_read else read_again(api, hosts)
+    return until("hosts to be detached", timeout, detached) if ask(first) else first
 
 
 def _ask_to_detach(api: "Api", host: Object) -> None:
