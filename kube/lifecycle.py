@@ -24,7 +24,7 @@ from metalfleet.kube.edits import (
     rows,
     rule_for,
 )
-from metalfleet.kube.ids import version_of
+from metalfleet.kube.ids import load, version_of
 from metalfleet.kube.objects import NAMESPACE, SECRET, Kind, Object, Ref
 
 if TYPE_CHECKING:
@@ -32,7 +32,10 @@ if TYPE_CHECKING:
 
 
 class Settings(BaseModel):
-    """What a lifecycle is told. State holds it in clear, but for a `SecretStr` or an `Output` in an `Any` field."""
+    """What a lifecycle, a probe or an action is told.
+
+    State holds it in clear, but for a `SecretStr` or an `Output` in an `Any` field.
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -44,13 +47,13 @@ class Settings(BaseModel):
 
     @classmethod
     def load(cls, saved: dict[str, Any], id_: str) -> Self:
-        """:param id_: That of the lifecycle, as the state has it."""
+        """:param id_: That of the code, as the state has it."""
         was, now = version_of(id_)
         return cls.model_validate(cls.upgrade(saved, was) if was < now else saved)
 
     @classmethod
     def upgrade(cls, saved: dict[str, Any], version: int) -> dict[str, Any]:
-        """What an earlier version of the lifecycle's id saved, in today's shape. A new field needs only a default."""
+        """What an earlier version of the id saved, in today's shape. A new field needs only a default."""
         return saved
 
     def saved(self) -> dict[str, Any]:
@@ -234,3 +237,9 @@ def _fields(obj: Object) -> Object:
     if obj["kind"] != SECRET.kind or "stringData" not in obj:
         return obj
     return {**obj, "stringData": None, "data": {**obj.get("data", {}), **obj["stringData"]}}
+
+
+def settings_for(id_: str, position: int, saved: dict[str, Any]) -> Settings:
+    """For the probe or action with that id: the `Settings` that its parameter in that position is annotated with."""
+    parameter = [*inspect.signature(load(id_)).parameters.values()][position]
+    return cast("type[Settings]", parameter.annotation).load(saved, id_)

@@ -1,14 +1,14 @@
 """Which changes of `mode` can be made in place."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.edits import Rule, cannot_change
-from metalfleet.kube.lifecycle import Change
+from metalfleet.kube.lifecycle import Change, Settings
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -39,6 +39,6 @@ class BareMetalLifecycle(ComponentLifecycle):
             yield refusal("mode", cannot_change(old.mode, new.mode, way_out))
 
 
-def has_host_kind(api: "Api", params: Mapping[str, Any]) -> None:
+def has_host_kind(api: "Api", params: Settings) -> None:
     if not api.serves(HOST):
         raise Failure("mode: the cluster has no Bare Metal Operator; use `production` to install one")

@@ -1,6 +1,6 @@
 """cert-manager, installed once for each cluster however many components need it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pulumi
@@ -97,7 +97,7 @@ def _declare(cluster: Cluster, args: CertManagerArgs) -> pulumi.Resource:
     )
 
 
-def is_installed(api: "Api", params: Mapping[str, Any]) -> None:
+def is_installed(api: "Api", params: Settings) -> None:
     if not api.serves(CERTIFICATE):
         raise Failure(
             "certManager.existing: the cluster has no cert-manager; remove the setting to install it"

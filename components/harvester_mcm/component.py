@@ -146,7 +146,7 @@ class HarvesterMcm(Component):
         fit = rancher.cluster.wait(
             f"{name}-fit",
             shared.can_manage,
-            {"version": found.value("version")},
+            shared.RunningHarvester(version=found.value("version")),
             what="Rancher to be fit for Harvester",
             parent=self,
             after=[guard, rancher.ready],

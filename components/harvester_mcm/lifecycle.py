@@ -1,7 +1,7 @@
 """What is checked on the Harvester before anything changes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from metalfleet.base.consequence import Consequence, Level, refusal
@@ -14,7 +14,7 @@ from metalfleet.components.harvester_mcm.fields import is_system_namespace
 from metalfleet.components.harvester_mcm.kinds import BUDGET, IMAGE, NETWORK
 from metalfleet.components.harvester_mcm.workloads.system_services import STALLS_UPGRADE
 from metalfleet.components.rancher import harvester
-from metalfleet.kube.lifecycle import Change
+from metalfleet.kube.lifecycle import Change, Settings
 from metalfleet.kube.objects import Ref, dig
 
 if TYPE_CHECKING:
@@ -111,5 +111,5 @@ def _stalling_budgets(api: "Api") -> Iterator[Consequence]:
             yield Consequence(Level.NOTICE, STALLS_UPGRADE, str(ref))
 
 
-def identity(api: "Api", params: Mapping[str, Any]) -> dict[str, str]:
+def identity(api: "Api", params: Settings) -> dict[str, str]:
     return {"version": harvester.version(api), "vip": harvester.vip(api)}

@@ -1,6 +1,6 @@
 """What every Harvester under one Rancher shares: the container-workload flag and the UI extension."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pulumi
@@ -132,10 +132,14 @@ class ExtensionLifecycle(GuardLifecycle):
             yield refusal("uiExtension.version", f"{change.new.version} {lack}; {way_out}")
 
 
-def can_manage(api: "Api", params: Mapping[str, Any]) -> None:
+class RunningHarvester(Settings):
+    version: Any
+
+
+def can_manage(api: "Api", params: RunningHarvester) -> None:
     """Whether the Rancher is new enough for the Harvester, and can run the node driver."""
-    if lack := _too_old(api, params["version"]):
-        raise RefusalError(refusal("manager", f"Harvester {params['version']} {lack}; upgrade Rancher first"))
+    if lack := _too_old(api, params.version):
+        raise RefusalError(refusal("manager", f"Harvester {params.version} {lack}; upgrade Rancher first"))
     for flag in LOCKED_FLAGS:
         if (feature := api.get(kinds.FEATURE.ref(flag))) and not kinds.is_on(feature):
             raise RefusalError(

@@ -27,13 +27,18 @@ from metalfleet.components.ocm_fleet.placements import (
     placement_objects,
     specs_text,
 )
-from metalfleet.components.ocm_fleet.spokes.lifecycle import SpokeLifecycle, SpokesSettings, managed_clusters
+from metalfleet.components.ocm_fleet.spokes.lifecycle import (
+    OfHub,
+    SpokeLifecycle,
+    SpokesSettings,
+    managed_clusters,
+)
 from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
 from metalfleet.kube.objects import Object
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
-from metalfleet.kube.resources.object_set import ObjectSet, set_is_ready
+from metalfleet.kube.resources.object_set import ObjectSet, OwnedSet, set_is_ready
 from metalfleet.kube.resources.packing import Item, as_inputs
 
 _ENCRYPTED = Ciphertext(""), Ciphertext("")
@@ -95,7 +100,7 @@ class OcmFleet(Component):
         klusterlets = cluster.wait(
             f"{name}-klusterlets",
             set_is_ready,
-            {"owner": cluster.access.id, "set": f"{name}-spokes"},
+            OwnedSet(owner=cluster.access.id, set=f"{name}-spokes"),
             what="the klusterlets",
             parent=self,
             after=[self.spokes],
@@ -165,7 +170,7 @@ class OcmFleet(Component):
         joined = self._cluster.wait(
             f"{self._prefix}-names",
             managed_clusters,
-            {"hub": self._args.hub.to_dict("name", "namespace")},
+            OfHub(hub=self._args.hub.to_dict("name", "namespace")),
             what="the names of the ManagedClusters",
             parent=self,
             after=[self.spokes],

@@ -1,6 +1,6 @@
 """A Rancher that works, however it was installed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.rancher.settings import SettingLifecycle, setting_members
 from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.client.polling import Pending
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Ref, without_none
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
@@ -45,6 +46,19 @@ class Managed:
     """Rancher's id for it, such as `c-m-1a2b3c4d`; see `kinds.cluster_id`."""
     cluster: Cluster
     ready: pulumi.Resource
+
+
+class Expected(Settings):
+    """What is None may be anything."""
+
+    url: Any = None
+    ca: Any = None
+    publishes: bool | None = None
+    version: str | None = None
+    needs: list[Kind] = []
+    verify: bool = False
+    """Whether it must answer `/ping`, at `address` if that is given."""
+    address: Any = None
 
 
 def await_rancher(
@@ -86,7 +100,7 @@ def await_rancher(
     ready = cluster.wait(
         f"{name}-ready",
         is_ready,
-        without_none(identity | expected),
+        Expected(**without_none(identity | expected)),
         what="Rancher",
         parent=parent,
         after=after,
@@ -97,7 +111,7 @@ def await_rancher(
     found = cluster.wait(
         f"{name}-identity",
         read_identity,
-        without_none(identity),
+        Expected(**without_none(identity)),
         what="Rancher's URL and CA",
         parent=parent,
         after=[ready],
@@ -115,13 +129,13 @@ def _running(api: "Api", ref: Ref) -> None:
         raise Pending(f"{ref} is {state.phase}{f': {state.message}' if state.message else ''}")
 
 
-def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
+def is_ready(api: "Api", params: Expected) -> None:
     """Helm's success says little: the server makes its CRDs and installs its system charts afterwards."""
     _running(api, kinds.SERVER)
     running = kinds.setting(api, "server-version").removeprefix("v")
-    if params.get("version", running) != running:
-        raise Pending(f"it reports version {running or 'none'}, not {params['version']}")
-    for kind in (*_KINDS, *(Kind(*each) for each in params.get("needs", ()))):
+    if params.version not in (None, running):
+        raise Pending(f"it reports version {running or 'none'}, not {params.version}")
+    for kind in (*_KINDS, *params.needs):
         if not api.serves(kind):
             raise Pending(f"it does not serve {kind.kind} yet, which needs {kinds.MULTI_CLUSTER} to be on")
     if not api.get(kinds.ADMIN_CREATED):
@@ -130,19 +144,16 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
     if not api.get(NAMESPACE.ref(kinds.FLEET_DEFAULT)):
         raise Pending(f"Namespace {kinds.FLEET_DEFAULT} does not exist yet")
     found = read_identity(api, params)
-    if params.get("verify"):
-        ping(api, found["url"], found["ca"], params.get("address"))
+    if params.verify:
+        ping(api, found["url"], found["ca"], params.address)
 
 
-def read_identity(api: "Api", params: Mapping[str, Any]) -> dict[str, str]:
+def read_identity(api: "Api", params: Expected) -> dict[str, str]:
     url, ca = kinds.setting(api, "server-url").rstrip("/"), kinds.setting(api, "cacerts")
-    if params.get("url", url) != url:
-        raise Pending(f"its server-url is {url or 'empty'}, not {params['url']}")
+    if params.url not in (None, url):
+        raise Pending(f"its server-url is {url or 'empty'}, not {params.url}")
     if not url.startswith("https://"):
         raise Failure("Rancher has no https:// URL for agents to dial; set its `server-url` setting")
-    if (
-        params.get("publishes", bool(ca)) != bool(ca)
-        or blocks(params.get("ca", ca)).keys() != blocks(ca).keys()
-    ):
+    if params.publishes not in (None, bool(ca)) or blocks(params.ca or ca).keys() != blocks(ca).keys():
         raise Pending("it does not publish the expected CA yet")
     return {"url": url, "ca": ca}

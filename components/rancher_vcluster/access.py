@@ -1,7 +1,7 @@
 """Reaches the virtual cluster's API from outside: by a port of the host, never through Rancher."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -41,11 +41,16 @@ _CERTIFIED_NAME = "localhost"
 _NODES_TRIED = 3
 
 
-def credentials(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
+class Where(Settings):
+    namespace: str
+    address: str | None = None
+
+
+def credentials(api: "Api", params: Where) -> dict[str, Any]:
     """A kubeconfig that has been seen to work from here."""
     from metalfleet.kube.client.api import Api
 
-    namespace = params["namespace"]
+    namespace = params.namespace
     _is_running(api, namespace)
     exported = secret_text(api.get(SECRET.ref(f"vc-{RELEASE}", namespace)), "config")
     service = api.get(SERVICE.ref(RELEASE, namespace))
@@ -57,7 +62,7 @@ def credentials(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
         "tls-server-name": _CERTIFIED_NAME,
     }
     failures = []
-    for host, port in dict.fromkeys(_endpoints(api, service, params.get("address"))):
+    for host, port in dict.fromkeys(_endpoints(api, service, params.address)):
         entry = {"server": f"https://{bracketed(host)}:{port}", **trust}
         inner = Api(entry, user)
         inner.patience = 0
@@ -70,9 +75,7 @@ def credentials(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
     raise Pending(f"{'; '.join(failures)}; open that port, or set vcluster.apiAddress and vcluster.nodePort")
 
 
-class Run(Settings):
-    namespace: str
-    address: str | None = None
+class Run(Where):
     volume: str
     runs: dict[str, str]
 
@@ -88,7 +91,7 @@ class NoteRunHook(HookLifecycle):
         ]
 
     def apply(self) -> None:
-        credentials(self.api, self.settings.saved())
+        credentials(self.api, self.settings)
         note = {"metadata": {"annotations": {RAN: json.dumps(self.settings.runs, sort_keys=True)}}}
         self.api.patch(VOLUME_CLAIM.ref(self.settings.volume, self.settings.namespace), note)
 

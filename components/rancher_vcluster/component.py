@@ -155,7 +155,7 @@ class RancherVcluster(Component):
         login = self._host.wait(
             f"{name}-kubeconfig",
             access.credentials,
-            where,
+            access.Where(**where),
             what=what,
             parent=self,
             after=[running],

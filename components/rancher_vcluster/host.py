@@ -1,6 +1,6 @@
 """The cluster that the virtual one runs on: what it must offer, and what it loses when the virtual one stops."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -36,7 +36,7 @@ def released_version(api: "Api") -> str | None:
     return minor(found) if any(numbers(found)) else None
 
 
-def read_vip(api: "Api", params: Mapping[str, Any]) -> dict[str, str | None]:
+def read_vip(api: "Api", params: Settings) -> dict[str, str | None]:
     return {"vip": vip(api)}
 
 

@@ -35,15 +35,17 @@ from metalfleet.components.self_managed_rancher import host_supply, kinds, lifec
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Metal3Installation
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
-from metalfleet.components.self_managed_rancher.machines import MachineLifecycle, has_settled
+from metalfleet.components.self_managed_rancher.kinds import NamedCluster
+from metalfleet.components.self_managed_rancher.machines import MachineLifecycle, Pools, has_settled
 from metalfleet.components.self_managed_rancher.objects import cluster_objects, day_two_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
+from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.plans import Plans
 from metalfleet.kube.objects import Members
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard
-from metalfleet.kube.resources.step import Plan, Step
+from metalfleet.kube.resources.step import Step
 
 _STAGES = 8
 """How many waits, each with the whole timeout, a Step has time for."""
@@ -149,10 +151,10 @@ class SelfManagedRancher(Component):
         self.outputs: dict[str, Any] = {**final, "address": address, "url": rancher.url, "ca": rancher.ca}
         self.register_outputs(self.outputs)
 
-    def _step(self, role: str, plan: Plan, after: After, **actions: Any) -> Step:
+    def _step(self, role: str, plan: dict[str, Any], after: After, **actions: Any) -> Step:
         return Step(
             f"{self._prefix}-{role}",
-            plan,
+            Plan(**plan),
             owner=self._identity.id,
             timeout=_STAGES * self._args.timeout_seconds,
             parent=self,
@@ -245,7 +247,7 @@ class SelfManagedRancher(Component):
         enforced = self.cluster.wait(
             f"{self._prefix}-protected",
             protection.is_enforced,
-            self._plans.cluster,
+            NamedCluster(**self._plans.cluster),
             what="deletion protection",
             parent=self,
             after=[policies],
@@ -268,7 +270,7 @@ class SelfManagedRancher(Component):
         return self.cluster.wait(
             f"{name}-settled",
             has_settled,
-            {**self._plans.cluster, "pools": pools if role == "workers" else None},
+            Pools(**self._plans.cluster, pools=pools if role == "workers" else None),
             what=f"the {role.replace('-', ' ')}",
             parent=self,
             after=[objects],

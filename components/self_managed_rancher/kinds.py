@@ -1,6 +1,7 @@
 """Cluster API's kinds and marks."""
 
 from metalfleet.components.common.metal3 import CLUSTERCTL
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import Kind
 
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
@@ -24,3 +25,8 @@ def group(kind: Kind) -> str:
 
 def crd_name(kind: Kind) -> str:
     return f"{kind.kind.lower()}s.{group(kind)}"
+
+
+class NamedCluster(Settings):
+    name: str
+    namespace: str

@@ -1,6 +1,6 @@
 """When the cluster has settled, and what an edit does to its machines."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_address, ip_network
 from typing import TYPE_CHECKING, Any
 
@@ -101,13 +101,20 @@ def require_settled(api: "Api", ref: Ref, *, workers: bool = True) -> None:
         raise Pending("\n".join(filter(None, [*reasons, stalled and _STALL_ADVICE])))
 
 
-def has_settled(api: "Api", params: Mapping[str, Any]) -> None:
+class Pools(kinds.NamedCluster):
+    pools: list[str] | None
+    """The worker pools. None to wait for the control plane alone."""
+
+
+def has_settled(api: "Api", params: Pools) -> None:
     from metalfleet.kube.client.api import UnreachableError
 
-    ref, workers = kinds.CLUSTER.ref(params["name"], params["namespace"]), params["pools"] is not None
+    ref, workers = kinds.CLUSTER.ref(params.name, params.namespace), params.pools is not None
     try:
         for pool in pools(api, ref) if workers else ():
-            if label(pool, OWNER) == RELEASED and (name := pool["metadata"]["name"]) not in params["pools"]:
+            if label(pool, OWNER) == RELEASED and (name := pool["metadata"]["name"]) not in (
+                params.pools or ()
+            ):
                 raise Failure(
                     f"workers: the bootstrap made a pool {name.removeprefix(f'{ref.name}-')}, which is no longer "
                     "listed; put it back with `replicas: 0` for one `up`, then remove it"

@@ -1,8 +1,8 @@
 """Admission policies that stop anyone deleting the cluster from inside. It could never finish doing so."""
 
 import json
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.kube.apply.lifecycle import SetLifecycle
@@ -66,12 +66,12 @@ def _policy(name: str, resources: Sequence[str], allowed: str) -> list[Object]:
     ]
 
 
-def is_enforced(api: "Api", params: Mapping[str, Any]) -> None:
+def is_enforced(api: "Api", params: kinds.NamedCluster) -> None:
     """A new policy takes a few seconds to bite."""
     from metalfleet.kube.client.api import ApiError
 
-    cluster = kinds.CLUSTER.ref(params["name"], params["namespace"])
-    for ref in (cluster, NAMESPACE.ref(params["namespace"]), CRD.ref(kinds.crd_name(kinds.CLUSTER))):
+    cluster = kinds.CLUSTER.ref(params.name, params.namespace)
+    for ref in (cluster, NAMESPACE.ref(params.namespace), CRD.ref(kinds.crd_name(kinds.CLUSTER))):
         try:
             api.delete(ref, dry_run=True)
         except ApiError as error:

@@ -10,7 +10,7 @@ from metalfleet.components.self_managed_rancher.kinds import CAPI_PROVIDER
 from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS
-from metalfleet.kube.lifecycle import MemberChange
+from metalfleet.kube.lifecycle import MemberChange, Settings
 from metalfleet.kube.objects import (
     NAMESPACE,
     SECRET,
@@ -191,7 +191,7 @@ class TurtlesLifecycle(ProviderLifecycle):
             yield Consequence(Level.DISRUPTIVE, "restarts; machines keep running", change.key)
 
 
-def turtles_is_running(api: "Api", params: Mapping[str, Any]) -> None:
+def turtles_is_running(api: "Api", params: Settings) -> None:
     """Rancher installs Turtles, and Turtles the core provider, some time after Rancher is ready."""
     if condition(api.get(TURTLES_CORE), "Ready").get("status") != "True":
         raise Pending(f"{TURTLES_CORE} is not ready; see the pods in cattle-turtles-system")

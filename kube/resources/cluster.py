@@ -25,12 +25,12 @@ from metalfleet.kube.resources.flags import not_replaced, on_the_same_cluster
 from metalfleet.kube.resources.guard import lifecycle_inputs, require_guard_ran
 from metalfleet.kube.resources.hook import Hook, HookLifecycle
 from metalfleet.kube.resources.identity import ClusterIdentity
-from metalfleet.kube.resources.object_set import ObjectSet, set_is_ready
+from metalfleet.kube.resources.object_set import ObjectSet, OwnedSet, set_is_ready
 from metalfleet.kube.resources.packing import as_inputs
 from metalfleet.kube.resources.release import NOT_REPLACEABLE, ReleaseFinalizer, ReleasePrecheck
 from metalfleet.kube.resources.release_lifecycle import ReleaseLifecycle, ReleaseSettings
 from metalfleet.kube.resources.state import RELEASE, WAIT
-from metalfleet.kube.resources.wait import Probe, Wait
+from metalfleet.kube.resources.wait import Probe, S, Wait
 
 if TYPE_CHECKING:
     import pulumi_kubernetes
@@ -197,7 +197,7 @@ class Cluster(Component):
             options(parent, after, opts),
         )
         if wait and any(obj["kind"] in lifecycle.awaited for objects in grouped.values() for obj in objects):
-            params = {"owner": self.access.id, "set": name}
+            params = OwnedSet(owner=self.access.id, set=name)
             ready = self.wait(f"{name}-ready", set_is_ready, params, what=name, parent=parent, after=[result])
             result.extra_dependencies = [ready]
         return result
@@ -215,15 +215,15 @@ class Cluster(Component):
     def wait(
         self,
         name: str,
-        probe: Probe,
-        params: Mapping[str, Any] | None = None,
+        probe: Probe[S],
+        params: S | None = None,
         *,
         what: str,
         parent: pulumi.Resource,
         after: After = (),
         triggers: Sequence[pulumi.Input[Any]] = (),
         reread: bool = False,
-        recheck: Probe | None = None,
+        recheck: Probe[S] | None = None,
         timeout: int = _TIMEOUT,
         opts: pulumi.ResourceOptions | None = None,
     ) -> Wait:
@@ -239,7 +239,7 @@ class Cluster(Component):
         inputs: Inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None}
         inputs |= {"reread": reread or None, "recheck": recheck and id_of(recheck)}
         opts = options(parent, [*after, self.access], opts)
-        return Wait(name, probe, params or {}, {**self.inputs, **inputs}, opts)
+        return Wait(name, probe, params or Settings(), {**self.inputs, **inputs}, opts)
 
     def hook(
         self,

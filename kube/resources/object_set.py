@@ -24,6 +24,7 @@ from metalfleet.kube.apply.set_removal import SetRemoval, judged_offline
 from metalfleet.kube.apply.set_state import Inputs, SetState, changes, judge, refs, rotated, unfinished
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.ids import id_of
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import SECRET, Object
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import BaseProvider, Resource, resumed
@@ -178,8 +179,13 @@ def _ledger(api: "Api", old: SetState, new: SetState) -> Ledger | None:
     return next(filter(None, (Ledger.read(api, owner) for owner in dict.fromkeys(owners))), None)
 
 
-def set_is_ready(api: "Api", params: Mapping[str, Any]) -> None:
+class OwnedSet(Settings):
+    owner: Any
+    set: str
+
+
+def set_is_ready(api: "Api", params: OwnedSet) -> None:
     """The probe of the Wait that follows a set's creation."""
-    state = SetState({"owner": params["owner"], "name": params["set"]})
+    state = SetState({"owner": params.owner, "name": params.set})
     if ledger := Ledger.read(api, state.owner):
         settle(SetState.from_ledger(ledger, state.owner.token).lifecycle(api), ledger.name, ledger.members)

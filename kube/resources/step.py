@@ -2,7 +2,6 @@
 
 The command is `metalfleet step ID`; for a creation, the stack and the Step's address follow.
 The function's plan arrives on standard input, and the secrets in that plan through the environment.
-Users' state holds the function's id and the plan's keys.
 """
 
 import base64
@@ -21,6 +20,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable, scrub
 from metalfleet.kube.apply.packed import unpack
 from metalfleet.kube.ids import id_of, load
+from metalfleet.kube.lifecycle import Settings, settings_for
 from metalfleet.kube.resources import launcher, step_copies
 from metalfleet.kube.resources.component import After, options
 from metalfleet.kube.resources.engine import running_engine, stack_name
@@ -30,9 +30,11 @@ from metalfleet.kube.resources.run import Run
 from metalfleet.kube.resources.state import STEP, address
 from metalfleet.kube.resources.step_workspace import StepWorkspace
 
-Plan = Mapping[str, Any]
-Action = Callable[[Plan, StepWorkspace], Mapping[str, str] | None]
-"""A function at the top level of its module. It must be safe to run twice, and to kill at any point."""
+Action = Callable[[Any, StepWorkspace], Mapping[str, str] | None]
+"""A function at the top level of its module, whose first parameter is annotated with the type of its plan.
+
+It must be safe to run twice, and to kill at any point.
+"""
 
 _OWNER, _SECRETS = "METALFLEET_STEP_OWNER", "METALFLEET_STEP_SECRETS_"
 _CHUNK = 100_000
@@ -50,7 +52,6 @@ class Step(local.Command):
     A Step with a `delete` saves each new plan for it, and one without keeps its first. Both keep their result,
     which with a `delete` has to fit into an environment variable. A Step cannot be replaced.
 
-    :param plan: Plain data. Any value in it may be a `SecretStr` or an `Output`.
     :param owner: Steps of one owner share a `StepWorkspace`, and never run at the same time on one machine.
     :param timeout: Seconds after which the action is stopped.
     """
@@ -58,7 +59,7 @@ class Step(local.Command):
     def __init__(
         self,
         name: str,
-        plan: Plan,
+        plan: Settings,
         *,
         owner: pulumi.Input[str],
         timeout: int,
@@ -68,7 +69,7 @@ class Step(local.Command):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        public, hidden = pack({"plan": plan, "timeout": timeout, "name": name})
+        public, hidden = pack({"plan": plan.saved(), "timeout": timeout, "name": name})
         variables: pulumi.Output[Any] = pulumi.Output.all(owner, secret_payload({"plan": hidden})).apply(
             lambda both: _variables(*both)
         )
@@ -98,7 +99,7 @@ class Step(local.Command):
         return pulumi.Output.secret(self.stdout.apply(lambda text: str(json.loads(text)[key])))
 
 
-def nothing(plan: Plan, workspace: StepWorkspace) -> Mapping[str, str]:
+def nothing(plan: Settings, workspace: StepWorkspace) -> Mapping[str, str]:
     """The action of an update. It repeats the result."""
     return dict(json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}"))
 
@@ -143,7 +144,7 @@ def perform(command: str, stdin: str) -> str:
     signal.alarm(given["timeout"])
     try:
         with StepWorkspace(os.environ[_OWNER]) as workspace:
-            return json.dumps(load(action)(given["plan"], workspace) or {})
+            return json.dumps(load(action)(settings_for(action, 0, given["plan"]), workspace) or {})
     except TimeLimit:
         raise Failure(f"{given['name']} was stopped after {given['timeout']} s; run again to go on") from None
     except Failure as failure:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pulumi
 from pulumi import dynamic
@@ -17,6 +17,7 @@ from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.client.polling import until
 from metalfleet.kube.ids import id_of, load
+from metalfleet.kube.lifecycle import Settings, settings_for
 from metalfleet.kube.objects import without_none
 from metalfleet.kube.resources.guard import secrets_of
 from metalfleet.kube.resources.hook import HookProvider, scrubbing
@@ -28,10 +29,12 @@ from metalfleet.kube.resources.state import ResourceRecord
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-Probe = Callable[["Api", Mapping[str, Any]], Mapping[str, Any] | None]
+S = TypeVar("S", bound=Settings)
+Probe = Callable[["Api", S], Mapping[str, Any] | None]
 """Raises `Pending` to be asked again and `Failure` to end early; else returns its findings, if any.
 
-It must be a function at the top level of its module. A finding that is a `SecretStr` stays secret.
+It must be a function at the top level of its module, and annotate its second parameter.
+A finding that is a `SecretStr` stays secret.
 """
 
 
@@ -44,12 +47,12 @@ class Wait(Resource, name="Wait", provider="metalfleet.kube.wait:WaitProvider"):
     def __init__(
         self,
         name: str,
-        probe: Probe,
-        params: Mapping[str, Any],
+        probe: Probe[Any],
+        params: Settings,
         inputs: Inputs,
         opts: pulumi.ResourceOptions,
     ) -> None:
-        public, hidden = pack(params)
+        public, hidden = pack(params.saved())
         inputs = {
             **inputs,
             "probe": id_of(probe),
@@ -106,7 +109,7 @@ def ask(probe: str, inputs: Inputs, api: "Api") -> Mapping[str, Any]:
     from metalfleet.kube.client.read_only import ReadOnlyApi
 
     with scrubbing(hidden := secrets_of(inputs)):
-        return load(probe)(ReadOnlyApi(api), unpack(inputs["params"], hidden)) or {}
+        return load(probe)(ReadOnlyApi(api), settings_for(probe, 1, unpack(inputs["params"], hidden))) or {}
 
 
 def _run(probe: str, inputs: Inputs, api: "Api", timeout: float) -> Mapping[str, Any]:

@@ -9,7 +9,7 @@ import yaml
 
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
-from metalfleet.components.harvester_mcm.guests.lifecycle import is_ready
+from metalfleet.components.harvester_mcm.guests.lifecycle import NamedGuest, is_ready
 from metalfleet.components.harvester_mcm.kinds import (
     IMAGE,
     IP_POOL,
@@ -202,9 +202,9 @@ def test_a_guest_is_not_ready_while_a_pool_still_has_old_machines(running, ranch
     }
     api = SimpleNamespace(get=rancher.api.get, list=lambda *_, **__: [machines])
     with pytest.raises(Pending, match="replacing the VMs of web-workers"):
-        is_ready(api, {"guest": "web"})
+        is_ready(api, NamedGuest(guest="web"))
     status["upToDateReplicas"] = 1
-    assert is_ready(api, {"guest": "web"}) is None
+    assert is_ready(api, NamedGuest(guest="web")) is None
 
 
 def test_an_image_that_backs_somebody_elses_volume_stays(running, site, harvester):

@@ -31,7 +31,7 @@ class Visit(HookLifecycle):
     def delete(self):
         self.api.delete(CONFIG_MAP.ref("waited", "default"))
 
-def look(api, params):
+def look(api, params: Data):
     api.get(CONFIG_MAP.ref("waited", "default"))
 """
 PROGRAM = """
@@ -54,7 +54,7 @@ data = {"v": given.get("v", "1")}
 guard = Guard("guard", ComponentLifecycle, ComponentSettings(immutable={"size": given.get("size", 1)}), parent=whole, cluster=cluster, opts=own)
 cluster.objects("set", [CONFIG_MAP.new("held", "default", data=data)], parent=whole, after=[guard], opts=own)
 cluster.hook("hook", probes.Visit, probes.Data(**data), what="it", parent=whole, opts=own)
-cluster.wait("wait", probes.look, data, what="it", parent=whole, opts=own)
+cluster.wait("wait", probes.look, probes.Data(**data), what="it", parent=whole, opts=own)
 chart = artifacts.CERT_MANAGER
 cluster.release(
     "cert-manager", chart, {"podLabels": data}, namespace="cert-manager", parent=whole,

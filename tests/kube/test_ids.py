@@ -1,5 +1,6 @@
 """The ids that state and ledgers hold."""
 
+import inspect
 import re
 import subprocess
 
@@ -8,6 +9,7 @@ import pytest
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.lifecycle import SetLifecycle, rollout
 from metalfleet.kube.ids import PATHS, id_of, load
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.released_ids import RELEASED_IDS
 from metalfleet.stacks.names import Names
 from support.released import COMMIT
@@ -49,3 +51,11 @@ def test_a_state_from_a_later_version_is_refused():
 def test_settings_that_an_earlier_version_of_an_id_saved_are_upgraded():
     saved = {"bareMetal": {"first": "first"}}
     assert Names.load(saved, "stack.names/v1") == Names.load({"names": saved}, "stack.names/v2")
+
+
+def test_every_probe_and_action_has_typed_settings():
+    functions = {id_: code for id_ in PATHS if inspect.isfunction(code := load(id_))}
+    assert len(functions) > 20
+    for id_, function in functions.items():
+        kinds = [each.annotation for each in inspect.signature(function).parameters.values()]
+        assert [isinstance(each, type) and issubclass(each, Settings) for each in kinds].count(True) == 1, id_

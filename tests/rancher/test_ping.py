@@ -15,7 +15,7 @@ from support.settings import on
 
 def test_it_is_asked_at_its_ingress_or_its_service_and_never_passed_over(cluster, capsys):
     def verify():
-        handle.is_ready(cluster.api, {"verify": True})
+        handle.is_ready(cluster.api, handle.Expected(verify=True))
 
     run_rancher(cluster, hostname="rancher.invalid")
     eventually(lambda: rollout(cluster.api.get(kinds.WEBHOOK)).done)

@@ -82,10 +82,10 @@ def test_the_password_reaches_rancher_by_secret_alone(cluster, installed):
 def test_a_healthy_deployment_is_not_ready_while_its_url_fails(cluster, installed):
     cluster.set_fault("Ingress/rancher", "down")
     with pytest.raises(Pending, match="answers 503"):
-        handle.is_ready(cluster.api, {"verify": True})
+        handle.is_ready(cluster.api, handle.Expected(verify=True))
     cluster.set_fault("Ingress/rancher", None)
     with pytest.raises(Pending, match=r"reports version 2\.14\.4, not 2\.15\.0"):
-        handle.is_ready(cluster.api, {"version": "2.15.0"})
+        handle.is_ready(cluster.api, handle.Expected(version="2.15.0"))
 
 
 @pytest.mark.parametrize(("version", "reason"), [("2.16.0", "skips a minor"), ("2.13.8", "is a downgrade")])

@@ -13,7 +13,7 @@ from metalfleet.kube import Cluster
 from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.client.read_only import ReadOnlyApi
-from metalfleet.kube.lifecycle import Change, MemberChange
+from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import CONFIG_MAP, Kind, Ref, label, merge
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field
@@ -259,7 +259,7 @@ def test_an_everyday_edit_stops_the_gate_only_if_it_interrupts_something(before,
     assert reviewed(before, after).worst is worst
 
 
-def writing(api, params):
+def writing(api, params: Settings):
     api.apply(CONFIG_MAP.new("written", "default"))
 
 

@@ -8,6 +8,7 @@ import pytest
 from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
+from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.kube import Step
 from support import step_actions
 from support.settings import ROOT
@@ -22,7 +23,7 @@ def up(direct, monkeypatch, tmp_path):
             parent = pulumi.ComponentResource("test:index:Parent", "parent")
             Step(
                 "step",
-                {"log": str(tmp_path / "log"), **plan},
+                step_actions.Plan(log=str(tmp_path / "log"), **plan),
                 owner="owner",
                 timeout=timeout,
                 parent=parent,
@@ -83,6 +84,6 @@ def test_docker_desktop_is_reached_by_the_published_port(cluster):
 
     inside = cluster.kubeconfig.read_text().replace(cluster.api.server, "https://container.invalid:6443")
     cluster.api.apply(SECRET.new("rancher-kubeconfig", "default", data={"value": encode(inside)}))
-    plan = {"name": "rancher", "namespace": "default", "publishedBy": "rancher-lb"}
+    plan = Plan(name="rancher", namespace="default", published_by="rancher-lb")
     side = PivotCluster("temporary", str(cluster.kubeconfig), None, "owner", 60)
     assert connect(until("a login", 120, lambda: actions._login(plan, Bench(), side))).list(SECRET, "default")

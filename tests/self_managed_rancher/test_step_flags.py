@@ -36,7 +36,7 @@ if given.get("later"):
     launcher.interpreter = lambda: ["env", "LATER=1", *usual()]
 
 parent = pulumi.ComponentResource("test:index:Parent", "parent")
-plan = {"log": "log", "word": given.get("later") or "first", "chatter": 100}
+plan = step_actions.Plan(log="log", word=given.get("later") or "first", chatter=100)
 shapes = {
     "both": {"create": step_actions.make, "delete": step_actions.unmake},
     "create": {"create": step_actions.make},

@@ -1,6 +1,7 @@
 """Actions for the tests of `kube.Step`."""
 
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from metalfleet.base.consequence import refusal
@@ -11,35 +12,41 @@ from metalfleet.kube.resources.guard import GuardLifecycle
 from metalfleet.kube.resources.step import judge_removal
 
 
-def note(plan, workspace):
-    with Path(plan["log"]).open("a") as log:
-        print(plan["word"], file=log)
+class Plan(Settings):
+    log: str
+    word: Any = None
+    chatter: int = 0
 
 
-def look_around(plan, workspace):
+def note(plan: Plan, workspace):
+    with Path(plan.log).open("a") as log:
+        print(plan.word, file=log)
+
+
+def look_around(plan: Plan, workspace):
     names = [each.partition("=")[0] for each in workspace.run("env", "-0").split("\0")]
-    return {"word": plan["word"], "environment": " ".join(names)}
+    return {"word": plan.word, "environment": " ".join(names)}
 
 
-def fail(plan, workspace):
-    raise Failure(f"wrong login {plan['word']}")
+def fail(plan: Plan, workspace):
+    raise Failure(f"wrong login {plan.word}")
 
 
-def hang(plan, workspace):
+def hang(plan: Plan, workspace):
     workspace.run("sleep", "600")
 
 
-def make(plan, workspace):
-    note({**plan, "word": "made"}, workspace)
+def make(plan: Plan, workspace):
+    note(Plan(log=plan.log, word="made"), workspace)
     # More than an environment variable can hold.
-    for _ in range(plan.get("chatter", 0)):
+    for _ in range(plan.chatter):
         say("still waiting " * 100)
     return {"key": uuid4().hex}
 
 
-def unmake(plan, workspace):
+def unmake(plan: Plan, workspace):
     judge_removal()
-    note({**plan, "word": "unmade"}, workspace)
+    note(Plan(log=plan.log, word="unmade"), workspace)
 
 
 class Flag(Settings):

@@ -1,6 +1,6 @@
 """How Ironic behaves on a cluster: when it is ready, and which changes it cannot take."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pydantic import SecretStr
@@ -13,7 +13,7 @@ from metalfleet.components.common.metal3 import IRONIC, IRONIC_ELSEWHERE
 from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import DELETED, HARMLESS, Rule
-from metalfleet.kube.lifecycle import MemberChange
+from metalfleet.kube.lifecycle import MemberChange, Settings
 from metalfleet.kube.objects import (
     NAMESPACE,
     NODE,
@@ -109,7 +109,7 @@ def _database_refusals(current: Object, wanted: Object) -> Iterator[Consequence]
         )
 
 
-def ironic_login(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
+def ironic_login(api: "Api", params: Settings) -> dict[str, Any]:
     """The login, which the operator may have generated, and the certificate to trust."""
     spec = dig(api.get(OUR_IRONIC), "spec", default={})
     names = spec.get("apiCredentialsName"), dig(spec, "tls", "certificateName")

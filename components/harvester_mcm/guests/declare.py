@@ -20,6 +20,7 @@ from metalfleet.components.harvester_mcm.guests.adopted import (
 from metalfleet.components.harvester_mcm.guests.args import AdoptedGuestArgs, GuestArgs
 from metalfleet.components.harvester_mcm.guests.identity import (
     AccountLifecycle,
+    Accounts,
     identity_objects,
     kubeconfigs,
 )
@@ -72,7 +73,7 @@ class Guest:
         self.ready = rancher.cluster.wait(
             f"{name}-ready",
             lifecycle.is_ready,
-            {"guest": args.name},
+            lifecycle.NamedGuest(guest=args.name),
             what=subject,
             parent=parent,
             after=[record],
@@ -82,7 +83,7 @@ class Guest:
         login = rancher.cluster.wait(
             f"{name}-token",
             lifecycle.token,
-            {"guest": args.name},
+            lifecycle.NamedGuest(guest=args.name),
             what=f"the kubeconfig of {subject}",
             parent=parent,
             after=[self.ready],
@@ -116,7 +117,7 @@ class Guest:
         logins = host.cluster.wait(
             f"{name}-logins",
             kubeconfigs,
-            {"guest": args.name, "namespace": args.vm_namespace},
+            Accounts(guest=args.name, namespace=args.vm_namespace),
             what=f"the accounts of {subject}",
             parent=parent,
             after=[accounts],

@@ -1,7 +1,6 @@
 """A guest's two accounts on Harvester: the node driver's, which makes VMs, and the cloud provider's."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
 
@@ -11,6 +10,7 @@ from metalfleet.kube.accounts import binding, token_secret
 from metalfleet.kube.client.kubeconfig import for_token
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import DELETED, HARMLESS
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import CLUSTER_ROLE, SECRET, SERVICE_ACCOUNT, Object, secret_text
 
 if TYPE_CHECKING:
@@ -56,10 +56,15 @@ def _binding(account: str, namespace: str, role: str, *, within: str | None) -> 
     return binding(f"{namespace}-{account}", SERVICE_ACCOUNT.ref(account, namespace), role, within=within)
 
 
-def kubeconfigs(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:
+class Accounts(Settings):
+    guest: str
+    namespace: str
+
+
+def kubeconfigs(api: "Api", params: Accounts) -> dict[str, SecretStr]:
     """One for each account, at the VIP, which is where a guest's VMs and Rancher reach Harvester."""
-    found, namespace = {}, params["namespace"]
-    for purpose, account in _accounts(params["guest"]).items():
+    found, namespace = {}, params.namespace
+    for purpose, account in _accounts(params.guest).items():
         secret = api.get(SECRET.ref(f"{account}-token", namespace))
         token, ca = secret_text(secret, "token"), secret_text(secret, "ca.crt")
         if not (token and ca):

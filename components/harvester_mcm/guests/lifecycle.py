@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -28,7 +28,7 @@ from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING
 from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
-from metalfleet.kube.lifecycle import MemberChange
+from metalfleet.kube.lifecycle import MemberChange, Settings
 from metalfleet.kube.objects import (
     MANAGER,
     SECRET,
@@ -174,12 +174,16 @@ def version_effects(subject: str, was: Object, new: Object) -> Iterator[Conseque
     yield Consequence(Level.IRREVERSIBLE, effect, subject)
 
 
-def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
+class NamedGuest(Settings):
+    guest: str
+
+
+def is_ready(api: "Api", params: NamedGuest) -> None:
     """The conditions stay true for a while after an edit, so the nodes must bear them out."""
-    cluster = api.get(PROVISIONING_CLUSTER.ref(params["guest"], kinds.FLEET_DEFAULT))
+    cluster = api.get(PROVISIONING_CLUSTER.ref(params.guest, kinds.FLEET_DEFAULT))
     if cluster is None:
-        raise Failure(f"guest {params['guest']} was deleted in Rancher; run `pulumi refresh`, then `up`")
-    id_ = dig(cluster, "status", "clusterName") or kinds.cluster_id(params["guest"])
+        raise Failure(f"guest {params.guest} was deleted in Rancher; run `pulumi refresh`, then `up`")
+    id_ = dig(cluster, "status", "clusterName") or kinds.cluster_id(params.guest)
     record = api.get(MANAGEMENT_CLUSTER.ref(id_))
     wanted, nodes = cluster["spec"]["kubernetesVersion"], sum(map(size, pools_of(cluster).values()))
     version = dig(record, "status", "version", "gitVersion", default="")
@@ -193,7 +197,7 @@ def is_ready(api: "Api", params: Mapping[str, Any]) -> None:
         reason = "its agent is not connected"
     elif not version or order(version) != order(wanted) or count != nodes:
         reason = f"it has {count} of {nodes} nodes and runs {version or 'no version'}"
-    elif rolling := _rolling(api, params["guest"]):
+    elif rolling := _rolling(api, params.guest):
         reason = f"it is replacing the VMs of {abbreviate(rolling)}"
     else:
         return
@@ -222,11 +226,9 @@ def _rolling(api: "Api", guest: str) -> list[str]:
     return rolling
 
 
-def token(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:
+def token(api: "Api", params: NamedGuest) -> dict[str, SecretStr]:
     """From the kubeconfig that Rancher writes, whose own address works only inside Rancher's cluster."""
-    if found := secret_text(
-        api.get(SECRET.ref(f"{params['guest']}-kubeconfig", kinds.FLEET_DEFAULT)), "token"
-    ):
+    if found := secret_text(api.get(SECRET.ref(f"{params.guest}-kubeconfig", kinds.FLEET_DEFAULT)), "token"):
         return {"token": SecretStr(found)}
     raise Pending("Rancher has not written its kubeconfig yet")
 

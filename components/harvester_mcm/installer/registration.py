@@ -1,6 +1,5 @@
 """Rancher's side of an import, made before the Harvester exists so that its installer can register it."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pulumi
@@ -10,6 +9,7 @@ from metalfleet.components.rancher import kinds
 from metalfleet.components.rancher.handle import Rancher
 from metalfleet.components.rancher.imports import ImportLifecycle, imported_cluster
 from metalfleet.components.rancher.registration import manifest_url
+from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.resources.component import After
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def registration(
     found = rancher.cluster.wait(
         f"{name}-url",
         registration_url,
-        {"id": id_},
+        Import(id=id_),
         what="Rancher's registration URL",
         parent=parent,
         after=[record],
@@ -43,5 +43,9 @@ def registration(
     return pulumi.Output.all(url=found.secret("url"), ca=rancher.ca)
 
 
-def registration_url(api: "Api", params: Mapping[str, Any]) -> dict[str, SecretStr]:
-    return {"url": SecretStr(manifest_url(api, params["id"])[0])}
+class Import(Settings):
+    id: str
+
+
+def registration_url(api: "Api", params: Import) -> dict[str, SecretStr]:
+    return {"url": SecretStr(manifest_url(api, params.id)[0])}

@@ -1,6 +1,6 @@
 """How Spokes are checked, awaited and removed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,7 @@ from metalfleet.kube.apply.lifecycle import Apply, State
 from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, NOT_JUDGED, Rule, immutable
-from metalfleet.kube.lifecycle import Change, MemberChange
+from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, merge, secret_text
 
 if TYPE_CHECKING:
@@ -246,7 +246,12 @@ class SpokeLifecycle(FleetLifecycle):
                 yield refusal("hub.otherAddOns", f"the hub has no {ADD_ON.ref(name)}; install it first")
 
 
-def managed_clusters(api: "Api", params: Mapping[str, Any]) -> dict[str, Any]:
+class OfHub(Settings):
+    hub: dict[str, str]
+    """Its name and namespace."""
+
+
+def managed_clusters(api: "Api", params: OfHub) -> dict[str, Any]:
     """By spoke, the name that the controller gave to its ManagedCluster."""
-    spokes = (spoke for spoke in api.list(SPOKE) if spoke["spec"]["hubRef"] == params["hub"])
+    spokes = (spoke for spoke in api.list(SPOKE) if spoke["spec"]["hubRef"] == params.hub)
     return {"names": {spoke["metadata"]["name"]: cluster_name(spoke) for spoke in spokes}}

@@ -1,4 +1,4 @@
-"""What each Step does. Users' state holds the paths of these functions and the keys of their plans.
+"""What each Step does.
 
 Each finds out from the clusters how far an earlier run got, so any of them can be killed and run again.
 """
@@ -17,13 +17,14 @@ from metalfleet.components.self_managed_rancher.pivot.bootstrap_cluster import B
 from metalfleet.components.self_managed_rancher.pivot.credentials import token_kubeconfig
 from metalfleet.components.self_managed_rancher.pivot.journal import Journal
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster, staged
+from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.providers import Provider
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.ownership import OWNER, RELEASED, Owner
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, dig, label, secret_text
-from metalfleet.kube.resources.step import Plan, judge_removal
+from metalfleet.kube.resources.step import judge_removal
 from metalfleet.kube.resources.step_workspace import StepWorkspace
 
 if TYPE_CHECKING:
@@ -33,22 +34,22 @@ _ACCOUNT = "metalfleet"
 
 
 def _cluster(plan: Plan) -> Ref:
-    return kinds.CLUSTER.ref(plan["name"], plan["namespace"])
+    return kinds.CLUSTER.ref(plan.name, plan.namespace)
 
 
 def _final(plan: Plan, workspace: StepWorkspace) -> PivotCluster:
-    return PivotCluster("final", plan["kubeconfig"], None, workspace.owner, plan["timeout"])
+    return PivotCluster("final", plan.kubeconfig, None, workspace.owner, plan.timeout)
 
 
 def _providers(plan: Plan) -> list[Provider]:
-    return [Provider(**each) for each in plan["providers"]]
+    return [Provider(**each) for each in plan.providers]
 
 
 def _mover(plan: Plan, workspace: StepWorkspace, temporary: PivotCluster) -> "Mover":
     from metalfleet.components.self_managed_rancher.pivot.move import Mover
 
     return Mover(
-        _cluster(plan), temporary, _final(plan, workspace), _providers(plan), plan["backupKey"], workspace
+        _cluster(plan), temporary, _final(plan, workspace), _providers(plan), plan.backup_key, workspace
     )
 
 
@@ -73,7 +74,7 @@ def bootstrap(plan: Plan, workspace: StepWorkspace) -> dict[str, str]:
     side.apply(staged("namespace", {"namespace": [NAMESPACE.new(cluster.namespace)]}))
     side.forget("namespace")
     scaffold.remember(side)
-    for objects in plan["sets"]:
+    for objects in plan.sets:
         say(f"applying the {objects['name']} set to {side}")
         side.apply(objects)
     until(f"the machines of {cluster}", side.timeout, lambda: require_settled(side.api, cluster))
@@ -86,11 +87,11 @@ def _login(plan: Plan, workspace: StepWorkspace, temporary: PivotCluster) -> str
     """The admin certificate lasts a year and is renewed inside the cluster, so it is used only this once."""
     from metalfleet.kube.client.api import Api, UnreachableError
 
-    secret = SECRET.ref(f"{plan['name']}-kubeconfig", plan["namespace"])
+    secret = SECRET.ref(f"{plan.name}-kubeconfig", plan.namespace)
     if not (admin := secret_text(temporary.api.get(secret), "value")):
         raise Pending(f"{secret} does not exist yet")
     server, user = kubeconfig.select(admin, None)
-    if container := plan.get("publishedBy"):
+    if container := plan.published_by:
         port = workspace.run("docker", "port", container, "6443/tcp").split()[0].rpartition(":")[2]
         server["server"] = f"https://127.0.0.1:{port}"
     try:
@@ -104,22 +105,22 @@ def stop_first_ironic(plan: Plan, workspace: StepWorkspace) -> None:
     side, cluster = BootstrapCluster(plan, workspace).require(), _cluster(plan)
     if side.api.get(cluster):
         until(f"{cluster} to settle", side.timeout, lambda: require_settled(side.api, cluster))
-    hosts.hold(side, plan["namespace"])
-    hosts.stop_ironic(side, plan["ironic"]["temporary"])
+    hosts.hold(side, plan.namespace)
+    hosts.stop_ironic(side, plan.ironic["temporary"])
 
 
 def restart_first_ironic(plan: Plan, workspace: StepWorkspace) -> None:
     """The machines cannot be deprovisioned without one."""
     if (side := BootstrapCluster(plan, workspace).find()) and side.api.get(_cluster(plan)):
         _hand_over(plan, _final(plan, workspace), side)
-        hosts.release(side, plan["namespace"])
+        hosts.release(side, plan.namespace)
     # From now on, an `up` would create this Step again before it started the second Ironic.
-    hosts.mark_elsewhere(_final(plan, workspace), plan["ironic"]["final"], False)
+    hosts.mark_elsewhere(_final(plan, workspace), plan.ironic["final"], False)
 
 
 def _hand_over(plan: Plan, source: PivotCluster, target: PivotCluster) -> None:
-    if ironic := plan.get("ironic"):
-        hosts.hold(source, plan["namespace"])
+    if ironic := plan.ironic:
+        hosts.hold(source, plan.namespace)
         hosts.stop_ironic(source, ironic[source.title])
         leaving = source.title == "final"
         hosts.mark_elsewhere(source if leaving else target, ironic["final"], leaving)
@@ -170,7 +171,7 @@ def move_back(plan: Plan, workspace: StepWorkspace) -> None:
         for each in _providers(plan)
     ]
     scaffold.install_providers(side, installed)
-    for objects in plan["sets"]:
+    for objects in plan.sets:
         side.apply(objects)
     mover = _mover(plan, workspace, side)
     mover.await_rest(mover.final, strictly=False)
@@ -223,7 +224,7 @@ def teardown(plan: Plan, workspace: StepWorkspace) -> None:
         judge_removal()
         _delete_cluster(plan, side)
     # What came back by a move is nobody's. Owning it again lets each host's `onRemove` be obeyed.
-    for objects in plan["leftovers"]:
+    for objects in plan.leftovers:
         owner = Owner(workspace.owner, objects["name"])
         members = {key: [Ref(*each) for each in refs] for key, refs in objects["members"].items()}
         live = fetch(side.api, (ref for refs in members.values() for ref in refs))

@@ -10,9 +10,9 @@ from metalfleet.base.errors import Failure
 from metalfleet.components.common.cert_manager import CERTIFICATE
 from metalfleet.components.self_managed_rancher import kinds, providers
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster, staged
+from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.providers import Provider, ProviderLifecycle
 from metalfleet.kube.client.helm_records import history
-from metalfleet.kube.resources.step import Plan
 from metalfleet.kube.resources.step_workspace import StepWorkspace, find_program
 
 _OUR_LABEL = "metalfleet.io/temporary"
@@ -33,15 +33,15 @@ SETS = (
 class BootstrapCluster:
     def __init__(self, plan: Plan, workspace: StepWorkspace) -> None:
         self.plan, self.workspace = plan, workspace
-        self.settings = plan["temporary"]
+        self.settings = plan.temporary
         # The owner is random and known only to this stack, so a kind cluster of this name is ours.
-        self.name = f"metalfleet-{plan['name']}-{workspace.owner[:8]}"
+        self.name = f"metalfleet-{plan.name}-{workspace.owner[:8]}"
         self._half_made = workspace.folder / "kind-is-starting"
         self._here = workspace.folder / "runs-here"
         self._in_use = workspace.folder / "temporary-uid"
 
     def _side(self, kubeconfig: str, context: str | None = None) -> PivotCluster:
-        return PivotCluster("temporary", kubeconfig, context, self.workspace.owner, self.plan["timeout"])
+        return PivotCluster("temporary", kubeconfig, context, self.workspace.owner, self.plan.timeout)
 
     def _kind(self, verb: str, noun: str, *flags: str, stdin: str = "") -> str:
         network = self.settings.get("dockerNetwork")
@@ -127,10 +127,10 @@ class BootstrapCluster:
             raise Failure(
                 "bootstrap.kubeconfig: Turtles runs there, and a second operator would fight it; use kind"
             )
-        if self.plan["registry"]["members"]:
-            side.apply(self.plan["registry"])
+        if self.plan.registry["members"]:
+            side.apply(self.plan.registry)
         for chart, installs in zip(
-            self.plan["charts"], (CERTIFICATE, providers.OPERATOR_KINDS["core"]), strict=True
+            self.plan.charts, (CERTIFICATE, providers.OPERATOR_KINDS["core"]), strict=True
         ):
             self._helm(side, chart, present=api.serves(installs))
         for name, some_of_them in (("core", wanted[:1]), ("providers", wanted[1:])):

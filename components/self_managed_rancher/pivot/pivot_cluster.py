@@ -14,7 +14,7 @@ from metalfleet.kube.apply.set_state import SetState
 from metalfleet.kube.client.connection import client, uid_of
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.objects import Object
-from metalfleet.kube.resources.object_set import ObjectSetProvider, concealed, set_is_ready
+from metalfleet.kube.resources.object_set import ObjectSetProvider, OwnedSet, concealed, set_is_ready
 from metalfleet.kube.resources.packing import pack
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class PivotCluster(NamedTuple):
             if not each.effect.startswith(UNJUDGED)
         )
         provider.apply({}, inputs)
-        set_is_ready(self.api, {"owner": self.owner, "set": objects["name"]})
+        set_is_ready(self.api, OwnedSet(owner=self.owner, set=objects["name"]))
 
     def remove(self, name: str) -> None:
         """Delete a set that `apply` wrote, if it did."""

@@ -1,0 +1,24 @@
+"""What the Steps are told. Each is given only the fields that it needs; see `plans.py`."""
+
+from typing import Any
+
+from metalfleet.components.self_managed_rancher.kinds import NamedCluster
+from metalfleet.kube.objects import Object
+
+
+class Plan(NamedCluster):
+    timeout: int = 0
+    temporary: dict[str, Any] = {}
+    """The kubeconfig of the temporary cluster, or how to make it with kind."""
+    kubeconfig: Any = None
+    """That of the final cluster."""
+    backup_key: Any = None
+    ironic: dict[str, Object] = {}
+    """That of the `temporary` side and of the `final` one."""
+    providers: list[dict[str, Any]] = []
+    charts: list[dict[str, Any]] = []
+    registry: dict[str, Any] = {}
+    sets: list[dict[str, Any]] = []
+    leftovers: list[dict[str, Any]] = []
+    published_by: str | None = None
+    """The container whose published port leads to the API server, under Docker Desktop."""
