@@ -95,6 +95,8 @@ def _spokes_of(sim: Simulator, hub: Object) -> list[Object]:
 
 def _clean(sim: Simulator, hub: Object) -> None:
     """Deleting a Hub deletes its Spokes, whoever made them, and then OCM's CRDs."""
+    if sim.api.get(Ref.of(hub)) is None:
+        return  # An event from before it went.
     if spokes := _spokes_of(sim, hub):
         for spoke in spokes:
             sim.api.delete(Ref.of(spoke))

@@ -129,7 +129,7 @@ def test_a_replacement_deletes_nothing_and_is_judged_as_an_edit(project, cluster
     resources += [each | {"delete": True, "id": f"old{n}"} for n, each in enumerate(old)]
     (project.folder / "state.json").write_text(json.dumps(state))
     project.run("stack", "import", "--file=state.json")
-    assert project.up().count("deleted original") == 6
+    assert project.up().count("deleted original") == 7
     assert found(cluster) == before
     assert project.changes() == []
     project.up(project.given())

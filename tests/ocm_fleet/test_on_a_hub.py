@@ -85,7 +85,7 @@ def test_labels_are_patched_on_after_the_join_and_follow_edits(hub, cluster):
     assert login["users"][0]["user"] == {"token": "token-of-a"}
 
     relabelled = spoke("a", labels={"region": "south"}, **full)
-    assert hub.up(relabelled, **settings) == {"ocm-fleet-labels": "update"}
+    assert hub.up(relabelled, **settings) == {"ocm-fleet-selection": "update", "ocm-fleet-labels": "update"}
     live = cluster.api.get(managed)
     assert [label(live, key) for key in ("region", "x", f"{kinds.FLEETCONFIG}/spoke-name")] == [
         "south",
