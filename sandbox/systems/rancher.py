@@ -63,7 +63,9 @@ _FEATURES = {
         (kinds.MULTI_CLUSTER, "fleet", "continuous-delivery", "imported-day-2-ops", "rke2", "uiextension"),
         (True, False),
     ),
-    **dict.fromkeys(("harvester-baremetal-container-workload", "token-hashing"), (False, True)),
+    **dict.fromkeys(
+        ("aggregated-roletemplates", "harvester-baremetal-container-workload", "token-hashing"), (False, True)
+    ),
     "harvester": (True, True),
 }
 _PROVIDERS = ("activedirectory", "freeipa", "genericoidc", "github", "keycloak", "keycloakoidc", "openldap")
