@@ -9,7 +9,7 @@ from typing import Any
 
 from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.consequence_report import Takeover
-from metalfleet.kube.apply.lifecycle import SetLifecycle
+from metalfleet.kube.apply.lifecycle import SetLifecycle, part_label
 from metalfleet.kube.apply.packed import described, is_edited
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.ids import load
@@ -118,6 +118,6 @@ def _member(text: str, key: str, lifecycle: type[SetLifecycle]) -> Any:
     others = [
         {part: value for part, value in obj.items() if part not in ("apiVersion", "kind")} for obj in others
     ]
-    labels = [f"{obj['kind']} {obj['metadata']['name'].replace(key, '*', 1)}" for obj in objects[:-1]]
+    labels = [part_label(key, obj) for obj in objects[:-1]]
     stems = [_DIGEST.sub("", each) for each in labels]
     return main | dict(zip(stems if len({*stems}) == len(stems) else labels, others, strict=True))

@@ -1,14 +1,9 @@
 """The two operators with a mirror."""
 
-from typing import TYPE_CHECKING
-
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal.kinds import IRONIC_OPERATOR, OUR_IRONIC
 from metalfleet.kube.apply.registry import login_members, mirrored
 from metalfleet.kube.objects import Members
-
-if TYPE_CHECKING:
-    pass
 
 
 def operator_members(members: Members, namespace: str | None, sources: Sources) -> Members:

@@ -1,13 +1,10 @@
 """The UI extension with a mirror. Guests, workloads and the installer have an `images.py` of their own."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from metalfleet.catalog.artifacts import Chart, ChartFile
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.objects import dig, merge
-
-if TYPE_CHECKING:
-    pass
 
 
 def extension_values(chart: Chart, values: dict[str, Any], sources: Sources) -> dict[str, Any]:

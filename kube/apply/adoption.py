@@ -9,6 +9,7 @@ from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.masking import MASK, scrub
 from metalfleet.kube.apply.consequence_report import Takeover, is_review, report_takeovers
 from metalfleet.kube.apply.drift import changed_values
+from metalfleet.kube.apply.lifecycle import part_label
 from metalfleet.kube.apply.ownership import ADOPTED, OWNER, RELEASED
 from metalfleet.kube.apply.writer import Writer
 from metalfleet.kube.client.api import ApiError
@@ -64,7 +65,7 @@ def report_repairs(writer: Writer, changes: Sequence[MemberChange]) -> None:
 
 
 def _prefix(key: str, obj: Object, main: Object) -> str:
-    return "" if obj is main else f"{obj['kind']} {obj['metadata']['name'].replace(key, '*', 1)}."
+    return "" if obj is main else f"{part_label(key, obj)}."
 
 
 def _consequence(key: str, obj: Object, path: str, was: Any, now: Any) -> Consequence:

@@ -145,6 +145,11 @@ class SetLifecycle(Lifecycle):
         return rollout(live)
 
 
+def part_label(member: str, obj: Object) -> str:
+    """What a review calls one of a member's further objects. It reads alike for all members."""
+    return f"{obj['kind']} {obj['metadata']['name'].replace(member, '*', 1)}"
+
+
 def rollout(workload: Object) -> State:
     """The state of a Deployment or StatefulSet."""
     status, wanted = workload.get("status", {}), dig(workload, "spec", "replicas", default=1)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import yaml
 from pydantic import SecretStr
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
 from metalfleet.base.versions import Versioned, order
+from metalfleet.base.yaml_reading import Limits, YamlError, load
 from metalfleet.components.harvester_mcm.guests.objects import PROTECTED
 from metalfleet.components.harvester_mcm.guests.pools import (
     POOLS,
@@ -133,8 +133,8 @@ class GuestLifecycle(SetLifecycle):
         if "userData" not in obj:
             return obj
         try:
-            return obj | {"userData": _without_passwords(yaml.safe_load(obj["userData"]))}
-        except yaml.YAMLError:  # Pulumi blanks a secret wherever its text occurs.
+            return obj | {"userData": _without_passwords(load(obj["userData"], Limits()))}
+        except YamlError:  # Pulumi blanks a secret wherever its text occurs.
             return obj | {"userData": MASK}
 
     @classmethod

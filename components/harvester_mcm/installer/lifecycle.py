@@ -25,12 +25,10 @@ class InstallerFiles(Settings):
         nodes = [each.model_copy(update={"config": _concealed(each.config)}) for each in args.nodes]
         args = args.model_copy(update={"config": _concealed(args.config), "nodes": nodes})
         files = [{"name": name, **document} for name, document in documents(args, registration).items()]
-        return cls(
-            files=[
-                each | {key: _concealed(each[key]) for key in each.keys() & {"system_settings"}}
-                for each in files
-            ]
-        )
+        for each in files:
+            if "system_settings" in each:
+                each["system_settings"] = _concealed(each["system_settings"])
+        return cls(files=files)
 
     @property
     def creator(self) -> str | None:

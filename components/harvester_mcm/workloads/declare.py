@@ -1,7 +1,6 @@
 """Declares the workloads."""
 
 import json
-from typing import TYPE_CHECKING
 
 import pulumi
 
@@ -20,9 +19,6 @@ from metalfleet.kube.objects import NAMESPACE, Ref
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
 from metalfleet.kube.resources.guard import Guard
-
-if TYPE_CHECKING:
-    pass
 
 
 def declare(

@@ -1,16 +1,12 @@
 """A workload's chart behind an air gap."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from metalfleet.base.consequence import Consequence, refusal
 from metalfleet.catalog.images import Registry
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.apply.registry import mirrored
 from metalfleet.kube.objects import Object
-
-if TYPE_CHECKING:
-    pass
 
 
 def outside_images(
