@@ -3,7 +3,8 @@
 import json
 import secrets
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -175,6 +176,24 @@ class ControlPlane:
         """Make the controller of `Kind/name` fail with this message, `stall`, or with None behave again."""
         with whole_or_nothing(self.folder / "faults.json") as scratch:
             scratch.write_text(json.dumps(without_none({**self.faults(), subject: fault})))
+
+    @property
+    def lag(self) -> float:
+        """Seconds before a simulated controller notices an edit."""
+        file = self.sandbox / "lag"
+        return float(file.read_text()) if file.exists() else 0.0
+
+    @contextmanager
+    def asleep(self, kind: str) -> Iterator[None]:
+        """Meanwhile the controllers of a kind notice nothing, so its objects keep the status that they have."""
+        self.set_fault(kind, "asleep")
+        try:
+            yield
+        finally:
+            self.set_fault(kind, None)
+
+    def is_asleep(self, kind: str) -> bool:
+        return kind in self.faults()
 
     def record(self, subject: str, event: str) -> None:
         """Note something that would have happened to a real machine or to real data."""

@@ -27,14 +27,18 @@ class Sandbox:
         self.folder = folder.resolve()
         self.bundle = self.folder / "bundle"
 
-    def prepare(self) -> None:
-        """Make the folder, and everything in it but the clusters."""
+    def prepare(self, lag: float = 0) -> None:
+        """Make the folder, and everything in it but the clusters.
+
+        :param lag: Seconds before a simulated controller notices an edit.
+        """
         self._refuse_foreign_folder()
         tools.install()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)
         (self.folder / _MARKER).touch()
         (self.folder / ".gitignore").write_text("*\n")
+        (self.folder / "lag").write_text(str(lag))
         for name in ("state", "pulumi"):
             (self.folder / name).mkdir(exist_ok=True)
         programs.install(self.folder)

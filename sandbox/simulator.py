@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from metalfleet.kube.apply.lifecycle import rollout
+from metalfleet.kube.client.api import ApiError
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import DEPLOYMENT, Object, Ref, condition, dig, is_true, merge
 from metalfleet.sandbox.control_plane import ControlPlane
+from metalfleet.sandbox.go_type import GoType
 from metalfleet.sandbox.served import Served
 
 _MANAGER = "simulator"
+_CONFLICT = 409
 
 
 class Simulator:
@@ -30,7 +32,7 @@ class Simulator:
     def require(self, name: str, namespace: str) -> Object:
         """Hold a controller back until the Deployment that it stands for is running."""
         found = self.api.get(DEPLOYMENT.ref(name, namespace))
-        if not (found and rollout(found).done):
+        if not (found and has_rolled_out(found)):
             raise Pending(f"{name} is not running")
         return found
 
@@ -43,6 +45,18 @@ class Simulator:
 
     def patch(self, obj: Object, changes: Object) -> Object | None:
         return self.api.patch(Ref.of(obj), changes, manager=_MANAGER)
+
+    def write_back(self, obj: Object, go_type: GoType) -> Object:
+        """Update the object through a controller's own type, as adding a finalizer does."""
+        typed = go_type.written_back(obj)
+        if typed == obj or dig(obj, "metadata", "deletionTimestamp"):
+            return obj
+        try:
+            return self.api.update(typed, manager=_MANAGER) or obj
+        except ApiError as error:
+            if error.status == _CONFLICT:
+                raise Pending("it has changed again") from None
+            raise
 
     def set_status(self, obj: Object, **status: Any) -> None:
         """Merge into the status subresource, unless that would change nothing."""
@@ -66,6 +80,14 @@ class Simulator:
                 raise Pending("not established")
 
         until("CRDs", 120, established)
+
+
+def has_rolled_out(workload: Object) -> bool:
+    """Whether a Deployment or StatefulSet runs its present template, and only that."""
+    status, wanted = workload.get("status", {}), dig(workload, "spec", "replicas", default=1)
+    return status.get("observedGeneration") == workload["metadata"]["generation"] and all(
+        status.get(count, 0) == wanted for count in ("replicas", "updatedReplicas", "availableReplicas")
+    )
 
 
 def status_condition(obj: Object, type_: str, holds: bool, reason: str, message: str = "") -> Object:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from metalfleet.catalog.artifacts import Artifact
 from metalfleet.kube.objects import DEPLOYMENT, Kind, Object
+from metalfleet.sandbox.go_type import GoType
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 
@@ -30,6 +31,8 @@ class System:
     stand_ins: Mapping[Artifact, Callable[[str], StandInChart | list[Object]]] = field(default_factory=dict)
     """By the catalog's chart or manifest, its stand-in for a given version."""
     controllers: Mapping[Kind, Controller] = field(default_factory=dict)
+    written_back: Mapping[Kind, GoType] = field(default_factory=dict)
+    """The kinds that a real controller updates through its own type. Here that follows every edit."""
     on_delete: Mapping[Kind, Controller] = field(default_factory=dict)
     """Called once an object has gone."""
     flavours: Mapping[str, Callable[[Simulator], None]] = field(default_factory=dict)

@@ -31,7 +31,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory):
     sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"))
-    sandbox.prepare()
+    sandbox.prepare(lag=0.25)
     yield sandbox
     sandbox.down()
 

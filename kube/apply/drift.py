@@ -66,7 +66,19 @@ def differing_paths(wanted: Object, live: Object) -> list[str]:
 
 def changed_values(wanted: Object, live: Object) -> list[tuple[str, Any, Any]]:
     """Each field of `wanted` that differs in `live`: its path, and its value in each."""
-    return [each for each in _changed(wanted, live, "") if not each[0].startswith(_BOOKKEEPING)]
+    return [
+        (path, ours, theirs)
+        for path, ours, theirs in _changed(wanted, live, "")
+        if not path.startswith(_BOOKKEEPING)
+        if ours or theirs is not None or not _may_be_omitted(wanted, path)
+    ]
+
+
+def _may_be_omitted(obj: Object, path: str) -> bool:
+    """A controller leaves out a custom resource's zero values. For other kinds, the server's dry run tells."""
+    group = str(obj.get("apiVersion")).rpartition("/")[0]
+    is_custom = "." in group and (not group.endswith(".k8s.io") or group.endswith(".networking.k8s.io"))
+    return is_custom and not path.startswith("metadata.")
 
 
 def _changed(wanted: Any, live: Any, path: str) -> Iterator[tuple[str, Any, Any]]:

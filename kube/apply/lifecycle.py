@@ -74,6 +74,10 @@ class SetLifecycle(Lifecycle):
 
     A kind that is listed, even with no path, is only applied over the version of it that was read.
     """
+    removed_whole: ClassVar[Mapping[str, Sequence[str]]] = {}
+    """By kind, the dotted paths of blocks that go with whatever a controller or a default has put in them."""
+    stale_denials: ClassVar[Sequence[str]] = ()
+    """Patterns of what a webhook says until its cache has seen the write before. Such a denial is retried."""
     kept: ClassVar[tuple[str, ...]] = (CRD.kind, "Namespace", "PersistentVolumeClaim")
     """They hold what is not ours to delete."""
     is_detailed: ClassVar[bool] = False

@@ -1,11 +1,12 @@
 """Writes and removes the objects of one ObjectSet."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import tenacity
 
@@ -13,6 +14,7 @@ from metalfleet.base.consequence import Consequence, RefusalError, abbreviate, r
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.ownership import ADOPTED, OWNER, RELEASED, Owner, is_adopted, release_patch
+from metalfleet.kube.apply.removed_blocks import handed_to
 from metalfleet.kube.apply.set_state import SetState
 from metalfleet.kube.client.api import Api, ApiError
 from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
@@ -30,6 +32,8 @@ from metalfleet.kube.objects import (
     label,
     merge,
 )
+
+T = TypeVar("T")
 
 _FIRST = (NAMESPACE.kind, CRD.kind)
 _SECOND = (SECRET.kind, "ConfigMap", "ServiceAccount", "Role", "ClusterRole")
@@ -85,12 +89,15 @@ class Writer:
 
     def _write_member(self, change: MemberChange) -> Consequence | None:
         try:
-            self.lifecycle.write(change, self.apply)
+            old = {Ref.of(obj): obj for obj in change.old}
+            self.lifecycle.write(change, lambda obj, live: self.apply(obj, live, old=old.get(Ref.of(obj))))
         except ApiError as error:
             return refusal(change.key, scrub(str(error), self.set.secrets(change.key)))
         return None
 
-    def apply(self, obj: Object, live: Object | None, *, dry_run: bool = False) -> Object:
+    def apply(
+        self, obj: Object, live: Object | None, *, old: Object | None = None, dry_run: bool = False
+    ) -> Object:
         ref = Ref.of(obj)
         if self.patches and live is None:
             raise ApiError(404, f"{ref} does not exist, so it cannot be edited; check its name")
@@ -98,13 +105,18 @@ class Writer:
             raise ApiError(_CONFLICT, f"{ref} is being deleted; run again once it has gone")
 
         def attempt() -> Object:
+            nonlocal live
+            if live and not dry_run:
+                live = self._take_removed_blocks(old or {}, self.outgoing(obj, live), live)
             outgoing = self.outgoing(obj, live)
             if live is None or not self.owns(live):
                 # Another stack may be creating or adopting the same object at this moment.
                 outgoing["metadata"]["resourceVersion"] = dig(
                     live, "metadata", "resourceVersion", default=_ABSENT
                 )
-            return self.api.apply(outgoing, manager=self._manager(ref), dry_run=dry_run)
+            return self._despite_stale_caches(
+                lambda: self.api.apply(outgoing, manager=self._manager(ref), dry_run=dry_run), not dry_run
+            )
 
         def read_again(_: object) -> None:
             nonlocal live
@@ -118,6 +130,26 @@ class Writer:
             stop=tenacity.stop_after_attempt(_ATTEMPTS),
             reraise=True,
         )(attempt)
+
+    def _take_removed_blocks(self, old: Object, new: Object, live: Object) -> Object | None:
+        ref = Ref.of(live)
+        whole = self.lifecycle.removed_whole.get(ref.kind, ())
+        if (entries := handed_to(self._manager(ref), old, new, live, whole)) is None:
+            return live
+        metadata = {"managedFields": entries, "resourceVersion": live["metadata"]["resourceVersion"]}
+        return self.api.patch(ref, {"metadata": metadata})
+
+    def _despite_stale_caches(self, request: Callable[[], T], is_patient: bool = True) -> T:
+        def may_pass(error: BaseException) -> bool:
+            denials = self.lifecycle.stale_denials if is_patient and isinstance(error, ApiError) else ()
+            return any(re.search(denial, str(error)) for denial in denials)
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(may_pass),
+            wait=tenacity.wait_exponential(0.1, max=2),
+            stop=tenacity.stop_after_delay(self.api.patience),
+            reraise=True,
+        )(request)
 
     def _is_shared(self, ref: Ref) -> bool:
         """Several sets may write to one namespace or one patched object, and must not undo each other."""
@@ -215,7 +247,13 @@ class Writer:
         if self.patches:
             concurrently(lambda live: self._relinquish(live, self.set.owner), objects)
             return
-        lingers = concurrently(lambda obj: self.api.delete(Ref.of(obj), uid=obj["metadata"]["uid"]), objects)
+
+        def delete(obj: Object) -> bool:
+            return self._despite_stale_caches(
+                lambda: self.api.delete(Ref.of(obj), uid=obj["metadata"]["uid"])
+            )
+
+        lingers = concurrently(delete, objects)
         left = {Ref.of(obj): obj for obj, stays in zip(objects, lingers, strict=True) if stays}
 
         def gone() -> None:

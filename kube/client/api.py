@@ -293,6 +293,13 @@ class Api:
         )
         return applied
 
+    def update(self, obj: Object, *, manager: str) -> Object | None:
+        """Replace the version that was read. Returns None if the object does not exist."""
+        headers = {"Content-Type": "application/json"}
+        return self._if_exists(
+            "PUT", Ref.of(obj), body=obj, params={"fieldManager": manager}, headers=headers
+        )
+
     def patch(
         self, ref: Ref, changes: Mapping[str, Any], *, status: bool = False, manager: str = MANAGER
     ) -> Object | None:

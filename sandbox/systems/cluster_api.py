@@ -5,11 +5,10 @@ from metalfleet.catalog import artifacts, versions
 from metalfleet.components.common.metal3 import CLUSTERCTL
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.providers import OPERATOR_KINDS, TURTLES_CORE, TURTLES_GATES
-from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, merge, secret_text
 from metalfleet.sandbox.served import Served
-from metalfleet.sandbox.simulator import Simulator, status_condition
+from metalfleet.sandbox.simulator import Simulator, has_rolled_out, status_condition
 from metalfleet.sandbox.system import StandInChart, System, deployment
 
 WORKLOAD = "capi-"
@@ -95,7 +94,7 @@ def install(sim: Simulator, seen: Object) -> None:
     flag = f"--feature-gates={','.join(f'{gate}={str(on).lower()}' for gate, on in gates.items())}"
     label = {"cluster.x-k8s.io/provider": name if type_ == "core" else f"{type_.lower()}-{name}"}
     controller = deployment("controller-manager", namespace, f"{name}:{spec['version']}", label, args=[flag])
-    if not rollout(sim.apply(controller, provider)).done:
+    if not has_rolled_out(sim.apply(controller, provider)):
         raise Pending("its controller is starting")
     if dig(provider, "status", "installedVersion") != spec["version"]:
         sim.cluster.record("upgrades", f"{type_} provider {spec['version']}")

@@ -11,11 +11,10 @@ from urllib.parse import urlsplit
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.rancher import agent, harvester, kinds
 from metalfleet.components.rancher.harvester import SETTING, SYSTEM_NAMESPACE
-from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, Kind, Object, annotation, dig
 from metalfleet.sandbox.served import Served
-from metalfleet.sandbox.simulator import Simulator
+from metalfleet.sandbox.simulator import Simulator, has_rolled_out
 from metalfleet.sandbox.system import System, deployment
 from metalfleet.sandbox.systems import rancher, rancher_imports
 
@@ -100,7 +99,7 @@ def _register(sim: Simulator, value: str) -> str | None:
     server = sim.api.get(harvester.SERVER)
     trusted = (
         dig(sim.api.get(harvester.ADDITIONAL_CA), "value", default="")
-        if server and rollout(server).done
+        if server and has_rolled_out(server)
         else ""
     )
     for manager in rancher_imports.ranchers_at(sim, url):

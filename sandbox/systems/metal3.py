@@ -10,11 +10,10 @@ from metalfleet.components.bare_metal.kinds import (
     OPERATOR_CONFIG,
 )
 from metalfleet.components.common.metal3 import IRONIC
-from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, label
 from metalfleet.sandbox.served import Served
-from metalfleet.sandbox.simulator import Simulator, status_condition
+from metalfleet.sandbox.simulator import Simulator, has_rolled_out, status_condition
 from metalfleet.sandbox.system import System, deployment
 from metalfleet.sandbox.systems.cert_manager import CERTIFICATE, ISSUER
 from metalfleet.sandbox.systems.metal3_hosts import HOST
@@ -62,7 +61,7 @@ def run_ironic(sim: Simulator, ironic: Object) -> None:
             failure = f"secret {namespace}/{secret} not found"
     image = f"quay.io/metal3-io/ironic:release-{spec.get('version')}"
     service = deployment(f"{name}-service", namespace, image, {"ironic.metal3.io/app": f"{name}-service"})
-    ready = not failure and rollout(sim.apply(service, ironic)).done
+    ready = not failure and has_rolled_out(sim.apply(service, ironic))
     reason = "DeploymentAvailable" if ready else "DeploymentFailed" if failure else "DeploymentInProgress"
     sim.set_status(ironic, conditions=[status_condition(ironic, "Ready", ready, reason, failure or "")])
     if not ready:

@@ -15,7 +15,6 @@ from metalfleet.catalog import artifacts, versions
 from metalfleet.components.rancher_vcluster.host import vip
 from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.volume import CLAIM_NAMES
-from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     DEPLOYMENT,
@@ -27,7 +26,7 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
-from metalfleet.sandbox.simulator import Simulator
+from metalfleet.sandbox.simulator import Simulator, has_rolled_out
 from metalfleet.sandbox.system import StandInChart, System
 from metalfleet.sandbox.systems import rancher
 
@@ -127,7 +126,7 @@ def run_control_plane(sim: Simulator, workload: Object) -> None:
 
     namespace = workload["metadata"]["namespace"]
     service = workload["metadata"]["name"] == RELEASE and sim.api.get(SERVICE.ref(RELEASE, namespace))
-    if not (service and rollout(workload).done):
+    if not (service and has_rolled_out(workload)):
         return
     name = CLAIM_NAMES["etcd" if workload["kind"] == DEPLOYMENT.kind else "sqlite"]
     if (claim := sim.api.get(VOLUME_CLAIM.ref(name, namespace))) is None:
