@@ -6,7 +6,8 @@ from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.cli.options import add_stack
 from metalfleet.cli.options import stack_file as located_file
-from metalfleet.stacks import air_gap, in_clear, settings_file, stack_file
+from metalfleet.stacks import air_gap, in_clear, kubeconfigs, settings_file, stack_file
+from metalfleet.stacks.environment import InvalidEnvironmentError
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +20,10 @@ def run(options: argparse.Namespace) -> int:
     environment = settings_file.environment_of(file, document["config"])
     if environment.seems_lost(file):
         raise Failure(f"{file}: {stack_file.NOTHING_DECLARED}")
+    if problems := [*kubeconfigs.problems(environment)]:
+        raise InvalidEnvironmentError(problems)
     air_gap.check(environment)
-    for warning in in_clear.warnings(environment, document["config"]):
+    for warning in (*environment.warnings(), *in_clear.warnings(environment, document["config"])):
         say(f"warning: {warning}")
     if "environment" in document:
         say("note: what Pulumi ESC adds through `environment` was not checked")

@@ -73,6 +73,10 @@ class ComponentConfig(Model):
         """The clusters that it names, by the setting that names each. None is the stack's only cluster."""
         return {}
 
+    def connects_to(self) -> Iterable[str | None]:
+        """Those of them that metalfleet itself talks to."""
+        return self.uses().values()
+
     def provides(self) -> Iterable[str]:
         """The names of the clusters that it makes."""
         return ()
@@ -85,6 +89,10 @@ class ComponentConfig(Model):
         return ()
 
     def claims(self, environment: "Topology") -> Iterable[Claim]:
+        return ()
+
+    def warnings(self) -> Iterable[Problem]:
+        """What is valid, but will give trouble."""
         return ()
 
     def rancher_use(self) -> RancherUse | None:

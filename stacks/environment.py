@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Model, Problem, nearest, problems_in, repeats
+from metalfleet.components.common.address_plan import Plan
 from metalfleet.components.common.fields import OPAQUE
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.claims import Owned, clashes
@@ -96,6 +97,9 @@ class Environment(Topology):
         """No component, and no key of ours in the stack's file to show that they were removed on purpose."""
         return not (self.components or stack_file.has_settings(file))
 
+    def warnings(self) -> list[str]:
+        return [str(each.under(self.path(entry))) for entry in self.components for each in entry.warnings()]
+
     def _problems(self) -> Iterator[Problem]:
         for key in ("bundle", "registry") if self.air_gapped or self.bundle_url else ():
             if getattr(self, key) is None:
@@ -129,7 +133,10 @@ class Environment(Topology):
         claims = (
             Owned(each, entry.name, self.path(entry))
             for entry in self.components
-            for each in entry.claims(self)
+            for each in (
+                *entry.claims(self),
+                Plan(entry.runs_on(self), peers=[link.target for link in entry.links(self)]),
+            )
         )
         yield from dangling or [*conflicts] or clashes([*claims])
 
@@ -162,5 +169,7 @@ def _unknown_sole_cluster(config: Mapping[str, Any]) -> Iterator[Problem]:
     """With invalid settings, a cluster's name can be judged only if no other component could make it."""
     clusters = config.get(f"{PREFIX}clusters", {})
     match [(key, config[PREFIX + key]) for key in COMPONENTS if PREFIX + key in config]:
+        case [(_, {"installed": False})]:
+            pass
         case [(key, {"cluster": str(name)})] if isinstance(clusters, dict):
             yield from _unknown_clusters({f"{key}.cluster": name}, list(clusters), len(clusters))

@@ -6,6 +6,7 @@ import pulumi
 
 from metalfleet.base.model import Problem
 from metalfleet.components.common.fields import Name
+from metalfleet.components.harvester_mcm import addresses
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs, fleet_refusal
 from metalfleet.components.harvester_mcm.component import HarvesterMcm
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED
@@ -64,10 +65,14 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
         yield from (Link("imports", each.cluster) for each in self.content.imports if self.installed)
 
     def claims(self, environment: Topology) -> Iterator[Claim]:
+        yield from addresses.plans(self, self.runs_on(environment), [self._rancher_cluster(environment)])
         yield from (ManagedCluster(name, "provisions") for name in self.provides())
         yield from (
             ManagedCluster(each.cluster, "imports") for each in self.content.imports if self.installed
         )
+
+    def warnings(self) -> Iterator[Problem]:
+        return addresses.warnings(self)
 
     def rancher_use(self) -> RancherUse:
         return RancherUse(self.content, self.content.features)
@@ -78,6 +83,7 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
         harvester, rancher = self.runs_on(environment), self._rancher_cluster(environment)
         yield from self.misfits(harvester)
+        yield from addresses.sizes(self)
         if self._elsewhere == harvester:
             yield Problem("manager", f"{harvester} is the Harvester itself; write `embedded`")
         for index, each in enumerate(self.content.imports):

@@ -1,21 +1,23 @@
 """`metalfleet:ocmFleet`"""
 
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from contextlib import suppress
 
 import pulumi
-from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Problem, repeats
-from metalfleet.components.common.fields import Ciphertext, Name, readable
+from metalfleet.components.common.address_plan import Plan, spans
+from metalfleet.components.common.fields import Ciphertext, Name
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.component import Credentials, OcmFleet
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
-from metalfleet.kube.client.kubeconfig import is_inline
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.servers import fingerprints
 from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.stacks.claims import Claim
 from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, Topology
+from metalfleet.stacks.kubeconfigs import at_hand
 
 
 class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
@@ -37,10 +39,18 @@ class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
     def uses(self) -> Mapping[str, str | None]:
         return {"cluster": self.cluster, **self._named}
 
+    def connects_to(self) -> list[str | None]:
+        return [self.cluster]
+
     def links(self, environment: Topology) -> Iterator[Link]:
         yield from (Link("manages", name) for name in self._named.values())
         if others := sum(not (spoke.cluster or spoke.is_hub) for spoke in self.resolved_spokes.spokes):
             yield Link("manages", f"{others} spoke{'s' * (others > 1)}")
+
+    def claims(self, environment: Topology) -> Iterator[Claim]:
+        yield Plan(
+            self.runs_on(environment), local=spans("hub.apiServer", "the hub's address", self.hub.api_server)
+        )
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
         hub, (paths, names) = self.runs_on(environment), (list(self._named), list(self._named.values()))
@@ -55,28 +65,33 @@ class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
             if other.runs_on(environment) == hub:
                 yield Problem("cluster", f"{other.name} has its hub on {hub}, and a cluster can have one")
             theirs = other._joins(environment)
-            for path in (path for each, path in self._joins(environment).items() if each in theirs):
+            for path in {path: None for each, path in self._joins(environment).items() if each in theirs}:
                 yield Problem(path, f"is a spoke of {other.name} too, and a cluster can join one hub")
 
     def _joins(self, environment: Topology) -> dict[str, str]:
         """By what identifies each spoke's cluster, where the settings have it."""
         joins = {self.runs_on(environment): "hubAsSpoke"} if self.hub_as_spoke else {}
-        joins |= {spoke.upload.server: spoke.path for spoke in self.resolved_spokes.spokes if spoke.upload}
+        spokes = self.resolved_spokes.spokes
+        joins |= {each: spoke.path for spoke in spokes if spoke.upload for each in spoke.upload.fingerprints}
         return joins | {name: path for path, name in self._named.items()}
 
     def _kubeconfig_problems(self, environment: Topology) -> Iterator[Problem]:
-        servers = self.resolved_spokes.servers()
+        servers, hub = self.resolved_spokes.servers(), self.runs_on(environment)
+        if hub in environment.clusters and (source := at_hand(environment, hub)):
+            # What is wrong with the hub's own kubeconfig is said where it is used.
+            with suppress(Failure, ValueError):
+                entries = kubeconfig.select(kubeconfig.read(source)[0], environment.clusters[hub].context)
+                servers.hub |= fingerprints(*entries)
         for spoke in self.resolved_spokes.spokes:
-            name = spoke.cluster or ""
-            if name in environment.clusters and (source := _at_hand(environment, name)):
+            name, upload = spoke.cluster or "", spoke.upload
+            if name in environment.clusters and name != hub and (source := at_hand(environment, name)):
                 context = spoke.context or environment.clusters[name].context
                 try:
                     upload = Kubeconfig.load(source).upload(context, spoke.server, self.kubernetes_provider)
                 except Failure as failure:
                     yield Problem(spoke.path, f"cluster {spoke.cluster}: {failure}")
-                    continue
-                if clash := servers.clash(spoke.name, upload.server):
-                    yield Problem(spoke.path, clash)
+            if upload and (clash := servers.clash(spoke.name, upload.fingerprints)):
+                yield Problem(spoke.path, clash)
 
     def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
         clusters = {name: _spoke_cluster(site, name) for name in self._named.values()}
@@ -84,20 +99,10 @@ class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
         return Built(OcmFleet(self.name, self, cluster=hub, spoke_clusters=clusters, opts=opts).outputs)
 
 
-def _at_hand(environment: Topology, name: str) -> str | None:
-    """A kubeconfig's text or path. `check` also runs where secrets are encrypted and files are absent."""
-    source = environment.clusters[name].kubeconfig
-    text = readable(source) if isinstance(source, SecretStr) else source
-    if not text or is_inline(text):
-        return text
-    file = environment.base / Path(text).expanduser()
-    return str(file) if os.path.isfile(file) else None  # noqa: PTH113  # It takes any text, however long.
-
-
 def _spoke_cluster(site: Builder, name: str) -> Cluster | Credentials:
     if name not in site.environment.clusters:
         return site.cluster(name)
-    args, source = site.environment.clusters[name], _at_hand(site.environment, name)
+    args, source = site.environment.clusters[name], at_hand(site.environment, name)
     if source is None and not site.sources.fetch:
         return Credentials(Ciphertext(""))
     return Credentials(source or site.kubeconfig(name), args.context)

@@ -34,6 +34,8 @@ def main(project: Path = Path()) -> None:
             or stack_file.has_settings(_project(project).stack_file(pulumi.get_stack()))
         ):
             raise RefusalError(refusal(pulumi.get_stack(), stack_file.NOTHING_DECLARED))
+        for warning in environment.warnings():
+            pulumi.log.warn(warning)
         if environment.air_gapped:
             # A run under mocks needs an event loop of its own, and this thread has Pulumi's.
             with ThreadPoolExecutor(1) as thread:

@@ -9,7 +9,9 @@ from pydantic import SecretStr
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Problem
 from metalfleet.catalog import versions
+from metalfleet.components.common.address_plan import Plan
 from metalfleet.components.common.fields import Name
+from metalfleet.components.rancher.server_values import proxies
 from metalfleet.components.rancher_vcluster import host
 from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs
 from metalfleet.components.rancher_vcluster.component import RancherVcluster
@@ -44,6 +46,7 @@ class RancherVclusterConfig(RancherVclusterArgs, ComponentConfig):
 
     def claims(self, environment: Topology) -> Iterator[Claim]:
         yield RancherUrl(self.url, "hostname")
+        yield Plan(self.runs_on(environment), proxies=proxies(self))
         if self.enabled and self.import_harvester:
             yield ManagedCluster(self.runs_on(environment), "imports")
         yield from (ManagedCluster(each.cluster, "imports") for each in self.content.imports if self.enabled)

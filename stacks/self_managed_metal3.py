@@ -106,16 +106,3 @@ def conflicts(
             "infrastructure.networks",
             f"needs a range for {networking.interface}: keepalived adds Ironic's address only beside a static one",
         )
-    if metal3.endpoint.address == networking.ip_address:
-        yield Problem("infrastructure.endpoint.address", "is Ironic's address; choose a free one")
-    if networking.dhcp and (clash := networking.dhcp.clash(metal3.endpoint.address)):
-        yield Problem("infrastructure.endpoint.address", clash)
-    ranges = networking.dhcp.ranges if networking.dhcp else []
-    theirs = [str(networking.ip_address), *(each.begin for each in ranges)]
-    for index, network in enumerate(metal3.networks):
-        if any(map(network.holds, theirs)) or any(
-            network.start and each.holds(network.start) for each in ranges
-        ):
-            yield Problem(
-                f"infrastructure.networks[{index}]", "overlaps Ironic's address or its DHCP range; move it"
-            )

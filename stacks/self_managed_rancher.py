@@ -7,6 +7,7 @@ import pulumi
 
 from metalfleet.base.model import Problem
 from metalfleet.components.common.fields import Name
+from metalfleet.components.self_managed_rancher import addresses
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.component import SelfManagedRancher
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
@@ -42,6 +43,7 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
 
     def claims(self, environment: Topology) -> Iterator[Claim]:
         yield RancherUrl(self.rancher.url, "rancher.hostname")
+        yield from addresses.plans(self)
         yield from (ManagedCluster(each.cluster, "imports") for each in self.content.imports)
 
     def rancher_use(self) -> RancherUse:
@@ -54,6 +56,7 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
         return next(found, None) if isinstance(self.infrastructure, Metal3) else None
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
+        yield from addresses.sizes(self)
         if not isinstance(self.infrastructure, Metal3):
             return
         if supplier := self.companion(environment):

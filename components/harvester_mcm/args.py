@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 from pydantic.alias_generators import to_camel
 
 from metalfleet.base.model import Model, Problem, nearest, repeats
+from metalfleet.components.common.address_plan import AllowedOverlaps
 from metalfleet.components.common.fields import Name
 from metalfleet.components.harvester_mcm.embedded import EmbeddedArgs
 from metalfleet.components.harvester_mcm.fields import PUBLIC
@@ -52,6 +53,8 @@ class HarvesterMcmArgs(Model):
     """What is inside the Rancher. A project or cluster binding that names no cluster is the Harvester's."""
     delete_namespaces: bool = False
     """Delete a namespace that was made for guests, images or networks once none of those is left in it."""
+    allowed_overlaps: AllowedOverlaps = None
+    """Networks that may overlap the pod or service range of the Harvester or a guest that runs so already."""
     installer: InstallerArgs | None = None
     installed: bool = True
     """False until the machines are installed: only the installer's files and the registration are made."""

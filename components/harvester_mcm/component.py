@@ -9,7 +9,8 @@ import pulumi
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.harvester_mcm import lifecycle, shared
+from metalfleet.components.common import address_plan
+from metalfleet.components.harvester_mcm import addresses, lifecycle, shared
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
 from metalfleet.components.harvester_mcm.guests.declare import Guest
@@ -61,8 +62,9 @@ class HarvesterMcm(Component):
             raise Failure(f"{name}: `cluster` is a Cluster once it is installed, and only a name until then")
         if (args.embedded and rancher) or (args.installed and not (args.embedded or rancher)):
             raise Failure(f"{name}: a Harvester has one manager; give either `embedded` or `rancher`")
-        if problems := [f"{name}: {problem}" for problem in args.misfits(known_as)]:
-            raise Failure("\n".join(problems))
+        plans = [*addresses.plans(args, known_as)]
+        if problems := [*args.misfits(known_as), *addresses.sizes(args), *address_plan.clashes(plans)]:
+            raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
         super().__init__("metalfleet:index:HarvesterMcm", name, opts)
         self._title, self._args = name, args
         self._guests: dict[str, Guest] = {}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import numbers
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
-from metalfleet.components.common.marks import marked
+from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.harvester_mcm import embedded
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.fields import is_system_namespace
@@ -43,6 +43,7 @@ class HarvesterSettings(ComponentSettings):
         has_extension = not (args.is_as_proposed or args.ui_extension.existing)
         return cls(
             immutable=immutable if args.installed else {},
+            recorded=marked(args, Recorded),
             cluster=cluster,
             installed=args.installed,
             embedded=args.embedded is not None,

@@ -137,7 +137,7 @@ class OcmFleet(Component):
         args, servers = self._args, self._args.resolved_spokes.servers()
         members, spokes = {}, args.resolved_spokes.spokes
         for spoke in spokes:
-            access: tuple[Any, ...] = () if spoke.is_hub else spoke.upload or _ENCRYPTED
+            access: tuple[Any, ...] = () if spoke.is_hub else (spoke.upload or _ENCRYPTED)[:2]
             if spoke.cluster:
                 if spoke.cluster not in clusters:
                     raise Failure(f"{spoke.path}.cluster: pass {spoke.cluster} in `spoke_clusters`")
@@ -217,7 +217,7 @@ def _upload(
             upload = Kubeconfig.load(kubeconfig).upload(context, spoke.server, args.kubernetes_provider)
         except Failure as failure:
             raise pulumi.RunError(f"spoke {spoke.name}: {failure}") from None
-        if clash := servers.clash(spoke.name, upload.server):
+        if clash := servers.clash(spoke.name, upload.fingerprints):
             raise pulumi.RunError(f"spoke {spoke.name}: {clash}")
         return [upload.text.get_secret_value(), upload.server]
 

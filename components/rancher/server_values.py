@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from metalfleet.catalog.images import Registry
+from metalfleet.components.common.address_plan import PODS, SERVICES, Proxy
 from metalfleet.components.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.kube.objects import NAMESPACE, SECRET, Object, dig, merge, without_none
@@ -23,6 +24,13 @@ OWN_VALUES = (
 )
 _PULL_SECRET = "rancher-registry"
 _NO_PROXY = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", ".svc", ".cluster.local")
+
+
+def proxies(args: RancherServerArgs) -> list[Proxy]:
+    """For the address plan. Rancher's replicas talk to each other by their pods' addresses."""
+    return (
+        [Proxy("proxy.noProxy", [*_NO_PROXY, *args.proxy.no_proxy], [PODS, SERVICES])] if args.proxy else []
+    )
 
 
 def _secret_environment(args: RancherServerArgs) -> dict[str, SecretStr]:

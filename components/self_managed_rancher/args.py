@@ -1,13 +1,13 @@
 """The settings of `SelfManagedRancher`."""
 
 from collections.abc import Iterator
-from ipaddress import ip_network
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from metalfleet.base.model import Model, Problem, problems_in, repeats
 from metalfleet.catalog import versions
+from metalfleet.components.common.address_plan import AllowedOverlaps
 from metalfleet.components.common.fields import (
     ChartRepository,
     Cidr,
@@ -159,6 +159,8 @@ class SelfManagedRancherArgs(Model):
     cni: Annotated[Literal["canal", "calico", "cilium"], Immutable()] = "canal"
     pod_cidr: Annotated[Cidr, Immutable()] = "10.45.0.0/16"
     service_cidr: Annotated[Cidr, Immutable()] = "10.46.0.0/16"
+    allowed_overlaps: AllowedOverlaps = None
+    """Networks that may overlap those two, for a cluster that runs so already."""
     snapshots: SnapshotArgs = SnapshotArgs()
     secrets: dict[DnsName, dict[str, Secret]] = Field(default_factory=dict)
     """By name, Secrets that a `spec` refers to, such as a registry's login. They move with the cluster."""
@@ -184,6 +186,11 @@ class SelfManagedRancherArgs(Model):
             f"workers[{n}]": pool for n, pool in enumerate(self.workers)
         }
 
+    @property
+    def most_machines(self) -> int:
+        """How many there are while every group rolls."""
+        return sum(group.replicas + group.max_surge for group in self.groups.values() if group.replicas)
+
     def machine_of(self, group: ControlPlaneArgs | PoolArgs) -> Any:
         return self.infrastructure.machine_with(group.machine)
 
@@ -205,8 +212,6 @@ class SelfManagedRancherArgs(Model):
             yield Problem(
                 "namespace", f"a move takes all of {self.namespace}, which others use; choose another"
             )
-        if ip_network(self.pod_cidr).overlaps(ip_network(self.service_cidr)):
-            yield Problem("serviceCidr", f"{self.service_cidr} overlaps podCidr {self.pod_cidr}; move one")
         for index, _ in repeats([CONTROL_PLANE, *(pool.name for pool in self.workers)]):
             yield Problem(f"workers[{index - 1}].name", "is taken; give each pool its own")
         for path, group in self.groups.items():
@@ -235,7 +240,7 @@ class SelfManagedRancherArgs(Model):
             yield Problem(
                 "bootstrap.provisioningInterface", "is required, for the first Ironic; on kind it is eth0"
             )
-        needed = sum(group.replicas + group.max_surge for group in self.groups.values() if group.replicas)
+        needed = self.most_machines
         for index, network in enumerate(metal3.networks):
             if network.cidr and network.size < needed:
                 yield Problem(

@@ -27,11 +27,19 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.common import address_plan
 from metalfleet.components.common.marks import Identity, Recorded, marked
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.server import install_rancher
-from metalfleet.components.self_managed_rancher import host_supply, kinds, lifecycle, protection, providers
+from metalfleet.components.self_managed_rancher import (
+    addresses,
+    host_supply,
+    kinds,
+    lifecycle,
+    protection,
+    providers,
+)
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Metal3Installation
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
@@ -73,7 +81,8 @@ class SelfManagedRancher(Component):
         super().__init__("metalfleet:index:SelfManagedRancher", name, opts)
         if isinstance(args.infrastructure, Metal3) != (hosts is not None):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
-        if problems := [*host_supply.shortages(args, hosts.free)] if hosts else []:
+        problems = [*addresses.sizes(args), *address_plan.clashes(addresses.plans(args))]
+        if problems := [*problems, *(host_supply.shortages(args, hosts.free) if hosts else ())]:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
         self._prefix, self._args = name, args
         self._protected = pulumi.ResourceOptions(protect=args.deletion_protection or None)

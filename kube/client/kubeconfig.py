@@ -11,10 +11,13 @@ import yaml
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable
 from metalfleet.base.yaml_reading import Limits, YamlError, load
-from metalfleet.kube.objects import Object, encode, without_none
+from metalfleet.kube.objects import Object, dig, encode, without_none
 
 MALFORMED = "the kubeconfig is malformed; check it with `kubectl config view`"
 _MAX_MEBIBYTES, _LIMITS = 32, Limits(depth=20, values=500_000)
+_EXEC_GROUP = "client.authentication.k8s.io"
+_MOST_WORDS = 32
+"""In a cluster's name, which has at most 63 characters."""
 _LOGIN = re.compile(r"(\w+://)?(.*)@", re.DOTALL)
 
 
@@ -79,7 +82,7 @@ def _by_name(document: Object, part: str) -> dict[str, Object]:
             raise Failure(f"YAML read a name in the kubeconfig's {part}s as no text; put it in quotes")
         if name in found:
             raise Failure(f"the kubeconfig has two {part}s named {name}; rename one")
-        found[name] = entry[part] or {}
+        found[name] = entry.get(part) or {}
     return found
 
 
@@ -104,6 +107,44 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
         return {**cluster, "server": cluster["server"].strip()}, {**user}
     except (AttributeError, KeyError, TypeError):
         raise Failure(MALFORMED) from None
+
+
+def require_valid(cluster: Object, user: Object) -> None:
+    """Fail on what client-go refuses, and with it Helm's provider, clusterctl and every controller."""
+    for entry, key in (
+        (cluster, "certificate-authority"),
+        (user, "client-certificate"),
+        (user, "client-key"),
+    ):
+        if entry.get(key) and entry.get(f"{key}-data"):
+            raise Failure(f"it has both {key} and {key}-data; keep one")
+    has_ca = cluster.get("certificate-authority") or cluster.get("certificate-authority-data")
+    if has_ca and cluster.get("insecure-skip-tls-verify"):
+        raise Failure("it has both a CA and insecure-skip-tls-verify; keep the CA")
+    if user.get("token") and (user.get("username") or user.get("password")):
+        raise Failure("it has both a token and a password; keep one")
+    if not (plugin := user.get("exec")):
+        return
+    version, mode = dig(plugin, "apiVersion"), dig(plugin, "interactiveMode")
+    if version not in (f"{_EXEC_GROUP}/v1", f"{_EXEC_GROUP}/v1beta1"):
+        raise Failure(f"its exec plugin has an apiVersion that kubectl refuses; set {_EXEC_GROUP}/v1beta1")
+    if mode not in ("Never", "IfAvailable") and (mode or version == f"{_EXEC_GROUP}/v1"):
+        raise Failure("its exec plugin needs `interactiveMode: Never`, as it runs with no terminal")
+
+
+def through_rancher(text: str, context: str) -> Object | None:
+    """For a context of an authorized cluster endpoint, the entry that reaches the same cluster through Rancher.
+
+    Rancher writes `NAME` for that one, and `NAME-NODE` or `NAME-fqdn` with the same user for the others.
+    """
+    contexts, clusters, _, _ = entries(text)
+    own, words = contexts[context], context.split("-")
+    if "/k8s/clusters/" in clusters[own["cluster"]]["server"]:
+        return None
+    names = ("-".join(words[:count]) for count in range(min(len(words) - 1, _MOST_WORDS), 0, -1))
+    twins = (contexts[name] for name in names if dig(contexts, name, "user") == own.get("user", ""))
+    found = (clusters.get(twin["cluster"], {}) for twin in twins)
+    return next((each for each in found if "/k8s/clusters/" in each.get("server", "")), None)
 
 
 def without_login(address: str) -> str:

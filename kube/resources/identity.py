@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import pulumi
 from pulumi import dynamic
 
+from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.lifecycle import Removal
 from metalfleet.kube.apply.set_removal import SetRemoval
 from metalfleet.kube.apply.set_state import Inputs, SetState
+from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.connection import same_cluster, uid_of, writing_client
 from metalfleet.kube.objects import without_none
 from metalfleet.kube.resources.provider import BaseProvider, Resource
@@ -37,7 +39,17 @@ class IdentityProvider(BaseProvider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         if api and not news.get("uid"):
             same_cluster(api, olds)
-        return without_none({**news, "uid": news.get("uid") or olds.get("uid") or (api and uid_of(api))})
+        uid, name = news.get("uid") or olds.get("uid") or (api and uid_of(api)), news["cluster"]
+        if api:
+            kubeconfig.require_valid(
+                *kubeconfig.select(kubeconfig.read(news["kubeconfig"])[0], news.get("context"))
+            )
+        if api and self.run and (other := self.run.cluster_names.setdefault(uid, name)) != name:
+            reason = (
+                f"is the same cluster as {other}, which no rule between them would see; use one name for both"
+            )
+            raise RefusalError(refusal(f"cluster {name}", reason))
+        return without_none({**news, "uid": uid})
 
     def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         from metalfleet.kube.client.api import UnreachableError

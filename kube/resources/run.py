@@ -22,6 +22,8 @@ class Run:
     def __init__(self) -> None:
         self.verified: set[tuple[Api, str]] = set()
         """The clients that were seen to lead to the cluster with that uid."""
+        self.cluster_names: dict[object, str] = {}
+        """By uid, the clusters that have been declared."""
         self._stack: str | None = None
         self._checked: dict[str, Inputs] = {}
         self._replaced: dict[str, ResourceRecord] = {}

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metalfleet.base.errors import Failure
-from metalfleet.components.ocm_fleet.addresses import is_loopback
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.kube.client.kubeconfig import select
+from metalfleet.kube.client.servers import is_loopback
 from support.ocm_fleet import EKS, fleet, kubeconfig
 from support.settings import environment, mistakes
 
@@ -31,6 +31,10 @@ def merged(*names):
     configs = [json.loads(kubeconfig(name)) for name in names]
     parts = {part: [each[part][0] for each in configs] for part in ("clusters", "users", "contexts")}
     return yaml.safe_dump(configs[0] | parts)
+
+
+def plugin(command="aws-iam-authenticator", version="v1beta1", **fields):
+    return {"exec": {"apiVersion": f"client.authentication.k8s.io/{version}", "command": command, **fields}}
 
 
 def spokes(config):
@@ -70,9 +74,9 @@ def test_a_server_override_repairs_a_loopback_address():
 )
 @pytest.mark.parametrize("path", ["{}", "/opt/bin/{}", "C:\\tools\\{}.exe"])
 def test_the_plugin_that_the_image_has_is_called_by_its_bare_name(provider, command, path):
-    text = kubeconfig("a", {"exec": {"command": path.format(command), "args": ["x"]}})
-    assert uploaded(text, provider=provider)[1] == {"exec": {"command": command, "args": ["x"]}}
-    with pytest.raises(Failure, match=f"it runs {command}, which the controller's Generic image lacks"):
+    text = kubeconfig("a", plugin(path.format(command), args=["x"]))
+    assert uploaded(text, provider=provider)[1] == plugin(command, args=["x"])
+    with pytest.raises(Failure, match=f"it runs {command}, which the controller's Generic pod lacks"):
         uploaded(text)
 
 
@@ -89,6 +93,14 @@ def test_the_plugin_that_the_image_has_is_called_by_its_bare_name(provider, comm
         (kubeconfig("a", {"tokenFile": "token"}), "its tokenFile is a file"),
         (kubeconfig("a", {"exec": {"command": "aws"}}), "it runs aws.*use aws-iam-authenticator"),
         (kubeconfig("a", {"auth-provider": {"name": "oidc"}}), "auth-provider"),
+        (kubeconfig("a", plugin(version="v1alpha1")), "apiVersion that kubectl refuses"),
+        (kubeconfig("a", plugin(version="v1")), "needs `interactiveMode: Never`"),
+        (kubeconfig("a", plugin(interactiveMode="Always")), "needs `interactiveMode: Never`"),
+        (kubeconfig("a", {"token": "t", "username": "u", "password": "p"}), "both a token and a password"),
+        (
+            kubeconfig("a", **{"certificate-authority-data": "Y2E=", "insecure-skip-tls-verify": True}),
+            "both a CA",
+        ),
         (kubeconfig("a", {}), "no credentials"),
         (kubeconfig("a", {"token": "REDACTED"}), "are redacted"),
         (merged("a") + merged("b"), "several kubeconfigs end to end"),

@@ -138,6 +138,15 @@ class InstallerArgs(Model):
         for path, address in without_none({"vip": self.vip, "gateway": self.gateway, **static}).items():
             if self.subnet and ip_address(address) not in ip_network(self.subnet):
                 yield Problem(path, f"{address} is outside {self.subnet}")
+            elif self.subnet and ip_address(address) in (
+                ip_network(self.subnet)[0],
+                ip_network(self.subnet)[-1],
+            ):
+                yield Problem(
+                    path, f"{address} is the first or last address of {self.subnet}; choose another"
+                )
+            if path != "gateway" and address == self.gateway:
+                yield Problem(path, f"{address} is the gateway; choose a free address")
             if path in static and address == self.vip:
                 yield Problem(path, f"{address} is the VIP; give the node its own address")
 

@@ -70,3 +70,10 @@ def config_problems(
 def _is_read_as(key: str, name: str) -> bool:
     plain = name.replace("_", "")
     return key.casefold().replace("_", "") in (plain, plain.removesuffix("s"), plain.removesuffix("es"))
+
+
+def installed_with(config: Mapping[str, Any], name: str) -> Any:
+    """The value of a key under `install`, however it is spelt."""
+    return next(
+        (value for key, value in config.get("install", {}).items() if _is_read_as(str(key), name)), None
+    )

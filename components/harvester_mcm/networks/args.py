@@ -98,6 +98,10 @@ class RangeArgs(Model):
         )
         return range(int(first), int(last) + 1)
 
+    @property
+    def text(self) -> str:
+        return f"{ip_address(self.span.start)}-{ip_address(self.span.stop - 1)}"
+
     def overlaps(self, other: "RangeArgs") -> bool:
         return max(self.span.start, other.span.start) < min(self.span.stop, other.span.stop)
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
-from metalfleet.components.ocm_fleet.addresses import server_id
 from metalfleet.components.ocm_fleet.kinds import (
     ADD_ON,
     AGENT,
@@ -32,6 +31,7 @@ from metalfleet.components.ocm_fleet.removal import blockers, cluster_name, drai
 from metalfleet.kube.apply.lifecycle import Apply, State
 from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.client.servers import server_id
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, NOT_JUDGED, Rule, immutable
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, merge, secret_text

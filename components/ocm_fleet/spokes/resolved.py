@@ -65,15 +65,15 @@ class ResolvedSpokes:
         self.spokes = list(self._gather())
         servers = self.servers()
         for spoke in self.spokes:
-            if spoke.upload and (clash := servers.clash(spoke.name, spoke.upload.server)):
+            if spoke.upload and (clash := servers.clash(spoke.name, spoke.upload.fingerprints)):
                 self.problems.append(Problem(spoke.path, clash))
 
     def servers(self) -> Servers:
-        """The API servers that are known without asking another component."""
-        servers = Servers(self._args.hub.api_server)
+        """The clusters that are known without asking another component."""
+        servers = Servers(self._args.hub.api_server, self._args.hub.ca)
         for spoke in self.spokes:
             if spoke.upload:
-                servers.clash(spoke.name, spoke.upload.server)
+                servers.clash(spoke.name, spoke.upload.fingerprints)
         return servers
 
     def _gather(self) -> Iterator[Spoke]:
