@@ -21,7 +21,7 @@ test: install ## Run the tests; pass options to pytest with ARGS=...
 	$(BIN)/metalfleet tools --with clusterctl
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "$(MARKS)" $(ARGS)
 
-reference: install ## Edit every key, and write docs/reference.md
+reference: install examples/pins.txt ## Edit every key, and write docs/reference.md
 	PYTHONPATH=tests $(BIN)/python -m support.keys
 	$(BIN)/metalfleet schema --markdown > docs/reference.md
 
@@ -49,3 +49,6 @@ install: .venv/installed
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
 	$(BIN)/uv sync --quiet --frozen --inexact --compile-bytecode
 	@touch $@
+
+examples/pins.txt: .venv/installed ## What a project from `metalfleet init` installs
+	$(BIN)/uv export --quiet --frozen --no-dev --no-hashes --no-emit-project --no-header --no-annotate > $@

@@ -20,13 +20,17 @@ from metalfleet.stacks import in_clear, stack_file
 from metalfleet.stacks.project_file import Project
 
 _PACKAGES = "automation base catalog cli components examples kube review sandbox stacks"
-_SHIPPED = (".py", ".typed", ".yaml", ".yml", ".tpl", ".csv", ".json", ".kubeconfig")
+_SHIPPED = (".py", ".typed", ".yaml", ".yml", ".tpl", ".csv", ".json", ".kubeconfig", ".txt")
 _PROGRAM = '''"""The Pulumi program. Each stack's file says what its environment holds."""
 
 from metalfleet.stacks.program import main
 
 main()
 '''
+_REQUIREMENTS = """# metalfleet is not on PyPI. To upgrade, take this file and the wheel from a newer `metalfleet init`.
+./{wheel}
+# The versions that this metalfleet was tested with.
+{pins}"""
 _IGNORED = "*.kubeconfig\n.sandbox/\n.venv/\n__pycache__/\n"
 _writing = threading.Lock()
 
@@ -70,7 +74,7 @@ def init(folder: Path, example: str, stack: str) -> list[str]:
     texts = {
         "Pulumi.yaml": _project_file(runtime={"name": "python", "options": {"virtualenv": ".venv"}}),
         "__main__.py": _PROGRAM,
-        "requirements.txt": f"# metalfleet is not on PyPI. To upgrade, put a newer wheel here.\n./{wheel}\n",
+        "requirements.txt": _REQUIREMENTS.format(wheel=wheel, pins=source.with_name("pins.txt").read_text()),
     }
     copies = {
         f"Pulumi.{stack}.yaml": source,

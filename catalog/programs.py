@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from metalfleet.catalog import versions
 
 CONDA_PACKAGES = {
-    f"pulumi-core =={versions.PULUMI}": ("pulumi",),
-    f"pulumi-sdk-python =={versions.PULUMI}": (),
     f"etcd =={versions.ETCD}": ("etcd",),
     f"kubernetes-server =={versions.SANDBOX_KUBERNETES}": ("kube-apiserver", "kube-controller-manager"),
     f"kubernetes-client =={versions.SANDBOX_KUBERNETES}": ("kubectl",),
     f"kubernetes-helm =={versions.HELM}": ("helm",),
 }
 """From conda-forge, each with the programs that it puts on the path."""
+OLDEST_PULUMI_PACKAGES = tuple(
+    f"{name} =={versions.OLDEST_PULUMI}" for name in ("pulumi-core", "pulumi-sdk-python")
+)
 CRANE_PACKAGE = f"crane =={versions.CRANE}"
 BUNDLED_PACKAGES = {
     **{
@@ -41,6 +42,10 @@ class GoBuild:
     minutes: int
     """On two cores."""
     source: str | None = None
+    version_variable: str | None = None
+    """Where the program keeps its version, if it needs to know it."""
+    companions_from: tuple[str, ...] = ()
+    """The conda-forge packages that have its companions, which the module does not."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,14 @@ class Program:
     version: str
     source: str
     go: GoBuild | None = None
+    companions: str | None = None
+    """A pattern for the other files of the archive that it looks for beside itself."""
 
     @property
     def url(self) -> str:
-        return self.source.format(version=self.version, platform=PLATFORM)
+        return self.source.format(
+            version=self.version, platform=PLATFORM, x64=PLATFORM.replace("amd64", "x64")
+        )
 
     @property
     def bundle_path(self) -> str:
@@ -70,6 +79,22 @@ def _plugin(name: str, version: str, go: GoBuild | None = None) -> Program:
     source = f"https://github.com/pulumi/pulumi-{name}/releases/download/{{version}}/{file}"
     return Program(f"pulumi-resource-{name}", version, source, go)
 
+
+_PULUMI_MODULE = "github.com/pulumi/pulumi/pkg/v3"
+PULUMI = Program(
+    "pulumi",
+    versions.PULUMI,
+    "https://github.com/pulumi/pulumi/releases/download/{version}/pulumi-{version}-{x64}.tar.gz",
+    GoBuild(
+        _PULUMI_MODULE,
+        versions.PULUMI,
+        f"{_PULUMI_MODULE}/cmd/pulumi",
+        4,
+        version_variable="github.com/pulumi/pulumi/sdk/v3/go/common/version.Version",
+        companions_from=OLDEST_PULUMI_PACKAGES,
+    ),
+    companions="pulumi-*python*",
+)
 
 # The module's own `main` embeds generated schemas that the module leaves out, and Python needs neither.
 _PROVIDER_MODULE = "github.com/pulumi/pulumi-kubernetes/provider/v4"

@@ -1,6 +1,7 @@
 """Installs the pinned programs into the per-user cache."""
 
 import asyncio
+import fnmatch
 import hashlib
 import os
 import shutil
@@ -10,7 +11,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 from filelock import FileLock
 
@@ -25,6 +26,7 @@ from metalfleet.catalog.programs import (
     KUBERNETES_PROVIDER,
     OPTIONAL,
     PLATFORM,
+    PULUMI,
     GoBuild,
     Program,
 )
@@ -62,7 +64,7 @@ def install(extra: Sequence[Program] = ()) -> None:
     with FileLock(_folder() / ".lock"):
         for name in (name for names in CONDA_PACKAGES.values() for name in names):
             _link(prefix / "bin" / name)
-        for program in (KUBERNETES_PROVIDER, *extra):
+        for program in (PULUMI, KUBERNETES_PROVIDER, *extra):
             if not location(program).exists():
                 _install_program(program)
             if not program.is_plugin:
@@ -81,11 +83,14 @@ def crane(bundle: Bundle) -> str:
 def install_from(bundle: Bundle) -> None:
     """Install a bundle's programs, and give its plugins to Pulumi, with no network."""
     bundle.refuse(*bundle.faults("programs/"))
-    prefix, known = _bundled_prefix(bundle), {KUBERNETES_PROVIDER.name: KUBERNETES_PROVIDER, **OPTIONAL}
+    prefix = _bundled_prefix(bundle)
+    known = {each.name: each for each in (PULUMI, KUBERNETES_PROVIDER)} | OPTIONAL
     plugins = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi", "plugins")
     with FileLock(_folder() / ".lock"):
-        for name in (name for names in BUNDLED_PACKAGES.values() for name in names):
-            _link(prefix / "bin" / name)
+        # A bundle of format 1 may have Pulumi as a package.
+        for name in (name for names in (*BUNDLED_PACKAGES.values(), [PULUMI.name]) for name in names):
+            if (prefix / "bin" / name).exists():
+                _link(prefix / "bin" / name)
         for path in bundle.files:
             match path.split("/"):
                 case ["programs", platform, name, version, _] if platform == PLATFORM and name in known:
@@ -175,20 +180,38 @@ def _install_program(program: Program) -> None:
                 raise Failure(f"{error}; allow that download, or install Go to build it") from None
             say(f"{error}\nBuilding it from its Go module: about {program.go.minutes} minutes, once")
             _build(program.go, built)
+            if program.companions:
+                for file in (conda_prefix(*program.go.companions_from) / "bin").glob(program.companions):
+                    with whole_or_nothing(location(program).with_name(file.name)) as link:
+                        link.symlink_to(file)
         _put(program, built)
 
 
 def _put(program: Program, file: Path) -> None:
-    """Of an archive, only the program's own bytes are read, so no name or link in it can lead anywhere."""
-    with whole_or_nothing(location(program)) as scratch:
-        if tarfile.is_tarfile(file):
-            with tarfile.open(file) as archive, scratch.open("wb") as target:
-                found = (each for each in archive if each.isfile() and Path(each.name) == Path(program.name))
-                if not ((member := next(found, None)) and (content := archive.extractfile(member))):
-                    raise Failure(f"{program.url} holds no file {program.name}")
-                shutil.copyfileobj(content, target)
-        else:
-            shutil.copyfile(file, scratch)
+    """Of an archive, only the bytes of files are read, so no name or link in it can lead anywhere."""
+    if not tarfile.is_tarfile(file):
+        with file.open("rb") as content:
+            _write_program(location(program), content)
+        return
+    with tarfile.open(file) as archive:
+        folders = (Path(), Path(program.name))
+        files = {
+            Path(each.name).name: each
+            for each in archive
+            if each.isfile() and Path(each.name).parent in folders
+        }
+        if program.name not in files:
+            raise Failure(f"{program.url} holds no file {program.name}")
+        # The program comes last, as it shows that the install is complete.
+        for name in (*fnmatch.filter(files, program.companions or ""), program.name):
+            _write_program(
+                location(program).with_name(name), cast("IO[bytes]", archive.extractfile(files[name]))
+            )
+
+
+def _write_program(target: Path, content: IO[bytes]) -> None:
+    with whole_or_nothing(target) as scratch, scratch.open("wb") as written:
+        shutil.copyfileobj(content, written)
         scratch.chmod(0o755)
 
 
@@ -198,7 +221,8 @@ def _build(go: GoBuild, target: Path) -> None:
     (target.parent / "go.mod").write_text(module)
     if go.source:
         (target.parent / "main.go").write_text(go.source)
-    command = ["go", "build", "-mod=mod", "-buildvcs=false", "-ldflags=-s -w", "-o", str(target), go.main]
+    flags = "-ldflags=-s -w" + (f" -X {go.version_variable}={go.version}" if go.version_variable else "")
+    command = ["go", "build", "-mod=mod", "-buildvcs=false", flags, "-o", str(target), go.main]
     environment = {**os.environ, "GOWORK": "off"}
     result = subprocess.run(command, cwd=target.parent, env=environment, capture_output=True, text=True)
     if result.returncode:

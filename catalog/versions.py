@@ -68,8 +68,10 @@ KUBE_VIP = "v0.9.2"
 # renovate: datasource=helm depName=aws-cloud-controller-manager registryUrl=https://kubernetes.github.io/cloud-provider-aws
 AWS_CLOUD_CONTROLLER_CHART = "0.0.8"
 
-# renovate: datasource=conda depName=conda-forge/pulumi-core
-PULUMI = "3.125.0"
+# renovate: datasource=github-releases depName=pulumi/pulumi
+PULUMI = "v3.277.0"
+# The oldest that is supported, which is also the newest on conda-forge.
+OLDEST_PULUMI = "3.125.0"
 # renovate: datasource=conda depName=conda-forge/etcd
 ETCD = "3.4.16"
 # renovate: datasource=conda depName=conda-forge/kubernetes-server

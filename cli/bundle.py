@@ -14,7 +14,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.catalog import bundling
 from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest
 from metalfleet.catalog.bundle import Bundle, unpack
-from metalfleet.catalog.programs import BUNDLED_PACKAGES, Program
+from metalfleet.catalog.programs import BUNDLED_PACKAGES, PULUMI, Program
 from metalfleet.stacks import air_gap
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.settings_file import environment_of
@@ -132,7 +132,8 @@ def _verify(options: argparse.Namespace, environment: Environment | None, bundle
     bundle.refuse(*bundle.faults())
     if environment:
         sources = air_gap.needs(environment)
-        files = [file.bundle_path for file in bundling.files_of(sources.needs)]
+        # Any supported Pulumi will do, and a bundle may have an earlier one.
+        files = [file.bundle_path for file in bundling.files_of(sources.needs) if file != PULUMI]
         images = bundling.images_of(sources.needs, partial(bundling.at_hand, bundle=bundle))[0]
         names = [*files, *(str(each) for each in images if not sources.is_inside(each.registry))]
         absent = [name for name in names if name not in bundle.files and name not in bundle.images]

@@ -128,6 +128,7 @@ def _boot_files(found: Sequence[Reference], sources: Sources) -> Iterator[Need]:
 
 
 def _programs(environment: Environment) -> Iterator[Need]:
+    yield programs.PULUMI
     # Pulumi wants the plugin of every SDK that is installed, at that SDK's version.
     for plugin in (programs.KUBERNETES_PROVIDER, programs.COMMAND_PROVIDER):
         yield replace(plugin, version=f"v{metadata.version(plugin.name.replace('-resource', ''))}")

@@ -164,6 +164,8 @@ def test_the_programs_and_plugins_install_with_no_network(upstream, file, monkey
     )
     for program in (plugin, *(tools.bin_folder() / name for name in ("pulumi", "helm", "crane"))):
         assert subprocess.check_output([program], text=True) == f"stand-in for {program.name}\n"
+    beside = (tools.bin_folder() / "pulumi").resolve().parent
+    assert sorted(each.name for each in beside.iterdir()) == ["pulumi", "pulumi-language-python"]
     assert upstream.web.requests == []
 
 

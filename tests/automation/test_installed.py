@@ -7,6 +7,7 @@ import pytest
 
 from metalfleet.automation.project import examples, init
 from metalfleet.base.errors import Failure
+from metalfleet.catalog.programs import KUBERNETES_PROVIDER
 from metalfleet.cli.main import main
 from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.kube.objects import dig
@@ -30,6 +31,12 @@ def test_every_example_starts_a_project_that_needs_nothing_outside_it(example, t
     assert Environment.from_file(tmp_path / "Pulumi.prod.yaml").components
 
 
+def test_a_new_project_pins_what_the_lock_file_has(tmp_path):
+    init(tmp_path, "bare-metal-production", "prod")
+    pins = [line for line in (tmp_path / "requirements.txt").read_text().splitlines() if line[0] not in "#."]
+    assert pins == installing.locked("--no-dev").splitlines(), "run `make examples/pins.txt`"
+
+
 def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "__main__.py").write_text("mine")
     with pytest.raises(Failure, match=r"has __main__\.py already"):
@@ -48,10 +55,9 @@ def test_a_new_project_installs_from_its_own_requirements_and_previews(
     started = run("metalfleet", "init", "fleet", sandbox=sandbox, venv=installed_wheel, cwd=tmp_path)
     assert started.returncode == 0, started.stderr
     project = tmp_path / "fleet"
-    [requirement] = [
-        line for line in (project / "requirements.txt").read_text().splitlines() if line[0] != "#"
-    ]
-    (project / ".venv").symlink_to(installing.install(project / requirement, tmp_path))
+    (project / ".venv").symlink_to(installing.install_requirements(project))
+    frozen = run("python", "-m", "pip", "freeze", sandbox=sandbox, venv=project / ".venv", cwd=project).stdout
+    assert f"pulumi_kubernetes=={KUBERNETES_PROVIDER.version[1:]}\n" in frozen
     file = project / "Pulumi.prod.yaml"
     text = file.read_text().replace("~/.kube/config", str(cluster.kubeconfig)).replace("context: mgmt", "")
     file.write_text(f"{text}  metalfleet:bundle: {sandbox.bundle}\n".replace("mgmt-1", cluster.name))

@@ -25,7 +25,7 @@ from pydantic import SecretStr
 
 from metalfleet.catalog import bundling, tools
 from metalfleet.catalog.artifacts import Chart, ChartFile, ImageList, Manifest
-from metalfleet.catalog.programs import BUNDLED_PACKAGES, CRANE_PACKAGE, Program
+from metalfleet.catalog.programs import BUNDLED_PACKAGES, CRANE_PACKAGE, PULUMI, Program
 from metalfleet.cli.main import main
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.sandbox import bundle
@@ -288,6 +288,9 @@ def _stand_in(file, scratch):
         return yaml.safe_dump({"kind": "Metadata"} if file.name.endswith("metadata") else controller).encode()
     if isinstance(file, ImageList):
         return f"# A comment\r\nrancher/of-{file.name}:1\r\n\r\ndocker.io/rancher/shared:1\r\n".encode()
+    if file == PULUMI:
+        names = ("pulumi", "pulumi-language-python", "pulumi-language-go", "../pulumi-python-outside")
+        return bundle.archive({f"pulumi/{name}": script(name) for name in names})
     if isinstance(file, Program):
         return (
             bundle.archive({file.name: script(file.name)}) if file.is_plugin else script(file.name).encode()

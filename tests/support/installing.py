@@ -35,10 +35,22 @@ def build_wheel(folder):
     return next(folder.glob("*.whl"))
 
 
+def locked(*options):
+    plain = ("--no-hashes", "--no-emit-project", "--no-header", "--no-annotate")
+    return _run(_UV, "export", "--frozen", *plain, *options, cwd=ROOT)
+
+
+def install_requirements(project):
+    """The path of a new environment with what the project's own file asks for."""
+    _run(_UV, "venv", "--python", sys.executable, "venv", cwd=project)
+    _run(_UV, "pip", "install", "--python", "venv", "--requirements", "requirements.txt", cwd=project)
+    return project / "venv"
+
+
 def install(requirement, folder):
     """The path of a new environment that has it, with the versions of the lock file."""
     pins = folder / "constraints.txt"
-    pins.write_text(_run(_UV, "export", "--frozen", "--no-hashes", "--no-emit-project", cwd=ROOT))
+    pins.write_text(locked())
     _run(_UV, "venv", "--python", sys.executable, "venv", cwd=folder)
     _run(_UV, "pip", "install", "--python", "venv", "--constraints", pins, requirement, cwd=folder)
     return folder / "venv"

@@ -14,6 +14,8 @@ import yaml
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import SecretStr
 
+from metalfleet.catalog import tools
+from metalfleet.catalog.programs import OLDEST_PULUMI_PACKAGES
 from metalfleet.sandbox.sandbox import PASSPHRASE
 from support.settings import ROOT
 
@@ -43,9 +45,13 @@ def write_stack_file(file, config):
     file.write_text(yaml.safe_dump({"encryptionsalt": salt, "config": json.loads(encrypted)}))
 
 
+def oldest_pulumi():
+    return tools.conda_prefix(*OLDEST_PULUMI_PACKAGES) / "bin" / "pulumi"
+
+
 class Project:
-    def __init__(self, sandbox, folder, *, program=None, venv=sys.prefix):
-        self.sandbox, self.folder = sandbox, folder
+    def __init__(self, sandbox, folder, *, program=None, venv=sys.prefix, pulumi="pulumi"):
+        self.sandbox, self.folder, self.pulumi = sandbox, folder, pulumi
         self.stack = f"test{next(_numbers)}"
         self.file = folder / f"Pulumi.{self.stack}.yaml"
         shutil.copy(ROOT / "Pulumi.yaml", folder)
@@ -59,7 +65,7 @@ class Project:
 
     def start(self, *arguments, **options):
         return subprocess.Popen(
-            ["pulumi", *arguments, "--stack", self.stack, "--non-interactive"],
+            [self.pulumi, *arguments, "--stack", self.stack, "--non-interactive"],
             cwd=self.folder,
             env=self.sandbox.environment(),
             **{"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options},

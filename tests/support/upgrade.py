@@ -8,7 +8,7 @@ import sys
 from metalfleet.components.common.fields import leaves
 from metalfleet.kube.client.polling import concurrently
 from support import snapshots
-from support.project import Project
+from support.project import Project, oldest_pulumi
 
 _OURS = "pulumi-python:dynamic/metalfleet:"
 _STEP = "command:local:Command"
@@ -28,9 +28,8 @@ class Upgrade(Project):
     """The release's own project. Its `.venv` leads to the release until `hand_over`, and then to today's code."""
 
     def __init__(self, release, sandbox, folder):
-        super().__init__(
-            sandbox, folder, program=(release.source / "__main__.py").read_text(), venv=release.venv
-        )
+        program = (release.source / "__main__.py").read_text()
+        super().__init__(sandbox, folder, program=program, venv=release.venv, pulumi=oldest_pulumi())
         shutil.copy(release.source / "Pulumi.yaml", folder)
         self.release, self._earlier = release, len(release.processes())
         self._given = []
@@ -67,6 +66,7 @@ class Upgrade(Project):
         for part in ("pulumi-language-python-exec", "pulumi.dynamic", *steps):
             assert any(part in command for command in ran), f"{part} did not run the release's code: {ran}"
         self._earlier += len(ran)
+        self.pulumi = "pulumi"
         (self.folder / ".venv").unlink()
         (self.folder / ".venv").symlink_to(sys.prefix)
         self.snapshot = snapshots.settled(self.clusters())
