@@ -14,7 +14,7 @@ from metalfleet.base.consequence import Consequence, RefusalError, abbreviate, r
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.ownership import ADOPTED, OWNER, RELEASED, Owner, is_adopted, release_patch
-from metalfleet.kube.apply.removed_blocks import handed_to
+from metalfleet.kube.apply.removed_blocks import prepared
 from metalfleet.kube.apply.set_state import SetState
 from metalfleet.kube.client.api import Api, ApiError
 from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
@@ -107,7 +107,7 @@ class Writer:
         def attempt() -> Object:
             nonlocal live
             if live and not dry_run:
-                live = self._take_removed_blocks(old or {}, self.outgoing(obj, live), live)
+                live = self._prepare_removals(old or {}, self.outgoing(obj, live), live)
             outgoing = self.outgoing(obj, live)
             if live is None or not self.owns(live):
                 # Another stack may be creating or adopting the same object at this moment.
@@ -131,13 +131,11 @@ class Writer:
             reraise=True,
         )(attempt)
 
-    def _take_removed_blocks(self, old: Object, new: Object, live: Object) -> Object | None:
+    def _prepare_removals(self, old: Object, new: Object, live: Object) -> Object | None:
         ref = Ref.of(live)
         whole = self.lifecycle.removed_whole.get(ref.kind, ())
-        if (entries := handed_to(self._manager(ref), old, new, live, whole)) is None:
-            return live
-        metadata = {"managedFields": entries, "resourceVersion": live["metadata"]["resourceVersion"]}
-        return self.api.patch(ref, {"metadata": metadata})
+        update = prepared(self._manager(ref), old, new, live, whole)
+        return self.api.update(update, manager=self._manager(ref)) if update else live
 
     def _despite_stale_caches(self, request: Callable[[], T], is_patient: bool = True) -> T:
         def may_pass(error: BaseException) -> bool:

@@ -83,6 +83,12 @@ def test_a_block_that_was_added_later_can_be_removed_in_one_edit(cluster, up, un
     assert after["metadata"]["generation"] == generation + 1
 
 
+def test_a_block_can_be_emptied(up):
+    up(exporter={"enabled": True}, pools=[{"name": "a", "update": {"surge": "1"}}])
+    assert up(exporter={}, pools=[{"name": "a", "update": {}}])["spec"]["exporter"] == {}
+    assert up(pools=[])["spec"]["pools"] == []
+
+
 def test_an_item_goes_with_the_empty_struct_that_it_was_given(up):
     up(pools=[{"name": "a"}, {"name": "b", "etcd": True}])
     assert [pool["name"] for pool in up(pools=[{"name": "a"}])["spec"]["pools"]] == ["a"]

@@ -204,9 +204,13 @@ def _root():
     return tables().nodes[TOP]
 
 
+def declared(name):
+    return declare(_environment(_config(name)))
+
+
 def outcomes(name):
     config, example = _config(name), EXAMPLES[name]
-    base = declare(_environment(config))
+    base = declared(name)
     by_hand = defaultdict(list)
     for changes in example.edits:
         by_hand[_path(next(iter(changes)))].append(
