@@ -9,15 +9,17 @@ from support.real_ironic.scenarios import SCENARIOS
 from support.settings import ROOT
 
 
-def rows(heading):
-    """The first cell of each row of a section's tables, and its bullets. One with no table counts its paragraphs too."""
-    section = (ROOT / "docs/bare-metal.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    cells = re.findall(r"(?m)^\| (?!---)(.+?) \|.*\n(?!\| ---)", section)
-    return [*cells, *re.findall(r"(?m)^- (.+)" if cells else r"(?m)(?:^- |(?<=\n\n)|\A\n)(.+)", section)]
+def section(heading):
+    return (ROOT / "docs/bare-metal.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
 
 
 def test_each_row_has_a_scenario_and_each_scenario_a_row():
-    documented = [*rows("What happens to machines"), *rows("What removing it destroys")]
+    first_cells = r"(?m)^\| (?!---)(.+?) \|.*\n(?!\| ---)"
+    paragraphs_and_bullets = r"(?m)(?:^- |(?<=\n\n)|\A\n)(.+)"
+    documented = [
+        *re.findall(first_cells, section("What happens to machines")),
+        *re.findall(paragraphs_and_bullets, section("What removing it destroys")),
+    ]
     covered = tuple(start for each in SCENARIOS.values() for start in each.rows)
     assert [row for row in documented if not row.startswith(covered)] == []
     assert [start for start in covered if sum(row.startswith(start) for row in documented) != 1] == []

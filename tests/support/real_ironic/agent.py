@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
@@ -28,7 +29,7 @@ class Agent:
         """Makes its steps fail with this message."""
         self.work = None
         """What it is doing now."""
-        self._boot, self._commands, self._heard = None, [], 0
+        self._boot, self._commands = None, []
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self.server.agent = self
 
@@ -46,44 +47,36 @@ class Agent:
         self._boot = self.work = None
 
     def _run(self, boot):
-        found, beaten = None, 0
-        while time.sleep(1) or self._boot is boot:
-            try:
-                if not found:
-                    found, self._heard = self._introduce(), time.monotonic()
-                    continue
-                finished = self._finish_step()
-                # Ironic drops a heartbeat while it holds the node's lock, so they come often while it is talking.
-                pause = 2 if time.monotonic() - self._heard < 8 else 8
-                if finished or time.monotonic() - beaten > pause:
-                    self._heartbeat(found)
-                    beaten = time.monotonic()
-            except httpx2.TransportError:
+        """The real one calls every so often. This one waits until Ironic waits for it."""
+        found = None
+        while time.sleep(0.3) or self._boot is boot:
+            self._finish_step()
+            node = self._ironic.glance(self.machine.mac)
+            if node.get("reservation") or (self.work and self.stalls):
                 continue
+            with suppress(httpx2.TransportError):
+                if node.get("provision_state") == "inspect wait":
+                    self._inspect()
+                elif node.get("provision_state") in ("clean wait", "wait call-back"):
+                    found = found or self._look_up()
+                    if found:
+                        self._heartbeat(found)
 
-    def _introduce(self):
-        """The node and its token. Ironic's kernel arguments say whether to send an inventory first."""
-        mac = self.machine.mac
-        if not self._is_to_inspect():
-            answer = self._ironic.get("lookup", params={"addresses": mac})
-            return answer.json() if answer.is_success else None
+    def _inspect(self):
         self.work = "inspection"
         if self.stalls:
-            return None
+            return
         inventory = {
-            "interfaces": [{"name": "eth0", "mac_address": mac, "ipv4_address": None}],
+            "interfaces": [{"name": "eth0", "mac_address": self.machine.mac, "ipv4_address": None}],
             "cpu": {"architecture": "x86_64"},
         }
-        answer = self._ironic.post("continue_inspection", json={"inventory": inventory})
-        if not answer.is_success:
-            return None
-        self.machine.log.append(self.work)
-        self.work = None
-        return answer.json()
+        self.work = None  # Ironic may power it off before it has the answer.
+        if self._ironic.post("continue_inspection", json={"inventory": inventory}).is_success:
+            self.machine.log.append("inspection")
 
-    def _is_to_inspect(self):
-        script = self._ironic.http_root / "pxelinux.cfg" / self.machine.mac.replace(":", "-")
-        return script.exists() and "ipa-inspection-callback-url" in script.read_text()
+    def _look_up(self):
+        answer = self._ironic.get("lookup", params={"addresses": self.machine.mac})
+        return answer.json() if answer.is_success else None
 
     def _heartbeat(self, found):
         beat = {
@@ -94,21 +87,16 @@ class Agent:
         self._ironic.post(f"heartbeat/{found['node']['uuid']}", json=beat)
 
     def _finish_step(self):
-        running = [each for each in self._commands if each["command_status"] == "RUNNING"]
-        if self.stalls or not running:
-            return False
-        self.machine.log.append(f"failed: {self.work}" if self.failure else self.work)
-        self.work, self._heard = None, time.monotonic()
-        error = self.failure and {"type": "CleaningError", "details": self.failure}
-        running[0].update(command_error=error, command_status="FAILED" if error else "SUCCEEDED")
-        return True
+        if not self.stalls and self._commands and self._commands[-1]["command_status"] == "RUNNING":
+            self.machine.log.append(f"failed: {self.work}" if self.failure else self.work)
+            self.work, error = None, self.failure and {"type": "CleaningError", "details": self.failure}
+            self._commands[-1].update(command_error=error, command_status="FAILED" if error else "SUCCEEDED")
 
     def commands(self):
         return {"commands": self._commands}
 
     def execute(self, name, params):
         name, status, result = name.partition(".")[2], "SUCCEEDED", {}
-        self._heard = time.monotonic()
         match name.split("_"):
             case ["get", kind, "steps"]:
                 steps = [

@@ -10,6 +10,7 @@ def conditions(host, status, node, now):
         "AvailableForProvisioning": (True, "Available") if state == "available" else (False, "NotAvailable"),
         "Provisioned": provisioned,
         "Ready": provisioned,
+        "Healthy": ("Unknown", "Unknown"),  # This Ironic does not ask the BMC.
         "Progressing": (False, "NotProgressing")
         if at_rest or not state
         else (True, state.title().replace(" ", "")),
@@ -25,14 +26,6 @@ def conditions(host, status, node, now):
     elif operational == "detached":
         found["Ready"] = found["Progressing"] = (False, "Detached")
     before = {each["type"]: each for each in status.get("conditions", [])}
-    if node and node["health"]:
-        found["Healthy"] = (
-            (True, "Healthy")
-            if node["health"] == "OK"
-            else (False, node["health"].replace("Critical", "CriticalError"))
-        )
-    elif "Healthy" not in before:
-        found["Healthy"] = ("Unknown", "Unknown")
     after = {
         kind: {
             "type": kind,
@@ -46,4 +39,4 @@ def conditions(host, status, node, now):
         }
         for kind, (holds, reason) in found.items()
     }
-    return [*(before | after).values()]
+    return [*after.values()]

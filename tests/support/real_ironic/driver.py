@@ -12,8 +12,7 @@ from metalfleet.kube.objects import SECRET, Kind, Ref
 from support.real_ironic.reconcile import Next, Pass
 
 HOST = Kind("metal3.io/v1alpha1", "BareMetalHost")
-_WATCHED = "name,provision_state,power_state,target_power_state,maintenance,fault"
-_SECONDS = {Next.AT_ONCE: 0, Next.SOON: 3, Next.AT_LEISURE: 60, Next.AFTER_BACKING_OFF: 120}
+_SECONDS = {Next.AT_ONCE: 0, Next.SOON: 10, Next.AT_LEISURE: 60, Next.AFTER_BACKING_OFF: 3600}
 
 
 @dataclass
@@ -66,10 +65,8 @@ class Driver:
         self.look_at(ref, [Next.AT_LEISURE])
 
     def _watch(self):
-        with ThreadPoolExecutor(8) as pool:
-            while not self._stop.wait(1):
-                listed = self._ironic.get("nodes", params={"fields": _WATCHED}).json().get("nodes", [])
-                nodes = {each["name"]: each for each in listed}
+        with ThreadPoolExecutor(3) as pool:
+            while not self._stop.wait(0.5):
                 secrets = {
                     Ref.of(each): each["metadata"]["resourceVersion"]
                     for each in self._api.list(SECRET, labels="environment.metal3.io", metadata_only=True)
@@ -81,8 +78,10 @@ class Driver:
                         secrets.get(login),
                         *map(host["metadata"].get, ("uid", "generation", "annotations", "finalizers")),
                     ]
-                    node = nodes.get(f"{ref.namespace}~{ref.name}")
-                    stirred = node != turn.node and turn.next is not Next.AFTER_BACKING_OFF
+                    node = self._ironic.glance(host["spec"]["bootMACAddress"])
+                    # Nothing comes of a pass while Ironic works on the node or waits for its agent.
+                    is_free = not node.get("reservation") and "wait" not in node.get("provision_state", "")
+                    stirred = is_free and node != turn.node and turn.next is not Next.AFTER_BACKING_OFF
                     if turn.next and (edit != turn.edit or stirred or time.monotonic() >= turn.due):
                         turn.edit, turn.node, turn.next = edit, node, None
                         pool.submit(self._reconcile, ref, turn)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 SOFTWARE = "softwareRAIDVolumes"
 _FIELDS = (
     "uuid,name,provision_state,target_provision_state,power_state,target_power_state,last_error,maintenance,fault,"
-    "driver_info,disable_power_off,automated_clean,network_data,instance_uuid,instance_info,raid_interface,health"
+    "driver_info,disable_power_off,automated_clean,network_data,instance_uuid,instance_info,raid_interface"
 )
 
 

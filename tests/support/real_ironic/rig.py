@@ -35,7 +35,7 @@ def site(sandbox, cluster, stacks):
             base=base,
             metal3=metal3,
             ironic=client,
-            room=held.enter_context(closing(Room(client.http_root.parent, client))),
+            room=held.enter_context(closing(Room(client.folder, client))),
             driver=held.enter_context(closing(Driver(cluster.api, client))),
             workers=held.enter_context(product.pool(stacks)),
         )

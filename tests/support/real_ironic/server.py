@@ -1,9 +1,10 @@
 """Installs Ironic from PyPI, and runs it on loopback."""
 
 import configparser
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx2
@@ -23,13 +24,27 @@ _ENV = ["env", "no_proxy=*", "REQUESTS_CA_BUNDLE=", "CURL_CA_BUNDLE=", "PYTHONDO
 class Client(httpx2.Client):
     """Asks for the API version that the operator does."""
 
-    def __init__(self, port, http_root):
+    def __init__(self, port, folder):
         headers = {"X-OpenStack-Ironic-API-Version": "1.110", "Connection": "close"}
         super().__init__(
             base_url=f"http://{_LOOPBACK}:{port}/v1/", headers=headers, timeout=120, trust_env=False
         )
-        self.http_root = http_root
-        """Where Ironic puts what a machine boots from the network."""
+        self.folder = folder
+
+    def glance(self, mac):
+        """How the node with that port stands, or nothing. It only says when a call is worth making.
+
+        This reads the database, since asking the API as often would keep Ironic from its work.
+        """
+        query = (
+            "SELECT provision_state, provision_updated_at, power_state, maintenance, fault, reservation "
+            "FROM nodes JOIN ports ON ports.node_id = nodes.id WHERE address = ?"
+        )
+        with closing(
+            sqlite3.connect(f"file:{self.folder}/ironic.sqlite?mode=ro", uri=True, timeout=60)
+        ) as database:
+            database.row_factory = sqlite3.Row
+            return dict(database.execute(query, [mac]).fetchone() or {})
 
 
 def _programs():
@@ -82,10 +97,16 @@ def _settings(folder, port):
             "disable_deep_image_inspection": True,
             "node_history": False,
             "enable_mdns": False,
+            "enable_health_monitoring": False,
+            "sync_power_state_workers": 1,
             "heartbeat_timeout": 600,
-            "sync_power_state_interval": 20,
+            "sync_power_state_interval": 30,
         },
-        "database": {"connection": f"sqlite:///{folder}/ironic.sqlite", "sqlite_synchronous": False},
+        "database": {
+            "connection": f"sqlite:///{folder}/ironic.sqlite?timeout=60",
+            "sqlite_synchronous": False,
+            "sqlite_max_wait_for_retry": 60,
+        },
         "deploy": {
             "erase_devices_metadata_priority": 10,
             "erase_devices_priority": 0,
@@ -130,7 +151,7 @@ def ironic(sandbox, **sections):
     config = ["--config-file", folder / "ironic.conf"]
     subprocess.run([*_ENV, programs / "ironic-dbsync", *config, "create_schema"], check=True)
     process = processes.ensure(sandbox.folder, role, [*_ENV, programs / "ironic", *config])
-    client = Client(port, folder / "http")
+    client = Client(port, folder)
 
     def ready():
         assert process.status() != psutil.STATUS_ZOMBIE, processes.log_of(sandbox.folder, role).read_text()
