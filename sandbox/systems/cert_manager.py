@@ -3,14 +3,13 @@
 import trustme
 
 from metalfleet.catalog import artifacts
-from metalfleet.components.common import cert_manager
 from metalfleet.kube.objects import SECRET, Kind, Object, dig, encode, is_true, secret_text
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import StandInChart, System, deployment
 
-CERTIFICATE = Served(cert_manager.CERTIFICATE, "certificates")
-ISSUER = Served(cert_manager.ISSUER, "issuers")
+CERTIFICATE = Served(Kind("cert-manager.io/v1", "Certificate"), "certificates")
+ISSUER = Served(Kind("cert-manager.io/v1", "Issuer"), "issuers")
 CLUSTER_ISSUER = Served(Kind("cert-manager.io/v1", "ClusterIssuer"), "clusterissuers", namespaced=False)
 
 

@@ -1,5 +1,7 @@
 """No container runs: a pod is reported ready as soon as it exists."""
 
+from datetime import UTC, datetime, timedelta
+
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import POD, Object, dig
 from metalfleet.sandbox.simulator import Simulator
@@ -14,7 +16,9 @@ def run_pod(sim: Simulator, pod: Object) -> None:
         raise Pending("a test holds back the pods whose names start so")
     if dig(pod, "status", "phase") == "Pending":
         finishes = pod["spec"]["restartPolicy"] != "Always"
-        ready = {"type": "Ready", "status": str(not finishes)}
+        # Long enough ago for a workload's `minReadySeconds`.
+        since = (datetime.now(UTC) - timedelta(minutes=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        ready = {"type": "Ready", "status": str(not finishes), "lastTransitionTime": since}
         sim.set_status(pod, phase="Succeeded" if finishes else "Running", conditions=[ready])
 
 

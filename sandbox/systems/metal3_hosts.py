@@ -1,19 +1,25 @@
 """The Bare Metal Operator's state machine, after v0.13.2. What it would do to a machine is recorded as an event.
 
-The fault of `BareMetalHost/<name>` is the BMC's. That of `Agent/<name>` stalls or fails the work on the machine:
-inspection, RAID, imaging and cleaning.
+The fault of `BareMetalHost/<name>` is the BMC's: a registration error, or a power failure once Ironic has verified
+it. That of `Agent/<name>` stalls or fails the work on the machine: inspection, RAID, imaging and cleaning.
 """
 
 import json
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from metalfleet.kube.client.polling import Pending
-from metalfleet.kube.objects import SECRET, Kind, Object, Ref, annotation, dig, secret_text
+from metalfleet.kube.objects import CONFIG_MAP, SECRET, Kind, Object, Ref, annotation, dig, secret_text
 from metalfleet.sandbox.control_plane import ControlPlane
+from metalfleet.sandbox.go_type import GoType
 from metalfleet.sandbox.served import Served
-from metalfleet.sandbox.simulator import Simulator
+from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import System
 
 HOST = Served(Kind("metal3.io/v1alpha1", "BareMetalHost"), "baremetalhosts")
@@ -30,11 +36,37 @@ _WORK_ERRORS = {
     "deprovisioning": "provisioning error",
 }
 _RETRIES = 3
+_CONFIG = CONFIG_MAP.ref("ironic", "baremetal-operator-system")
+_GO_TYPE = GoType(
+    keeps=[
+        f"spec.{path}"
+        for path in (
+            f"rootDeviceHints.rotational raid.{_HARDWARE}.rotational raid.{_HARDWARE}.sizeGibibytes "
+            f"raid.{_SOFTWARE}.sizeGibibytes raid.{_SOFTWARE}.physicalDisks.rotational firmware"
+        ).split()
+    ],
+    adds={"spec.online": False, f"spec.raid.{_HARDWARE}": None, f"spec.raid.{_SOFTWARE}": None},
+)
 
-_provided: set[str] = set()
-"""The uids of hosts whose node Ironic holds as `available`. It cleans the others on the way there."""
+
+@dataclass
+class _Node:
+    """What Ironic knows of a host, until that is detached."""
+
+    id: str = field(default_factory=lambda: str(uuid4()))
+    is_verified: bool = False
+    is_provided: bool = False
+    """Ironic holds it as `available`. It cleans a node on the way there."""
+    has_slot: bool = False
+    refused: object = None
+    """The host and login with which verification failed. The operator backs off until one of them changes."""
+    busy_until: float | None = None
+
+
+_one_at_a_time = threading.Lock()
+_nodes: dict[str, _Node] = {}
 _unverified: set[str] = set()
-"""Those whose BMC's certificate Ironic does not verify. It learns that only when a host is registered anew."""
+"""The uids of hosts whose BMC's certificate Ironic does not verify. It learns that only with a new node or login."""
 
 
 def _off_switch(cluster: ControlPlane, name: str) -> Path:
@@ -59,18 +91,44 @@ class _Host:
         self.spec, self.status = host["spec"], host.get("status", {})
         self.state = dig(self.status, "provisioning", "state", default="")
         self.detached = self.status.get("operationalStatus") == "detached"
+        self.node = _nodes.setdefault(self.uid, _Node())
+        self.power_failure = self.node.is_verified and sim.cluster.faults().get(
+            f"BareMetalHost/{self.name}"
+        ) not in (None, "stall")
 
     def happens(self, event: str) -> None:
         self.sim.cluster.record(self.name, event)
 
+    def save(self, **status: Any) -> None:
+        """Every look leaves conditions for the present generation, whatever is still to do."""
+        registers = dig(status, "provisioning", "state", default=self.state) == "registering"
+        reason = "Registering" if registers else "PowerFailure" if self.power_failure else "Manageable"
+        manageable = status_condition(self.host, "Manageable", reason == "Manageable", reason)
+        self.sim.set_status(self.host, **status, conditions=[manageable])
+
     def enter(self, state: str, status: Object | None = None, **provisioning: Any) -> None:
-        self.sim.set_status(
-            self.host,
-            provisioning={"state": state, **provisioning},
-            poweredOn=is_on(self.sim.cluster, self.name),
-            **_WELL,
-            **status or {},
-        )
+        self.node.has_slot = False
+        if state in ("inspecting", "provisioning", "deprovisioning"):
+            self.queue()
+        # It first looks at the power of a host that is at rest, and that Ironic has adopted.
+        power = {"poweredOn": False} if not self.status else {}
+        self.save(provisioning={"state": state, **provisioning}, **power, **_WELL, **status or {})
+
+    def queue(self) -> None:
+        """Only so many hosts boot from the network at once."""
+        if "virtualmedia" not in self.spec["bmc"]["address"]:
+            limit = int(dig(self.sim.api.get(_CONFIG), "data", "PROVISIONING_LIMIT", default=20))
+            if sum(node.has_slot for node in _nodes.values()) >= limit:
+                self.save(operationalStatus="delayed")
+                raise Pending("delayed")
+            self.node.has_slot = True
+
+    def take_time(self) -> None:
+        self.node.busy_until = self.node.busy_until or time.monotonic() + self.sim.cluster.lag
+        if time.monotonic() < self.node.busy_until:
+            self.save()
+            raise Pending("under way")
+        self.node.busy_until = None
 
     def power(self, on: bool) -> None:
         if is_on(self.sim.cluster, self.name) != on:
@@ -84,17 +142,19 @@ class _Host:
             if fault != "stall":
                 count = min(self.status["errorCount"] + 1, _RETRIES + 1)
                 failure = {"errorType": _WORK_ERRORS[self.state], "errorMessage": fault, "errorCount": count}
-                self.sim.set_status(self.host, **failure, operationalStatus="error")
+                self.save(**failure, operationalStatus="error")
             raise Pending(fault)
+        if self.state != "inspecting":
+            self.take_time()
 
     def abort(self) -> None:
         if self.state in _WORK_ERRORS and not self.status.get("errorType"):
             self.happens(f"aborted while {self.state}")
 
     def provide(self) -> None:
-        if self.uid not in _provided and self.spec.get("automatedCleaningMode") != "disabled":
+        if not self.node.is_provided and self.spec.get("automatedCleaningMode") != "disabled":
             self.happens("wiped")
-        _provided.add(self.uid)
+        self.node.is_provided = True
 
     def reconcile(self) -> None:
         request = annotation(self.host, _DETACHED)
@@ -107,29 +167,22 @@ class _Host:
                 self.sim.set_status(self.host, **json.loads(saved))
             self.sim.patch(self.host, {"metadata": {"annotations": {_STATUS: None}}})
         elif not self.status:
-            self.write_back()
             self.enter("registering", ID="")
         elif request is not None and (
             '"force":true' in request or self.state in ("available", "provisioned", "externally provisioned")
         ):
             self.detach()
+        elif self.detached:
+            self.save(operationalStatus="error" if self.status.get("errorType") else "OK")
         elif self.register():
             self.advance()
-
-    def write_back(self) -> None:
-        """The operator updates the whole object, and spells an absent list of volumes as null."""
-        if (raid := self.spec.get("raid")) is not None:
-            nulls = {key: None for key in (_HARDWARE, _SOFTWARE) if key not in raid}
-            update = HOST.kind.new(self.name, self.host["metadata"]["namespace"], spec={"raid": nulls})
-            update["metadata"]["resourceVersion"] = self.host["metadata"]["resourceVersion"]
-            self.sim.apply(update)
 
     def detach(self) -> None:
         self.sim.fault(self.host)
         if not self.detached:
             self.abort()
-            _provided.discard(self.uid)
-            self.sim.set_status(self.host, operationalStatus="detached")
+        del _nodes[self.uid]
+        self.save(operationalStatus="detached")
 
     def delete(self) -> None:
         moving = annotation(self.host, "clusterctl.cluster.x-k8s.io/delete-for-move") is not None
@@ -145,29 +198,48 @@ class _Host:
                 self.deprovision()
             if not self.spec.get("disablePowerOff"):
                 self.power(False)
+        del _nodes[self.uid]
         self.sim.set_finalizer(self.host, _FINALIZER, False)
 
     def register(self) -> bool:
-        """Whether the BMC takes the login. It takes any password but `wrong`."""
+        """Only a new node's login is put to the BMC, which takes any password but `wrong`."""
         login = SECRET.ref(self.spec["bmc"]["credentialsName"], self.host["metadata"]["namespace"])
-        secret = self.sim.api.get(login)
+        secret, node, fault = self.sim.api.get(login), self.node, self.sim.fault(self.host)
         tried = {"credentialsVersion": dig(secret, "metadata", "resourceVersion", default="0")}
-        refused = secret_text(secret, "password") in (None, "wrong")
-        if error := self.sim.fault(self.host) or (refused and "the BMC refused the login"):
-            failure = {"errorType": "registration error", "errorMessage": error, "errorCount": 1}
-            self.sim.set_status(self.host, **failure, operationalStatus="error", triedCredentials=tried)
-            raise Pending(error)
-        known = self.status.get("triedCredentials") == tried and not self.detached
-        if known and self.status.get("errorType") != "registration error":
-            return True
-        if bool(self.spec["bmc"].get("disableCertificateVerification")) != (self.uid in _unverified):
-            _unverified.symmetric_difference_update([self.uid])
-            self.happens("BMC unverified" if self.uid in _unverified else "BMC verified")
-        self.sim.set_status(self.host, **_WELL, triedCredentials=tried, goodCredentials=tried)
-        return False
+        edit = tried, self.host["metadata"]["generation"], self.host["metadata"].get("annotations")
+        if node.refused == edit:
+            return False
+        is_new = dig(self.status, "provisioning", "ID") != node.id
+        if is_new or node.refused or self.status.get("triedCredentials") != tried:
+            if bool(self.spec["bmc"].get("disableCertificateVerification")) != (self.uid in _unverified):
+                _unverified.symmetric_difference_update([self.uid])
+                self.happens("BMC unverified" if self.uid in _unverified else "BMC verified")
+            cleared = {} if node.is_verified else _WELL | {"errorCount": self.status.get("errorCount", 0)}
+            self.save(**cleared, triedCredentials=tried, provisioning={"ID": node.id})
+            node.refused = None
+            return False
+        if not node.is_verified:
+            if self.state != "registering":
+                self.take_time()
+            if fault or secret_text(secret, "password") in (None, "wrong"):
+                error = {
+                    "errorType": "registration error",
+                    "errorMessage": fault or "the BMC refused the login",
+                }
+                self.save(**error, errorCount=self.status.get("errorCount", 0) + 1, operationalStatus="error")
+                node.refused = edit
+                return False
+            node.is_verified = True
+        if self.status.get("goodCredentials") != tried:
+            self.save(goodCredentials=tried)
+            return False
+        return True
 
     def advance(self) -> None:
         wanted = dig(self.spec, "image", "url")
+        if self.power_failure:
+            self.save()
+            raise Pending("Ironic has put the node in maintenance")
         match self.state:
             case "registering" | "available" if self.spec.get("externallyProvisioned"):
                 self.enter("externally provisioned")
@@ -178,7 +250,7 @@ class _Host:
                 self.happens("inspected")
                 if annotation(self.host, _INSPECT) is not None:
                     self.sim.patch(self.host, {"metadata": {"annotations": {_INSPECT: None}}})
-                _provided.discard(self.uid)
+                self.node.is_provided = False
                 self.enter("preparing")
             case "preparing":
                 self.prepare()
@@ -204,12 +276,12 @@ class _Host:
                 self.enter("available", {"operationHistory": ended}, image=None, raid=raid)
             case _:
                 self.power(self.spec["online"])
-                self.sim.set_status(self.host, poweredOn=self.spec["online"])
+                self.save(poweredOn=self.spec["online"])
 
     def deprovision(self) -> None:
         self.work()
         self.happens("deprovisioned")
-        _provided.discard(self.uid)
+        self.node.is_provided = False
         self.provide()
 
     def built_raid(self) -> Object:
@@ -232,7 +304,7 @@ class _Host:
         if erases:
             self.work()
             self.happens("erased for RAID")
-            _provided.discard(self.uid)
+            self.node.is_provided = False
         self.enter(
             "available", raid={key: target.get(key) for key in (_HARDWARE, _SOFTWARE)} if target else None
         )
@@ -243,22 +315,22 @@ def _lists(raid: Object | None) -> Object:
 
 
 def reconcile(sim: Simulator, seen: Object) -> None:
-    host = sim.api.get(Ref.of(seen))
-    if host and annotation(host, _PAUSED) is None:
-        sim.require("baremetal-operator-controller-manager", "baremetal-operator-system")
-        _Host(sim, host).reconcile()
+    with _one_at_a_time:
+        host = sim.api.get(Ref.of(seen))
+        if host and annotation(host, _PAUSED) is None:
+            sim.require("baremetal-operator-controller-manager", "baremetal-operator-system")
+            _Host(sim, host).reconcile()
 
 
 def on_secret(sim: Simulator, secret: Object) -> None:
-    """The operator registers a host again when its login changes."""
+    """The operator looks at a host again when its login changes."""
     name = secret["metadata"]["name"]
     host = name.endswith("-bmc") and sim.api.get(HOST.kind.ref(name[:-4], secret["metadata"]["namespace"]))
-    if not (host and dig(host, "status", "triedCredentials")):
-        return
-    if annotation(host, _DETACHED) is None or dig(host, "status", "provisioning", "state") == "registering":
-        step = _Host(sim, host)
-        if not step.detached:
-            step.register()
+    if host and dig(host, "status", "triedCredentials"):
+        if sim.cluster.is_asleep(HOST.kind.kind):
+            raise Pending("asleep")
+        with suppress(Pending):  # Then the host's own loop keeps looking.
+            reconcile(sim, host)
 
 
-SYSTEM = System(controllers={HOST.kind: reconcile, SECRET: on_secret})
+SYSTEM = System(controllers={HOST.kind: reconcile, SECRET: on_secret}, written_back={HOST.kind: _GO_TYPE})

@@ -1,21 +1,20 @@
-"""The four deployments, with the operator's real manifest."""
+"""The four deployments, with the operators' real manifests where `METALFLEET_UPSTREAM` has them."""
 
-import json
 import shutil
-import subprocess
 
 import pytest
 import trustme
 from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
-from metalfleet.catalog import artifacts, tools, versions
+from metalfleet.catalog import artifacts, versions
 from metalfleet.components.bare_metal import kinds
 from metalfleet.components.bare_metal.kinds import OPERATOR, OPERATOR_CONFIG, OUR_IRONIC
 from metalfleet.components.common.metal3 import CLUSTERCTL, HOST, IRONIC
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.objects import CRD, DEPLOYMENT, SECRET, Kind, dig, label, merge, secret_text
 from metalfleet.sandbox import bundle
+from metalfleet.sandbox.served import upstream
 from support.bare_metal import DHCP, ON_A_NODE, fleet, host
 from support.direct import DirectStack
 from support.settings import on
@@ -26,25 +25,13 @@ PXE = merge(ON_A_NODE, {"networking": {"dhcp": DHCP}})
 
 
 @pytest.fixture(scope="module")
-def real_bundle(sandbox, tmp_path_factory):
-    """The sandbox's bundle, with the manifest that the operator's Go module renders to."""
-    folder = shutil.copytree(sandbox.bundle, tmp_path_factory.mktemp("real") / "bundle")
-    module = f"github.com/metal3-io/baremetal-operator@{versions.BARE_METAL_OPERATOR}"
-    source = json.loads(subprocess.check_output(["go", "mod", "download", "-json", module], cwd=folder))[
-        "Dir"
-    ]
-    manifest = subprocess.check_output(
-        [tools.bin_folder() / "kubectl", "kustomize", f"{source}/config/default"]
-    )
-    # The real Deployment counts as available only after ten seconds, at every rollout.
-    manifest = manifest.replace(b"minReadySeconds: 10", b"minReadySeconds: 0")
-    bundle.add(folder, artifacts.BARE_METAL_OPERATOR, manifest)
-    return folder
+def own_bundle(sandbox, tmp_path_factory):
+    return shutil.copytree(sandbox.bundle, tmp_path_factory.mktemp("own") / "bundle")
 
 
 @pytest.fixture
-def up(sandbox, cluster, real_bundle, direct):
-    base = {**on(sandbox, mgmt=cluster), "bundle": str(real_bundle)}
+def up(sandbox, cluster, own_bundle, direct):
+    base = {**on(sandbox, mgmt=cluster), "bundle": str(own_bundle)}
     yield lambda *hosts, **settings: direct.up({**base, "bareMetal": fleet(*hosts, **settings)})
     direct.destroy()
     assert cluster.api.list(DEPLOYMENT) == []
@@ -62,7 +49,9 @@ def test_production_has_tls_and_a_login_and_a_settings_change_rolls_the_operator
     assert secret_text(api.get(SECRET.ref(ironic["apiCredentialsName"], "ironic")), "password")
     assert ironic["networking"]["dhcp"] == DHCP
     assert api.get(OPERATOR_CONFIG)["data"] == {"IRONIC_NAME": "ironic", "IRONIC_NAMESPACE": "ironic"}
-    assert len([crd for crd in api.list(CRD) if crd["spec"]["group"] == "metal3.io"]) == 11
+    assert len([crd for crd in api.list(CRD) if crd["spec"]["group"] == "metal3.io"]) == (
+        11 if upstream() else 2
+    )
     before = pod(cluster)
 
     urls = {"deployKernelUrl": "http://192.0.2.1/k", "deployRamdiskUrl": "http://192.0.2.1/r"}
@@ -96,7 +85,7 @@ def test_high_availability_with_a_database_that_cannot_be_edited_or_downgraded(u
         "version": "37.0",
         "username": "bmo",
         "password": "pw",
-        "tls": {"bmcCA": CA, "trustedCA": CA, "insecureRPC": False},
+        "tls": {"bmcCA": CA, "trustedCA": CA, "insecureRPC": True},
         "agentImages": [{"kernel": "http://192.0.2.1/k", "initramfs": "http://192.0.2.1/r"}],
         "prometheusExporter": {"disableServiceMonitor": True},
         "networkingService": {"providerNetworks": [{"type": "idle", "mode": "access", "nativeVLAN": 5}]},
@@ -144,7 +133,7 @@ def test_external_mounts_the_login_and_ca_and_a_new_password_rolls_the_operator(
     }
     assert secret_text(mounted["/opt/metal3/auth/ironic"], "password") == "one"
     assert secret_text(mounted["/opt/metal3/certs/ca"], "tls.crt") == CA
-    assert "/tmp/k8s-webhook-server/serving-certs" in mounted
+    assert ("/tmp/k8s-webhook-server/serving-certs" in mounted) == bool(upstream())
     up(mode="external", ironic={**ironic, "password": SecretStr("two")})
     assert pod(cluster)["metadata"]["annotations"] != before["metadata"]["annotations"]
 
@@ -179,10 +168,10 @@ def test_a_failed_ironic_ends_the_run_with_upstreams_message(up, cluster):
     cluster.set_fault("Ironic/ironic", None)
 
 
-def test_a_bumped_default_upgrades_nothing_by_itself(up, cluster, real_bundle, monkeypatch):
+def test_a_bumped_default_upgrades_nothing_by_itself(up, cluster, own_bundle, monkeypatch):
     up()
     newer = artifacts.BARE_METAL_OPERATOR.at("v0.14.0")
-    bundle.write(real_bundle, newer)
+    bundle.write(own_bundle, newer)
     monkeypatch.setattr(artifacts, "BARE_METAL_OPERATOR", newer)
     monkeypatch.setattr(versions, "BARE_METAL_OPERATOR", "v0.14.0")
     before = pod(cluster)
