@@ -11,7 +11,7 @@ from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.consequence_report import Takeover
 from metalfleet.kube.apply.lifecycle import SetLifecycle, part_label
 from metalfleet.kube.apply.packed import described, is_edited
-from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.apply.set_state import Inputs, is_tried_again
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref
 from metalfleet.review.fields import NEW_SECRET, differences
@@ -38,7 +38,8 @@ def set_changes(
         own = differences(old_own.get(key), new_own.get(key))
         rotated = _secret_changes(new, key) > _secret_changes(old, key)
         drift, taken = old.get("drift", {}).get(key), live.get((step.resource.name, key))
-        if before.get(key) == after.get(key) and not (rotated or drift or own or taken):
+        again = is_tried_again(old, new, key)
+        if before.get(key) == after.get(key) and not (rotated or drift or own or taken or again):
             continue
         objects = _objects(after.get(key) or before[key])
         kind = objects[-1]["kind"] if objects else "Object"
@@ -56,8 +57,8 @@ def set_changes(
             fields += [*own, *[Field("its secrets", MASK, NEW_SECRET)] * rotated]
             fields += [Field(f"{path} (live)", was, now) for path, was, now in (taken.edits if taken else ())]
             is_repair = drift or (taken and not taken.is_adoption)
-            if fields or is_repair or is_edited(before[key], after[key]):
-                notes = [repair_note(drift)] if is_repair else []
+            if fields or is_repair or again or is_edited(before[key], after[key]):
+                notes = [repair_note(drift)] * bool(is_repair) + ["is tried again"] * again
                 yield Change(component, kind, name, "change", tuple(fields), tuple(notes))
     if old and new and (fields := differences(old_shared, new_shared)):
         yield Change(component, "Settings", step.resource.name, "change", tuple(fields))

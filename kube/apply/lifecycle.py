@@ -43,6 +43,8 @@ class State(NamedTuple):
     failed: bool = False
     message: str = ""
     """Upstream's own words."""
+    queued: bool = False
+    """It waits for its turn. The timeout starts again when it gets that."""
 
 
 class Removal(NamedTuple):
@@ -118,6 +120,13 @@ class SetLifecycle(Lifecycle):
     def summary(cls, obj: Object) -> Iterable[str]:
         """What a review says of a new member, given its last object."""
         return ()
+
+    def to_try_again(self) -> Iterable[str]:
+        """The members to apply again although nothing about them is edited, as their controller has backed off."""
+        return ()
+
+    def before_write(self, changes: Sequence[MemberChange]) -> None:
+        """Get members ready to be written, all at once, and wait until they are."""
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         """Apply one member. Override to do something before or after; it must be safe to repeat."""

@@ -48,8 +48,10 @@ def settle(
     started = changed = time.monotonic()
     doomed: float | None = None
 
-    def probe() -> None:
+    def probe() -> bool:
+        """True if the queue has moved, and there is more to wait for."""
         nonlocal changed, doomed
+        queued = [key for key, state in states.items() if state.queued]
         waiting = [key for key, state in states.items() if not state.done]
         live = fetch(
             lifecycle.api, (ref for key in waiting for ref in members[key] if ref.kind in lifecycle.awaited)
@@ -68,11 +70,15 @@ def settle(
             if finished or now - changed > _QUIET or now - doomed > _LONGEST_AFTERMATH:
                 raise Failure(f"{failures} of {len(states)} failed in {name}: {_report(states, False)}")
         if not finished:
+            if not all(states[key].queued for key in queued):
+                return True
             raise Pending(_report(states, True))
         if failures:
             say(f"{failures} of {len(states)} failed in {name}, which is tolerated: {_report(states, False)}")
+        return False
 
-    until(name, lifecycle.settings.timeout, probe)
+    while until(name, lifecycle.settings.timeout, probe):
+        pass
 
 
 def _report(states: Mapping[str, State], with_pending: bool) -> str:

@@ -81,6 +81,10 @@ def rotated(old: SetState, new: SetState) -> set[str]:
     return {key for key in new.members if key in old.members and old.secrets(key) != new.secrets(key)}
 
 
+def is_tried_again(olds: Inputs, news: Inputs, key: str) -> bool:
+    return int(news.get("tries", {}).get(key, 0)) > int(olds.get("tries", {}).get(key, 0))
+
+
 def unfinished(old: SetState, ledger: Ledger | None) -> bool:
     """Whether the cluster may hold something other than what Pulumi's state says."""
     return (ledger.digest if ledger else None) != (old.digest if old.inputs else None)
@@ -100,6 +104,7 @@ def changes(old: SetState, new: SetState, api: "Api | None", ledger: Ledger | No
             or is_edited(old.members.get(key), new.members.get(key))
             or key in secrets
             or key in drifted
+            or is_tried_again(old.inputs, new.inputs, key)
         ):
             before, now = old.objects(key), new.objects(key)
             listed = {*refs(before), *refs(now)}

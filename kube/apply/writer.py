@@ -83,6 +83,7 @@ class Writer:
     def write(self, changes: Sequence[MemberChange]) -> None:
         """Apply the members that are declared. One that the cluster refuses does not stop its peers."""
         declared = sorted((change for change in changes if change.new), key=_rank)
+        self.lifecycle.before_write(declared)
         for _, wave in groupby(declared, key=_rank):
             if refused := [each for each in concurrently(self._write_member, list(wave)) if each]:
                 raise RefusalError(*refused)

@@ -102,7 +102,11 @@ class ObjectSetProvider(BaseProvider):
             moved = sorted(
                 {ref.identity for key in leaving for ref in refs(old.objects(key))} & {*elsewhere.split("\n")}
             )
-        extra = {"secretChanges": counters, "handedOver": moved if elsewhere else None}
+        tries = {key: int(n) for key, n in olds.get("tries", {}).items() if key in new.members}
+        if api and olds:
+            again = new.lifecycle(api).to_try_again()
+            tries |= {key: tries.get(key, 0) + 1 for key in again if key in new.members}
+        extra = {"secretChanges": counters, "tries": tries, "handedOver": moved if elsewhere else None}
         news = {**news, **{key: value for key, value in extra.items() if value}}
         return resumed(olds, news, bool(api and olds) and unfinished(old, ledger))
 
