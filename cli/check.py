@@ -7,6 +7,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.cli.options import add_stack
 from metalfleet.cli.options import stack_file as located_file
 from metalfleet.stacks import air_gap, in_clear, settings_file, stack_file
+from metalfleet.stacks.environment import InvalidEnvironmentError
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,10 @@ def run(options: argparse.Namespace) -> int:
     environment = settings_file.environment_of(file, document["config"])
     if environment.seems_lost(file):
         raise Failure(f"{file}: {stack_file.NOTHING_DECLARED}")
+    if unworkable := [
+        each.under(environment.path(entry)) for entry in environment.components for each in entry.unworkable()
+    ]:
+        raise InvalidEnvironmentError(unworkable)
     air_gap.check(environment)
     for warning in in_clear.warnings(environment, document["config"]):
         say(f"warning: {warning}")

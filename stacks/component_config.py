@@ -98,6 +98,10 @@ class ComponentConfig(Model):
         """What is wrong between this and the rest of the environment. Every name in `uses` is known."""
         return ()
 
+    def unworkable(self) -> Iterable[Problem]:
+        """What `check` refuses although it loads, so that a stack that has it can be refreshed and destroyed."""
+        return ()
+
     def build(self, site: "Builder", opts: "pulumi.ResourceOptions") -> Built:
         raise NotImplementedError
 
