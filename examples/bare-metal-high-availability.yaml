@@ -22,6 +22,9 @@ config:
           secure: v1:placeholder
     ironic:
       highAvailability: true
+      tls:
+        # The replicas call each other by IP address. To verify them, give a `certificate` for every node's instead.
+        insecureRPC: true
       database:
         host: mariadb.example.com
         name: ironic

@@ -55,6 +55,9 @@ _BY_MODULE = {
         "metal3.ironic/v1": "IronicLifecycle",
         "metal3.ironic-login/v1": "ironic_login",
     },
+    "metalfleet.components.bare_metal.ironic.restarts": {
+        "metal3.ironic-restart/v1": "RestartHook",
+    },
     "metalfleet.components.bare_metal.lifecycle": {
         "metal3.installed/v1": "has_host_kind",
         "metal3.mode/v1": "BareMetalLifecycle",

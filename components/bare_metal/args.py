@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from metalfleet.base.consequence import abbreviate
 from metalfleet.base.model import Problem
+from metalfleet.base.versions import numbers
+from metalfleet.catalog import versions
 from metalfleet.components.bare_metal.host_list import HostList
 from metalfleet.components.bare_metal.ironic.args import (
     EXTERNAL_KEYS,
@@ -69,7 +71,7 @@ class BareMetalOperatorArgs(HostList, NoInspector):
     wait_for_hosts: bool = True
     """False to finish once the hosts are written, without learning whether they work."""
     timeout_seconds: PositiveInt = 3600
-    """For Ironic, and then for the hosts, to be ready."""
+    """For Ironic, and then for the hosts, to be ready. It starts again whenever a delayed host gets its turn."""
     tolerate_failures: NonNegativeInt = 0
     """How many hosts may fail without failing the run. They are listed all the same."""
     removing_hosts: PositiveInt | None = None
@@ -102,6 +104,19 @@ class BareMetalOperatorArgs(HostList, NoInspector):
                     "ironic.networking.dhcp",
                     f"is required, as these hosts boot from the network: {abbreviate(booting)}. Or give them a "
                     "virtual-media BMC address, or set ironic.externalDhcp if the site's DHCP boots them",
+                )
+
+    def unworkable(self) -> Iterator[Problem]:
+        """What upstream takes and then cannot do. A stack that has it loads, and `check` and `up` refuse it."""
+        yield from (problem.under("ironic") for problem in self.ironic.unworkable())
+        takes_files = numbers(self.operator.version or versions.BARE_METAL_OPERATOR) < (0, 14, 0)
+        for host in self.hosts:
+            for problem in host.network_data.unworkable() if host.network_data else ():
+                yield Problem("hosts", f"{host.name}: {problem.under('networkData')}")
+            if host.image and host.image.url.startswith("file:") and not takes_files:
+                yield Problem(
+                    "hosts",
+                    f"{host.name}: image.url: operator 0.14 takes no file: URL; serve it over HTTP",
                 )
 
     def _mode_problems(self) -> Iterator[Problem]:

@@ -14,8 +14,9 @@ from metalfleet.components.bare_metal.hosts.changes import HostSettings
 from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
 from metalfleet.components.bare_metal.hosts.objects import consents, host_objects
 from metalfleet.components.bare_metal.ironic import objects as ironic_objects
-from metalfleet.components.bare_metal.ironic.images import LendLoginHook
+from metalfleet.components.bare_metal.ironic.images import LendLoginHook, image_problems
 from metalfleet.components.bare_metal.ironic.lifecycle import IronicLifecycle, ironic_login
+from metalfleet.components.bare_metal.ironic.restarts import RestartHook
 from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareMetalSettings, has_host_kind
 from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.components.common.marks import Recorded, marked
@@ -73,6 +74,8 @@ class BareMetalOperator(Component):
             recorded=marked(args, Recorded),
             versions=[*_versions(args)],
         )
+        if unworkable := [*args.unworkable(), *image_problems(args.ironic, cluster.sources)]:
+            settings = settings.model_copy(update={"unworkable": [*map(tuple, unworkable)]})
         guard = Guard(name, BareMetalLifecycle, settings, parent=self, after=[*after, cluster.access])
         namespace = cluster.objects(
             f"{name}-namespace", [NAMESPACE.new(args.namespace)], parent=self, after=[guard]
@@ -159,13 +162,23 @@ class BareMetalOperator(Component):
             after=[*before, *(pivot.first_ironic_stopped if pivot else ())],
             timeout=args.timeout_seconds,
         )
+        restarted = cluster.hook(
+            f"{name}-ironic-restart",
+            RestartHook,
+            Settings(),
+            what="Ironic to run again",
+            parent=self,
+            after=[server],
+            triggers=[secrets.applied, ironic_operator.applied],
+            timeout=args.timeout_seconds,
+        )
         if args.mode == "developer":
             login = cluster.wait(
                 f"{name}-ironic-login",
                 ironic_login,
                 what="Ironic's login",
                 parent=self,
-                after=[server],
+                after=[restarted],
                 triggers=[secrets.applied, server.applied],
                 reread=True,
             )
@@ -178,7 +191,7 @@ class BareMetalOperator(Component):
                 "ironicPassword": login.secret("password"),
                 "ironicCa": login.value("ca"),
             }
-        return [operator, server]
+        return [operator, server, restarted]
 
 
 def _versions(args: BareMetalOperatorArgs) -> Iterator[Versioned]:

@@ -12,6 +12,7 @@ from metalfleet.catalog.artifacts import Manifest
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal import images
 from metalfleet.components.bare_metal.ironic.images import agent_environment
+from metalfleet.components.bare_metal.ironic.restarts import RESTARTS, stamped
 from metalfleet.components.bare_metal.kinds import (
     IRONIC_OPERATOR,
     IRONIC_OPERATOR_CONFIG,
@@ -21,7 +22,7 @@ from metalfleet.components.bare_metal.kinds import (
 )
 from metalfleet.components.bare_metal.lifecycle import UNINSTALLED
 from metalfleet.components.common.metal3 import CLUSTERCTL, MOVE, MOVE_HIERARCHY
-from metalfleet.kube.apply.lifecycle import SetLifecycle
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
@@ -32,6 +33,7 @@ from metalfleet.kube.objects import (
     Members,
     Object,
     Ref,
+    annotation,
     dig,
     merge,
     without_none,
@@ -48,6 +50,9 @@ _CRD_LABELS = {
 }
 _LOGIN = SECRET.ref("ironic-credentials", OPERATOR.namespace)
 _CA = SECRET.ref("ironic-cacert", OPERATOR.namespace)
+_SETTINGS = "metalfleet.io/settings"
+_DISK = {"requests": {"ephemeral-storage": "16Mi"}, "limits": {"ephemeral-storage": "1Gi"}}
+"""Before 0.14 the operator leaves a file behind whenever it looks at a host. At this limit it gets a new pod."""
 _MOUNTS = {_LOGIN: "/opt/metal3/auth/ironic", _CA: "/opt/metal3/certs/ca"}
 
 
@@ -147,9 +152,7 @@ def _configured(
         )
     # The environment is read only at start.
     digest = hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()[:16]
-    template |= merge(
-        template, {"metadata": {"annotations": {"metalfleet.io/settings": digest}}, "spec": pod_fields}
-    )
+    template |= merge(template, {"metadata": {"annotations": {_SETTINGS: digest}}, "spec": pod_fields})
     return {str(ref): [*read, obj] if ref == deployment else [obj] for ref, obj in by_ref.items()}
 
 
@@ -162,13 +165,26 @@ class OperatorLifecycle(SetLifecycle):
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         """Restart the operator for a new login or CA. A digest on the pod would help to guess the password."""
+        if Ref.of(obj) == IRONIC_OPERATOR:
+            return stamped(obj, live)
         if Ref.of(obj) != OPERATOR:
             return obj
         volumes = {volume["name"] for volume in dig(obj, "spec", "template", "spec", "volumes", default=[])}
         mounted = [self.api.get(ref) for ref in _MOUNTS if ref.name in volumes]
         revisions = ",".join(secret["metadata"]["resourceVersion"] for secret in mounted if secret)
         metadata = {"annotations": {"metalfleet.io/secrets": revisions}} if revisions else {}
-        return merge(obj, {"spec": {"template": {"metadata": metadata}}})
+        own, *others = _containers(obj)
+        has_limit = live and dig(_containers(live)[0], "resources", "limits", "ephemeral-storage")
+        if live is None or has_limit or _runs_differently(live, obj):  # The limit alone is worth no restart.
+            own = merge({"resources": _DISK}, own)
+        return merge(
+            obj, {"spec": {"template": {"metadata": metadata, "spec": {"containers": [own, *others]}}}}
+        )
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        for obj in change.new:
+            live = change.live.get(Ref.of(obj))
+            apply(stamped(obj, live, anew=True) if _restarts_ironic(live, obj) else obj, live)
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
         edited = (
@@ -178,3 +194,24 @@ class OperatorLifecycle(SetLifecycle):
         )
         if edited and change.key.startswith(DEPLOYMENT.kind):
             yield Consequence(Level.DISRUPTIVE, "restarts; running machines are not affected", change.key)
+        old, new, live = change.of(DEPLOYMENT)
+        if new and _restarts_ironic(live if self.online else old, new):
+            yield Consequence(Level.DISRUPTIVE, RESTARTS.effect, change.key)
+
+
+def _containers(deployment: Object) -> list[Object]:
+    containers: list[Object] = dig(deployment, "spec", "template", "spec", "containers", default=[{}])
+    return containers
+
+
+def _runs_differently(current: Object, wanted: Object) -> bool:
+    """Whether an operator gets another image or environment."""
+    was, now = (
+        (_containers(each)[0].get("image"), annotation(dig(each, "spec", "template"), _SETTINGS))
+        for each in (current, wanted)
+    )
+    return was != now
+
+
+def _restarts_ironic(current: Object | None, wanted: Object) -> bool:
+    return current is not None and Ref.of(wanted) == IRONIC_OPERATOR and _runs_differently(current, wanted)

@@ -23,19 +23,18 @@ _OPERATOR = "ironic-standalone-operator"
 _CONFIG = CONFIG_MAP.ref(f"{_OPERATOR}-{_OPERATOR}-config", f"{_OPERATOR}-system")
 _VISIBLE = f"environment.metal3.io/{_OPERATOR}"
 _one_at_a_time = threading.Lock()
+_KEPT = (
+    "nodeSelector tls.insecureRPC networking.disableHostNetwork networking.ingress.annotations "
+    "networking.keepalived.additionalVIPs.prefix overrides.annotations overrides.labels "
+    "overrides.containers overrides.initContainers overrides.volumes"
+)
 _GO_TYPE = GoType(
-    keeps=[
-        f"spec.{path}"
-        for path in (
-            "nodeSelector tls.insecureRPC networking.disableHostNetwork networking.ingress.annotations "
-            "networking.keepalived.additionalVIPs.prefix overrides.annotations overrides.labels "
-            "overrides.containers overrides.initContainers overrides.volumes"
-        ).split()
-    ],
-    adds={f"spec.{block}": {} for block in ("deployRamdisk", "images", "inspection", "networking", "tls")}
-    | {
-        f"spec.{block}.enabled": False
-        for block in ("networking.keepalived", "networkingService", "prometheusExporter")
+    keeps=[f"spec.{path}" for path in _KEPT.split()],
+    adds={
+        **{f"spec.{block}": {} for block in ("deployRamdisk", "images", "inspection", "networking", "tls")},
+        "spec.networking.keepalived.enabled": False,
+        "spec.networkingService.enabled": False,
+        "spec.prometheusExporter.enabled": False,
     },
 )
 

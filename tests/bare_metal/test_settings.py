@@ -1,10 +1,13 @@
 """What `check` refuses before anything is applied."""
 
 import pytest
+import trustme
+import yaml
 
+from metalfleet.cli.main import main
 from metalfleet.kube.objects import merge
-from support.bare_metal import DHCP, ON_A_NODE, fleet, host
-from support.settings import mistakes
+from support.bare_metal import DHCP, IMAGED, ON_A_NODE, fleet, host
+from support.settings import environment, mistakes
 
 DATABASE = {"host": "db", "name": "ironic", "username": "u", "password": "p"}
 HA = {"highAvailability": True, "database": DATABASE}
@@ -125,3 +128,56 @@ def test_two_instances_share_no_dhcp_network_cluster_or_machine():
     assert mistakes({"bareMetal": [fleet(name="a"), fleet(name="b")]}) == [
         "bareMetal[1].mode: a installs Metal3 on this cluster already; use `existing`"
     ]
+
+
+def certificate(*names):
+    issued = trustme.CA().issue_cert("ironic.ironic.svc", *names)
+    return {"tls": {"certificate": issued.cert_chain_pems[0].bytes().decode(), "key": "key"}}
+
+
+LINK = {"id": "a", "type": "phy", "ethernet_mac_address": "52:54:00:00:00:01"}
+BOND = LINK | {"id": "b", "type": "bond", "bond_mode": "802.3ad", "bond_links": ["a"], "mtu": 9000}
+NETWORK = {"id": "n", "network_id": "n", "type": "ipv4_dhcp", "link": "a"}
+ROUTE = {"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": "192.0.2.1"}
+STATIC = NETWORK | {"type": "ipv4", "ip_address": "192.0.2.9", "netmask": "255.255.255.0", "routes": [ROUTE]}
+ON_FILE = merge(IMAGED, {"image": {"url": "file:///images/os.raw"}})
+
+
+def networked(*links, network=NETWORK, **more):
+    return fleet(host("a", networkData={"links": [*links], "networks": [network], **more}))
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (fleet(ironic=HA), "ironic.tls: with highAvailability"),
+        (fleet(ironic=HA | certificate()), "ironic.tls: with highAvailability"),
+        (fleet(ironic=HA | certificate("192.0.2.1")), None),
+        (fleet(ironic=HA | {"tls": {"insecureRPC": True}}), None),
+        (fleet(ironic=HA | {"tls": {"enabled": False}}), None),
+        *((fleet(ironic={"database": DATABASE | {"password": f"p{each}ss"}}), "ironic.database.password") for each in "@%$"),
+        (fleet(host("a", **ON_FILE)), None),
+        (fleet(host("a", **ON_FILE), operator={"version": "v0.14.0"}), "hosts: a: image.url"),
+        (networked(LINK, BOND, network=STATIC), None),
+        (networked(LINK, network={"id": "n", "type": "ipv4_dhcp", "link": "a"}), "hosts: a: networkData.networks[0].network_id"),
+        (networked({"id": "a", "type": "phy"}), "hosts: a: networkData.links[0].ethernet_mac_address"),
+        (networked(LINK, BOND | {"bond_mode": "lacp"}), "hosts: a: networkData.links[1].bond_mode"),
+        (networked(LINK, network=STATIC | {"ip_address": "192.0.2.9/24"}), "hosts: a: networkData.networks[0].ip_address"),
+        (networked(LINK, network=STATIC | {"routes": [ROUTE | {"gateway": "::1"}]}), "hosts: a: networkData.networks[0].routes[0].gateway"),
+        (networked(LINK, services=[{"type": "ntp", "address": "192.0.2.1"}]), "hosts: a: networkData.services[0].type"),
+        (fleet(host("a", networkData={"address": "192.0.2.9/32"})), "hosts: a: networkData.address"),
+    ],
+)  # fmt: skip
+def test_what_upstream_takes_and_cannot_do_still_loads_and_is_named(settings, expected):
+    [component] = environment({"bareMetal": settings}).components
+    assert [str(each)[: len(expected or "")] for each in component.unworkable()] == [expected] * bool(
+        expected
+    )
+
+
+def test_check_refuses_it_too(tmp_path, capsys):
+    config = {"clusters": {"mgmt": {"kubeconfig": "mgmt"}}, "bareMetal": {"ironic": HA}}
+    file = tmp_path / "Pulumi.site.yaml"
+    file.write_text(yaml.safe_dump({"config": {f"metalfleet:{key}": value for key, value in config.items()}}))
+    assert main(["check", str(file)]) == 1
+    assert "bareMetal.ironic.tls: with highAvailability" in capsys.readouterr().err

@@ -131,7 +131,7 @@ BARE_METAL = {
     "software RAID": hosts(
         host(1, cleaning=True, raid={"softwareRAIDVolumes": [{"level": "1"}, {"level": "0", "physicalDisks": [{"deviceName": "/dev/sda"}, HINTS]}]}, networkData={
             "links": [{"id": "eno1", "type": "phy", "ethernet_mac_address": "52:54:00:aa:10:01"}],
-            "networks": [{"id": "eno1", "link": "eno1", "type": "ipv4_dhcp"}],
+            "networks": [{"id": "eno1", "network_id": "eno1", "link": "eno1", "type": "ipv4_dhcp"}],
             "services": [{"type": "dns", "address": "192.0.2.53"}],
         }),
     ),
@@ -177,7 +177,7 @@ BARE_METAL = {
     ),
     "Ironic on a node": Example(metal(mode="production", ironic=ON_A_NODE), "bareMetal.mode"),
     "Ironic with a database": Example(
-        metal(ironic={"highAvailability": True, "database": DATABASE, "tls": {}, "networking": {"ingress": {"host": "ironic.example.com"}}}, certManager={}),
+        metal(ironic={"highAvailability": True, "database": DATABASE, "tls": {"insecureRPC": True}, "networking": {"ingress": {"host": "ironic.example.com"}}}, certManager={}),
         ("bareMetal.ironic", "bareMetal.certManager"),
     ),
     "an external Ironic": Example(metal(mode="external", ironic={"url": "https://ironic.example.com:6385/v1/", "ca": ROOT_PEM}), "bareMetal.ironic"),

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.base.masking import MASK
 from metalfleet.components.bare_metal.hosts.edits import Edit, enrolled_again, enrolment
 from metalfleet.components.bare_metal.hosts.erasing import Effects
 from metalfleet.components.bare_metal.hosts.marks import bmc_address, mac, spec
 from metalfleet.components.bare_metal.hosts.removal import removal
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.apply.lifecycle import SetSettings
-from metalfleet.kube.lifecycle import Change
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import Object, Ref, dig
 
 
@@ -35,7 +36,7 @@ def fleet_consequences(
         declared[change.key] = new
         if current:
             consent = consents.get(change.key, {})
-            edit = Edit(old, new, current, consent, change.secret_changed, is_live=bool(existing))
+            edit = Edit(old, new, current, consent, _login_changed(change), is_live=bool(existing))
             yield from _about(change.key, edit.effects())
         else:
             yield from _about(change.key, enrolment(new))
@@ -67,6 +68,14 @@ def fleet_consequences(
             f"{count} of {whole.size} hosts would be removed, as if the inventory were cut short; "
             f"restore it, or set `removingHosts: {count}`",
         )
+
+
+def _login_changed(change: MemberChange) -> bool:
+    """Where the secrets are masked, any of them may be the one."""
+    if not change.secret_changed:
+        return False
+    was, now = (objects[0].get("stringData", {}) for objects in (change.old, change.new))
+    return bool(was != now or now.get("password") == MASK)
 
 
 def _about(name: str, effects: Effects) -> Iterator[Consequence]:

@@ -19,6 +19,8 @@ NEXT_TIME = "its boot, disk and first-boot settings take effect when it is next 
 _READ_AT_PROVISIONING = ("rootDeviceHints", "bootMode", "userData", "preprovisioningNetworkDataName", "image")
 _INSPECTED = "is rebooted into the agent for inspection"
 _HELD_ON = "is powered on if it is off, and again whenever it is shut down"
+_LOGIN_CHECKED = "to check a new login, it is detached and registered with Ironic anew, with no power action"
+_LOGIN_UNCHECKED = "is detached, paused or at work, so a new login is not checked"
 _AWAITS_POWER = "is held off, so its image is not written until it has `online: true`"
 
 
@@ -112,13 +114,21 @@ class Edit:
             yield from self._bmc_move()
         elif phase(current) in marks.UNREGISTERED and (old is None or self.login_changed):
             yield from enrolment(self.result)
+        elif self.login_changed:
+            yield Level.NOTICE, _LOGIN_CHECKED if marks.checks_login_anew(new, current) else _LOGIN_UNCHECKED
+        if marks.has_failed(current):
+            yield Level.NOTICE, "has failed, and the operator is told to try again now"
         if marks.inspections(new) > marks.inspections(current):
             if consumer(current) or spec(current, "image"):
                 yield Level.REFUSED, "is in use, so it cannot be inspected again; put `inspection` back"
+            yield from self._hold_refusal("not inspect it")
             yield Level.DISRUPTIVE, _INSPECTED
         if annotation(new, marks.ON_REMOVE) and not annotation(current, marks.ON_REMOVE):
             yield self._on_remove()
-        yield from disks.raid_edit(old, new, current)
+        raid = [*disks.raid_edit(old, new, current)]
+        if any(level is Level.DESTRUCTIVE for level, _ in raid) and phase(current) not in marks.IN_USE:
+            yield from self._hold_refusal("not build its RAID")
+        yield from raid
         if consumer(current):
             yield from self._claimed()
             yield from self._for_next_time()
@@ -128,6 +138,11 @@ class Edit:
         if cleans(current) and not cleans(new):
             yield Level.NOTICE, "from now on, its disks are not wiped when it is provisioned or deprovisioned"
         yield from self._power()
+
+    def _hold_refusal(self, undone: str) -> Effects:
+        """It would happen, unannounced, whenever somebody lifts the hold."""
+        if hold := marks.held_by_others(self.current):
+            yield Level.REFUSED, f"is held, so the operator would {undone}; remove {hold} first"
 
     def _on_remove(self) -> tuple[Level, str]:
         if is_adopted(self.current) or (self.is_live and not label(self.current, OWNER)):
@@ -158,8 +173,13 @@ class Edit:
                 "remove it with one `up` and add it as `new` with the next",
             )
             return
-        if now and not was and (state := phase(self.current)) not in ("new", "available", "provisioned"):
-            yield Level.REFUSED, f"cannot become `running` while it is {state}; run again afterwards"
+        if now and not was and (state := phase(self.current)) not in ("available", "provisioned"):
+            way_out = (
+                "to spare it the inspection, remove it with one `up` and add it as `running` with the next"
+                if state in marks.UNREGISTERED
+                else "run again afterwards"
+            )
+            yield Level.REFUSED, f"cannot become `running` while it is {state}; {way_out}"
         yield from _attachment_refusal(self.new, self.current, self.consent)
 
     def _bmc_move(self) -> Effects:
@@ -231,11 +251,8 @@ class Edit:
         ends = in_use and was and wanted != was
         wakes = _deploys(result) and not _deploys(current) and not (in_use and self.is_live)
         writes = wakes or (_deploys(result) and wanted != was)
-        if (ends or writes) and (hold := marks.held_by_others(current)):
-            yield (
-                Level.REFUSED,
-                f"is held, so the operator would neither deprovision, wipe nor image it; remove {hold} first",
-            )
+        if ends or writes:
+            yield from self._hold_refusal("neither deprovision, wipe nor image it")
         if ends:
             yield Level.DESTRUCTIVE, "is deprovisioned, and the system on it is lost"
             yield from disks.raid_after_deprovisioning(self.old, self.new, current)
@@ -295,6 +312,7 @@ class Edit:
             return
         online = spec(self.result, "online")
         if online != spec(current, "online") or stays_detached(current):
+            yield from self._hold_refusal("not change its power")
             on = _HELD_ON if stays_detached(current) else "is powered on"
             yield (Level.NOTICE, on) if online else (Level.DISRUPTIVE, "is powered off")
         elif not online and annotation(self.old, POWER) and not annotation(new, POWER):

@@ -97,6 +97,11 @@ def raid_edit(old: Object | None, new: Object, current: Object) -> Effects:
         yield Level.DESTRUCTIVE, f"{_REBUILT}, as soon as it is not in use" if in_use else _REBUILT
 
 
+def has_its_raid(host: Object) -> bool:
+    wanted = _volumes(spec(host, "raid"))
+    return not wanted or wanted == _volumes(dig(host, "status", "provisioning", "raid"))
+
+
 def _erases(host: Object, wanted: Object, built: Object) -> bool:
     """As the operator decides: a list of software volumes, even an empty one, hides the hardware ones."""
     if _SOFTWARE in wanted:

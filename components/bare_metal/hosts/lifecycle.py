@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.bare_metal.hosts import marks, removal
@@ -11,13 +12,13 @@ from metalfleet.components.bare_metal.hosts.marks import stays_detached
 from metalfleet.components.bare_metal.hosts.selection import newly_selected
 from metalfleet.components.bare_metal.hosts.state import host_state
 from metalfleet.components.bare_metal.hosts.writing import as_written, is_on_offer
-from metalfleet.components.common.metal3 import HOST
+from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle, State
-from metalfleet.kube.apply.ownership import Owner
-from metalfleet.kube.client.polling import Pending, until, until_gone
+from metalfleet.kube.apply.ownership import OWNER, Owner
+from metalfleet.kube.client.polling import Pending, fetch, until, until_gone
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange
-from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig
+from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig, secret_text
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -49,8 +50,6 @@ class HostLifecycle(SetLifecycle):
 
     def __init__(self, settings: HostSettings, api: "Api | None", owner: Owner) -> None:
         super().__init__(settings, api, owner)
-        self._logins: dict[str, int] = {}
-        """By host, the version of the new login that the operator has to try."""
         self._retired: set[Ref] = set()
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
@@ -68,6 +67,38 @@ class HostLifecycle(SetLifecycle):
             return obj
         return obj | {"spec": {key: value for key, value in obj["spec"].items() if key != "online"}}
 
+    def to_try_again(self) -> list[str]:
+        """After a failure the operator rests for up to eight hours, and a mended cable is no edit."""
+        if self.settings.no_wait or not self.owner.token:
+            return []
+        ours = self.api.list(HOST, labels=f"{OWNER}={self.owner.mark}")
+        failed = [
+            host["metadata"]["name"]
+            for host in ours
+            if marks.has_failed(host) and phase(host) not in marks.AT_REST and not marks.consumer(host)
+        ]
+        return failed if len(failed) > self.settings.tolerate else []
+
+    def before_write(self, changes: Sequence[MemberChange]) -> None:
+        """Detach the hosts that get a new login, so that Ironic verifies it."""
+        candidates = [
+            (change, live, SECRET.ref(marks.spec(live, "bmc", "credentialsName"), Ref.of(live).namespace))
+            for change in changes
+            if (live := change.of(HOST).live) and marks.checks_login_anew(change.new[-1], live)
+        ]
+        if self.settings.no_wait or not candidates:
+            return
+        # An adopted host has its login in somebody else's Secret.
+        theirs = fetch(self.api, (ref for change, _, ref in candidates if ref not in change.live))
+        rotated = {
+            Ref.of(live): change
+            for change, live, ref in candidates
+            if (login := change.live.get(ref) or theirs.get(ref))
+            and any(secret_text(login, key) != text for key, text in change.new[0]["stringData"].items())
+        }
+        for host in self._detach([change.live[ref] for ref, change in rotated.items()]):
+            rotated[Ref.of(host)].live[Ref.of(host)] = host
+
     def write(self, change: MemberChange, apply: Apply) -> None:
         old, new, live = change.of(HOST)
         assert new is not None
@@ -84,10 +115,9 @@ class HostLifecycle(SetLifecycle):
         if live and marks.inspections(new) > marks.inspections(live):
             self.api.patch(ref, {"metadata": {"annotations": {marks.INSPECT: ""}}})
         login, *_ = [apply(obj, change.live.get(Ref.of(obj))) for obj in change.new[:-1]]
-        if live and login["data"] != dig(change.live.get(Ref.of(login)), "data"):
-            self._logins[change.key] = int(login["metadata"]["resourceVersion"])
         written = apply(new, live)
-        self._end_holds(live, written)
+        if live:
+            self._hand_back(live, written, login, change.live.get(Ref.of(login)))
         if stays_detached(new) and not (stays_detached(written) or marks.consumer(written)):
             apply(new, self._withdrawn(written))
 
@@ -103,16 +133,23 @@ class HostLifecycle(SetLifecycle):
         name = host["metadata"]["name"]
         return until(f"{name} to become `running`", min(self.settings.timeout, _PROMPTLY), probe)
 
-    def _end_holds(self, before: Object | None, written: Object) -> None:
-        """Remove what we patched in for a move or a removal, which applying the host leaves in place."""
-        ended: list[str] = []
+    def _hand_back(self, before: Object, written: Object, login: Object, old_login: Object | None) -> None:
+        """End our holds, which applying the host leaves in place, and note what the operator has to catch up with."""
+        notes: dict[str, str | None] = {}
         ours = annotation(before, marks.DETACHED_BY_US) or annotation(written, marks.DETACHED_BY_US)
         if ours and not stays_detached(written):
-            ended += [marks.DETACHED, marks.DETACHED_BY_US]
+            notes |= {marks.DETACHED: None, marks.DETACHED_BY_US: None}
+            # Nothing in the status shows that Ironic has verified a BMC, but the record of a new login.
+            woken = {"metadata": {"annotations": {marks.WOKEN: uuid4().hex[:8]}}}
+            login = self.api.patch(Ref.of(login), woken) or login
+        if notes or login["data"] != dig(old_login, "data"):
+            notes[marks.LOGIN] = f"{written['metadata']['uid']} {login['metadata']['resourceVersion']}"
         if str(annotation(written, marks.UNHEALTHY)).startswith(marks.LEAVING):
-            ended.append(marks.UNHEALTHY)
-        if ended:
-            self.api.patch(Ref.of(written), {"metadata": {"annotations": dict.fromkeys(ended)}})
+            notes[marks.UNHEALTHY] = None
+        if marks.has_failed(written):
+            notes[marks.WOKEN] = uuid4().hex[:8]
+        if notes:
+            self.api.patch(Ref.of(written), {"metadata": {"annotations": notes}})
 
     def before_delete(self, changes: Sequence[MemberChange]) -> None:
         seen = [host for change in changes if (host := change.of(HOST).live)]
@@ -147,4 +184,4 @@ class HostLifecycle(SetLifecycle):
         return removal.detach(self.api, hosts, timeout, just_read=just_read)
 
     def state(self, live: Object) -> State:
-        return host_state(self.api, live, self._logins.get(live["metadata"]["name"], 0))
+        return host_state(self.api, live)

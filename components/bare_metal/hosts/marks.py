@@ -3,7 +3,7 @@
 from typing import Any
 
 from metalfleet.components.common.metal3 import PAUSED, phase
-from metalfleet.kube.objects import MANAGER, Object, annotation, dig
+from metalfleet.kube.objects import MANAGER, Object, annotation, condition, dig
 
 POWER = "metalfleet.io/power"
 """Present only while the settings ask for a power state. Otherwise `online` is written just once."""
@@ -12,6 +12,10 @@ ON_REMOVE = "metalfleet.io/on-remove"
 DETACHED_BY_US = "metalfleet.io/detached"
 """`RUNNING` while the settings keep the host detached, and `true` during a removal or a move of its BMC."""
 RUNNING = "running"
+LOGIN = "metalfleet.io/login"
+"""The host's uid, and the version of its BMC's Secret that the operator has yet to find good, or has."""
+WOKEN = "metalfleet.io/woken"
+"""A new value makes the operator look at a host, or take its Secret for a new login."""
 
 DETACHED = "baremetalhost.metal3.io/detached"
 INSPECT = "inspect.metal3.io"
@@ -70,9 +74,38 @@ def held_by_others(host: Object) -> str | None:
     return PAUSED if is_paused_by_others(host) else DETACHED if is_detached_by_others(host) else None
 
 
+def is_observed(host: Object) -> bool:
+    """Whether the status is about the present spec. Operators before 0.13 do not say."""
+    generation = dig(host, "metadata", "generation")
+    return bool(condition(host, "Manageable").get("observedGeneration", generation) == generation)
+
+
+def has_power_failure(host: Object) -> bool:
+    """Ironic has lost the BMC, and does nothing more with the machine. The operator counts that as no error."""
+    return condition(host, "Manageable").get("reason") == "PowerFailure"
+
+
+def has_failed(host: Object) -> bool:
+    return bool(dig(host, "status", "errorType")) and not (is_detached(host) or is_paused(host))
+
+
+def lags_login(host: Object, record: str) -> bool:
+    """Whether `triedCredentials` or `goodCredentials` is from before our last login. A moved host has a new uid."""
+    uid, _, version = str(annotation(host, LOGIN)).partition(" ")
+    recorded = int(dig(host, "status", record, "credentialsVersion") or 0)
+    return uid == host["metadata"]["uid"] and recorded < int(version)
+
+
+def checks_login_anew(new: Object, live: Object) -> bool:
+    """Ironic puts a login to the BMC only for a node that is new to it. Work on the machine tries it as well."""
+    is_held = is_paused(live) or is_detached_by_others(live) or stays_detached(live) or stays_detached(new)
+    return phase(live) in AT_REST and not (is_held or is_busy(live) or is_going(live))
+
+
 def is_busy(host: Object) -> bool:
     """Whether Ironic is working on the machine. Work that has failed is not under way."""
-    if is_detached(host) or dig(host, "status", "errorType") not in (None, "", "detach error"):
+    failed = has_power_failure(host) or dig(host, "status", "errorType") not in (None, "", "detach error")
+    if is_detached(host) or failed:
         return False
     return phase(host) in AT_WORK or dig(host, "status", "operationalStatus") == "servicing"
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from metalfleet.base.model import Model, Problem, join_path
+from metalfleet.components.bare_metal.hosts.network_schema import schema_problems
 from metalfleet.components.common.fields import IpAddress, Vlan, leaves
 
 DOCUMENT_KEYS = ("links", "networks", "services")
@@ -66,6 +67,12 @@ class NetworkData(Model):
         for path, value in leaves(self.to_dict(*DOCUMENT_KEYS)):
             if not isinstance(value, str | int | float | None):
                 yield Problem(join_path(path), "must be plain text or a number")
+
+    def unworkable(self) -> Iterator[Problem]:
+        if self.address is None:
+            yield from schema_problems(self.document(None))
+        elif self.address.endswith("/32") and ":" not in self.address:
+            yield Problem("address", "Ironic takes no prefix of /32; give that of the host's network")
 
     @property
     def addresses(self) -> list[str]:

@@ -13,7 +13,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.hosts import marks
 from metalfleet.components.bare_metal.hosts.erasing import WIPES, Effects
 from metalfleet.components.bare_metal.hosts.marks import DETACHED, consumer, is_busy, is_detached, spec
-from metalfleet.components.bare_metal.hosts.state import failure
+from metalfleet.components.bare_metal.hosts.state import DELAYED, UNSEEN, failure
 from metalfleet.components.common.metal3 import HOST, PAUSED, phase
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.readiness import settle
@@ -188,6 +188,9 @@ class _Deprovisioning(SetLifecycle):
 
     def state(self, live: Object) -> State:
         now = phase(live)
+        if not marks.is_observed(live):
+            return UNSEEN
         if now not in _HOLDS_A_SYSTEM:
             return State(now, done=now in (*marks.AT_REST, *marks.AT_WORK) and not is_busy(live))
-        return failure(self.api, live) or State(now)
+        is_delayed = dig(live, "status", "operationalStatus") == "delayed"
+        return failure(self.api, live) or (DELAYED if is_delayed else State(now))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from metalfleet.base.masking import scrub
 from metalfleet.components.bare_metal.hosts import marks
+from metalfleet.components.bare_metal.hosts.erasing import has_its_raid
 from metalfleet.components.bare_metal.hosts.marks import consumer, is_detached, spec
 from metalfleet.components.common.metal3 import phase
 from metalfleet.kube.apply.lifecycle import State
@@ -13,36 +14,54 @@ if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 
+DELAYED = State(
+    "delayed",
+    message="the operator boots only PROVISIONING_LIMIT hosts from the network at once",
+    queued=True,
+)
+UNSEEN = State("waiting for the operator")
+_POWER_FAILURE = State(
+    "power failure",
+    failed=True,
+    message="Ironic cannot read its power, and looks again every five minutes; check the BMC and its login",
+)
+
+
 def failure(api: "Api", host: Object) -> State | None:
     status = host.get("status", {})
     if not status.get("errorType"):
-        return None
+        return _POWER_FAILURE if marks.has_power_failure(host) else None
     login = api.get(SECRET.ref(spec(host, "bmc", "credentialsName"), host["metadata"]["namespace"]))
     cause = scrub(status.get("errorMessage", ""), [secret_text(login, "password")])
     return State(status["errorType"], failed=True, message=f"{cause} (try {status.get('errorCount')})")
 
 
-def host_state(api: "Api", host: Object, login_version: int) -> State:
-    """`login_version` is that of a new login which the operator has to try, or 0."""
+def host_state(api: "Api", host: Object) -> State:
     status, now = host.get("status", {}), phase(host)
     running = marks.stays_detached(host)
     if marks.is_paused(host) or (annotation(host, marks.DETACHED) is not None and not running):
         return State("detached or paused", done=True)
     if running and is_detached(host) and now in marks.AT_REST:
         return State(now, done=True)
-    if (
-        is_detached(host)
-        or int(dig(status, "triedCredentials", "credentialsVersion", default=0)) < login_version
-    ):
+    if is_detached(host) or marks.lags_login(host, "triedCredentials"):
         return State("registering")
-    if failed := failure(api, host):
+    failed = failure(api, host)
+    if not marks.is_observed(host):
+        return UNSEEN._replace(message=failed.message if failed else "")
+    if failed:
         return failed
+    if marks.lags_login(host, "goodCredentials"):
+        return State("registering")
     if running:
         return State("detaching" if now in marks.AT_REST else now)
     if consumer(host):
         return State("claimed", done=True)
+    if status.get("operationalStatus") == "delayed":
+        return DELAYED
     if annotation(host, marks.INSPECT) == "":
         return State("inspecting")
+    if now == "available" and not (spec(host, "externallyProvisioned") or has_its_raid(host)):
+        return State("preparing")
     image = spec(host, "image", "url")
     if spec(host, "externallyProvisioned"):
         arrived = now == "externally provisioned"

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from metalfleet.base import certificates
 from metalfleet.base.model import Model, Problem, invalid, repeats
 from metalfleet.base.versions import numbers
 from metalfleet.catalog import versions
@@ -46,12 +47,22 @@ def inspector_problems(keys: dict[str, Any]) -> Iterator[Problem]:
             yield Problem(key, "Ironic now inspects hosts by itself, and there is no inspector; remove this")
 
 
+def _names_addresses(pem: str | None) -> bool:
+    from cryptography.x509 import IPAddress, SubjectAlternativeName
+
+    return any(
+        isinstance(each.value, SubjectAlternativeName) and each.value.get_values_for_type(IPAddress)
+        for certificate in certificates.parsed(pem or "")[:1]
+        for each in certificate.extensions
+    )
+
+
 class Tls(Model):
     """On by default, with a self-signed certificate from cert-manager."""
 
     enabled: bool = True
     certificate: Pem | None = None
-    """Your own. It must cover `ironic.ironic.svc` and `networking.ipAddress`."""
+    """Your own. It must cover `ironic.ironic.svc` and `networking.ipAddress`; in high availability, each node's IP."""
     key: Secret | None = None
     bmc_ca: Pem | None = Field(None, alias="bmcCA")
     """Trusted for the BMCs' certificates."""
@@ -59,6 +70,7 @@ class Tls(Model):
     """Trusted for image servers."""
     disable_virtual_media_tls: bool | None = Field(None, alias="disableVirtualMediaTLS")
     insecure_rpc: bool | None = Field(None, alias="insecureRPC")
+    """With high availability: the replicas do not verify each other's certificate."""
 
     def problems(self) -> Iterator[Problem]:
         yield from self.paired("certificate", "key")
@@ -202,6 +214,24 @@ class IronicArgs(NoInspector):
             "apiCredentialsName": "use ironic.password",
         }
         yield from reserved("spec", self.spec, settings)
+
+    def unworkable(self) -> Iterator[Problem]:
+        tls = self.tls
+        if (
+            self.high_availability
+            and tls.enabled
+            and not (tls.insecure_rpc or _names_addresses(tls.certificate))
+        ):
+            yield Problem(
+                "tls",
+                "with highAvailability, the replicas call each other by IP address, and no host could be enrolled; "
+                "give a `certificate` that covers the address of every node that Ironic may run on, "
+                "or set `insecureRPC: true` to leave those calls unverified",
+            )
+        if self.database and {*(readable(self.database.password) or "")} & {*"@%$"}:
+            yield Problem(
+                "database.password", "Ironic puts it into a URL as it is; choose one without `@`, `%` and `$`"
+            )
 
     def _high_availability_problems(self) -> Iterator[Problem]:
         if not self.high_availability:

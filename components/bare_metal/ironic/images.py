@@ -1,7 +1,9 @@
 """Ironic with a mirror: the images that ironic-standalone-operator starts, and Ironic's agent."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from metalfleet.base.model import Problem
 from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal.kinds import OUR_IRONIC
@@ -36,6 +38,14 @@ def ironic_images(args: "IronicArgs", sources: Sources) -> Object:
             key: sources.image(name) if isinstance(name, str) else name for key, name in chosen.items()
         }
     }
+
+
+def image_problems(args: "IronicArgs", sources: Sources) -> Iterator[Problem]:
+    """The operator's default image gives way to the `version` that we always set."""
+    if "IRONIC_IMAGE" in args.operator.env and sources.registry is None:
+        yield Problem(
+            "ironic.operator.env.IRONIC_IMAGE", "has no effect; remove it, or set ironic.spec.images.ironic"
+        )
 
 
 class LendLoginHook(HookLifecycle):

@@ -7,23 +7,24 @@ from pydantic import SecretStr
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import numbers
-from metalfleet.components.bare_metal.kinds import OUR_IRONIC
+from metalfleet.components.bare_metal.hosts.marks import is_ours
+from metalfleet.components.bare_metal.ironic.restarts import RESTARTS, pass_on_stamps, readiness, stamped
+from metalfleet.components.bare_metal.kinds import BMC_CA, OUR_IRONIC
 from metalfleet.components.bare_metal.lifecycle import UNINSTALLED
 from metalfleet.components.common.metal3 import IRONIC, IRONIC_ELSEWHERE
-from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle, State
 from metalfleet.kube.client.polling import Pending
-from metalfleet.kube.edits import DELETED, HARMLESS, Rule
+from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS
 from metalfleet.kube.lifecycle import MemberChange, Settings
 from metalfleet.kube.objects import (
     NAMESPACE,
     NODE,
     SECRET,
+    Kind,
     Object,
     Ref,
     annotation,
-    condition,
     dig,
-    is_true,
     secret_text,
 )
 
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 
-_RESTARTS = Rule(Level.DISRUPTIVE, "restarts Ironic, which fails any inspection or imaging under way")
+_SERVICE_MONITOR = Kind("monitoring.coreos.com/v1", "ServiceMonitor")
+_ANY_NODE = {"kubernetes.io/os": "linux"}
 
 
 class IronicLifecycle(SetLifecycle):
@@ -39,29 +41,58 @@ class IronicLifecycle(SetLifecycle):
         IRONIC.kind: {
             "spec.version spec.networking.* spec.nodeSelector.* spec.tls.* spec.database.* spec.highAvailability "
             "spec.prometheusExporter.* spec.networkingService.* spec.apiCredentialsName spec.images.* "
-            "spec.overrides.agentImages.* spec.deployRamdisk.disableDownloader": _RESTARTS,
-            "spec.*": _RESTARTS._replace(is_whole=False),
+            "spec.overrides.agentImages.* spec.deployRamdisk.disableDownloader": RESTARTS,
+            "spec.*": RESTARTS._replace(is_whole=False),
             DELETED: UNINSTALLED,
         },
-        "Secret Certificate Issuer": {"data.* spec.*": _RESTARTS, DELETED: HARMLESS},
+        "Secret Certificate Issuer": {"data.*": ASSESSED, "spec.*": RESTARTS, DELETED: HARMLESS},
     }
     awaited = (IRONIC.kind, "Certificate")
+    removed_whole = {IRONIC.kind: ["spec.prometheusExporter", "spec.networkingService"]}
 
     def state(self, live: Object) -> State:
-        if is_true(live, "Ready"):
-            return READY
-        ready = condition(live, "Ready")
-        current = ready.get("observedGeneration") == live["metadata"]["generation"]
-        failed = current and ready.get("reason") == "DeploymentFailed"
-        return State("failed" if failed else "starting", failed=failed, message=ready.get("message", ""))
+        return readiness(live)
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        if obj["kind"] != IRONIC.kind:
+            return stamped(obj, live)
+        # Without the block, the ports lose their defaults and the pod can never be made.
+        spec: Object = {"networking": {}}
+        if live and is_ours(live, "nodeSelector"):
+            # The operator never takes a selector off the pod, but it replaces one.
+            spec["nodeSelector"] = _ANY_NODE
+        return obj | {"spec": spec | obj["spec"]}
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        for obj in change.new:
+            live = change.live.get(Ref.of(obj))
+            edited = any(secret_text(live, key) != text for key, text in obj.get("stringData", {}).items())
+            apply(stamped(obj, live, anew=edited and Ref.of(obj) != BMC_CA), live)
+            if obj["kind"] == IRONIC.kind:
+                pass_on_stamps(self.api)  # One restart then serves for both.
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, _ = change.of(SECRET)
+        repaired = any(path.startswith("data.") for paths in change.repairs.values() for path in paths)
+        if old and new and (old != new or change.secret_changed or repaired):
+            if Ref.of(new) == BMC_CA:
+                yield Consequence(Level.NOTICE, "Ironic picks it up by itself, and keeps its pod", change.key)
+            else:
+                yield Consequence(Level.DISRUPTIVE, RESTARTS.effect, change.key)
         old, new, live = change.of(IRONIC)
         if new and (current := live or old):
             yield from _database_refusals(current["spec"], new["spec"])
         if new and self.online:
             yield from self._placement_refusals(new["spec"])
             yield from self._second_dhcp_refusals(new)
+            exporter = new["spec"].get("prometheusExporter", {})
+            monitored = exporter.get("enabled") and not exporter.get("disableServiceMonitor")
+            if monitored and not self.api.serves(_SERVICE_MONITOR):
+                yield refusal(
+                    "ironic.prometheusExporter",
+                    "the cluster serves no ServiceMonitor, so Ironic would never be ready; "
+                    "install the Prometheus operator first, or set `disableServiceMonitor: true`",
+                )
             if annotation(self.api.get(NAMESPACE.ref(str(OUR_IRONIC.namespace))), IRONIC_ELSEWHERE):
                 yield refusal("Ironic", "runs on a temporary cluster for a teardown; finish `pulumi destroy`")
 

@@ -6,7 +6,7 @@ from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal.ironic import images
 from metalfleet.components.bare_metal.ironic.args import IronicArgs
-from metalfleet.components.bare_metal.kinds import OUR_IRONIC
+from metalfleet.components.bare_metal.kinds import BMC_CA, OUR_IRONIC
 from metalfleet.components.common.cert_manager import CERTIFICATE, ISSUER
 from metalfleet.components.common.fields import bracketed
 from metalfleet.components.common.metal3 import IRONIC
@@ -15,7 +15,7 @@ from metalfleet.kube.objects import NAMESPACE, SECRET, Object, merge, without_no
 # The operator sees no Secret without this label.
 _VISIBLE = {"environment.metal3.io/ironic-standalone-operator": "true"}
 TLS, _LOGIN, _DATABASE = "ironic-tls", "ironic-login", "ironic-database"
-_DATABASE_CA, _BMC_CA, _TRUSTED_CA = "ironic-database-ca", "ironic-bmc-ca", "ironic-trusted-ca"
+_DATABASE_CA, _TRUSTED_CA = "ironic-database-ca", "ironic-trusted-ca"
 
 
 def prerequisites(args: IronicArgs) -> list[Object]:
@@ -24,7 +24,7 @@ def prerequisites(args: IronicArgs) -> list[Object]:
     secrets: dict[str, dict[str, Any] | None] = {
         _LOGIN: args.to_dict("username", "password"),
         TLS: {"tls.crt": tls.certificate, "tls.key": tls.key} if tls.certificate else None,
-        _BMC_CA: {"ca.crt": tls.bmc_ca} if tls.bmc_ca else None,
+        BMC_CA.name: {"ca.crt": tls.bmc_ca} if tls.bmc_ca else None,
         _TRUSTED_CA: {"ca.crt": tls.trusted_ca} if tls.trusted_ca else None,
         _DATABASE: database.to_dict("username", "password") if database else None,
         _DATABASE_CA: {"tls.crt": database.ca} if database and database.ca else None,
@@ -70,10 +70,13 @@ def ironic_object(args: IronicArgs, sources: Sources, *, is_pivoted: bool) -> Ob
     spec = args.to_dict("networking", "node_selector", "prometheus_exporter", "networking_service")
     if is_pivoted:
         spec = merge(spec, {"networking": {"keepalived": {"enabled": True}}})
+    if args.high_availability and args.prometheus_exporter:
+        # The webhook asks for this even of an exporter that is off.
+        spec["prometheusExporter"]["disableServiceMonitor"] = True
     tls = args.tls.to_dict("disable_virtual_media_tls", "insecure_rpc") | without_none(
         {
             "certificateName": TLS if args.tls.enabled else None,
-            "bmcCA": args.tls.bmc_ca and {"kind": SECRET.kind, "name": _BMC_CA},
+            "bmcCA": args.tls.bmc_ca and {"kind": SECRET.kind, "name": BMC_CA.name},
             "trustedCA": args.tls.trusted_ca and {"kind": SECRET.kind, "name": _TRUSTED_CA, "key": "ca.crt"},
         }
     )
