@@ -1,7 +1,7 @@
 """What a preview says of a machine is what real Ironic then does to it."""
 
-import threading
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -10,24 +10,28 @@ from support.real_ironic.scenarios import SCENARIOS
 
 pytestmark = pytest.mark.long
 
+_AT_ONCE = 7
+"""Ironic is one Python process on SQLite. With many more, its threads only get in each other's way."""
+
+
+def _play(built, name):
+    with closing(Rig(built, name)) as rig:
+        try:
+            SCENARIOS[name].play(rig)
+        except BaseException as error:  # pytest's own failures are no `Exception`.
+            error.add_note(rig.report())
+            raise
+
 
 @pytest.fixture(scope="module")
 def outcomes(request, sandbox, cluster):
-    """Plays all the selected scenarios at once, since each mostly waits."""
-    names = [each.callspec.id for each in request.session.items if each.module is request.module]
-    results = {name: Future() for name in names}
-
-    def play(name, rig):
-        try:
-            results[name].set_result(SCENARIOS[name].play(rig))
-        except BaseException as error:  # pytest's own failures are no `Exception`.
-            error.add_note(rig.report())
-            results[name].set_exception(error)
-
-    with site(sandbox, cluster, len(names)) as built:
-        for name in names:
-            threading.Thread(target=play, args=(name, Rig(built, name)), daemon=True).start()
-        yield results
+    """Starts all the selected scenarios, since each mostly waits."""
+    names = [
+        each.callspec.id for each in request.session.items if getattr(each, "module", None) is request.module
+    ]
+    with site(sandbox, cluster, _AT_ONCE) as built, ThreadPoolExecutor(_AT_ONCE) as players:
+        yield {name: players.submit(_play, built, name) for name in names}
+        players.shutdown(cancel_futures=True)
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -33,13 +33,16 @@ class Driver:
 
     def __init__(self, api, ironic):
         self._api, self._ironic = api, ironic
-        self._turns = defaultdict(_Turn)
+        self._turns, self._abandoned = defaultdict(_Turn), set()
         self._stop, self._thread = threading.Event(), threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
 
     def close(self):
         self._stop.set()
         self._thread.join()
+
+    def abandon(self, namespace):
+        self._abandoned.add(namespace)
 
     def errors(self, ref):
         """What the operator would only have logged."""
@@ -73,6 +76,8 @@ class Driver:
                 }
                 for host in self._api.list(HOST):
                     ref, turn = Ref.of(host), self._turns[Ref.of(host)]
+                    if ref.namespace in self._abandoned:
+                        continue
                     login = SECRET.ref(host["spec"]["bmc"]["credentialsName"], ref.namespace)
                     edit = [
                         secrets.get(login),

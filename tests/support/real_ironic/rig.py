@@ -156,6 +156,11 @@ class Rig:
 
         until(f"{self.namespace}: {what}", _TIMEOUT, probe)
 
+    def close(self):
+        """Spares Ironic from watching the power of a machine that nobody looks at any more."""
+        self.site.driver.abandon(self.namespace)
+        self.site.ironic.put(f"nodes/{self.namespace}~{self.host['name']}/maintenance", json={})
+
     def report(self):
         status = (self.live or {}).get("status", {})
         shown = {key: status.get(key) for key in ("provisioning", "operationalStatus", "errorMessage")}

@@ -11,10 +11,12 @@ from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Ref, annotati
 from support.bare_metal import HINTS
 from support.direct import DirectStack
 from support.real_ironic import product
-from support.real_ironic.announcements import INSPECTED, RAID, WIPED, imaged
+from support.real_ironic.announcements import INSPECTED, RAID, WIPED, imaged, work_in
 from support.real_ironic.driver import HOST
 
 MIRROR = {"softwareRAIDVolumes": [{"level": "1"}]}
+UNINSPECTED = {"inspectionMode": "disabled"}
+"""For a scenario that is not about inspection, which takes a third of its time."""
 DETACHED, PAUSED = "baremetalhost.metal3.io/detached", "baremetalhost.metal3.io/paused"
 
 
@@ -37,7 +39,7 @@ def covers(*rows):
 
 def provision(rig, **more):
     image = rig.image("first")
-    assert rig.up(image=image, rootDeviceHints=HINTS, **more)[-1] == imaged(image)
+    assert rig.up(image=image, rootDeviceHints=HINTS, **{"spec": UNINSPECTED} | more)[-1] == imaged(image)
     return image
 
 
@@ -68,7 +70,7 @@ def image_after_registering_again(rig):
 
 @covers("The next image", "Inspect again")
 def image_after_inspecting_again(rig):
-    image = provision(rig)
+    image = provision(rig, spec={})
     rig.refuses("cannot be inspected again", inspection=1)
     assert rig.up(image=None, reimage=image["url"]) == []
     assert rig.up(inspection=1) == [INSPECTED]
@@ -89,10 +91,10 @@ def images_without_cleaning(rig):
 @covers("The first image", "A host that a Machine uses")
 def claim(rig):
     image = rig.image("node")
-    assert rig.up(cleaning=True, rootDeviceHints=HINTS) == [INSPECTED]
+    assert rig.up(cleaning=True, rootDeviceHints=HINTS, spec=UNINSPECTED) == []
     claimed = {"consumerRef": {"kind": "Metal3Machine", "name": "worker"}, "image": image, "online": True}
     rig.api.patch(rig.ref, {"spec": claimed}, manager="capm3")
-    assert rig.meanwhile() == [WIPED, imaged(image), "poweroff", "On"]
+    assert work_in(rig.meanwhile()) == [WIPED, imaged(image)]
     rig.refuses("is claimed by Cluster API", online=False)
     for config in (rig.config(removingHosts=1), None):
         rig.refuses_run("is in use by", config)
@@ -100,7 +102,7 @@ def claim(rig):
 
 @covers("Change RAID", "Drop the software RAID")
 def raid(rig):
-    assert rig.up() == [INSPECTED]
+    rig.up(spec=UNINSPECTED)
     for volumes in (MIRROR, {"softwareRAIDVolumes": []}):
         rig.refuses("consent with cleaning: true", raid=volumes)
     assert rig.up(raid=MIRROR, cleaning=True) == [RAID]
@@ -119,7 +121,7 @@ def raid_after_deprovisioning(rig):
 
 @covers("Power an unclaimed host")
 def power(rig):
-    assert rig.up() == [INSPECTED]
+    rig.up(spec=UNINSPECTED)
     for edit, actions in ((False, ["GracefulShutdown"]), (None, []), (True, ["On"])):
         rig.up(online=edit)
         assert rig.actions == actions
@@ -172,7 +174,7 @@ def bmc_move(rig):
 
 @covers("Move the BMC")
 def bmc_move_after_failure(rig):
-    assert rig.up() == [INSPECTED]
+    rig.up(spec=UNINSPECTED)
     rig.agent.failure = "the disk does not answer"
     rig.fails(rig.agent.failure, raid=MIRROR, cleaning=True)
     rig.agent.failure = None
@@ -181,7 +183,10 @@ def bmc_move_after_failure(rig):
 
 @covers("Verify the BMC's certificate")
 def certificate(rig):
-    rig.up(bmc=rig.bmc(rig.site.room.tls_address, "redfish") | {"disableCertificateVerification": True})
+    rig.up(
+        bmc=rig.bmc(rig.site.room.tls_address, "redfish") | {"disableCertificateVerification": True},
+        spec=UNINSPECTED,
+    )
     assert (
         rig.fails("CERTIFICATE_VERIFY_FAILED", bmc={"disableCertificateVerification": False})
         == rig.actions
@@ -202,7 +207,7 @@ def board(rig):
 
 @covers("Rename")
 def rename(rig):
-    image, old = provision(rig, onRemove="deprovision"), rig.host["name"]
+    image, old = provision(rig, onRemove="deprovision", spec={}), rig.host["name"]
     rig.refuses("set `renamedFrom", name="renamed")
     rig.refuses("set `reimage", name="renamed", renamedFrom=old)
     assert rig.up(name="renamed", renamedFrom=old, reimage=image["url"]) == [INSPECTED, imaged(image)]
@@ -219,6 +224,8 @@ def adoption(rig):
         "online": True,
         "image": image,
         "rootDeviceHints": HINTS,
+        "automatedCleaningMode": "disabled",
+        **UNINSPECTED,
     }
     rig.api.apply(HOST.new(rig.host["name"], rig.namespace, spec=spec), manager="kubectl")
     assert imaged(image) in rig.meanwhile()
@@ -242,7 +249,6 @@ def removal(rig):
 
 
 def _removed_during(rig, work, **edit):
-    assert rig.up() == [INSPECTED]
     rig.begin(work, **edit)
     rig.refuses("its BMC cannot move while", **move(rig))
     with ThreadPoolExecutor() as background:
@@ -261,18 +267,22 @@ def _removed_during(rig, work, **edit):
 
 @covers("No machine is touched", "Move the BMC")
 def removal_during_inspection(rig):
-    assert _removed_during(rig, INSPECTED, inspection=1) == [INSPECTED]
+    assert _removed_during(rig, INSPECTED) == [INSPECTED]
 
 
 @covers("No machine is touched", "Move the BMC")
 def removal_during_raid(rig):
-    assert _removed_during(rig, "delete_configuration", raid=MIRROR, cleaning=True) == [RAID]
+    assert _removed_during(rig, "delete_configuration", raid=MIRROR, cleaning=True, spec=UNINSPECTED) == [
+        RAID
+    ]
 
 
 @covers("No machine is touched", "Move the BMC")
 def removal_during_imaging(rig):
     image = rig.image("first")
-    assert _removed_during(rig, imaged(image), image=image, rootDeviceHints=HINTS) == [imaged(image)]
+    assert _removed_during(rig, imaged(image), image=image, rootDeviceHints=HINTS, spec=UNINSPECTED) == [
+        imaged(image)
+    ]
     assert rig.actions[-2:] == ["poweroff", "On"]
 
 
@@ -290,7 +300,7 @@ def decommissioning_that_stays_on(rig):
 
 @covers("`onRemove: deprovision`", "Removing a host that is not provisioned")
 def decommissioning_an_idle_host(rig):
-    assert rig.up(onRemove="deprovision", cleaning=True) == [INSPECTED]
+    assert rig.up(onRemove="deprovision", cleaning=True, spec=UNINSPECTED) == []
     assert (rig.destroy(), rig.actions, rig.live) == ([], ["ForceOff"], None)
 
 
@@ -308,7 +318,7 @@ def decommissioning_that_fails(rig):
 
 @covers("While any host is left")
 def metal3_outlasts_its_stack(rig):
-    assert rig.up() == [INSPECTED]
+    rig.up(spec=UNINSPECTED)
     before = {Ref.of(each) for each in rig.api.list(DEPLOYMENT)}
     assert {"ironic", "cert-manager", "baremetal-operator-system"} < {each.namespace for each in before}
     product.run(rig.site.workers, rig.site.metal3, None, preview=False)

@@ -17,8 +17,19 @@ from metalfleet.sandbox import processes
 
 VERSION = "35.0.1"
 _LOOPBACK = "127.0.0.1"
-# A proxy would take it off loopback, and a CA bundle would override a node's `redfish_verify_ca`.
-_ENV = ["env", "no_proxy=*", "REQUESTS_CA_BUNDLE=", "CURL_CA_BUNDLE=", "PYTHONDONTWRITEBYTECODE="]
+_ENV = [
+    "env",
+    "no_proxy=*",
+    # A CA bundle would override a node's `redfish_verify_ca`.
+    "REQUESTS_CA_BUNDLE=",
+    "CURL_CA_BUNDLE=",
+    # Its process title would overwrite the environment, by which the sandbox knows what to stop.
+    "SPT_NOENV=1",
+    "PYTHONDONTWRITEBYTECODE=",
+]
+# Ironic hashes the BMC's password 600,000 times for the key of a cache, on each request to a BMC. Remembering the
+# result changes no behaviour, and saves most of its CPU time.
+_SITE = "import functools, hashlib\nhashlib.pbkdf2_hmac = functools.cache(hashlib.pbkdf2_hmac)\n"
 
 
 class Client(httpx2.Client):
@@ -150,7 +161,10 @@ def ironic(sandbox, **sections):
         settings.write(file)
     config = ["--config-file", folder / "ironic.conf"]
     subprocess.run([*_ENV, programs / "ironic-dbsync", *config, "create_schema"], check=True)
-    process = processes.ensure(sandbox.folder, role, [*_ENV, programs / "ironic", *config])
+    (folder / "sitecustomize.py").write_text(_SITE)
+    process = processes.ensure(
+        sandbox.folder, role, [*_ENV, f"PYTHONPATH={folder}", programs / "ironic", *config]
+    )
     client = Client(port, folder)
 
     def ready():
