@@ -20,6 +20,7 @@ class _Meaning:
     allows: set[str] | frozenset[str] = frozenset(_ANY)
     """Power actions. Whatever takes the agent may have to boot it."""
     ends_on: bool | None = None
+    may_end_off: bool = False
     stops_system: bool = False
 
 
@@ -38,7 +39,8 @@ _MEANINGS = {
     ),
     "(.*; the machine at the new one )?is powered on( if it is off.*)?": _Meaning(allows=_ON, ends_on=True),
     "(.*; the machine at the new one )?is powered off( if it is on)?": _Meaning(allows=_OFF, ends_on=False),
-    "nothing is erased yet, .*": _Meaning(allows=set()),
+    "is no longer managed, .*, which may leave it off": _Meaning(allows=set(), may_end_off=True),
+    "nothing is erased yet, .*|taking it over changes .*": _Meaning(allows=set()),
 }
 """By the whole of an effect. Any other must be a notice, and then promises that nothing happens."""
 
@@ -46,7 +48,8 @@ _MEANINGS = {
 def work_in(log):
     """The agent's work, in order. Clearing RAID erases the disks, and building it begins with that."""
     text = "\n".join(each for each in log if each not in _ANY)
-    return re.sub(f"delete_configuration\n{WIPED}(\ncreate_configuration)?", RAID, text).splitlines()
+    raid = f"(?<=failed: )delete_configuration|delete_configuration\n{WIPED}(\ncreate_configuration)?"
+    return re.sub(raid, RAID, text).splitlines()
 
 
 def disagreements(said, log, *, was_on, is_on, failed=False):
@@ -74,5 +77,6 @@ def disagreements(said, log, *, was_on, is_on, failed=False):
         yield f"announced, but not done: {each}"
     if any(each.stops_system for each in meant) and was_on and not (_ANY - _ON).intersection(log):
         yield "announced as deprovisioned, but its system still runs"
-    if is_on != [was_on, *(each.ends_on for each in meant if each.ends_on is not None)][-1]:
+    ends_on = [was_on, *(each.ends_on for each in meant if each.ends_on is not None)][-1]
+    if is_on != ends_on and (is_on or not any(each.may_end_off for each in meant)):
         yield f"it ends up {'on' if is_on else 'off'}, which is not what was announced"

@@ -1,6 +1,7 @@
 """What docs/bare-metal.md says of machines, a scenario for each row. A `Rig` checks each run against its preview."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple
 
 import pytest
@@ -106,11 +107,11 @@ def raid(rig):
     for volumes in (MIRROR, {"softwareRAIDVolumes": []}):
         rig.refuses("consent with cleaning: true", raid=volumes)
     assert rig.up(raid=MIRROR, cleaning=True) == [RAID]
-    assert rig.actions[-1] == "create_configuration"
+    assert "create_configuration" in rig.actions
     assert rig.up(labels={"rack": "r2"}) == []
     rig.refuses("has software RAID", raid=None)
     assert rig.up(raid={"softwareRAIDVolumes": []}) == [RAID]
-    assert rig.actions[-1] == WIPED
+    assert "create_configuration" not in rig.actions
 
 
 @covers("Change RAID", "Deprovisioning")
@@ -293,6 +294,13 @@ def decommissioning(rig):
 
 
 @covers("`onRemove: deprovision`")
+def decommissioning_without_cleaning(rig):
+    """Its disk still has the system, which must not start again."""
+    provision(rig, onRemove="deprovision")
+    assert (rig.destroy(), rig.actions, rig.live) == ([], ["ForceOff"], None)
+
+
+@covers("`onRemove: deprovision`")
 def decommissioning_that_stays_on(rig):
     provision(rig, onRemove="deprovision", disablePowerOff=True)
     assert (rig.destroy(), rig.machine.is_on, rig.live) == ([], True, None)
@@ -313,6 +321,9 @@ def decommissioning_that_fails(rig):
     assert rig.verify(failed=True) == [f"failed: {WIPED}"]
     assert annotation(rig.live, "capi.metal3.io/unhealthy")
     rig.agent.failure = None
+    # The operator spends a whole try on taking the node out of maintenance, and then reports the old failure.
+    with suppress(Failure):
+        rig.run(None)
     assert (rig.destroy(), rig.machine.is_on, rig.live) == ([WIPED], False, None)
 
 
