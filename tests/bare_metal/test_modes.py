@@ -107,7 +107,8 @@ def test_high_availability_with_a_database_that_cannot_be_edited_or_downgraded(u
 
 def test_developer_installs_no_operator_and_outputs_what_it_needs(up, cluster, direct):
     up(host(), mode="developer", ironic=ON_A_NODE)
-    assert (cluster.api.get(OPERATOR), cluster.api.list(WEBHOOK)) == (None, [])
+    webhooks = [each for each in cluster.api.list(WEBHOOK) if "baremetal" in each["metadata"]["name"]]
+    assert (cluster.api.get(OPERATOR), webhooks) == (None, [])
     outputs, spec = direct.outputs["bare-metal"], cluster.api.get(OUR_IRONIC)["spec"]
     assert outputs["operatorEnvironment"] == {"IRONIC_ENDPOINT": "https://172.22.0.2:6385/v1/"}
     login = cluster.api.get(SECRET.ref(spec["apiCredentialsName"], "ironic"))

@@ -130,7 +130,9 @@ def _ask_to_detach(api: "Api", host: Object) -> None:
     from metalfleet.kube.client.api import ApiError
 
     asked = annotation(host, DETACHED)
-    force = phase(host) not in marks.AT_REST and not is_busy(host) and not is_detached(host)
+    is_current = marks.is_observed(host) and not marks.lags_login(host, "triedCredentials")
+    may_resume = phase(host) in marks.AT_WORK and not is_current
+    force = phase(host) not in marks.AT_REST and not (is_busy(host) or may_resume or is_detached(host))
     if asked == _FORCE or (asked is not None and not force):
         return
     annotations = {DETACHED: _FORCE if force else ""} | (
