@@ -50,7 +50,10 @@ def removal(host: Object) -> Effects:
             "is no longer managed; its BMC was never reached, so nothing is done to the machine",
         )
     elif is_busy(host):
-        yield Level.NOTICE, "is no longer managed, once the work under way on it has finished"
+        yield (
+            Level.NOTICE,
+            "is no longer managed, once the work under way on it has finished, which may leave it off",
+        )
     else:
         yield Level.NOTICE, "is no longer managed; the machine is left as it is"
 
