@@ -171,9 +171,15 @@ def deprovision(lifecycle: SetLifecycle, hosts: Sequence[Object]) -> None:
     leaving = {marks.UNHEALTHY: f"{marks.LEAVING} {uuid4().hex[:8]}"}
 
     def begin(host: Object) -> None:
-        gone = {"image": None, "customDeploy": None}
+        gone: Object = {"image": None, "customDeploy": None}
         # It would build software RAID again afterwards. On an idle host, dropping that would erase the disks.
         gone |= {"raid": None} if phase(host) in _HOLDS_A_SYSTEM else {}
+        # It would power the machine on afterwards, and a deletion takes one that is only starting for off.
+        gone |= (
+            {}
+            if phase(host) in ("available", "ready") or spec(host, "disablePowerOff")
+            else {"online": False}
+        )
         lifecycle.api.patch(Ref.of(host), {"metadata": {"annotations": leaving}, "spec": gone})
 
     concurrently(begin, hosts)
@@ -182,6 +188,9 @@ def deprovision(lifecycle: SetLifecycle, hosts: Sequence[Object]) -> None:
     try:
         settle(waiting, "deprovisioning", members, before)
     except Failure as error:
+        concurrently(
+            lambda host: lifecycle.api.patch(Ref.of(host), {"spec": {"online": spec(host, "online")}}), hosts
+        )
         raise Failure(
             f"{error}\nThese hosts stay on the cluster, and their disks may not be wiped. Mend them and run "
             "again, or put them back with `onRemove: detach` and no `image` to let go of them as they are"
