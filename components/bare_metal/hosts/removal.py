@@ -13,7 +13,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.hosts import marks
 from metalfleet.components.bare_metal.hosts.erasing import WIPES, Effects
 from metalfleet.components.bare_metal.hosts.marks import DETACHED, consumer, is_busy, is_detached, spec
-from metalfleet.components.bare_metal.hosts.state import failure
+from metalfleet.components.bare_metal.hosts.state import DELAYED, UNSEEN, failure
 from metalfleet.components.common.metal3 import HOST, PAUSED, phase
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.readiness import settle
@@ -50,7 +50,10 @@ def removal(host: Object) -> Effects:
             "is no longer managed; its BMC was never reached, so nothing is done to the machine",
         )
     elif is_busy(host):
-        yield Level.NOTICE, "is no longer managed, once the work under way on it has finished"
+        yield (
+            Level.NOTICE,
+            "is no longer managed, once the work under way on it has finished, which may leave it off",
+        )
     else:
         yield Level.NOTICE, "is no longer managed; the machine is left as it is"
 
@@ -130,7 +133,9 @@ def _ask_to_detach(api: "Api", host: Object) -> None:
     from metalfleet.kube.client.api import ApiError
 
     asked = annotation(host, DETACHED)
-    force = phase(host) not in marks.AT_REST and not is_busy(host) and not is_detached(host)
+    is_current = marks.is_observed(host) and not marks.lags_login(host, "triedCredentials")
+    may_resume = phase(host) in marks.AT_WORK and not is_current
+    force = phase(host) not in marks.AT_REST and not (is_busy(host) or may_resume or is_detached(host))
     if asked == _FORCE or (asked is not None and not force):
         return
     annotations = {DETACHED: _FORCE if force else ""} | (
@@ -166,9 +171,15 @@ def deprovision(lifecycle: SetLifecycle, hosts: Sequence[Object]) -> None:
     leaving = {marks.UNHEALTHY: f"{marks.LEAVING} {uuid4().hex[:8]}"}
 
     def begin(host: Object) -> None:
-        gone = {"image": None, "customDeploy": None}
+        gone: Object = {"image": None, "customDeploy": None}
         # It would build software RAID again afterwards. On an idle host, dropping that would erase the disks.
         gone |= {"raid": None} if phase(host) in _HOLDS_A_SYSTEM else {}
+        # It would power the machine on afterwards, and a deletion takes one that is only starting for off.
+        gone |= (
+            {}
+            if phase(host) in ("available", "ready") or spec(host, "disablePowerOff")
+            else {"online": False}
+        )
         lifecycle.api.patch(Ref.of(host), {"metadata": {"annotations": leaving}, "spec": gone})
 
     concurrently(begin, hosts)
@@ -177,6 +188,9 @@ def deprovision(lifecycle: SetLifecycle, hosts: Sequence[Object]) -> None:
     try:
         settle(waiting, "deprovisioning", members, before)
     except Failure as error:
+        concurrently(
+            lambda host: lifecycle.api.patch(Ref.of(host), {"spec": {"online": spec(host, "online")}}), hosts
+        )
         raise Failure(
             f"{error}\nThese hosts stay on the cluster, and their disks may not be wiped. Mend them and run "
             "again, or put them back with `onRemove: detach` and no `image` to let go of them as they are"
@@ -188,6 +202,9 @@ class _Deprovisioning(SetLifecycle):
 
     def state(self, live: Object) -> State:
         now = phase(live)
+        if not marks.is_observed(live):
+            return UNSEEN
         if now not in _HOLDS_A_SYSTEM:
             return State(now, done=now in (*marks.AT_REST, *marks.AT_WORK) and not is_busy(live))
-        return failure(self.api, live) or State(now)
+        is_delayed = dig(live, "status", "operationalStatus") == "delayed"
+        return failure(self.api, live) or (DELAYED if is_delayed else State(now))
