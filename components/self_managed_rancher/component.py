@@ -18,7 +18,6 @@ Pulumi deletes in reverse, so the order of its Steps is also the teardown:
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pulumi
@@ -33,15 +32,14 @@ from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.server import install_rancher
 from metalfleet.components.self_managed_rancher import host_supply, kinds, lifecycle, protection, providers
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
+from metalfleet.components.self_managed_rancher.declare import DayTwo
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Metal3Installation
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.components.self_managed_rancher.kinds import NamedCluster
-from metalfleet.components.self_managed_rancher.machines import MachineLifecycle, Pools, has_settled
 from metalfleet.components.self_managed_rancher.objects import cluster_objects, day_two_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.plans import Plans
-from metalfleet.kube.objects import Members
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard
@@ -105,7 +103,9 @@ class SelfManagedRancher(Component):
         rancher = install_rancher(
             name, args.rancher, cluster=cluster, parent=self, after=[upgrades], address=direct
         )
-        installed = self._install_providers([upgrades, rancher.ready])
+        day_two, (core, *others) = DayTwo(name, args, cluster, self), plans.providers
+        pinned = day_two.core(core, [upgrades, rancher.ready])
+        installed = day_two.providers(others, [upgrades, pinned])
 
         self.bare_metal: Metal3Installation | None = None
         if hosts:
@@ -126,8 +126,8 @@ class SelfManagedRancher(Component):
 
         protected = self._protect_inside(moved)
         later = day_two_objects(args, plans.sources)
-        control_plane = self._machines("control-plane", later.control_plane, [upgrades, *protected])
-        workers = self._machines("workers", later.workers, [upgrades, control_plane])
+        control_plane = day_two.machines("control-plane", later.control_plane, [upgrades, *protected])
+        workers = day_two.machines("workers", later.workers, [upgrades, control_plane])
         drop = self._step("drop", plans.place() | final, [workers], create=actions.drop)
         content = configure_rancher(
             name, args.content, rancher=rancher, clusters=clusters or {}, parent=self, after=[drop]
@@ -204,29 +204,6 @@ class SelfManagedRancher(Component):
         name = f"{self._prefix}-upgrades"
         return Guard(name, lifecycle.UpgradeLifecycle, settings, parent=self, cluster=self.cluster)
 
-    def _install_providers(self, after: After) -> pulumi.Resource:
-        name, timeout = self._prefix, self._args.timeout_seconds
-        core, *others = self._plans.providers
-        turtles = self.cluster.wait(
-            f"{name}-turtles",
-            providers.turtles_is_running,
-            what="Turtles",
-            parent=self,
-            after=after,
-            timeout=timeout,
-        )
-        install = partial(
-            self.cluster.objects, parent=self, lifecycle=providers.TurtlesLifecycle, timeout=timeout
-        )
-        # Rancher installs the core provider, but does not upgrade it.
-        pinned = install(
-            f"{name}-core",
-            {str(core): [core.new(providers.TURTLES_CORE)]},
-            patch=True,
-            after=[*after, turtles],
-        )
-        return install(f"{name}-providers", providers.members(others, turtles=True), after=[*after, pinned])
-
     def _protect_inside(self, after: After) -> After:
         args, infrastructure = self._args, self._args.infrastructure
         held = [
@@ -253,27 +230,3 @@ class SelfManagedRancher(Component):
             after=[policies],
         )
         return [enforced]
-
-    def _machines(self, role: str, members: Members, after: After) -> pulumi.Resource:
-        """Take over moved objects. They outlive the set, since only the temporary cluster can delete them."""
-        name, timeout = f"{self._prefix}-{role}", self._args.timeout_seconds
-        pools = [f"{self._args.cluster_name}-{pool.name}" for pool in self._args.workers]
-        objects = self.cluster.objects(
-            name,
-            members,
-            parent=self,
-            after=after,
-            lifecycle=MachineLifecycle,
-            needed_while=[kinds.CLUSTER],
-            timeout=timeout,
-        )
-        return self.cluster.wait(
-            f"{name}-settled",
-            has_settled,
-            Pools(**self._plans.cluster, pools=pools if role == "workers" else None),
-            what=f"the {role.replace('-', ' ')}",
-            parent=self,
-            after=[objects],
-            triggers=[objects.applied],
-            timeout=timeout,
-        )

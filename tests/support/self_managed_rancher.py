@@ -19,7 +19,7 @@ CLOUD_SECRET = "s3cret-cloud-login"
 NAME, NAMESPACE = "rancher", "self-managed"
 CLUSTER = kinds.CLUSTER.ref(NAME, NAMESPACE)
 NEXT_KUBERNETES = "v1.36.0+rke2r1"
-OS_IMAGE = {"url": "https://images.example.com/node.qcow2", "checksum": "0" * 64}
+OS_IMAGE = {"url": "https://images.example.com/node.qcow2", "checksum": "0" * 64, "diskFormat": "qcow2"}
 
 INFRASTRUCTURE = {
     "docker": {},
