@@ -1,7 +1,7 @@
 """Every default version. Renovate reads the comment above each one (see `renovate.json`).
 
 Moving a default upgrades no cluster: a stack that relied on the old value stops at its next preview
-and asks for the version by name.
+and asks for the version by name. One that is built into a self-managed cluster's machines stays as it is.
 """
 
 # renovate: datasource=github-releases depName=cert-manager/cert-manager
@@ -39,6 +39,7 @@ FLEETCONFIG_CONTROLLER = "0.3.5"
 # renovate: datasource=github-releases depName=open-cluster-management-io/ocm
 OCM_BUNDLE = "v1.3.1"
 
+# Follows RANCHER, whose Turtles can install only this one.
 # renovate: datasource=github-releases depName=kubernetes-sigs/cluster-api
 CLUSTER_API = "v1.13.3"
 # renovate: datasource=github-releases depName=kubernetes-sigs/kind
@@ -50,7 +51,7 @@ KIND_HAPROXY = "v20230606-42a2262b"
 # renovate: datasource=github-releases depName=kubernetes-sigs/cluster-api-operator extractVersion=^v(?<version>.+)$
 CLUSTER_API_OPERATOR = "0.28.0"
 # renovate: datasource=github-releases depName=rancher/rke2
-RKE2 = "v1.35.5+rke2r1"
+RKE2 = "v1.35.7+rke2r1"
 # renovate: datasource=github-releases depName=rancher/cluster-api-provider-rke2
 RKE2_PROVIDER = "v0.25.0"
 # renovate: datasource=github-releases depName=kubernetes-sigs/cluster-api-provider-aws
@@ -64,9 +65,9 @@ METAL3_PROVIDER = "v1.13.2"
 # renovate: datasource=github-releases depName=metal3-io/ip-address-manager
 METAL3_IPAM = "v1.13.2"
 # renovate: datasource=github-releases depName=kube-vip/kube-vip
-KUBE_VIP = "v0.9.2"
+KUBE_VIP = "v1.2.3"
 # renovate: datasource=helm depName=aws-cloud-controller-manager registryUrl=https://kubernetes.github.io/cloud-provider-aws
-AWS_CLOUD_CONTROLLER_CHART = "0.0.8"
+AWS_CLOUD_CONTROLLER_CHART = "0.0.11"
 
 # renovate: datasource=conda depName=conda-forge/pulumi-core
 PULUMI = "3.125.0"

@@ -3,7 +3,6 @@ config:
   metalfleet:selfManagedRancher:
     infrastructure:
       provider: harvester
-      server: https://harvester.example.com:6443
       kubeconfig:
         # pulumi config set --secret --path metalfleet:selfManagedRancher.infrastructure.kubeconfig < harvester.yaml
         secure: v1:placeholder

@@ -17,6 +17,7 @@ from metalfleet.catalog import versions
 
 TYPE = "command:local:Command"
 Properties = Mapping[str, Any]
+_running: set[subprocess.Popen[str]] = set()
 
 
 def run(
@@ -30,24 +31,33 @@ def run(
     if inputs.get("addPreviousOutputInEnv", True):
         streams = (stream for stream in ("stdout", "stderr") if previous.get(stream))
         variables |= {f"PULUMI_COMMAND_{stream.upper()}": previous[stream] for stream in streams}
-    result = subprocess.run(
+    with subprocess.Popen(
         [*inputs.get("interpreter", ["/bin/sh", "-c"]), command],
-        input=inputs.get("stdin", ""),
         env=variables,
         cwd=inputs.get("dir"),
-        capture_output=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         text=True,
-    )
-    if result.returncode:
+    ) as process:
+        _running.add(process)
+        stdout, stderr = process.communicate(inputs.get("stdin", ""))
+    _running.remove(process)
+    if process.returncode:
         # Both streams are quoted, whatever `logging` says.
-        raise Failure(
-            f'exit status {result.returncode}: running "{command}":\n{result.stdout}{result.stderr}'
-        )
-    outputs = {"stdout": result.stdout.removesuffix("\n"), "stderr": result.stderr.removesuffix("\n")}
+        raise Failure(f'exit status {process.returncode}: running "{command}":\n{stdout}{stderr}')
+    outputs = {"stdout": stdout.removesuffix("\n"), "stderr": stderr.removesuffix("\n")}
     for stream, text in outputs.items():
         if text and stream in inputs.get("logging", "stdoutAndStderr").lower():
             print(text, file=sys.stderr, flush=True)
     return {**inputs, **outputs}
+
+
+def cancel(*_: object) -> Any:
+    """The first Ctrl-C kills each command, with no chance to tidy up."""
+    for process in [*_running]:
+        process.kill()
+    return empty_pb2.Empty()
 
 
 def _serve(
@@ -92,7 +102,7 @@ _METHODS: dict[str, Callable[[Any, Any], Any]] = {
         properties=_serve("update", request.news, request.olds, context)
     ),
     "Delete": _delete,
-    "Cancel": lambda request, _: empty_pb2.Empty(),
+    "Cancel": cancel,
 }
 
 

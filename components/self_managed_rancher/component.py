@@ -6,8 +6,9 @@ Pulumi deletes in reverse, so the order of its Steps is also the teardown:
     teardown      notes this machine                     deletes the temporary cluster
     bootstrap     makes both clusters
     machines                                             deletes the Cluster, from the temporary cluster
-    (Rancher and the providers, on the final cluster)
+    (Rancher, on the final cluster)
     first-ironic  stops it                               starts it again
+    (the second Ironic, and the providers)
     return                                               moves back
     pivot         moves in
     (the moved objects, for day two)
@@ -23,14 +24,19 @@ from typing import Any
 import pulumi
 
 from metalfleet.base.errors import Failure
-from metalfleet.base.versions import Versioned
-from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.marks import Identity, Recorded, marked
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.server import install_rancher
-from metalfleet.components.self_managed_rancher import host_supply, kinds, lifecycle, protection, providers
+from metalfleet.components.self_managed_rancher import (
+    host_supply,
+    kept_versions,
+    kinds,
+    lifecycle,
+    protection,
+    providers,
+)
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.declare import DayTwo
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Metal3Installation
@@ -73,6 +79,8 @@ class SelfManagedRancher(Component):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
         if problems := [*host_supply.shortages(args, hosts.free)] if hosts else []:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
+        self._versions, self._newer = kept_versions.of(f"{name}-upgrades", args)
+        args = kept_versions.applied(args, self._versions)
         self._prefix, self._args = name, args
         self._protected = pulumi.ResourceOptions(protect=args.deletion_protection or None)
         self._plans = plans = Plans(args, sources or Sources(), hosts)
@@ -105,19 +113,20 @@ class SelfManagedRancher(Component):
         )
         day_two, (core, *others) = DayTwo(name, args, cluster, self), plans.providers
         pinned = day_two.core(core, [upgrades, rancher.ready])
-        installed = day_two.providers(others, [upgrades, pinned])
 
         self.bare_metal: Metal3Installation | None = None
         if hosts:
             stopped = self._step(
                 "first-ironic",
                 plans.place() | plans.ironic() | final,
-                [installed],
+                [pinned],
                 create=actions.stop_first_ironic,
                 delete=actions.restart_first_ironic,
             )
             self.bare_metal = hosts.install(cluster, [stopped])
-        ready = [installed, *(self.bare_metal.installed if self.bare_metal else ())]
+        # The Metal3 provider exits unless it can watch hosts.
+        metal = self.bare_metal.installed if self.bare_metal else ()
+        ready = [day_two.providers(others, [upgrades, pinned, *metal]), *metal]
         back = self._step("return", plans.furnishing() | final, ready, delete=actions.move_back)
         moved: After = [self._step("pivot", plans.moving() | final, [back], create=actions.pivot)]
         if self.bare_metal:
@@ -195,11 +204,8 @@ class SelfManagedRancher(Component):
             ],
             immutable=marked(args),
             recorded=marked(args, Recorded),
-            versions=[
-                Versioned("kubernetesVersion", args.kubernetes_version, versions.RKE2),
-                *chosen.values(),
-                *args.infrastructure.versions(),
-            ],
+            versions=[*self._versions, *chosen.values()],
+            newer=self._newer,
         )
         name = f"{self._prefix}-upgrades"
         return Guard(name, lifecycle.UpgradeLifecycle, settings, parent=self, cluster=self.cluster)

@@ -8,7 +8,7 @@ from metalfleet.components.self_managed_rancher import kinds, providers
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.machines import MachineLifecycle, Pools, has_settled
 from metalfleet.components.self_managed_rancher.providers import Provider, TurtlesLifecycle
-from metalfleet.kube.objects import Members
+from metalfleet.kube.objects import Members, merge
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
 
@@ -20,15 +20,19 @@ class DayTwo:
         self.name, self.args, self.cluster, self.parent = name, args, cluster, parent
 
     def core(self, core: Provider, after: After) -> pulumi.Resource:
+        rancher = self.args.rancher.chart_version
         turtles = self.cluster.wait(
             f"{self.name}-turtles",
             providers.turtles_is_running,
+            providers.Turtles(core=core.version),
             what="Turtles",
+            triggers=[rancher],
             parent=self.parent,
             after=after,
             timeout=self.args.timeout_seconds,
         )
-        patch = core.new(providers.TURTLES_CORE)
+        noted = {"metadata": {"annotations": {providers.WITH_RANCHER: rancher}}}
+        patch = merge(core.new(providers.TURTLES_CORE), noted)
         return self._turtles_set("core", {str(core): [patch]}, [*after, turtles], patch=True)
 
     def providers(self, others: Sequence[Provider], after: After) -> pulumi.Resource:

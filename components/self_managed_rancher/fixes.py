@@ -30,15 +30,34 @@ class Fix(NamedTuple):
     """None for every infrastructure."""
     workers: bool = True
     """False if it concerns the control plane alone."""
+    in_secret: bool = False
+    """It changes only a Secret's content. Any other fix concerns only the groups whose `spec` it changes."""
 
 
+AWS_NODE_NAME = Fix(
+    "aws-node-name",
+    "a new machine joins only if its AMI takes the private DNS name as its host name",
+    provider="aws",
+)
+DOCKER_DIGEST = Fix(
+    "docker-digest", "a new machine cannot start if the registry needs a login", provider="docker"
+)
+METAL3_INTERFACE_NAMES = Fix(
+    "metal3-interface-names",
+    "a new machine works only if its image names the interfaces as `networks` does",
+    provider="metal3",
+)
 FIXES = [
     Fix(
         "vsphere-login",
         "vCenter's password can be read in HelmChart kube-system/vsphere-cpi, so change it afterwards",
         provider="vsphere",
         workers=False,
+        in_secret=True,
     ),
+    AWS_NODE_NAME,
+    DOCKER_DIGEST,
+    METAL3_INTERFACE_NAMES,
 ]
 """Oldest first."""
 
@@ -85,6 +104,14 @@ def as_if_fixed(live: Object, declared: Object) -> Object:
 def missing(declared: Object, current: Object) -> list[Fix]:
     lacking = {*_names(declared).split(",")} - {*_names(current).split(",")}
     return [fix for fix in FIXES if fix.name in lacking]
+
+
+def matters(fix: Fix, declared: Object) -> bool:
+    """Whether, with these settings, the group's machines would differ with that fix."""
+    names, specs = _names(declared).split(","), _earlier(declared)
+    at = names.index(fix.name)
+    before, after = (specs.get(",".join(names[:count]), declared["spec"]) for count in (at, at + 1))
+    return fix.in_secret or bool(before != after)
 
 
 def _names(group: Object) -> str:

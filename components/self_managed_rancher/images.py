@@ -10,6 +10,7 @@ from metalfleet.catalog import artifacts, versions
 from metalfleet.catalog.artifacts import Chart, Manifest
 from metalfleet.catalog.images import IMAGE_LINE, Image, Registry
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.self_managed_rancher.fixes import DOCKER_DIGEST
 from metalfleet.components.self_managed_rancher.infrastructure.base import Parts, Place
 from metalfleet.components.self_managed_rancher.providers import Provider, providers
 from metalfleet.kube.apply.registry import login_objects, mirrored, pull_secrets
@@ -99,9 +100,14 @@ def kind_node(image: str, sources: Sources) -> dict[str, Any]:
     return {"image": sources.image(image), **trust}
 
 
-def machine_spec(spec: Object, sources: Sources) -> Object:
-    image = dig(spec, "backend", "docker", "customImage")
-    return merge(spec, {"backend": {"docker": {"customImage": sources.image(image)}}}) if image else spec
+def machine_spec(spec: Object, place: Place) -> Object:
+    if not (name := dig(spec, "backend", "docker", "customImage")) or place.sources.registry is None:
+        return spec
+    name = place.sources.image(name)
+    # The provider pulls, with no login, what Docker does not list. Docker lists by tag or by digest, never both.
+    if DOCKER_DIGEST in place.fixes and (image := Image.parse(name)).digest:
+        name = str(image._replace(tag=None))
+    return merge(spec, {"backend": {"docker": {"customImage": name}}})
 
 
 def with_mirror(parts: Parts, place: Place) -> Parts:

@@ -7,6 +7,7 @@ from metalfleet.kube.objects import Kind
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
 CLUSTER = Kind("cluster.x-k8s.io/v1beta2", "Cluster")
 MACHINE = Kind("cluster.x-k8s.io/v1beta2", "Machine")
+MACHINE_SET = Kind("cluster.x-k8s.io/v1beta2", "MachineSet")
 MACHINE_DEPLOYMENT = Kind("cluster.x-k8s.io/v1beta2", "MachineDeployment")
 CONTROL_PLANE = Kind("controlplane.cluster.x-k8s.io/v1beta2", "RKE2ControlPlane")
 CONFIG_TEMPLATE = Kind("bootstrap.cluster.x-k8s.io/v1beta2", "RKE2ConfigTemplate")

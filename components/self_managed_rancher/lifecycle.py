@@ -49,11 +49,15 @@ class Upgrades(ComponentSettings):
     rancher: str
     providers: list[ProviderVersion]
     """The core provider comes first."""
+    newer: dict[str, str] = {}
+    """By setting, today's default where the stack keeps an earlier one."""
 
     def shown(self) -> dict[str, Any]:
         """`versions` has the same."""
         return {
-            key: value for key, value in super().shown().items() if key not in ("kubernetes", "providers")
+            key: value
+            for key, value in super().shown().items()
+            if key not in ("kubernetes", "providers", "newer")
         }
 
 
@@ -64,6 +68,10 @@ class UpgradeLifecycle(ComponentLifecycle):
         yield from super().assess(change)
         if change.new:
             yield from _upgrades(change.old, change.new, self.cluster)
+            for each in change.new.versions:
+                if newer := change.new.newer.get(each.setting):
+                    effect = f'stays at {each.value}; set it to "{newer}", which new clusters get, to roll that out'
+                    yield Consequence(Level.NOTICE, effect, each.setting)
 
 
 def _upgrades(old: Upgrades | None, new: Upgrades, api: "Api | None") -> Iterator[Consequence]:
@@ -87,7 +95,7 @@ def _upgrades(old: Upgrades | None, new: Upgrades, api: "Api | None") -> Iterato
     for was, now in zip(before.providers, new.providers, strict=False) if old else ():
         provider = Provider(now.type, now.name, now.namespace, now.version, {}, {})
         current = dig(api and provider.installed(api), "status", "installedVersion", default=was.version)
-        # The operator goes back within a minor version, and Turtles may have started on a later patch.
+        # The operator goes back within a minor version, and somebody may have installed a later patch by hand.
         if numbers(current)[:2] != numbers(now.version)[:2] or current == was.version:
             yield from Versioned(now.setting, now.version, now.version, one_minor=True).refusals(current)
 

@@ -8,6 +8,7 @@ from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.lifecycle import pool_effects
 from metalfleet.components.self_managed_rancher import fixes, kinds
+from metalfleet.components.self_managed_rancher.addons import API_PORT
 from metalfleet.components.self_managed_rancher.protection import REMOVABLE
 from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.apply.ownership import OWNER, RELEASED
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 _GROUPS = (kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT)
+_NOT_COMPARED = ("remediationStrategy", "manifestsConfigMapReference", "registrationAddress")
+"""Fields of a control plane that the RKE2 provider does not hold against its machines."""
 _BUSY = ("RollingOut", "ScalingUp", "ScalingDown", "Remediating")
+_INGRESS = "spec.controlPlaneLoadBalancer.ingressRules"
 # https://github.com/rancher/cluster-api-provider-rke2/issues/919
 _STALL_ADVICE = (
     "If the control plane makes no progress although its machines are healthy, restart Deployment "
@@ -59,17 +63,40 @@ def unplaced(members: Sequence[Object]) -> list[str]:
     ]
 
 
-def _unfinished(group: Object, members: Sequence[Object]) -> str | None:
+def _built_from(group: Object) -> list[Object]:
+    """The templates of a pool or a MachineSet."""
+    machine = group["spec"]["template"]["spec"]
+    return [machine["infrastructureRef"], machine["bootstrap"].get("configRef")]
+
+
+def _up_to_date(api: "Api", group: Object, members: Sequence[Object]) -> int:
+    """At most how many. The group's own counter follows the Machines' conditions, which lag behind an edit."""
+    spec, metadata = group["spec"], group["metadata"]
+    if group["kind"] == kinds.CONTROL_PLANE.kind:
+        # The provider moves `observedGeneration` even if it fails first. It sets this right after the Machines'.
+        inspected = condition(group, "ControlPlaneComponentsHealthy").get("observedGeneration")
+        if inspected not in (None, metadata["generation"]):
+            return 0
+        return sum(each["spec"].get("version") == spec["version"] for each in members)
+    sets = api.list(kinds.MACHINE_SET, metadata["namespace"], labels=f"{kinds.POOL_NAME}={metadata['name']}")
+    current = {each["metadata"]["uid"] for each in sets if _built_from(each) == _built_from(group)}
+    return sum(
+        each["spec"].get("version") == spec["template"]["spec"].get("version")
+        and any(owner["uid"] in current for owner in dig(each, "metadata", "ownerReferences", default=[]))
+        for each in members
+    )
+
+
+def _unfinished(api: "Api", group: Object, members: Sequence[Object]) -> str | None:
     wanted, status = group["spec"].get("replicas", 1), group.get("status", {})
-    version = group["spec"].get("version") or dig(group, "spec", "template", "spec", "version")
     total, ready, fresh = (status.get(key, 0) for key in ("replicas", "readyReplicas", "upToDateReplicas"))
-    # The counters follow the Machines' conditions, which lag behind an edit.
-    fresh = min(fresh, sum(each["spec"].get("version") == version for each in members))
+    fresh = min(fresh, _up_to_date(api, group, members))
     seen = status.get("observedGeneration") == group["metadata"]["generation"]
     busy = any(condition(group, each).get("status") == "True" for each in _BUSY)
     if seen and not busy and total == ready == fresh == wanted:
         return None
     counts = f"{Ref.of(group)} has {total} of {wanted} machines, {ready} ready and {fresh} up to date"
+    counts += "" if seen else ", and its controller has not seen the last edit"
     return f"{counts}: {complaints(group)}".removesuffix(": ")
 
 
@@ -88,11 +115,11 @@ def require_settled(api: "Api", ref: Ref, *, workers: bool = True) -> None:
     if control_plane is None:
         raise Pending(f"{ref} has no control plane")
     servers = [each for each in everything if not label(each, kinds.POOL_NAME)]
-    reasons = [stalled := _unfinished(control_plane, servers)]
+    reasons = [stalled := _unfinished(api, control_plane, servers)]
     for pool in pools(api, ref) if workers else ():
         name = pool["metadata"]["name"]
         reasons.append(
-            _unfinished(pool, [each for each in everything if label(each, kinds.POOL_NAME) == name])
+            _unfinished(api, pool, [each for each in everything if label(each, kinds.POOL_NAME) == name])
         )
     reasons += unplaced(everything if workers else servers)
     if workers and condition(cluster, "Available").get("status") != "True":
@@ -127,8 +154,10 @@ def has_settled(api: "Api", params: Pools) -> None:
 
 def _shape(group: Object) -> Object:
     """All that a machine is built from."""
-    pace = ("replicas", "rolloutStrategy", "rollout")
-    return {key: value for key, value in group["spec"].items() if key not in pace}
+    spec = group["spec"]
+    others = ("replicas", "rolloutStrategy", "rollout", "machineTemplate", *_NOT_COMPARED)
+    template = dig(spec, "machineTemplate", "spec", "infrastructureRef")
+    return {key: value for key, value in spec.items() if key not in others} | {"infrastructureRef": template}
 
 
 def _asks_for_rollout(old: Object | None, new: Object) -> bool:
@@ -141,6 +170,14 @@ class MachineLifecycle(SetLifecycle):
         "*": {DELETED: HARMLESS},
         "RKE2ControlPlane MachineDeployment": {
             f"spec.* metadata.annotations.metalfleet.io/* {DELETED}": ASSESSED
+        },
+        "RKE2ControlPlane": {
+            "spec.machineTemplate.metadata.* spec.machineTemplate.spec.deletion.* spec.remediationStrategy.*": Rule(
+                Level.NOTICE, "changes in place, and replaces no machine"
+            ),
+            "spec.manifestsConfigMapReference.* spec.registrationAddress": Rule(
+                Level.NOTICE, "replaces no machine, so only later ones get the change"
+            ),
         },
         SECRET.kind: {
             "data.*": Rule(
@@ -156,12 +193,14 @@ class MachineLifecycle(SetLifecycle):
         },
         "AWSCluster": {
             "spec.sshKeyName": Rule(Level.NOTICE, "changes the SSH key that new machines get"),
-            "spec.controlPlaneLoadBalancer.ingressRules[].cidrBlocks.*": ASSESSED,
+            f"{_INGRESS} {_INGRESS}[].cidrBlocks.*": ASSESSED,
         },
+        "HarvesterCluster": {"spec.server": HARMLESS},
         "DevCluster": {"spec.backend.docker.loadBalancer.imageRepository": HARMLESS},
         "VSphereCluster": {"spec.thumbprint": Rule(Level.NOTICE, "trusts another certificate of vCenter's")},
     }
     awaited = ()
+    created_only = {"HarvesterCluster": [("spec", "server")]}
 
     def keeps(self, live: Object) -> bool:
         """Machines that are still to be replaced need their old templates, Secrets and addresses."""
@@ -183,9 +222,11 @@ class MachineLifecycle(SetLifecycle):
                 self.api.patch(Ref.of(pool), {"metadata": {"annotations": {REMOVABLE: "true"}}})
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        yield from _spare_templates(change.members) if change.old and change.new else ()
         for member in change.members if change.new else ():
             yield from _lent_addresses(member)
             yield from _allowed_ranges(member)
+            yield from _ingress_rules(member)
             for versions in map(member.of, _GROUPS):
                 old, new, live = versions
                 running = dig(live or old, "spec", "replicas", default=0)
@@ -224,13 +265,35 @@ def _lent_addresses(member: MemberChange) -> Iterator[Consequence]:
             yield refusal(member.key, f"still lends {abbreviate(sorted(outside))}; keep those in the range")
 
 
+def _ingress(objects: Sequence[Object]) -> list[Object]:
+    return [rule for obj in objects for rule in dig(obj, *_INGRESS.split("."), default=[])]
+
+
+def _ingress_rules(member: MemberChange) -> Iterator[Consequence]:
+    """Rules that come or go on AWS's load balancer."""
+    was, now = ([rule | {"cidrBlocks": None} for rule in _ingress(each)] for each in (member.old, member.new))
+    if not (was and member.new) or len(was) == len(now):
+        return
+    subject, differing = (
+        str(Ref.of(member.new[0])),
+        [rule for rule in was + now if (rule in was) != (rule in now)],
+    )
+    if all(
+        rule in was and rule.get("natGatewaysIPsSource") and rule["toPort"] == API_PORT for rule in differing
+    ):
+        yield Consequence(Level.NOTICE, "loses an ingress rule that the provider makes by itself", subject)
+    else:
+        yield Consequence(
+            Level.DISRUPTIVE, "changes who can reach the load balancer, or on which ports", subject
+        )
+
+
 def _allowed_ranges(member: MemberChange) -> Iterator[Consequence]:
     """Those of the load balancer on AWS."""
     was, now = (
         {
             ip_network(block, strict=False)
-            for obj in objects
-            for rule in dig(obj, "spec", "controlPlaneLoadBalancer", "ingressRules", default=[])
+            for rule in _ingress(objects)
             for block in rule.get("cidrBlocks", ())
         }
         for objects in (member.old, member.new)
@@ -244,10 +307,29 @@ def _allowed_ranges(member: MemberChange) -> Iterator[Consequence]:
         yield Consequence(Level.DISRUPTIVE, effect, member.key)
 
 
-def _held_back(subject: str, versions: Versions) -> Iterator[Consequence]:
+def _lacking(versions: Versions) -> list[fixes.Fix]:
     old, new, live = versions
+    return [fix for fix in fixes.missing(new, live or old or new) if fixes.matters(fix, new)] if new else []
+
+
+def _spare_templates(members: Sequence[MemberChange]) -> Iterator[Consequence]:
+    """Those that come or go although no machine does, because a fix is held back."""
+    groups = [(member, each) for member in members for each in map(member.of, _GROUPS) if each.new]
+    held = [member for member, each in groups if _lacking(each)]
+    if not held or any(each.new and _asks_for_rollout(each.old, each.new) for _, each in groups):
+        return
+    alone = [member for member in members if len(member.new or member.old) == 1]
+    for member in held + alone:
+        was, now = ({Ref.of(obj) for obj in objects} for objects in (member.old, member.new))
+        for ref in sorted(each for each in was ^ now if each.kind.endswith("Template")):
+            effect = "stays for the machines that use it" if ref in was else "waits for the next rollout"
+            yield Consequence(Level.NOTICE, effect, str(ref))
+
+
+def _held_back(subject: str, versions: Versions) -> Iterator[Consequence]:
+    old, new, _ = versions
     assert new is not None
-    for fix in fixes.missing(new, live or old or new):
+    for fix in _lacking(versions):
         if _asks_for_rollout(old, new):
             effect = f"this rollout also brings the fix {fix.name}; until it ends, {fix.until_then}"
         else:

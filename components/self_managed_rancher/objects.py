@@ -113,7 +113,7 @@ def _machine_template(
 ) -> Object:
     provider, machine = args.infrastructure, args.machine_of(group)
     spec = merge(provider.machine_spec(place, machine, control_plane=role == CONTROL_PLANE), machine.spec)
-    spec = images.machine_spec(spec, place.sources)
+    spec = images.machine_spec(spec, place)
     return place.hashed(provider.kind("MachineTemplate"), role, {"template": {"spec": spec}})
 
 

@@ -4,14 +4,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from metalfleet.base.consequence import Consequence, Level
+from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
+from metalfleet.components.rancher.kinds import setting
 from metalfleet.components.self_managed_rancher.kinds import CAPI_PROVIDER
-from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
+from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, State, rollout
+from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS
 from metalfleet.kube.lifecycle import MemberChange, Settings
 from metalfleet.kube.objects import (
+    CONFIG_MAP,
+    DEPLOYMENT,
     NAMESPACE,
     SECRET,
     Kind,
@@ -19,8 +24,9 @@ from metalfleet.kube.objects import (
     Object,
     Ref,
     annotation,
-    condition,
     dig,
+    is_true,
+    label,
     merge,
 )
 
@@ -43,6 +49,11 @@ TURTLES_CORE = CAPI_PROVIDER.ref("cluster-api", "cattle-capi-system")
 TURTLES_GATES = dict.fromkeys(("CLUSTER_TOPOLOGY", "EXP_CLUSTER_RESOURCE_SET", "EXP_MACHINE_POOL"), "true")
 _WANTED = "metalfleet.io/version"
 """Annotation: what was asked for, since Turtles may rewrite `spec.version`."""
+WITH_RANCHER = "metalfleet.io/rancher"
+"""Annotation on the core provider. Each upgrade of Turtles makes that object anew, so it has to be patched again."""
+_APPLIED = "operator.cluster.x-k8s.io/applied-spec-hash"
+"""Annotation: the operator writes it once it has installed from the spec, the Secret and the ConfigMap."""
+_TURTLES = "cattle-turtles-system"
 
 
 class Provider(NamedTuple):
@@ -138,33 +149,57 @@ def members(listed: Iterable[Provider], *, turtles: bool) -> Members:
 class ProviderLifecycle(SetLifecycle):
     awaited = (CAPI_PROVIDER.kind, *(kind.kind for kind in OPERATOR_KINDS.values()))
 
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        declared = {Ref.of(obj) for obj in change.new}
+        for ref in change.live.keys() - declared:
+            if ref.kind == CONFIG_MAP.kind:
+                # Another version's. The operator stops while two match the selector.
+                self.api.delete(ref)
+        super().write(change, apply)
+        # A new Secret moves no generation, so the operator's mark is taken off for it to write again.
+        if change.secret_changed and (provider := Ref.of(change.new[-1])).kind in self.awaited:
+            self.api.patch(provider, {"metadata": {"annotations": {_APPLIED: None}}})
+
     def state(self, live: Object) -> State:
-        wanted, preflight = (
-            annotation(live, _WANTED) or live["spec"].get("version"),
-            condition(live, "PreflightCheckPassed"),
-        )
+        wanted = annotation(live, _WANTED) or live["spec"].get("version")
         if (pinned := live["spec"].get("version")) != wanted:
             return State(
                 "pinned", failed=True, message=f"Turtles allows {pinned}, not {wanted}; name that version"
             )
-        current = dig(live, "status", "observedGeneration") == live["metadata"]["generation"]
-        if current and preflight.get("status") == "False" and "WaitingFor" not in preflight.get("reason", ""):
-            return State("refused", failed=True, message=preflight.get("message", ""))
-        if (
-            dig(live, "status", "installedVersion") == wanted
-            and condition(live, "Ready").get("status") == "True"
-        ):
-            return READY
-        unmet = (each for each in dig(live, "status", "conditions", default=[]) if each["status"] == "False")
-        return State(
-            "installing", message="; ".join(each["message"] for each in unmet if each.get("message"))
-        )
+        status, generation = live.get("status", {}), live["metadata"]["generation"]
+        # Only a success moves the status's `observedGeneration`, so a failure is dated by its condition.
+        unmet = [
+            each
+            for each in status.get("conditions", ())
+            if each["status"] == "False" and each.get("observedGeneration", generation) == generation
+        ]
+        message = "; ".join(each["message"] for each in unmet if each.get("message"))
+        if any(map(_is_final, unmet)):
+            return State("refused", failed=True, message=message)
+        acted = status.get("observedGeneration") == generation and annotation(live, _APPLIED)
+        if unmet or not (acted and status.get("installedVersion") == wanted and is_true(live, "Ready")):
+            return State("installing", message=message)
+        # `Ready` mirrors the Deployment's `Available`, which the old pod keeps up.
+        return next((each for each in map(rollout, controllers(self.api, live)) if not each.done), READY)
+
+
+def _is_final(unmet: Object) -> bool:
+    """A failed preflight check, or a version that the provider's source does not have."""
+    reason = unmet.get("reason", "")
+    is_preflight = unmet["type"] == "PreflightCheckPassed" and "WaitingFor" not in reason
+    return bool(is_preflight or reason == "CAPIVersionIncompatibility")
+
+
+def controllers(api: "Api", provider: Object) -> list[Object]:
+    return api.list(DEPLOYMENT, provider["metadata"]["namespace"], labels="cluster.x-k8s.io/provider")
 
 
 class TurtlesLifecycle(ProviderLifecycle):
     rules = {
         "*": {DELETED: HARMLESS},
-        CAPI_PROVIDER.kind: {f"spec.version spec.fetchConfig.* metadata.annotations.{_WANTED}": ASSESSED},
+        CAPI_PROVIDER.kind: {
+            "spec.version spec.fetchConfig.* metadata.annotations.metalfleet.io/*": ASSESSED
+        },
         "ConfigMap Secret": {"data.* binaryData.*": ASSESSED},
     }
 
@@ -181,17 +216,37 @@ class TurtlesLifecycle(ProviderLifecycle):
             dig(live, "status", "installedVersion") or old["spec"]["version"],
             new["spec"]["version"],
         )
+        noted, rancher = (annotation(each, WITH_RANCHER) for each in (old, new))
         if was != now:
             yield Consequence(
                 Level.IRREVERSIBLE,
                 f"restarts to go from {was} to {now}; machines keep running",
                 change.key,
             )
-        elif old != new or change.secret_changed:
+        elif old["spec"] != new["spec"] or change.secret_changed or (noted and noted != rancher):
             yield Consequence(Level.DISRUPTIVE, "restarts; machines keep running", change.key)
+        elif noted != rancher:
+            yield Consequence(Level.NOTICE, "gets an annotation with Rancher's version", change.key)
 
 
-def turtles_is_running(api: "Api", params: Settings) -> None:
-    """Rancher installs Turtles, and Turtles the core provider, some time after Rancher is ready."""
-    if condition(api.get(TURTLES_CORE), "Ready").get("status") != "True":
-        raise Pending(f"{TURTLES_CORE} is not ready; see the pods in cattle-turtles-system")
+class Turtles(Settings):
+    core: str = ""
+    """The version of the core provider that the stack runs."""
+
+
+def turtles_is_running(api: "Api", params: Turtles) -> None:
+    """Rancher installs or upgrades Turtles, and Turtles the core provider, some time after Rancher is ready."""
+    wanted, records = setting(api, "rancher-turtles-version"), history(api, _TURTLES, "rancher-turtles")
+    # Helm marks it deployed only after its hook has made the core provider anew.
+    deployed = [each for each in records[-1:] if each.status == "deployed"]
+    if not any(wanted in ("", dig(each.content(), "chart", "metadata", "version")) for each in deployed):
+        raise Pending(f"Rancher has not installed Turtles {wanted} yet; see the pods in {_TURTLES}")
+    selector = "managed-by.turtles.cattle.io=true,provider.cluster.x-k8s.io/type=core"
+    bundled = api.list(CONFIG_MAP, TURTLES_CORE.namespace, labels=selector, metadata_only=True)
+    held = [label(each, "provider.cluster.x-k8s.io/version") for each in bundled]
+    if held and params.core not in held:
+        raise Failure(
+            f"providers.core.version: this Rancher's Turtles has only {held[0]}, not {params.core}; set that"
+        )
+    if not is_true(api.get(TURTLES_CORE), "Ready"):
+        raise Pending(f"{TURTLES_CORE} is not ready; see the pods in {_TURTLES}")

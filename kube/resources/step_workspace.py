@@ -37,6 +37,7 @@ class StepWorkspace:
         """Lasts from one Step to the next, so it holds no secret in clear."""
         self.scratch = self.folder / "scratch"
         """Emptied after each Step, and before it in case the last was killed."""
+        self._in_memory: list[int] = []
 
     def __enter__(self) -> Self:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -53,14 +54,20 @@ class StepWorkspace:
 
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self.scratch, ignore_errors=True)
-        os.close(self._lock)
+        for descriptor in (*self._in_memory, self._lock):
+            os.close(descriptor)
 
     def file(self, kubeconfig: str) -> Path:
-        """A path for a kubeconfig's path or text."""
+        """A path that `run`'s programs can read, for a kubeconfig's path or text."""
         if not is_inline(kubeconfig):
             return Path(kubeconfig).expanduser()
-        file = self.scratch / uuid4().hex
-        file.touch(mode=0o600)
+        if hasattr(os, "memfd_create"):
+            # One Ctrl-C makes pulumi-command kill the Step outright, which would leave a real file behind.
+            self._in_memory.append(os.memfd_create("kubeconfig"))
+            file = Path(f"/dev/fd/{self._in_memory[-1]}")
+        else:
+            file = self.scratch / uuid4().hex
+            file.touch(mode=0o600)
         file.write_text(kubeconfig)
         return file
 
@@ -69,14 +76,16 @@ class StepWorkspace:
     ) -> str:
         """What the program printed. It never sees the caller's kubeconfig or Pulumi's credentials."""
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("PULUMI_")}
+        own = self.scratch / "kubeconfig"
         result = subprocess.run(
             [find_program(program), *arguments],
             input=stdin,
-            env={**inherited, "KUBECONFIG": str(self.scratch / "kubeconfig"), **(env or {})},
+            env={**inherited, "KUBECONFIG": str(own), **(env or {})},
             capture_output=True,
             text=True,
-            pass_fds=[self._lock],
+            pass_fds=[self._lock, *self._in_memory],
         )
+        own.unlink(missing_ok=True)  # kind writes its login there.
         if result.returncode:
             raise Failure(f"`{program} {arguments[0]}` failed: {result.stderr.strip()[-2000:]}")
         return result.stdout

@@ -9,6 +9,7 @@ from pydantic import SecretStr
 
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.self_managed_rancher import fixes, kinds
+from metalfleet.components.self_managed_rancher.infrastructure.harvester import Harvester
 from metalfleet.components.self_managed_rancher.infrastructure.vsphere import VSphere
 from metalfleet.components.self_managed_rancher.machines import MachineLifecycle
 from metalfleet.components.self_managed_rancher.objects import day_two_objects
@@ -130,6 +131,32 @@ def test_an_edit_that_comes_with_the_upgrade_rolls_once(up):
     assert "worker pool apps: this rollout also brings the fix no-swap" in said
     assert up.generations() == [2, 2]
     assert "swapoff" in str(up.groups()[0])
+
+
+def test_a_fix_that_these_settings_do_not_need_goes_unmentioned(up):
+    up("first", workers=[{"name": "apps", "replicas": 1, "spec": {"preRKE2Commands": ["swapoff -a"]}}])
+    said = up("next", workers=[{"name": "apps", "replicas": 1, "spec": {"preRKE2Commands": ["swapoff -a"]}}])
+    assert "control plane: takes the fix no-swap" in said
+    assert "worker pool" not in said
+
+
+def test_harvesters_server_is_left_to_the_provider(cluster, direct, unique):
+    kind = Harvester.kind("Cluster")
+    Simulator(cluster).serve([Served(kind, "harvesterclusters")])
+    cluster.api.apply(NAMESPACE.new(unique))
+    [args] = environment(config("harvester", namespace=unique)).of_key("selfManagedRancher")
+
+    def program():
+        final = Cluster("final", kubeconfig=cluster.kubeconfig)
+        members = {"cluster": day_two_objects(args, Sources()).control_plane["cluster"]}
+        final.objects("control-plane", members, parent=final, lifecycle=MachineLifecycle)
+
+    direct.up(program)
+    cluster.api.patch(
+        kind.ref("rancher", unique), {"spec": {"server": "https://other.example.com"}}, manager="caphv"
+    )
+    direct.refresh()
+    assert direct.preview(program) == {}
 
 
 def test_a_new_cluster_has_every_fix_at_once(up):

@@ -17,7 +17,7 @@ import pytest
 from cryptography.fernet import Fernet
 
 from metalfleet.base.errors import Failure
-from metalfleet.catalog import artifacts
+from metalfleet.catalog import artifacts, versions
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.machines import is_paused, require_settled
 from metalfleet.components.self_managed_rancher.pivot.journal import Journal
@@ -420,15 +420,15 @@ def test_upgrades_go_rancher_providers_control_plane_workers(stack):
         edited(
             stack.current,
             rancher={"version": "2.15.0"},
-            kubernetesVersion="v1.35.5+rke2r1",
+            kubernetesVersion=versions.RKE2,
             providers=named_versions,
         )
     )
     # Turtles would have refused that core provider before Rancher's upgrade.
     assert list(dict.fromkeys(stack.final.events("upgrades")[before:])) == [
         "core provider v1.13.3",
-        "RKE2ControlPlane v1.35.5+rke2r1",
-        "MachineDeployment v1.35.5+rke2r1",
+        f"RKE2ControlPlane {versions.RKE2}",
+        f"MachineDeployment {versions.RKE2}",
     ]
     stack.config = stack.current
     stack.go()
@@ -437,8 +437,8 @@ def test_upgrades_go_rancher_providers_control_plane_workers(stack):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"kubernetesVersion": "v1.35.4+rke2r1"}, "is a downgrade from v1.35.5"),
-        ({"kubernetesVersion": "v1.35.5+rke2r0"}, "is a downgrade from v1.35.5"),
+        ({"kubernetesVersion": "v1.35.4+rke2r1"}, "is a downgrade from v1.35.7"),
+        ({"kubernetesVersion": "v1.35.7+rke2r0"}, "is a downgrade from v1.35.7"),
         ({"providers": {"rke2": {"version": "v0.24.0"}}}, "providers.rke2.version: v0.24.0 is a downgrade"),
         ({"providers": {"rke2": {"version": "v0.27.0"}}}, "skips a minor"),
         ({"cni": "cilium"}, "cni: cannot change"),

@@ -10,7 +10,11 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from metalfleet.base.consequence import Level
+from metalfleet.catalog import versions
+from metalfleet.catalog.images import Registry
+from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.metal3 import MOVE
+from metalfleet.components.self_managed_rancher import kept_versions
 from metalfleet.components.self_managed_rancher.host_supply import shortages
 from metalfleet.components.self_managed_rancher.objects import cluster_objects
 from metalfleet.kube.objects import dig, label, mapped, merge
@@ -53,6 +57,10 @@ def labelled(count, **fields):
     return [host(labels={"role": "rancher"}, **fields) for _ in range(count)]
 
 
+def with_core(rancher, core):
+    return config(rancher={"version": rancher}, providers={"core": {"version": core}})
+
+
 def with_bare_metal(**changes):
     return merge(config("metal3"), {"bareMetal": changes})
 
@@ -65,6 +73,18 @@ def with_bare_metal(**changes):
         (config(rancher={"version": "2.13.8"}), "rancher.version: 2.13.8 has no Cluster API v1beta2"),
         (config(rancher={"version": "2.14.4"}), "providers.core.version: Rancher 2.14.4 runs v1.12.7"),
         (config(providers={"core": {"version": "v1.13.5"}}), "Rancher 2.15.0 runs v1.13.3, not v1.13.5"),
+        (config(providers={"core": {"version": "v1.13.2"}}), "Rancher 2.15.0 runs v1.13.3, not v1.13.2"),
+        (with_core("2.14.4", "v1.12.2"), "Rancher 2.14.4 runs v1.12.7, not v1.12.2"),
+        (with_core("2.14.0", "v1.12.7"), "Rancher 2.14.0 runs v1.12.2, not v1.12.7"),
+        (with_core("2.15.9", "v1.13.2"), "Rancher 2.15.9 runs v1.13.3 or a later patch of it"),
+        (with_core("2.15.9", "v1.14.0"), "Rancher 2.15.9 runs v1.13.3 or a later patch of it"),
+        (
+            config(
+                "vsphere",
+                controlPlane={"machine": {"spec": {"network": {"devices": [{"ipAddrs": ["192.0.2.5/24"]}]}}}},
+            ),
+            "allows no `ipAddrs` in a template",
+        ),
         (config(rancher={"features": {"turtles": False}}), "rancher.features.turtles: is what manages"),
         (config(content={"imports": ["rancher"]}), "content.imports[0].cluster: is Rancher's own cluster"),
         (config(controlPlane={"replicas": 2}), "controlPlane.replicas: must be 1, 3, 5 or 7"),
@@ -115,6 +135,27 @@ def test_metal3_needs_a_host_selector():
     machine = {**INFRASTRUCTURE["metal3"]["machine"], "hostSelector": {}}
     configuration["selfManagedRancher"]["infrastructure"]["machine"] = machine
     assert "any host could be overwritten" in mistakes(configuration)[0]
+
+
+def test_metal3_needs_the_images_format():
+    configuration = config("metal3")
+    machine = INFRASTRUCTURE["metal3"]["machine"]
+    image = {key: machine["image"][key] for key in ("url", "checksum")}
+    configuration["selfManagedRancher"]["infrastructure"]["machine"] = machine | {"image": image}
+    assert "machine.image.diskFormat: is required" in mistakes(configuration)[0]
+
+
+def test_metal3_has_cloud_init_name_each_interface():
+    links = spec_of(config("metal3"), "Metal3DataTemplate")["networkData"]["links"]["ethernets"]
+    assert [each.get("name") for each in links] == ["eno1", "eno2"]
+
+
+def test_docker_can_find_a_machine_image_that_was_pulled_from_the_registry():
+    members = cluster_objects(
+        args_of(config()), Sources(registry=Registry("registry.example.com"))
+    ).control_plane
+    image = dig(members["control plane"][0], "spec", "template", "spec", "backend", "docker", "customImage")
+    assert image == f"registry.example.com/kindest/node@{versions.KIND_NODE.partition('@')[2]}"
 
 
 def test_a_rollout_without_surge_needs_no_spare_host():
@@ -246,6 +287,7 @@ def test_no_declared_object_races_the_move_and_the_ironics_take_turns():
         }
     by_name = {urn.rpartition("::")[2]: names for urn, names in before.items()}
     assert "self-managed-first-ironic" in by_name["bare-metal-ironic"]
+    assert "bare-metal-operator" in by_name["self-managed-providers"]
     assert {"bare-metal-ironic-ready", "bare-metal-operator"} <= by_name["self-managed-return"]
     for name in (
         "bare-metal-hosts",
@@ -283,6 +325,33 @@ def test_removal_is_destructive_and_refused_while_protected():
     assert Level.REFUSED in [
         each.level for each in GuardProvider().consequences(guard_inputs(config(), "removal"), {})
     ]
+
+
+def test_a_default_that_has_moved_stays_until_the_new_one_is_named(monkeypatch):
+    def guard(**settings):
+        [found] = [
+            each
+            for each in declared_by(environment(config("vsphere", **settings)))
+            if each.name == "self-managed-upgrades"
+        ]
+        return found
+
+    def rendered():
+        return "".join(render(environment(config("vsphere"))))
+
+    def said(new):
+        return [(each.level, each.subject) for each in GuardProvider().consequences(first.inputs, new.inputs)]
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(versions, "RKE2", "v1.35.1+rke2r1")
+        earlier.setattr(versions, "KUBE_VIP", "v0.1.0")
+        first, objects = guard(), rendered()
+    moved = ["kubernetesVersion", "infrastructure.endpoint.kubeVipVersion"]
+    assert said(guard()) == [(Level.REFUSED, each) for each in moved], "the state cannot be read"
+    monkeypatch.setattr(kept_versions, "_guards", lambda: [first])
+    assert rendered() == objects
+    assert said(guard()) == [(Level.NOTICE, each) for each in moved]
+    assert said(guard(kubernetesVersion=versions.RKE2)) == [(Level.NOTICE, moved[1])]
 
 
 def test_rancher_cannot_go_first_onto_a_kubernetes_that_is_too_old_for_it():

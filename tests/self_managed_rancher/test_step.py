@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import threading
 
 import pulumi
 import pytest
@@ -10,7 +11,9 @@ from pydantic import SecretStr
 from metalfleet.base.errors import Failure
 from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.kube import Step
+from metalfleet.sandbox import command_plugin
 from support import step_actions
+from support.rancher import eventually
 from support.settings import ROOT
 
 
@@ -66,6 +69,19 @@ def test_a_failure_does_not_quote_a_secret(up):
 def test_it_is_stopped_at_its_time_limit(up):
     with pytest.raises(Failure, match="step was stopped after 1 s"):
         up({}, timeout=1, create=step_actions.hang)
+
+
+def test_ctrl_c_kills_it_and_leaves_no_login_on_disk(up, sandbox, tmp_path):
+    login, copy = "apiVersion: v1\nusers: [s3cret-login]\n", tmp_path / "log"
+
+    def interrupt():
+        eventually(lambda: copy.exists() and copy.read_text() == login)
+        command_plugin.cancel()
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(Failure, match="exit status -9"):
+        up({"word": SecretStr(login)}, create=step_actions.hang_with_a_login)
+    assert list((sandbox.folder / "steps/owner/scratch").iterdir()) == []
 
 
 def test_docker_desktop_is_reached_by_the_published_port(cluster):

@@ -181,6 +181,7 @@ def test_one_up_leaves_a_cluster_that_manages_itself(stack):
     [final] = named(stack.sandbox, "capi-")
     machines = [each["metadata"]["name"] for each in api.list(kinds.MACHINE)]
     assert sorted(final.events("machines")) == [f"created {name}" for name in machines]
+    assert not final.events("crashes")
     hosts = api.list(HOST)
     assert sorted(each["status"]["provisioning"]["state"] for each in hosts) in (
         [],
@@ -288,6 +289,8 @@ def test_destroy_moves_back_and_leaves_nothing(stack):
         stack.stack.undo("bare-metal-ironic")
         with pytest.raises(Failure, match="runs on a temporary cluster"):
             stack.changes()
+        [kind] = named(stack.sandbox, "kind-")
+        assert not kind.events("crashes")
     stack.destroy()
     assert not stack.resources()
     if not stack.sandbox:

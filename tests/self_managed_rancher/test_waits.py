@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.rancher.kinds import setting
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.declare import DayTwo
 from metalfleet.components.self_managed_rancher.objects import day_two_objects
@@ -16,6 +17,7 @@ from metalfleet.kube import Cluster
 from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, dig, label, merge
 from metalfleet.sandbox.systems.rancher import server
 from support.direct import DirectStack
+from support.rancher import eventually
 from support.self_managed_rancher import config
 from support.settings import environment
 
@@ -38,6 +40,7 @@ class Site:
 
     def run_rancher(self, version):
         self.api.apply(server(version))
+        eventually(lambda: setting(self.api, "rancher-turtles-version").startswith(version))
 
     def up(self, timeout=120, **edits):
         settings = merge(self.settings, edits)
@@ -69,7 +72,7 @@ class Site:
         with obstacle:
             for _ in range(2):
                 with pytest.raises(Failure, match=complaint):
-                    self.up(2, **edits)
+                    self.up(1, **edits)
         self.up(**edits)
 
     def machines(self):
@@ -113,10 +116,9 @@ def test_a_rancher_upgrade_waits_for_its_own_turtles_and_configures_the_new_core
     assert (core["metadata"]["uid"] != before, dig(core, "spec", "manager", "verbosity")) == (True, 3)
 
 
-@pytest.mark.parametrize("version", ["v1.13.2", "v1.13.5"])
-def test_a_core_provider_that_turtles_does_not_have_fails_at_once(site, version):
-    with pytest.raises(Failure, match=f"has only v1.13.3, not {version}"):
-        site.up(providers={"core": {"version": version}})
+def test_a_core_provider_that_turtles_does_not_have_fails_at_once(site):
+    with pytest.raises(Failure, match=r"has only v1.13.3, not v1.13.5; set that"):
+        site.up(providers={"core": {"version": "v1.13.5"}})
 
 
 @pytest.mark.parametrize(
@@ -133,9 +135,15 @@ def test_an_edit_of_a_provider_waits_for_the_operator(site, edits):
 
 def test_an_edit_of_a_provider_waits_for_its_new_pod(site):
     edits = {"providers": {"infrastructure": {"spec": {"manager": {"featureGates": {"EKS": False}}}}}}
-    site.waits_for(
-        fault(site.cluster, "Pod/controller-manager", "stall"), "provider aws: rolling out", **edits
-    )
+    ref = kinds.CAPI_PROVIDER.ref("aws", "capa-system")
+    with fault(site.cluster, "Pod/controller-manager", "stall"):
+        with pytest.raises(Failure, match="provider aws: "):
+            site.up(1, **edits)
+        generation = site.api.get(ref)["metadata"]["generation"]
+        eventually(lambda: site.api.get(ref)["status"]["observedGeneration"] == generation)
+        with pytest.raises(Failure, match="provider aws: rolling out"):
+            site.up(1, **edits)
+    site.up(**edits)
 
 
 def test_a_failed_preflight_check_ends_the_wait_and_an_upgrade_leaves_one_config_map(site):
@@ -159,7 +167,7 @@ def test_a_failed_preflight_check_ends_the_wait_and_an_upgrade_leaves_one_config
 )
 def test_a_rollout_is_not_over_before_it_has_begun(site, asleep, edits):
     before = site.machines()
-    site.waits_for(site.cluster.asleep(asleep), "0 up to date", **edits)
+    site.waits_for(site.cluster.asleep(asleep), "1 ready and 0 up to date", **edits)
     assert len(before - site.machines()) == 1
 
 

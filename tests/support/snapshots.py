@@ -103,6 +103,11 @@ def _only_marks(difference):
     return difference.verb == "changed" and all(path.startswith(marks) for path in difference.paths)
 
 
+def _is_new_template(difference):
+    """It builds nothing until a control plane or a pool names it, which is a change to that."""
+    return difference.verb == "created" and difference.ref.kind.endswith("Template")
+
+
 def _is_named(ref, review):
     return any(ref.name in re.split(r"[\s/,]+", each["subject"]) for each in review["consequences"])
 
@@ -122,7 +127,9 @@ def harm(before, after, review):
             yield f"a Helm revision: {each}"
         elif each.verb in ("deleted", "replaced"):
             yield f"lost: {each}"
-        elif _ROLLS_ON_A_CHANGE.fullmatch(each.ref.kind) and not _only_marks(each):
+        elif _ROLLS_ON_A_CHANGE.fullmatch(each.ref.kind) and not (
+            _only_marks(each) or _is_new_template(each)
+        ):
             yield f"restarted or rebuilt: {each}"
         elif not _is_named(each.ref, review):
             yield f"not in the review: {each}"

@@ -1,5 +1,6 @@
 """Actions for the tests of `kube.Step`."""
 
+import time
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -34,6 +35,12 @@ def fail(plan: Plan, workspace):
 
 def hang(plan: Plan, workspace):
     workspace.run("sleep", "600")
+
+
+def hang_with_a_login(plan: Plan, workspace):
+    workspace.run("sh", "-c", 'echo "$0" > "$KUBECONFIG"', plan.word)
+    workspace.run("cp", str(workspace.file(plan.word)), plan.log)
+    time.sleep(600)
 
 
 def make(plan: Plan, workspace):

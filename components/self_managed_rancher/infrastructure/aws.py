@@ -15,6 +15,7 @@ from metalfleet.components.self_managed_rancher.addons import (
     OTHER_PORTS,
     cloud_controller,
 )
+from metalfleet.components.self_managed_rancher.fixes import AWS_NODE_NAME
 from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Infrastructure,
     Machine,
@@ -73,8 +74,9 @@ class Aws(Infrastructure):
             "crossZoneLoadBalancing": True,
             "additionalListeners": [{"port": port, "protocol": "TCP"} for port in ports],
             "ingressRules": [
-                # Nodes reach the load balancer from outside, through the NAT gateways.
-                *(_rule(port, natGatewaysIPsSource=True) for port in (API_PORT, *ports)),
+                # Nodes reach the load balancer from outside, through the NAT gateways. The provider opens the
+                # API's port to those itself, and EC2 refuses a permission that comes twice.
+                *(_rule(port, natGatewaysIPsSource=True) for port in ports),
                 *(_rule(port, cidrBlocks=self.allowed_cidrs) for port in (API_PORT, 80, 443)),
             ],
         }
@@ -91,18 +93,20 @@ class Aws(Infrastructure):
             "nodeSelector": CONTROL_PLANE_NODES,
             "image": {"tag": f"v1.{numbers(place.kubernetes)[1]}.0"},
         }
-        # The cloud controller finds an instance by its private DNS name.
-        agent = {
-            "nodeName": "{{ ds.meta_data.local_hostname }}",
-            "kubelet": {"extraArgs": ["cloud-provider=external"]},
-        }
+        # The cloud controller finds an instance by its private DNS name. The RKE2 provider ignores `nodeName`.
+        name = "{{ ds.meta_data.local_hostname }}"
+        nodes: Object = {"agentConfig": {"kubelet": {"extraArgs": ["cloud-provider=external"]}}}
+        if AWS_NODE_NAME in place.fixes:
+            nodes["preRKE2Commands"] = [f"hostnamectl set-hostname {name}"]
+        else:
+            nodes["agentConfig"]["nodeName"] = name
         chart = cloud_controller(
             "aws-cloud-controller-manager", CHART_REPOSITORY, self._chart().value, values
         )
         return Parts(
             self.to_dict("region", "ssh_key_name")
             | {"controlPlaneLoadBalancer": balancer, "network": network},
-            nodes={"agentConfig": agent},
+            nodes=nodes,
             servers={"serverConfig": {"cloudProviderName": "external"}},
             manifests={"cloud-controller": chart},
         )

@@ -22,6 +22,7 @@ Qualified = Annotated[str, matching(r"[-a-z0-9]+/\S+", "a namespace and a name, 
 
 class HarvesterMachine(Machine):
     image: Qualified
+    """With cloud-init and `dhclient`. At boot the provider installs `qemu-guest-agent` and `iptables`."""
     networks: Annotated[list[Qualified], Field(min_length=1)]
     """The first must have DHCP, unless `spec.vmNetworkConfig` gives addresses."""
     ssh_user: str
@@ -37,8 +38,8 @@ class Harvester(Infrastructure):
     prefix = "Harvester"
 
     provider: Literal["harvester"]
-    server: Annotated[HttpsUrl, Immutable()]
-    """Harvester's API server, as in `kubeconfig`."""
+    server: HttpsUrl | None = None
+    """Not needed: the provider replaces it with the server of `kubeconfig`."""
     kubeconfig: Secret
     """The text of one for Harvester itself."""
     cloud_config: Secret

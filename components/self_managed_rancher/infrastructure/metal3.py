@@ -11,6 +11,7 @@ from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import Cidr, HttpUrl, IpAddress, Labels, matching
 from metalfleet.components.self_managed_rancher.addons import NO_RKE2_CLOUD_CONTROLLER, Endpoint
+from metalfleet.components.self_managed_rancher.fixes import METAL3_INTERFACE_NAMES
 from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Infrastructure,
     Machine,
@@ -30,7 +31,8 @@ class Image(Model):
     checksum: str
     """The digest, or the URL of a file that holds it."""
     checksum_type: Literal["md5", "sha256", "sha512"] = "sha256"
-    disk_format: Literal["raw", "qcow2", "vdi", "vmdk"] | None = None
+    disk_format: Literal["raw", "qcow2", "vdi", "vmdk"]
+    """The Metal3 provider cannot claim a host without it."""
 
 
 class Metal3Machine(Machine):
@@ -48,7 +50,8 @@ class Metal3Machine(Machine):
 class Network(Model):
     """One interface of every node. Without a range it uses DHCP."""
 
-    interface: Annotated[str, matching(r"[a-z0-9]+", "an interface's name, such as eno1", limit=15)]
+    interface: Annotated[str, matching(r"[a-z][a-z0-9]*", "an interface's name, such as eno1", limit=15)]
+    """As inspection found it. cloud-init gives it that name in the node's own system too."""
     cidr: Cidr | None = None
     start: IpAddress | None = None
     end: IpAddress | None = None
@@ -120,9 +123,8 @@ class Metal3(Infrastructure):
     def _data_template(self, place: Place) -> Object:
         links, networks = [], dict[str, list[Object]]()
         for each in self.networks:
-            links.append(
-                {"id": each.interface, "type": "phy", "macAddress": {"fromHostInterface": each.interface}}
-            )
+            link = {"id": each.interface, "type": "phy", "macAddress": {"fromHostInterface": each.interface}}
+            links.append(link | ({"name": each.interface} if METAL3_INTERFACE_NAMES in place.fixes else {}))
             entry: Object = {"id": each.interface, "link": each.interface}
             family = f"ipv{ip_network(each.cidr).version}" if each.cidr else "ipv4DHCP"
             if each.cidr:

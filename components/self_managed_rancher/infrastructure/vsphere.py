@@ -1,10 +1,11 @@
 """Virtual machines on vSphere."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 from pydantic import PositiveInt, SecretStr
 
+from metalfleet.base.model import Problem
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import Secret
@@ -21,7 +22,7 @@ from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Place,
     Release,
 )
-from metalfleet.kube.objects import SECRET, Object
+from metalfleet.kube.objects import SECRET, Object, dig
 
 CHART_REPOSITORY = "https://kubernetes.github.io/cloud-provider-vsphere"
 _LOGIN = "metalfleet-vsphere-login"
@@ -32,13 +33,17 @@ class VSphereMachine(Machine):
     template: str
     """A virtual machine template with cloud-init and VMware Tools."""
     network: str
-    """It must have DHCP, unless `spec.network` gives addresses."""
+    """It must have DHCP."""
     datastore: str | None = None
     folder: str | None = None
     resource_pool: str | None = None
     cpus: PositiveInt = 4
     memory_gib: PositiveInt = 16
     disk_gib: PositiveInt = 80
+
+    def problems(self) -> Iterator[Problem]:
+        if any("ipAddrs" in each for each in dig(self.spec, "network", "devices", default=[])):
+            yield Problem("spec.network.devices", "the provider allows no `ipAddrs` in a template; use DHCP")
 
 
 class VSphere(Infrastructure):

@@ -74,9 +74,7 @@ def bootstrap(plan: Plan, workspace: StepWorkspace) -> dict[str, str]:
     side.apply(staged("namespace", {"namespace": [NAMESPACE.new(cluster.namespace)]}))
     side.forget("namespace")
     scaffold.remember(side)
-    for objects in plan.sets:
-        say(f"applying the {objects['name']} set to {side}")
-        side.apply(objects)
+    scaffold.apply_sets(side)
     until(f"the machines of {cluster}", side.timeout, lambda: require_settled(side.api, cluster))
     config = until(f"a login to {cluster}", side.timeout, lambda: _login(plan, workspace, side))
     address = urlsplit(kubeconfig.select(config, None)[0]["server"]).hostname
@@ -171,8 +169,7 @@ def move_back(plan: Plan, workspace: StepWorkspace) -> None:
         for each in _providers(plan)
     ]
     scaffold.install_providers(side, installed)
-    for objects in plan.sets:
-        side.apply(objects)
+    scaffold.apply_sets(side)
     mover = _mover(plan, workspace, side)
     mover.await_rest(mover.final, strictly=False)
     _hand_over(plan, mover.final, side)

@@ -16,11 +16,12 @@ from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.resources.step_workspace import StepWorkspace, find_program
 
 _OUR_LABEL = "metalfleet.io/temporary"
+_HOST_OPERATOR = "operator"
 SETS = (
     "registry",
+    _HOST_OPERATOR,
     "core",
     "providers",
-    "operator",
     "ironic-operator",
     "ironic-secrets",
     "ironic",
@@ -115,7 +116,7 @@ class BootstrapCluster:
         self._here.touch()
 
     def install_providers(self, side: PivotCluster, wanted: Sequence[Provider]) -> None:
-        """Install cert-manager, the operator and the providers."""
+        """Install cert-manager, the operators and the providers."""
         api = side.api
         if inventory := [each["metadata"]["name"] for each in api.list(kinds.INVENTORY, metadata_only=True)]:
             # https://github.com/kubernetes-sigs/cluster-api-operator/issues/311
@@ -133,8 +134,19 @@ class BootstrapCluster:
             self.plan.charts, (CERTIFICATE, providers.OPERATOR_KINDS["core"]), strict=True
         ):
             self._helm(side, chart, present=api.serves(installs))
+        # The Metal3 provider exits unless it can watch hosts.
+        for objects in self.plan.sets:
+            if objects["name"] == _HOST_OPERATOR:
+                side.apply(objects)
         for name, some_of_them in (("core", wanted[:1]), ("providers", wanted[1:])):
             side.apply(staged(name, providers.members(some_of_them, turtles=False), ProviderLifecycle))
+
+    def apply_sets(self, side: PivotCluster) -> None:
+        """Those that `install_providers` has left."""
+        for objects in self.plan.sets:
+            if objects["name"] != _HOST_OPERATOR:
+                say(f"applying the {objects['name']} set to {side}")
+                side.apply(objects)
 
     def _helm(self, side: PivotCluster, chart: Mapping[str, Any], *, present: bool) -> None:
         records = history(side.api, chart["namespace"], chart["name"])

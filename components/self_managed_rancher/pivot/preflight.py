@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import numbers
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster
-from metalfleet.components.self_managed_rancher.providers import Provider
+from metalfleet.components.self_managed_rancher.providers import Provider, controllers
 from metalfleet.kube.client.api import ApiError
-from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Object, Ref, dig
+from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref, dig
 
 _GATES = "--feature-gates="
 
@@ -38,9 +38,7 @@ def _mismatches(source: PivotCluster, target: PivotCluster, provider: Provider) 
 
 def _gates(side: PivotCluster, provider: Object) -> dict[str, bool]:
     """Those that its controller really runs with."""
-    deployments = side.api.list(
-        DEPLOYMENT, provider["metadata"]["namespace"], labels="cluster.x-k8s.io/provider"
-    )
+    deployments = controllers(side.api, provider)
     containers = (each for found in deployments for each in found["spec"]["template"]["spec"]["containers"])
     flags = (flag for each in containers for flag in each.get("args", ()) if flag.startswith(_GATES))
     pairs = (pair.partition("=") for flag in flags for pair in flag.removeprefix(_GATES).split(","))

@@ -1,0 +1,57 @@
+"""A version that is built into machines stays at the default that the stack got, until a setting names another.
+
+Only a run under Pulumi can read the state. Anywhere else today's defaults count, and the Guard refuses a change.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from metalfleet.base.errors import Failure
+from metalfleet.base.versions import Versioned
+from metalfleet.catalog import versions
+from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
+from metalfleet.kube.resources.engine import running_engine
+from metalfleet.kube.resources.guard import lifecycle_of
+from metalfleet.kube.resources.state import GUARD, ResourceRecord
+
+
+def of(guard: str, args: SelfManagedRancherArgs) -> tuple[list[Versioned], dict[str, str]]:
+    """Those versions, with the defaults that this Guard last recorded; and by setting, today's where it differs."""
+    today = [
+        Versioned("kubernetesVersion", args.kubernetes_version, versions.RKE2),
+        *args.infrastructure.versions(),
+    ]
+    saved = [each for each in _guards() if each.name == guard]
+    recorded: list[Versioned] = lifecycle_of(saved[0].inputs, None).settings.versions if saved else []
+    earlier = {each.setting: each.default for each in recorded if each.named is None}
+    kept = [
+        each if each.named else each._replace(default=earlier.get(each.setting, each.default))
+        for each in today
+    ]
+    return kept, {now.setting: now.default for now, was in zip(today, kept, strict=True) if now != was}
+
+
+def applied(args: SelfManagedRancherArgs, kept: Sequence[Versioned]) -> SelfManagedRancherArgs:
+    """The settings as if they named those versions."""
+    for each in kept:
+        args = _with(args, each.setting.split("."), each.value)
+    return args
+
+
+def _with(model: Any, path: Sequence[str], value: str) -> Any:
+    field = to_snake(path[0])
+    return model.model_copy(
+        update={field: _with(getattr(model, field), path[1:], value) if path[1:] else value}
+    )
+
+
+@cache
+def _guards() -> list[ResourceRecord]:
+    with suppress(Failure):
+        if engine := running_engine():
+            return [each for each in engine.state(None) if each.type == GUARD and not each.superseded]
+    return []
