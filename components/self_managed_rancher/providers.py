@@ -167,27 +167,25 @@ class ProviderLifecycle(SetLifecycle):
                 "pinned", failed=True, message=f"Turtles allows {pinned}, not {wanted}; name that version"
             )
         status, generation = live.get("status", {}), live["metadata"]["generation"]
-        # Only a success moves the status's `observedGeneration`, so a failure is dated by its condition.
-        unmet = [
-            each
+        # A failure leaves the status's `observedGeneration` alone, so it is dated by its condition.
+        unmet = {
+            each["type"]: each
             for each in status.get("conditions", ())
             if each["status"] == "False" and each.get("observedGeneration", generation) == generation
-        ]
-        message = "; ".join(each["message"] for each in unmet if each.get("message"))
-        if any(map(_is_final, unmet)):
+        }
+        preflight = unmet.get("PreflightCheckPassed")
+        # No other condition counts against it: Turtles has one for a newer version, and old failures stay.
+        acted = (
+            status.get("observedGeneration") == generation and annotation(live, _APPLIED) and not preflight
+        )
+        if acted and status.get("installedVersion") == wanted and is_true(live, "Ready"):
+            # `Ready` mirrors the Deployment's `Available`, which the old pod keeps up.
+            return next((each for each in map(rollout, controllers(self.api, live)) if not each.done), READY)
+        message = "; ".join(each["message"] for each in unmet.values() if each.get("message"))
+        no_such_version = dig(unmet, "ProviderInstalled", "reason") == "CAPIVersionIncompatibility"
+        if no_such_version or (preflight and "WaitingFor" not in preflight.get("reason", "")):
             return State("refused", failed=True, message=message)
-        acted = status.get("observedGeneration") == generation and annotation(live, _APPLIED)
-        if unmet or not (acted and status.get("installedVersion") == wanted and is_true(live, "Ready")):
-            return State("installing", message=message)
-        # `Ready` mirrors the Deployment's `Available`, which the old pod keeps up.
-        return next((each for each in map(rollout, controllers(self.api, live)) if not each.done), READY)
-
-
-def _is_final(unmet: Object) -> bool:
-    """A failed preflight check, or a version that the provider's source does not have."""
-    reason = unmet.get("reason", "")
-    is_preflight = unmet["type"] == "PreflightCheckPassed" and "WaitingFor" not in reason
-    return bool(is_preflight or reason == "CAPIVersionIncompatibility")
+        return State("installing", message=message)
 
 
 def controllers(api: "Api", provider: Object) -> list[Object]:

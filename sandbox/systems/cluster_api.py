@@ -183,6 +183,7 @@ def install(sim: Simulator, seen: Object) -> None:
             status_condition(provider, each, True, each)
             for each in ("PreflightCheckPassed", "ProviderInstalled")
         ),
+        status_condition(provider, "CheckLatestVersionTime", type_ == "core", "UpdateAvailable"),
         # It mirrors the Deployment's `Available`, which a rollout does not take away.
         status_condition(provider, "Ready", running or is_true(provider, "Ready"), "Deployment"),
         observedGeneration=generation,
