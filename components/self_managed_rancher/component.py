@@ -6,8 +6,9 @@ Pulumi deletes in reverse, so the order of its Steps is also the teardown:
     teardown      notes this machine                     deletes the temporary cluster
     bootstrap     makes both clusters
     machines                                             deletes the Cluster, from the temporary cluster
-    (Rancher and the providers, on the final cluster)
+    (Rancher, on the final cluster)
     first-ironic  stops it                               starts it again
+    (the second Ironic, and the providers)
     return                                               moves back
     pivot         moves in
     (the moved objects, for day two)
@@ -18,14 +19,11 @@ Pulumi deletes in reverse, so the order of its Steps is also the teardown:
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pulumi
 
 from metalfleet.base.errors import Failure
-from metalfleet.base.versions import Versioned
-from metalfleet.catalog import versions
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common import address_plan
 from metalfleet.components.common.marks import Identity, Recorded, marked
@@ -35,21 +33,21 @@ from metalfleet.components.rancher.server import install_rancher
 from metalfleet.components.self_managed_rancher import (
     addresses,
     host_supply,
+    kept_versions,
     kinds,
     lifecycle,
     protection,
     providers,
 )
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
+from metalfleet.components.self_managed_rancher.declare import DayTwo
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Metal3Installation
 from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.components.self_managed_rancher.kinds import NamedCluster
-from metalfleet.components.self_managed_rancher.machines import MachineLifecycle, Pools, has_settled
 from metalfleet.components.self_managed_rancher.objects import cluster_objects, day_two_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.plans import Plans
-from metalfleet.kube.objects import Members
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard
@@ -84,6 +82,8 @@ class SelfManagedRancher(Component):
         problems = [*addresses.sizes(args), *address_plan.clashes(addresses.plans(args))]
         if problems := [*problems, *(host_supply.shortages(args, hosts.free) if hosts else ())]:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
+        self._versions, self._newer = kept_versions.of(f"{name}-upgrades", args)
+        args = kept_versions.applied(args, self._versions)
         self._prefix, self._args = name, args
         self._protected = pulumi.ResourceOptions(protect=args.deletion_protection or None)
         self._plans = plans = Plans(args, sources or Sources(), hosts)
@@ -114,19 +114,22 @@ class SelfManagedRancher(Component):
         rancher = install_rancher(
             name, args.rancher, cluster=cluster, parent=self, after=[upgrades], address=direct
         )
-        installed = self._install_providers([upgrades, rancher.ready])
+        day_two, (core, *others) = DayTwo(name, args, cluster, self), plans.providers
+        pinned = day_two.core(core, [upgrades, rancher.ready])
 
         self.bare_metal: Metal3Installation | None = None
         if hosts:
             stopped = self._step(
                 "first-ironic",
                 plans.place() | plans.ironic() | final,
-                [installed],
+                [pinned],
                 create=actions.stop_first_ironic,
                 delete=actions.restart_first_ironic,
             )
             self.bare_metal = hosts.install(cluster, [stopped])
-        ready = [installed, *(self.bare_metal.installed if self.bare_metal else ())]
+        # The Metal3 provider exits unless it can watch hosts.
+        metal = self.bare_metal.installed if self.bare_metal else ()
+        ready = [day_two.providers(others, [upgrades, pinned, *metal]), *metal]
         back = self._step("return", plans.furnishing() | final, ready, delete=actions.move_back)
         moved: After = [self._step("pivot", plans.moving() | final, [back], create=actions.pivot)]
         if self.bare_metal:
@@ -135,8 +138,8 @@ class SelfManagedRancher(Component):
 
         protected = self._protect_inside(moved)
         later = day_two_objects(args, plans.sources)
-        control_plane = self._machines("control-plane", later.control_plane, [upgrades, *protected])
-        workers = self._machines("workers", later.workers, [upgrades, control_plane])
+        control_plane = day_two.machines("control-plane", later.control_plane, [upgrades, *protected])
+        workers = day_two.machines("workers", later.workers, [upgrades, control_plane])
         drop = self._step("drop", plans.place() | final, [workers], create=actions.drop)
         content = configure_rancher(
             name, args.content, rancher=rancher, clusters=clusters or {}, parent=self, after=[drop]
@@ -204,37 +207,11 @@ class SelfManagedRancher(Component):
             ],
             immutable=marked(args),
             recorded=marked(args, Recorded),
-            versions=[
-                Versioned("kubernetesVersion", args.kubernetes_version, versions.RKE2),
-                *chosen.values(),
-                *args.infrastructure.versions(),
-            ],
+            versions=[*self._versions, *chosen.values()],
+            newer=self._newer,
         )
         name = f"{self._prefix}-upgrades"
         return Guard(name, lifecycle.UpgradeLifecycle, settings, parent=self, cluster=self.cluster)
-
-    def _install_providers(self, after: After) -> pulumi.Resource:
-        name, timeout = self._prefix, self._args.timeout_seconds
-        core, *others = self._plans.providers
-        turtles = self.cluster.wait(
-            f"{name}-turtles",
-            providers.turtles_is_running,
-            what="Turtles",
-            parent=self,
-            after=after,
-            timeout=timeout,
-        )
-        install = partial(
-            self.cluster.objects, parent=self, lifecycle=providers.TurtlesLifecycle, timeout=timeout
-        )
-        # Rancher installs the core provider, but does not upgrade it.
-        pinned = install(
-            f"{name}-core",
-            {str(core): [core.new(providers.TURTLES_CORE)]},
-            patch=True,
-            after=[*after, turtles],
-        )
-        return install(f"{name}-providers", providers.members(others, turtles=True), after=[*after, pinned])
 
     def _protect_inside(self, after: After) -> After:
         args, infrastructure = self._args, self._args.infrastructure
@@ -262,27 +239,3 @@ class SelfManagedRancher(Component):
             after=[policies],
         )
         return [enforced]
-
-    def _machines(self, role: str, members: Members, after: After) -> pulumi.Resource:
-        """Take over moved objects. They outlive the set, since only the temporary cluster can delete them."""
-        name, timeout = f"{self._prefix}-{role}", self._args.timeout_seconds
-        pools = [f"{self._args.cluster_name}-{pool.name}" for pool in self._args.workers]
-        objects = self.cluster.objects(
-            name,
-            members,
-            parent=self,
-            after=after,
-            lifecycle=MachineLifecycle,
-            needed_while=[kinds.CLUSTER],
-            timeout=timeout,
-        )
-        return self.cluster.wait(
-            f"{name}-settled",
-            has_settled,
-            Pools(**self._plans.cluster, pools=pools if role == "workers" else None),
-            what=f"the {role.replace('-', ' ')}",
-            parent=self,
-            after=[objects],
-            triggers=[objects.applied],
-            timeout=timeout,
-        )
