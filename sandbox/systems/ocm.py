@@ -1,103 +1,207 @@
-"""fleetconfig-controller: its chart, and what it and OCM write on the hub. No spoke is ever contacted."""
-
-import hashlib
-from typing import Any
+"""fleetconfig-controller: its chart and its Hub controller, with clusteradm and OCM's operator behind it."""
 
 from metalfleet.catalog import artifacts
-from metalfleet.components.ocm_fleet import kinds
-from metalfleet.components.ocm_fleet.hub.args import OFFERS
-from metalfleet.components.ocm_fleet.kinds import FLEETCONFIG, HUB, MANAGED_CLUSTER, SPOKE
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
     CONFIG_MAP,
     CRD,
-    DEPLOYMENT,
     NAMESPACE,
-    SECRET,
+    Kind,
     Object,
     Ref,
-    annotation,
     condition,
     dig,
-    is_true,
 )
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import StandInChart, System, deployment
+from metalfleet.sandbox.systems.ocm_spokes import (
+    ADD_ON,
+    AGENT,
+    CLUSTER_ADD_ON,
+    FINALIZER,
+    HUB,
+    MANAGED_BY,
+    MANAGED_CLUSTER,
+    MANAGER,
+    MANIFEST_WORK,
+    NO_VERSION,
+    SPOKE,
+    TEMPLATE,
+    hashed,
+    images,
+    manager,
+    report,
+    run_add_on,
+)
 
+_CLUSTER = "cluster.open-cluster-management.io"
+_CLUSTER_MANAGER = Kind("operator.open-cluster-management.io/v1", "ClusterManager")
+_THE_MANAGER = _CLUSTER_MANAGER.ref("cluster-manager")
 _OWN = (Served(HUB, "hubs"), Served(SPOKE, "spokes"))
 _IN_CHART = (
     Served(MANAGED_CLUSTER, "managedclusters", namespaced=False),
-    Served(kinds.CLUSTER_SET, "managedclustersets", namespaced=False),
-    Served(kinds.BINDING, "managedclustersetbindings"),
-    Served(kinds.PLACEMENT, "placements"),
-    Served(kinds.ADD_ON, "clustermanagementaddons", namespaced=False),
-    Served(kinds.CLUSTER_ADD_ON, "managedclusteraddons"),
+    Served(Kind(f"{_CLUSTER}/v1beta2", "ManagedClusterSet"), "managedclustersets", namespaced=False),
+    Served(Kind(f"{_CLUSTER}/v1beta2", "ManagedClusterSetBinding"), "managedclustersetbindings"),
+    Served(Kind(f"{_CLUSTER}/v1beta1", "Placement"), "placements"),
+    Served(ADD_ON, "clustermanagementaddons", namespaced=False),
+    Served(CLUSTER_ADD_ON, "managedclusteraddons"),
+    Served(TEMPLATE, "addontemplates", namespaced=False, status=False),
+    Served(Kind(ADD_ON.api_version, "AddOnDeploymentConfig"), "addondeploymentconfigs", status=False),
 )
-_AT_INIT = (
-    Served(kinds.MANIFEST_WORK, "manifestworks"),
-    Served(kinds.CLUSTER_MANAGER.type, "clustermanagers", namespaced=False),
-)
-_MANAGER, _FINALIZER = f"{kinds.RELEASE}-manager", f"{FLEETCONFIG}/hub-cleanup"
-_JOIN = ("SpokeJoined", "PivotComplete", "KlusterletSynced")
+_AT_INIT = (Served(MANIFEST_WORK, "manifestworks"), Served(_CLUSTER_MANAGER, "clustermanagers", False))
+_OFFERS = {"governance-policy-framework": ["config-policy-controller"], "argocd": []}
+_GATES_ON = ("AddonManagement", "DefaultClusterSet", "ResourceCleanup")
+_AGENT = f"""{{{{ if .Values.addonMode }}}}
+apiVersion: {ADD_ON.api_version}
+kind: AddOnTemplate
+metadata: {{name: {AGENT}, annotations: {{helm.sh/resource-policy: keep}}}}
+spec: {{addonName: {AGENT}, agentSpec: {{}}}}
+---
+apiVersion: {ADD_ON.api_version}
+kind: ClusterManagementAddOn
+metadata: {{name: {AGENT}, annotations: {{helm.sh/resource-policy: keep}}}}
+spec: {{installStrategy: {{type: Manual}}}}
+{{{{ end }}}}
+"""
 
 
 def chart(version: str) -> StandInChart:
     image = f"quay.io/open-cluster-management/fleetconfig-controller:v{version}"
-    manager = deployment(_MANAGER, "{{ .Release.Namespace }}", image)
-    return StandInChart([manager], crds=(*_OWN, *_IN_CHART), real_values="ocm/charts/fleetconfig-controller")
-
-
-def _report(sim: Simulator, obj: Object, phase: str, troubles: dict[str, str], **status: Any) -> None:
-    """`troubles` holds a message for each condition that is not as the controller wants it."""
-    conditions = []
-    for type_ in (*(_JOIN if obj["kind"] == SPOKE.kind else ["HubInitialized"]), "CleanupFailed"):
-        wanted = type_ != "CleanupFailed"
-        each = status_condition(obj, type_, wanted != (type_ in troubles), type_, troubles.get(type_, ""))
-        del each["observedGeneration"]
-        conditions.append(each | {"wantStatus": str(wanted)})
-    sim.set_status(obj, phase=phase, conditions=conditions, **status)
-
-
-def _require_manager(sim: Simulator) -> None:
-    if not sim.api.list(DEPLOYMENT, labels=f"app={_MANAGER}", metadata_only=True):
-        raise Pending("the controller is not installed")
+    pods = deployment(MANAGER, "{{ .Release.Namespace }}", image, args=["agents={{ .Values.addonMode }}"])
+    return StandInChart([pods], _AGENT, (*_OWN, *_IN_CHART), "ocm/charts/fleetconfig-controller")
 
 
 def run_hub(sim: Simulator, hub: Object) -> None:
-    _require_manager(sim)
+    """One pass, in upstream's order. It stops at the first step that fails, and writes the status at its end."""
+    namespace = manager(sim)["metadata"]["namespace"]
     if dig(hub, "metadata", "deletionTimestamp"):
         return _clean(sim, hub)
-    sim.set_finalizer(hub, _FINALIZER, True)
+    if "status" not in hub and sim.api.get(_THE_MANAGER) and not _may_bind(sim, namespace):
+        raise Pending("the controller exits at its start, as OCM's webhook refuses its bindings")
+    sim.set_finalizer(hub, FINALIZER, True)
     if "status" not in hub:
-        return _report(sim, hub, "Initializing", {"HubInitialized": ""})
-    configs = hub["spec"].get("addOnConfigs", [])
-    names = [f"fleet-addon-{each['name']}-{each['version']}" for each in configs]
-    missing = [name for name in names if not sim.api.get(CONFIG_MAP.ref(name, hub["metadata"]["namespace"]))]
-    if failure := sim.fault(hub) or ", ".join(missing):
-        _report(sim, hub, "Unhealthy", {"HubInitialized": failure})
-        raise Pending(failure)
-    if not is_true(hub, "HubInitialized"):
-        sim.serve(_AT_INIT)
-    image = f"registration:{dig(hub, 'spec', 'clusterManager', 'source', 'bundleVersion')}"
-    sim.apply(kinds.CLUSTER_MANAGER.type.new("cluster-manager", spec={"registrationImagePullSpec": image}))
-    built_in = [name for each in hub["spec"].get("hubAddOns", []) for name in OFFERS[each["name"]]]
-    for name in {*built_in, *(each["name"] for each in configs)}:
-        sim.apply(kinds.ADD_ON.new(name, spec={}))
-    for spoke in _spokes_of(sim, hub) if configs else ():
-        _enable_add_ons(sim, spoke, hub)
-    return _report(sim, hub, "Running", {})
+        return report(sim, hub, "Initializing", {"HubInitialized": ""})
+    status: Object = {}
+    steps = {"HubInitialized": _initialise, "AddonsConfigured": _add_ons, "HubUpgradeFailed": _upgrade}
+    for type_, step in steps.items():
+        if failure := step(sim, hub, status):
+            report(sim, hub, "Unhealthy", {type_: failure}, **status)
+            raise Pending(failure)
+    report(sim, hub, "Running", {}, **status)
+    if _is_rolling(sim.api.get(_THE_MANAGER)):
+        raise Pending("the next pass finds what this one has started")
+    return None
 
 
-def _spokes_of(sim: Simulator, hub: Object) -> list[Object]:
-    return [each for each in sim.api.list(SPOKE) if HUB.ref(**each["spec"]["hubRef"]) == Ref.of(hub)]
+def _may_bind(sim: Simulator, namespace: str) -> bool:
+    account = {"kind": "ServiceAccount", "name": MANAGER, "namespace": namespace}
+    bindings = (each for each in sim.api.list(CLUSTER_ROLE_BINDING) if account in each.get("subjects", ()))
+    return any(
+        "managedclustersets/bind" in rule["resources"] and "create" in rule["verbs"]
+        for each in bindings
+        for rule in dig(sim.api.get(CLUSTER_ROLE.ref(each["roleRef"]["name"])), "rules", default=[])
+    )
+
+
+def _is_rolling(found: Object | None) -> bool:
+    seen = dig(found, "status", "observedGeneration") == dig(found, "metadata", "generation")
+    return not seen or condition(found, "Progressing").get("status") != "False"
+
+
+def run_operator(sim: Simulator, found: Object) -> None:
+    if _is_rolling(found):
+        is_new = dig(found, "status", "observedGeneration") != (generation := found["metadata"]["generation"])
+        progress = status_condition(found, "Progressing", is_new or bool(sim.fault(found)), "Rolling")
+        sim.set_status(found, observedGeneration=generation, conditions=[progress])
+        if sim.fault(found):
+            raise Pending("its Deployments are not ready")
+
+
+def _install(sim: Simulator, hub: Object) -> None:
+    wanted = hub["spec"]["clusterManager"]
+    spec = {"registrationImagePullSpec": images(hub, wanted.get("values")), "settings": _hash(hub)}
+    sim.apply(_CLUSTER_MANAGER.new(_THE_MANAGER.name, spec=spec))
+
+
+def _hash(hub: Object) -> str:
+    wanted = hub["spec"]["clusterManager"]
+    gates = dict(each.split("=") for each in wanted.get("featureGates", "").split(",") if each)
+    changed = sorted(name for name, on in gates.items() if (on == "true") != (name in _GATES_ON))
+    return hashed({"values": wanted.get("values"), "gates": changed})
+
+
+def _initialise(sim: Simulator, hub: Object, _: Object) -> str | None:
+    if failure := sim.fault(hub):
+        return failure
+    if (found := sim.api.get(_THE_MANAGER)) is None:
+        sim.serve([each for each in (*_IN_CHART, *_AT_INIT) if not sim.api.serves(each.kind)])
+        _install(sim, hub)
+    return "hub pending/degraded" if condition(found, "Progressing").get("status") == "True" else None
+
+
+def _add_ons(sim: Simulator, hub: Object, status: Object) -> str | None:
+    configs = {f"{each['name']}-{each['version']}": each for each in hub["spec"].get("addOnConfigs", [])}
+    made = {each["metadata"]["name"]: each for each in sim.api.list(TEMPLATE, labels=next(iter(MANAGED_BY)))}
+    for name in made.keys() - configs.keys():
+        sim.api.delete(TEMPLATE.ref(name))
+        if (add_on := made[name]["spec"]["addonName"]) not in [each["name"] for each in configs.values()]:
+            sim.api.delete(ADD_ON.ref(add_on))
+    for name, config in ((name, each) for name, each in configs.items() if name not in made):
+        if not sim.api.get(CONFIG_MAP.ref(f"fleet-addon-{name}", hub["metadata"]["namespace"])):
+            return f"could not load configuration for add-on {name}"
+        sim.apply(TEMPLATE.new(name, labels=MANAGED_BY, spec={"addonName": config["name"], "agentSpec": {}}))
+        if config.get("overwrite") or not sim.api.get(ADD_ON.ref(config["name"])):
+            sim.apply(ADD_ON.new(config["name"], labels={"template": name}, spec={}))
+            for each in sim.api.list(CLUSTER_ADD_ON):
+                run_add_on(sim, each)
+    return _hub_add_ons(sim, hub, status)
+
+
+def _hub_add_ons(sim: Simulator, hub: Object, status: Object) -> str | None:
+    """One that was installed for another `bundleVersion` or namespace is uninstalled first."""
+    bundle, listed = hub["spec"]["clusterManager"]["source"]["bundleVersion"], hub["spec"].get("hubAddOns", [])
+    wanted = [
+        {"name": each["name"], "namespace": each.get("installNamespace", ""), "bundleVersion": bundle}
+        for each in listed
+    ]
+    for name in (each["name"] for each in hub["status"].get("installedHubAddOns", []) if each not in wanted):
+        if any(each["metadata"]["name"] == name for each in sim.api.list(CLUSTER_ADD_ON)):
+            return f"there are still addons for {name} enabled on some clusters"
+        for each in (name, *_OFFERS[name]):
+            sim.api.delete(ADD_ON.ref(each))
+    for each in (each for each in listed if not sim.api.get(ADD_ON.ref(each["name"]))):
+        namespace = "argocd" if each["name"] == "argocd" else each.get("installNamespace")
+        if namespace and each.get("createNamespace"):
+            sim.apply(NAMESPACE.new(namespace))
+        if namespace and not sim.api.get(NAMESPACE.ref(namespace)):
+            return f'namespaces "{namespace}" not found'
+        if each["name"] == "argocd" and not _may_bind(sim, manager(sim)["metadata"]["namespace"]):
+            return f"user {MANAGER} is not allowed to bind cluster set global"
+        for name in (each["name"], *_OFFERS[each["name"]]):
+            sim.apply(ADD_ON.new(name, spec={}))
+    status["installedHubAddOns"] = wanted
+    return None
+
+
+def _upgrade(sim: Simulator, hub: Object, status: Object) -> str | None:
+    image = dig(sim.api.get(_THE_MANAGER), "spec", "registrationImagePullSpec")
+    is_pinned = hub["spec"]["clusterManager"]["source"]["bundleVersion"] != "default"
+    if is_pinned and image.count(":") != 1:
+        return NO_VERSION
+    if (is_pinned and image != images(hub, None)) or hub["status"].get("clusterManagerHash") != _hash(hub):
+        _install(sim, hub)
+    status["clusterManagerHash"] = _hash(hub)
+    return None
 
 
 def _clean(sim: Simulator, hub: Object) -> None:
-    """Deleting a Hub deletes its Spokes, whoever made them, and then OCM's CRDs."""
+    """Deleting a Hub deletes its Spokes, whoever made them. OCM's operator then deletes the chart's CRDs too."""
     if sim.api.get(Ref.of(hub)) is None:
         return  # An event from before it went.
-    if spokes := _spokes_of(sim, hub):
+    if spokes := [each for each in sim.api.list(SPOKE) if HUB.ref(**each["spec"]["hubRef"]) == Ref.of(hub)]:
         for spoke in spokes:
             sim.api.delete(Ref.of(spoke))
         raise Pending("spokes are left")
@@ -105,99 +209,10 @@ def _clean(sim: Simulator, hub: Object) -> None:
     if sum(sim.api.delete(CRD.ref(f"{plural}.{group}")) for plural, group in groups.items()):
         raise Pending("CRDs are left")
     sim.cluster.record(f"Hub/{hub['metadata']['name']}", "cleaned")
-    sim.set_finalizer(hub, _FINALIZER, False)
-
-
-def run_spoke(sim: Simulator, spoke: Object) -> None:
-    if dig(spoke, "metadata", "deletionTimestamp"):
-        return _unjoin(sim, spoke)
-    sim.set_finalizer(spoke, _FINALIZER, True)
-    if "status" not in spoke:
-        return _report(sim, spoke, "Joining", dict.fromkeys(_JOIN, ""))
-    hub = sim.api.get(HUB.ref(**spoke["spec"]["hubRef"]))
-    if not hub or not is_true(hub, "HubInitialized"):
-        raise Pending("the hub is not initialised")
-    if not is_true(spoke, "SpokeJoined"):
-        return _join(sim, spoke)
-    _enable_add_ons(sim, spoke, hub)
-    if failure := sim.fault(spoke):
-        _report(sim, spoke, "Unhealthy", {"KlusterletSynced": failure})
-        raise Pending(failure)
-    return _report(sim, spoke, "Running", {})
-
-
-def _unreachable(sim: Simulator, spoke: Object) -> str | None:
-    secret = dig(spoke, "spec", "kubeconfig", "secretReference", "name")
-    if secret and not sim.api.get(SECRET.ref(secret, spoke["metadata"]["namespace"])):
-        return f'secrets "{secret}" not found'
-    return sim.fault(spoke)
-
-
-def _join(sim: Simulator, spoke: Object) -> None:
-    if failure := _unreachable(sim, spoke):
-        _report(sim, spoke, "Unhealthy", dict.fromkeys(_JOIN, "") | {"SpokeJoined": failure})
-        raise Pending(failure)
-    ref = Ref.of(spoke)
-    name = f"{ref.name[:54]}-{hashlib.sha256(str(ref).encode()).hexdigest()[:8]}"
-    if sim.api.get(MANAGED_CLUSTER.ref(ref.name)):
-        name = ref.name
-    labels = {f"{FLEETCONFIG}/spoke-name": ref.name, f"{FLEETCONFIG}/spoke-namespace": ref.namespace}
-    sim.apply(NAMESPACE.new(name))
-    cluster = sim.apply(MANAGED_CLUSTER.new(name, labels=labels, spec={"hubAcceptsClient": True}))
-    sim.set_status(cluster, conditions=[status_condition(cluster, kinds.AVAILABLE, True, "Available")])
-    _report(sim, spoke, "Unhealthy", dict.fromkeys(_JOIN[1:], ""), managedClusterName=name)
-
-
-def _enable_add_ons(sim: Simulator, spoke: Object, hub: Object) -> None:
-    if not (namespace := dig(spoke, "status", "managedClusterName")):
-        return
-    configs = hub["spec"].get("addOnConfigs", [])
-    templates = {each["name"]: f"{each['name']}-{each['version']}" for each in configs}
-    wanted = [each["configName"] for each in spoke["spec"].get("addOns", [])]
-    for add_on in sim.api.list(kinds.CLUSTER_ADD_ON, namespace):
-        if add_on["metadata"]["name"] not in wanted:
-            sim.api.delete(Ref.of(add_on))
-    for name in wanted:
-        add_on = sim.apply(kinds.CLUSTER_ADD_ON.new(name, namespace, spec={}))
-        reference = {"group": "addon.open-cluster-management.io", "resource": "addontemplates"}
-        sim.set_status(add_on, configReferences=[reference | {"name": templates.get(name, name)}])
-
-
-def _drain(sim: Simulator, spoke: Object, namespace: str) -> None:
-    """The taint makes Placements choose other clusters, so what ManifestWorkReplicaSets made goes at once."""
-    placed = "work.open-cluster-management.io/manifestworkreplicaset"
-    for work in sim.api.list(kinds.MANIFEST_WORK, namespace, labels=placed):
-        sim.api.delete(Ref.of(work))
-        sim.cluster.record(f"Spoke/{spoke['metadata']['name']}", f"lost {work['metadata']['name']}")
-
-
-def _unjoin(sim: Simulator, spoke: Object) -> None:
-    _require_manager(sim)
-    name, forced = dig(spoke, "status", "managedClusterName"), annotation(spoke, kinds.FORCE_DELETE) == "true"
-    if name and not forced:
-        if dig(spoke, "spec", "cleanupConfig", "forceClusterDrain") and not sim.fault(spoke):
-            _drain(sim, spoke, name)
-        works = sim.api.list(kinds.MANIFEST_WORK, name)
-        blocked = any("ownerReferences" not in work["metadata"] for work in works)
-        offline = condition(sim.api.get(MANAGED_CLUSTER.ref(name)), kinds.AVAILABLE).get("status") == "False"
-        if (
-            failure := "ManifestWorks remain"
-            if blocked
-            else "offline"
-            if offline
-            else _unreachable(sim, spoke)
-        ):
-            _report(sim, spoke, "Deleting", {"CleanupFailed": failure})
-            raise Pending(failure)
-    if name:
-        for add_on in sim.api.list(kinds.CLUSTER_ADD_ON, name):
-            sim.api.delete(Ref.of(add_on))
-        sim.api.delete(MANAGED_CLUSTER.ref(name))
-        sim.api.delete(NAMESPACE.ref(name))
-    sim.cluster.record(f"Spoke/{spoke['metadata']['name']}", "forced" if forced else "unjoined")
-    sim.set_finalizer(spoke, _FINALIZER, False)
+    sim.set_finalizer(hub, FINALIZER, False)
 
 
 SYSTEM = System(
-    stand_ins={artifacts.FLEETCONFIG_CONTROLLER: chart}, controllers={HUB: run_hub, SPOKE: run_spoke}
+    stand_ins={artifacts.FLEETCONFIG_CONTROLLER: chart},
+    controllers={HUB: run_hub, _CLUSTER_MANAGER: run_operator},
 )
