@@ -10,6 +10,7 @@ config:
         secure: v1:placeholder
   metalfleet:ocmFleet:
     cluster: mgmt
+    # To raise it, take governance-policy-framework out of `addOns` for that one `up`: upstream reinstalls it.
     bundleVersion: v1.3.1
     hub:
       apiServer: https://hub.example.com:6443

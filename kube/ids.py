@@ -156,6 +156,7 @@ _BY_MODULE = {
         "harvester.mark-volumes/v1": "KeepVolumesHook",
     },
     "metalfleet.components.ocm_fleet.controller": {
+        "ocm.binder/v1": "BinderLifecycle",
         "ocm.chart-crds/v1": "ChartCrdLifecycle",
     },
     "metalfleet.components.ocm_fleet.hub.lifecycle": {

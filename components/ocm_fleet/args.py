@@ -13,6 +13,7 @@ from metalfleet.catalog import versions
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, reserved
 from metalfleet.components.common.marks import Immutable, Recorded
+from metalfleet.components.ocm_fleet import pins
 from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.components.ocm_fleet.hub.args import HubArgs
 from metalfleet.components.ocm_fleet.kinds import BUILT_IN_SETS
@@ -108,6 +109,15 @@ class OcmFleetArgs(Model):
         return Versioned("bundleVersion", self.bundle_version, versions.OCM_BUNDLE, forward_only=True)
 
     @property
+    def tag(self) -> str:
+        return f"v{self.bundle.value.removeprefix('v')}"
+
+    @property
+    def pinned_images(self) -> dict[str, str]:
+        """Empty unless the registry has a port."""
+        return pins.images(self.registry, self.tag) if pins.has_port(self.registry) else {}
+
+    @property
     def chart(self) -> Versioned:
         default = versions.FLEETCONFIG_CONTROLLER
         return Versioned("controller.version", self.controller.version, default, forward_only=True)
@@ -146,7 +156,7 @@ class OcmFleetArgs(Model):
     def _hub_problems(self) -> Iterator[Problem]:
         bundle, hub = numbers(self.bundle.value), self.hub
         beyond_us = bundle > numbers(_BUNDLES[-1]) and numbers(self.chart.value) > numbers(_OLDEST_CHART)
-        if f"v{self.bundle.value.removeprefix('v')}" not in _BUNDLES and not beyond_us:
+        if self.tag not in _BUNDLES and not beyond_us:
             yield Problem(
                 "bundleVersion",
                 f"the controller cannot install {self.bundle.value}; use one of {', '.join(_BUNDLES)}, "

@@ -15,7 +15,7 @@ from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import given
 from metalfleet.components.ocm_fleet.hub.lifecycle import HubLifecycle, HubSettings, OcmLifecycle, OcmSettings
-from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
+from metalfleet.components.ocm_fleet.kinds import ANNOTATION_PREFIX, MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.components.ocm_fleet.objects import hub_objects, spoke_objects
 from metalfleet.components.ocm_fleet.placements import (
@@ -71,6 +71,7 @@ class OcmFleet(Component):
     ) -> None:
         super().__init__("metalfleet:index:OcmFleet", name, opts)
         args = images.with_mirror(name, args, cluster.sources)
+        _check_annotations(name, args)
         self._prefix, self._args, self._cluster = name, args, cluster
         for note in _notes(args):
             pulumi.log.warn(note, self)
@@ -97,13 +98,23 @@ class OcmFleet(Component):
             lifecycle=PlacementLifecycle,
             adopt=args.adopt,
         )
+        # The hub may have been waiting for the spokes to give up an add-on.
+        hub_is_ready = cluster.wait(
+            f"{name}-hub-follows",
+            set_is_ready,
+            OwnedSet(owner=cluster.access.id, set=f"{name}-hub"),
+            what="the hub",
+            parent=self,
+            after=[self.spokes],
+            triggers=[self.hub.applied],
+        )
         klusterlets = cluster.wait(
             f"{name}-klusterlets",
             set_is_ready,
             OwnedSet(owner=cluster.access.id, set=f"{name}-spokes"),
             what="the klusterlets",
             parent=self,
-            after=[self.spokes],
+            after=[self.spokes, hub_is_ready],
             triggers=[args.bundle.value],
         )
         # The sets refuse a removal by themselves. This has Pulumi refuse it too, even in the preview of `destroy`.
@@ -128,6 +139,8 @@ class OcmFleet(Component):
                 addon_mode=args.has_agents,
                 bundle=args.bundle,
                 enabled_add_ons=sorted(enabled),
+                controller_namespace=args.controller.namespace,
+                **given({"pinnedImages": args.pinned_images}),
             ),
             adopt=args.adopt,
             timeout=args.timeout_seconds or 1800,
@@ -155,6 +168,7 @@ class OcmFleet(Component):
                 **args.to_dict("removing_spokes"),
                 **given({"hubLookupIsSet": any(map(_sets_hub_lookup, spokes))}),
                 **given({"clusters": {spoke.name: spoke.cluster for spoke in spokes if spoke.cluster}}),
+                **given({"pinnedImages": args.pinned_images}),
                 addon_mode=args.has_agents,
                 force_remove=args.force_remove,
             ),
@@ -198,6 +212,17 @@ class OcmFleet(Component):
             lifecycle=LabelLifecycle,
             patch=True,
         )
+
+
+def _check_annotations(name: str, args: OcmFleetArgs) -> None:
+    """Not a mistake of the model's, so that a stack that has such a key still loads and can be destroyed."""
+    for spoke in args.resolved_spokes.spokes:
+        for key in spoke.settings.klusterlet.annotations:
+            if "/" in key.removeprefix(f"{ANNOTATION_PREFIX}/"):
+                raise Failure(
+                    f"{name}: {spoke.path}: klusterlet.annotations: {key} cannot have that prefix, as upstream "
+                    f"puts {ANNOTATION_PREFIX}/ before it; write {key.partition('/')[2]}"
+                )
 
 
 def _sets_hub_lookup(spoke: Spoke) -> bool:

@@ -4,8 +4,7 @@ import hashlib
 import re
 
 from metalfleet.components.ocm_fleet.fields import ARN
-
-_AGENT = "agent.open-cluster-management.io"
+from metalfleet.components.ocm_fleet.kinds import ANNOTATION_PREFIX
 
 
 def _account_and_name(arn: str) -> tuple[str, ...]:
@@ -30,6 +29,6 @@ def spoke_role(hub: str, spoke: str) -> str:
 def identity_annotations(hub: str, spoke: str) -> dict[str, str]:
     """The IRSA driver reads these, and the controller removes every such annotation that a Spoke lacks."""
     return {
-        f"{_AGENT}/managed-cluster-arn": spoke,
-        f"{_AGENT}/managed-cluster-iam-role-suffix": _suffix(hub, spoke),
+        f"{ANNOTATION_PREFIX}/managed-cluster-arn": spoke,
+        f"{ANNOTATION_PREFIX}/managed-cluster-iam-role-suffix": _suffix(hub, spoke),
     }

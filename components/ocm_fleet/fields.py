@@ -61,6 +61,19 @@ def gate_text(gates: Mapping[str, bool]) -> str | None:
     return ",".join(f"{name}={str(on).lower()}" for name, on in sorted(gates.items())) or None
 
 
+def enabled_hub_gates(text: str) -> list[str]:
+    """Those that are on, given the Hub's `featureGates`."""
+    named = {name: on == "true" for name, _, on in (each.partition("=") for each in text.split(","))}
+    beta = ("AddonManagement", "ResourceCleanup")
+    return [
+        name
+        for name in ("AddonManagement", "V1beta1CSRAPICompatibility", *_HUB_GATES)
+        if named.get(
+            name, named.get("AllBeta" if name in beta else "AllAlpha", name in (*beta, "DefaultClusterSet"))
+        )
+    ]
+
+
 ARN = r"arn:aws:eks:[a-zA-Z0-9-]+:(\d{12}):cluster/([a-zA-Z0-9-]+)"
 ClusterArn = Annotated[
     str, matching(ARN, "like arn:aws:eks:eu-west-1:111122223333:cluster/name; OCM takes no '_' in the name")

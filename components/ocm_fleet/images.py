@@ -6,11 +6,11 @@ from metalfleet.base.errors import Failure
 from metalfleet.catalog.images import Image
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
+from metalfleet.components.ocm_fleet.pins import IMAGES, UPSTREAM
 from metalfleet.kube.apply.registry import PULL_SECRET, has_login
 from metalfleet.kube.objects import dig
 
-_UPSTREAM = "quay.io/open-cluster-management"
-_IMAGES = ("registration-operator", "registration", "work", "placement", "addon-manager")
+_AWS_CLI = "docker.io/amazon/aws-cli:latest"
 
 
 def controller_values(args: OcmFleetArgs, sources: Sources) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def controller_values(args: OcmFleetArgs, sources: Sources) -> dict[str, Any]:
     if sources.registry is None:
         return {}
     image = dig(args.controller.values, "image", default={})
-    repository = image.get("repository", f"{_UPSTREAM}/fleetconfig-controller")
+    repository = image.get("repository", f"{UPSTREAM}/fleetconfig-controller")
     tag = image.get("tag", f"v{args.chart.value.removeprefix('v')}")
     # The agent always runs the image without the cloud's suffix.
     suffix = {"EKS": "-eks", "GKE": "-gke"}.get(args.kubernetes_provider, "")
@@ -43,6 +43,13 @@ def with_mirror(name: str, args: OcmFleetArgs, sources: Sources) -> OcmFleetArgs
             f"{name}: hub.hubAddOns: clusteradm takes {each.name} from the internet, whatever the registry; "
             "install it from a mirror yourself, and name it in hub.otherAddOns"
         )
-    upstream, tag = (args.registry or _UPSTREAM).rstrip("/"), f"v{args.bundle.value.lstrip('v')}"
-    names = [sources.image(f"{upstream}/{image}:{tag}") for image in _IMAGES]
+    if args.uses_iam and args.resolved_spokes.spokes:
+        sources.need(Image.parse(_AWS_CLI))
+        if not sources.is_inside("docker.io"):
+            sources.unmirrored.append(
+                f"{name}: with `awsirsa`, every klusterlet pulls {_AWS_CLI}, whatever the registry; make the "
+                "registry the nodes' mirror of docker.io, and add docker.io to metalfleet:inside"
+            )
+    upstream = (args.registry or UPSTREAM).rstrip("/")
+    names = [sources.image(f"{upstream}/{image}:{args.tag}") for image in IMAGES.values()]
     return args.model_copy(update={"registry": names[0].rpartition("/")[0]})

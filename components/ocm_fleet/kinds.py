@@ -16,6 +16,8 @@ MANIFEST_WORK = Kind("work.open-cluster-management.io/v1", "ManifestWork")
 WORK_REPLICA_SET = Kind("work.open-cluster-management.io/v1alpha1", "ManifestWorkReplicaSet")
 ADD_ON = Kind(_ADDON, "ClusterManagementAddOn")
 CLUSTER_ADD_ON = Kind(_ADDON, "ManagedClusterAddOn")
+ADD_ON_TEMPLATE = Kind(_ADDON, "AddOnTemplate")
+ADD_ON_CONFIG = Kind(_ADDON, "AddOnDeploymentConfig")
 CLUSTER_MANAGER = Kind("operator.open-cluster-management.io/v1", "ClusterManager").ref("cluster-manager")
 
 RELEASE = "fleetconfig-controller"
@@ -25,6 +27,9 @@ BUILT_IN_SETS = ("default", "global", "spokes")
 
 AVAILABLE = "ManagedClusterConditionAvailable"
 SET_LABEL = f"{_CLUSTER}/clusterset"
+ANNOTATION_PREFIX = "agent.open-cluster-management.io"
+MANAGED_BY = "addon.open-cluster-management.io/managedBy"
+"""Label on the add-on objects that the controller makes."""
 PLACED_BY = "work.open-cluster-management.io/manifestworkreplicaset"
 """Label on a ManifestWork: the namespace, a dot and the name of the ManifestWorkReplicaSet that made it."""
 DRAIN_TAINT = f"{FLEETCONFIG}/workload-cleanup"

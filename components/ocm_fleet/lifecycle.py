@@ -1,14 +1,15 @@
 """What the lifecycles of the Hub and of the Spokes share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from metalfleet.base.consequence import Consequence, refusal
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.components.ocm_fleet import values
 from metalfleet.components.ocm_fleet.kinds import HUB, SPOKE
-from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings, State
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.ownership import ADOPTED, OWNER
-from metalfleet.kube.lifecycle import Change
+from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import (
     CONFIG_MAP,
     NAMESPACE,
@@ -16,6 +17,7 @@ from metalfleet.kube.objects import (
     SECRET,
     VOLUME_CLAIM,
     Object,
+    Ref,
     dig,
     label,
     merge,
@@ -28,6 +30,8 @@ _CONTENTS = (SECRET, CONFIG_MAP, POD, VOLUME_CLAIM, HUB, SPOKE)
 class FleetSettings(SetSettings):
     protect: bool
     addon_mode: bool
+    pinned_images: dict[str, str] = {}
+    """See `pins`."""
 
 
 class FleetLifecycle(SetLifecycle):
@@ -38,6 +42,38 @@ class FleetLifecycle(SetLifecycle):
             way_out = "set `hub.protect: false` and run `pulumi up` first"
             yield refusal(THE_HUB, f"is protected, as deleting it unjoins every spoke; {way_out}")
         yield from super().assess(change)
+        for member in change.members:
+            old, new, _ = member.of(HUB if HUB.kind in self.awaited else SPOKE)
+            if change.old and old and new and "spec" in old:
+                yield from self.edited_values(member.key, old, new, self._edited_paths(change.old, old, new))
+
+    def _edited_paths(self, applied: FleetSettings, old: Object, new: Object) -> set[str]:
+        was, now = (
+            values.own_values(old, applied.pinned_images),
+            values.own_values(new, self.settings.pinned_images),
+        )
+        return {path for path, _ in was.items() ^ now.items()}
+
+    def edited_values(self, name: str, old: Object, new: Object, paths: set[str]) -> Iterator[Consequence]:
+        """`paths` are those that the settings have changed, which leaves out the images that metalfleet pins."""
+        yield from values.lost_edits(name, old, new)
+        was, now = (dig(values.values_of(each), "images", "overrides") for each in (old, new))
+        if any(path.startswith("images.overrides.") for path in paths):
+            yield Consequence(
+                Level.DISRUPTIVE, "restarts with other images; workloads are not affected", name
+            )
+        elif now and not was:
+            effect = (
+                "names each of its images, as upstream cannot read their version at a registry with a port"
+            )
+            yield Consequence(Level.NOTICE, effect, name)
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        for obj in change.new:
+            self.write_object(obj, change.live.get(Ref.of(obj)), apply)
+
+    def write_object(self, obj: Object, live: Object | None, apply: Apply) -> None:
+        apply(obj, values.note_applied(self.api, obj, live) if live and obj["kind"] in self.awaited else live)
 
     def keeps(self, live: Object) -> bool:
         """A namespace was made for this one object, so it goes too, unless it has been put to other use."""
@@ -70,6 +106,12 @@ def progress(live: Object) -> State:
     """Never failed: the controller says `Unhealthy` whenever a step is outstanding, and keeps trying."""
     phase = dig(live, "status", "phase", default="Pending")
     return State(phase, done=phase == "Running", message=troubles(live))
+
+
+def unless(state: State, outstanding: Iterable[str]) -> State:
+    """`state`, if it is not done or nothing is outstanding."""
+    reason = next(iter(outstanding), None) if state.done else None
+    return State("Updating", message=reason) if reason else state
 
 
 def as_adopted(obj: Object) -> Object:

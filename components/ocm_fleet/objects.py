@@ -2,22 +2,20 @@
 
 from typing import Any
 
-from metalfleet.components.ocm_fleet import eks
+from metalfleet.components.ocm_fleet import eks, pins
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import gate_text, given
 from metalfleet.components.ocm_fleet.hub.args import AddOnConfig, HubArgs
 from metalfleet.components.ocm_fleet.kinds import AGENT, HUB, SERVER, SPOKE
 from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
-from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, SECRET, Object, without_none
+from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, SECRET, Object, merge, without_none
 
 
 def hub_objects(args: OcmFleetArgs) -> list[Object]:
     """In the order of creation: the webhook wants each add-on's ConfigMap for as long as the Hub lists it."""
     hub = args.hub
     manager = {
-        "source": without_none(
-            {"bundleVersion": f"v{args.bundle.value.lstrip('v')}", "registry": args.registry}
-        ),
+        "source": without_none({"bundleVersion": args.tag, "registry": args.registry}),
         "featureGates": gate_text(hub.feature_gates),
         "resources": hub.resources.spec(),
         **hub.to_dict("use_bootstrap_token", "values"),
@@ -25,13 +23,15 @@ def hub_objects(args: OcmFleetArgs) -> list[Object]:
     spec = {
         "kubeconfig": {"inCluster": True},
         "clusterManager": given(manager),
+        "hubAddOns": [each.spec() for each in hub.hub_add_ons],
         "addOnConfigs": _add_on_configs(hub),
-        **hub.to_dict("api_server", "ca", "registration_auth", "hub_add_ons", "timeout", "log_verbosity"),
+        **hub.to_dict("api_server", "ca", "registration_auth", "timeout", "log_verbosity"),
     }
+    declared = HUB.new(hub.name, hub.namespace, spec=given(spec))
     return [
         NAMESPACE.new(hub.namespace),
         *(_manifests(config, hub.namespace) for config in hub.add_on_configs),
-        HUB.new(hub.name, hub.namespace, spec=given(spec)),
+        pins.by_name(declared) if args.pinned_images else declared,
     ]
 
 
@@ -91,5 +91,6 @@ def _klusterlet(args: OcmFleetArgs, spoke: Spoke) -> Object:
             "featureGates": gate_text(klusterlet.feature_gates),
             "resources": klusterlet.resources.spec(),
             "annotations": klusterlet.annotations | identity,
+            "values": merge(pins.klusterlet_values(args.pinned_images), klusterlet.to_dict()["values"]),
         }
     )

@@ -162,7 +162,10 @@ def _add_ons(sim: Simulator, hub: Object, status: Object) -> str | None:
 
 def _hub_add_ons(sim: Simulator, hub: Object, status: Object) -> str | None:
     """One that was installed for another `bundleVersion` or namespace is uninstalled first."""
-    bundle, listed = hub["spec"]["clusterManager"]["source"]["bundleVersion"], hub["spec"].get("hubAddOns", [])
+    bundle, listed = (
+        hub["spec"]["clusterManager"]["source"]["bundleVersion"],
+        hub["spec"].get("hubAddOns", []),
+    )
     wanted = [
         {"name": each["name"], "namespace": each.get("installNamespace", ""), "bundleVersion": bundle}
         for each in listed

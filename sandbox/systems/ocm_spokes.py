@@ -101,7 +101,10 @@ def run_spoke(sim: Simulator, spoke: Object) -> None:
 
 def _spoke_work(sim: Simulator, spoke: Object, hub: Object, agents: bool, status: Object) -> dict[str, str]:
     """It acts on the klusterlet of the cluster where it runs. Without agents, that is the hub."""
-    klusterlet, is_remote = spoke["spec"].get("klusterlet", {}), "secretReference" in spoke["spec"]["kubeconfig"]
+    klusterlet, is_remote = (
+        spoke["spec"].get("klusterlet", {}),
+        "secretReference" in spoke["spec"]["kubeconfig"],
+    )
     is_unbound = klusterlet.get("addonKubeClientRegistrationAuth") == "token"
     if agents and is_remote and (is_unbound or not sim.api.get(TEMPLATE.ref(AGENT))):
         return dict.fromkeys(_JOIN[1:], "")
@@ -167,7 +170,9 @@ def _hub_work(sim: Simulator, spoke: Object) -> dict[str, str]:
         # An annotation that the Spoke has dropped stays.
         notes = dig(enabled.get(name), "metadata", "annotations", default={}) | each.get("annotations", {})
         sim.apply(
-            CLUSTER_ADD_ON.new(name, namespace, labels=MANAGED_BY, annotations=notes, spec={"configs": configs})
+            CLUSTER_ADD_ON.new(
+                name, namespace, labels=MANAGED_BY, annotations=notes, spec={"configs": configs}
+            )
         )
     return {}
 

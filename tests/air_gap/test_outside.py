@@ -87,7 +87,7 @@ def test_no_image_or_url_that_an_example_renders_points_outside(example, stand_i
         if key := IMAGE_VALUES.get(release["metadata"]["name"]):
             assert dig(release["spec"]["values"], *key.split(".")).startswith(REGISTRY)
     # All that is left is what an example asks for by name, and no mirror can give.
-    assert [line for line in said(mirrored) if "Let's Encrypt" not in line and "hubAddOns" not in line] == []
+    assert [line for line in said(mirrored) if not re.search("Let's Encrypt|hubAddOns|aws-cli", line)] == []
 
 
 @pytest.mark.parametrize(
@@ -186,6 +186,14 @@ def test_ocm_never_gets_the_login(choice):
         == f"{REGISTRY}/open-cluster-management"
     )
     assert "[secret]" not in str([rendered["Hub"], rendered["Spoke"]])
+
+
+def test_the_image_that_eks_klusterlets_name_themselves_is_bundled_and_needs_a_mirror():
+    config = ocm_fleet.fleet(registryLogin="nodes", hubAsSpoke=True, **ocm_fleet.EKS)
+    [line] = complaints(config)
+    assert "pulls docker.io/amazon/aws-cli:latest" in line
+    assert complaints(config, inside=["example.com", "docker.io"]) == []
+    assert "docker.io/amazon/aws-cli:latest" in map(str, air_gap.needs(environment(config)).needs)
 
 
 def test_a_provider_with_its_own_source_is_not_preloaded():

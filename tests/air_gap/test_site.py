@@ -18,7 +18,7 @@ from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.images import images_in_yaml
 from metalfleet.catalog.programs import CLUSTERCTL
 from metalfleet.components.bare_metal.kinds import OPERATOR, OUR_IRONIC
-from metalfleet.components.ocm_fleet.kinds import HUB
+from metalfleet.components.ocm_fleet.kinds import HUB, SPOKE
 from metalfleet.components.rancher_vcluster.kinds import ADDON, RELEASE
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.kube.apply.registry import PULL_SECRET
@@ -163,9 +163,12 @@ def test_ocm_fleet(site, cluster, direct):
     controller = f"{given['image']['repository']}:v{artifacts.FLEETCONFIG_CONTROLLER.version}"
     assert site.pulls(controller, login(cluster.api, "fleetconfig-system", given))
     manager = cluster.api.get(HUB.ref("hub", "ocm-hub"))["spec"]["clusterManager"]
-    image = "{registry}/registration:{bundleVersion}".format(**manager["source"])
-    assert site.pulls(image, login(cluster.api, "fleetconfig-system", given))
-    assert "values" not in manager
+    assert list(manager["values"]["images"]) == ["overrides"]
+    for image in manager["values"]["images"]["overrides"].values():
+        assert site.pulls(image, login(cluster.api, "fleetconfig-system", given))
+    assert [each["status"]["phase"] for kind in (HUB, SPOKE) for each in cluster.api.list(kind)] == [
+        "Running"
+    ] * 2
 
 
 def test_rancher_vcluster_and_harvester_mcm(site, sandbox, start_cluster, direct, tmp_path):

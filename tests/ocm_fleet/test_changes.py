@@ -96,6 +96,74 @@ def test_a_new_hub_certificate_or_address_does_not_take_clusters_offline_unasked
     assert f"would go on dialling {HUB_URL}" in refusals(edited(hub={"apiServer": "https://192.0.2.1"}))
 
 
+def said(after, before):
+    return "\n".join(
+        f"{each.level.name} {each.subject}: {each.effect}" for each in consequences(after, before)
+    )
+
+
+def with_values(values, **settings):
+    return fleet(spoke("a", klusterlet={"values": values}), hub={"values": values}, **settings)
+
+
+def test_a_review_refuses_an_upgrade_while_spokes_keep_a_hub_add_on():
+    def at(version, *add_ons):
+        return edited(bundleVersion=version, spokeDefaults={"addOns": [*add_ons]})
+
+    assert "argocd: has to be uninstalled first" in refusals(at("v1.3.1", "argocd"), at("v1.2.1", "argocd"))
+    assert not refusals(at("v1.3.1"), at("v1.2.1", "argocd")) + refusals(at("v1.3.1", "argocd"), at("v1.2.1"))
+
+
+def test_an_agent_that_would_register_by_token_is_refused():
+    token = {"klusterlet": {"addonKubeClientRegistrationAuth": "token"}}
+    assert "a: with `klusterlet.addonKube" in refusals(fleet(spoke("a", **token)), fleet())
+    assert not refusals(fleet(hubAsSpoke=True, spokeDefaults=token), fleet())
+    assert not refusals(fleet(spoke("a", **token), addonMode=False), fleet(addonMode=False))
+
+
+def test_what_upstream_would_keep_or_overlook_is_named():
+    before = with_values({"nodeSelector": {"a": "1", "b": "2"}, "replicaCount": 2})
+    shown = said(with_values({"nodeSelector": {"a": "3"}}), before)
+    assert [
+        f"DISRUPTIVE {name}: keeps what its values nodeSelector.b have" in shown for name in ("hub", "a")
+    ] == [True] * 2
+
+    small, large = ({"resources": {"limits": {"memory": amount}}} for amount in ("1Gi", "2Gi"))
+    assert refusals(with_values(large), with_values(small)).count("does not notice new amounts") == 2
+    assert not refusals(with_values(large | {"replicaCount": 2}), with_values(small))
+
+    noted = edited(spokes=[A | {"addOns": [{"configName": "probe", "annotations": {"k": "v"}}]}, B, C])
+    assert "add-on probe keeps annotation k" in said(BEFORE, noted)
+
+
+def test_without_agents_a_remote_spokes_values_cannot_change():
+    def unified(values, **settings):
+        return fleet(
+            spoke("a"),
+            hubAsSpoke=True,
+            addonMode=False,
+            spokeDefaults={"klusterlet": {"values": values}},
+            **settings,
+        )
+
+    [line] = refusals(unified({"replicaCount": 2}), unified({})).splitlines()
+    assert line.startswith("a: with addonMode false, upstream would apply")
+    login = {"images": {"imageCredentials": {"userName": "puller"}}}
+    assert not refusals(unified({}, registry="registry.example.com:5000/ocm"), unified(login))
+
+
+@pytest.mark.parametrize(
+    ("settings", "ending"),
+    [
+        ({}, "so are open-cluster-management, open-cluster-management-agent, open-cluster-management-agent-addon, whatever else they hold"),
+        ({"addonMode": False}, "so are open-cluster-management-agent, open-cluster-management-agent-addon, whatever else they hold"),
+        ({"spokeDefaults": {"cleanupConfig": {"purgeKlusterletOperator": False}}}, "on the hub are deleted"),
+    ],
+)  # fmt: skip
+def test_an_unjoin_names_the_namespaces_that_go_on_the_spoke(settings, ending):
+    assert said(fleet(**settings), fleet(spoke("a"), **settings)).endswith(ending)
+
+
 def test_a_rejoin_under_a_new_name_must_wait_for_the_removal():
     assert "d: has the API server of Spoke ocm-spoke-b/b" in refusals(
         edited(spokes=[A, B | {"name": "d"}, C])

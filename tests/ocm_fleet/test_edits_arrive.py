@@ -27,7 +27,9 @@ def hub(sandbox, cluster):
     settings = {"bundleVersion": "v1.1.0", "hub": {"protect": False, "addOnConfigs": [add_on("v1")]}}
 
     def config(**edit):
-        return on(sandbox, mgmt=cluster) | fleet(spoke("edge"), **{"timeoutSeconds": 60, **merge(settings, edit)})
+        return on(sandbox, mgmt=cluster) | fleet(
+            spoke("edge"), **{"timeoutSeconds": 60, **merge(settings, edit)}
+        )
 
     def edit(**edit):
         stack.up(config(**edit))
@@ -129,7 +131,7 @@ def test_an_upgrade_takes_a_hub_add_on_off_the_spokes_and_puts_it_back(hub, clus
         hub.stack.preview(hub.config(bundleVersion="v1.2.0"))
     with cluster.asleep("Hub"):
         for _ in range(2):
-            with pytest.raises(Failure, match="gave up waiting for the hub"):
+            with pytest.raises(Failure, match=f"gave up waiting for ocm-fleet-hub.*\n.*addons for {POLICY}"):
                 hub.stack.up(hub.config(bundleVersion="v1.2.0", timeoutSeconds=4, **of_edge(addOns=[])))
     hub.edit(bundleVersion="v1.2.0", **of_edge(addOns=[]))
     assert image(cluster).endswith(":v1.2.0")

@@ -66,6 +66,23 @@ def test_an_eks_fleet_counts_as_joined_although_upstream_calls_it_unhealthy(dire
         direct.destroy()
 
 
+@pytest.mark.long
+def test_an_upgrade_without_agents_gives_the_hubs_klusterlet_no_values_of_a_spoke(
+    direct, sandbox, start_cluster
+):
+    hub = start_cluster()
+    base = on(sandbox, mgmt=hub) | fleet(
+        spoke("a"), addonMode=False, registry="registry.example.com:5000/ocm"
+    )
+    for version in ("v1.3.0", "v1.3.1"):
+        # The annotation makes `up` wait for the controller's pass.
+        edit = {"bundleVersion": version, "spokeDefaults": {"klusterlet": {"annotations": {"v": version}}}}
+        direct.up(config := merge(base, {"ocmFleet": edit}))
+    assert hub.events("Klusterlet/hub") == []
+    direct.refresh()
+    assert direct.preview(config) == {}
+
+
 def test_a_thousand_spokes_are_one_set_and_adding_one_changes_that_one(tmp_path):
     def declared():
         config = fleet(spokesFrom=str(tmp_path), spokeDefaults={"labels": {"tier": "edge"}})

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from itertools import chain
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +13,18 @@ from metalfleet.catalog import artifacts
 from metalfleet.components.ocm_fleet import kinds
 from metalfleet.components.ocm_fleet.kinds import HUB, MANAGED_CLUSTER, MANIFEST_WORK, SPOKE
 from metalfleet.kube.client.polling import Pending, until
-from metalfleet.kube.objects import CRD, SECRET, Ref, dig, is_true, label, merge, secret_text
+from metalfleet.kube.objects import (
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
+    CRD,
+    SECRET,
+    Ref,
+    dig,
+    is_true,
+    label,
+    merge,
+    secret_text,
+)
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
@@ -272,7 +284,10 @@ def test_an_adopted_hub_is_not_upgraded_unasked_and_stays(hub, cluster, direct):
     direct.up(hub.config(bundleVersion="v1.2.1"))
     # As if somebody else had made them.
     disown = {"metadata": {"labels": {"metalfleet.io/owner": None}}}
-    for obj in (*cluster.api.list(HUB), *cluster.api.list(SECRET, labels="owner=helm")):
+    roles = (
+        cluster.api.list(kind, labels="metalfleet.io/owner") for kind in (CLUSTER_ROLE, CLUSTER_ROLE_BINDING)
+    )
+    for obj in chain(cluster.api.list(HUB), cluster.api.list(SECRET, labels="owner=helm"), *roles):
         cluster.api.patch(Ref.of(obj), disown)
     other, reuse = DirectStack(direct.sandbox), {"certManager": {"existing": True}}
     with pytest.raises(Failure, match=r"Hub ocm-hub/hub: exists already.*`adopt: true`"):

@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 
+from metalfleet.base.errors import Failure
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import declared_by, render
 from support.ocm_fleet import EKS, HUB_ARN, HUB_URL, PEM, add_on, fleet, kubeconfig, rendered, spoke
@@ -89,6 +90,15 @@ def test_the_rules_of_the_hub_webhook_are_checked_first(hub, start):
 )
 def test_the_rules_of_the_spoke_webhook_are_checked_first(settings, start):
     refused(fleet(spoke("a") | settings), f"spokes[0]{start}")
+
+
+def test_an_annotation_takes_no_prefix_but_upstreams_own():
+    def annotated(key):
+        return fleet(spoke("a", klusterlet={"annotations": {key: "x"}}))
+
+    assert rendered(annotated("agent.open-cluster-management.io/owner"), "Spoke")
+    with pytest.raises(Failure, match=r"example\.com/owner cannot have that prefix.*write owner"):
+        declared_by(environment(annotated("example.com/owner")))
 
 
 def test_aks_is_refused_as_upstream_lacks_it():

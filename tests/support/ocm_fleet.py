@@ -142,6 +142,6 @@ EDITS = [
             "Placements may choose other clusters",
         ),
         ("remove a Placement", edited(placements=[]), Level.DISRUPTIVE, "remove their workloads"),
-        ("remove the hub", {}, Level.DESTRUCTIVE, "is uninstalled, with OCM's CRDs"),
+        ("remove the hub", {}, Level.DESTRUCTIVE, "policies and their CRDs stay"),
     ]
 ]

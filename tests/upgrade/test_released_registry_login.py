@@ -14,7 +14,7 @@ from support.settings import on
 def config(stack, sandbox):
     config = {
         **on(sandbox, **stack.start_clusters("mgmt")),
-        "registry": air_gap.mirror()["registry"],
+        "registry": air_gap.mirror("registry.example.com")["registry"],
         **ocm_fleet.fleet(ocm_fleet.spoke("edge"), registryLogin="spec", hub={"protect": False}),
     }
     stack.up(config)

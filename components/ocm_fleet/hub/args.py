@@ -53,7 +53,11 @@ class RegistrationAuth(Model):
 class HubAddOn(Model):
     name: Literal["argocd", "governance-policy-framework"]
     install_namespace: Name | None = None
-    create_namespace: bool = False
+    create_namespace: bool | None = None
+    """By default it is made for argocd, and for an `installNamespace`."""
+
+    def spec(self) -> dict[str, Any]:
+        return {"createNamespace": self.name == "argocd" or bool(self.install_namespace)} | self.to_dict()
 
     def problems(self) -> Iterator[Problem]:
         if self.name == "argocd" and self.install_namespace not in (None, "argocd"):
@@ -107,7 +111,7 @@ class HubArgs(Model):
     registration_auth: RegistrationAuth = RegistrationAuth()
     hub_add_ons: list[HubAddOn] = []
     remove_add_ons: list[str] = []
-    """Hub add-ons that may be uninstalled, with what they manage, once they are out of `hubAddOns`."""
+    """Hub add-ons that may be uninstalled once they are out of `hubAddOns`."""
     add_on_configs: list[AddOnConfig] = []
     other_add_ons: list[DnsName] = []
     """ClusterManagementAddOns that were installed another way, and that spokes may enable."""

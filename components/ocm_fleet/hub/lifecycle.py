@@ -1,14 +1,18 @@
 """How the Hub behaves on a cluster: when it is ready, and which changes it cannot take."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
+from metalfleet.components.ocm_fleet import pins
+from metalfleet.components.ocm_fleet.controller import lost_objects, restore
+from metalfleet.components.ocm_fleet.hub import add_ons
 from metalfleet.components.ocm_fleet.hub import ca as hub_ca
-from metalfleet.components.ocm_fleet.kinds import CLUSTER_ADD_ON, CLUSTER_MANAGER, HUB, HUB_AS_SPOKE
+from metalfleet.components.ocm_fleet.hub.readiness import outstanding, running_image, templates
+from metalfleet.components.ocm_fleet.kinds import CLUSTER_ADD_ON, CLUSTER_MANAGER, HUB, HUB_AS_SPOKE, RELEASE
 from metalfleet.components.ocm_fleet.lifecycle import (
     THE_HUB,
     FleetLifecycle,
@@ -17,10 +21,12 @@ from metalfleet.components.ocm_fleet.lifecycle import (
     dropped_by_adoption,
     names_in,
     progress,
+    unless,
 )
 from metalfleet.components.ocm_fleet.removal import cluster_name, spokes_of, unmanaged_spokes
-from metalfleet.kube.apply.lifecycle import State
+from metalfleet.kube.apply.lifecycle import Apply, State
 from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
 from metalfleet.kube.lifecycle import Change, MemberChange, Versions
 from metalfleet.kube.objects import CONFIG_MAP, Object, Ref, dig, label, merge
@@ -29,7 +35,6 @@ if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 _RESTARTS = Rule(Level.DISRUPTIVE, "restarts its controllers; workloads are not affected")
-_BUNDLE = ("spec", "clusterManager", "source", "bundleVersion")
 
 
 class OcmSettings(ComponentSettings):
@@ -85,6 +90,7 @@ class HubSettings(FleetSettings):
     remove_add_ons: list[str]
     bundle: Versioned
     enabled_add_ons: list[str]
+    controller_namespace: str = ""
 
 
 class HubLifecycle(FleetLifecycle):
@@ -96,13 +102,19 @@ class HubLifecycle(FleetLifecycle):
             "spec.*": immutable("remove the hub on purpose and declare it anew"),
             "spec.ca": immutable("leave `hub.ca` out, which keeps the Hub's own"),
             "spec.kubeconfig.* spec.timeout spec.logVerbosity": HARMLESS,
-            "spec.apiServer spec.clusterManager.source.bundleVersion spec.hubAddOns spec.hubAddOns[] "
+            "spec.apiServer spec.clusterManager.source.bundleVersion spec.hubAddOns.* "
+            "spec.clusterManager.values.images.overrides.* "
             f"spec.addOnConfigs.* {DELETED}": ASSESSED,
-            "spec.hubAddOns[].*": Rule(Level.DISRUPTIVE, "uninstalls an add-on, and installs it again"),
+            "spec.hubAddOns[].createNamespace": Rule(
+                Level.NOTICE, "counts when the add-on is next installed"
+            ),
             "spec.addOnConfigs[].clusterRoleBinding spec.addOnConfigs[].hubRegistration": Rule(
                 Level.NOTICE, "upstream reads an add-on's settings only for a new `version`"
             ),
-            "spec.clusterManager.featureGates spec.clusterManager.source.registry": _RESTARTS,
+            "spec.clusterManager.featureGates": _RESTARTS,
+            "spec.clusterManager.source.registry": Rule(
+                Level.DISRUPTIVE, "restarts its controllers and every klusterlet; workloads are not affected"
+            ),
             "spec.clusterManager.values.*": _RESTARTS._replace(is_whole=False),
         },
         CONFIG_MAP.kind: {f"data.* {DELETED} {DROPPED}": ASSESSED},
@@ -127,19 +139,62 @@ class HubLifecycle(FleetLifecycle):
         except Failure as failure:
             raise Failure(f"hub.ca: {failure}") from None
 
-    def state(self, live: Object) -> State:
-        state = progress(live)
-        # The status has no `observedGeneration`, so just after an edit `Running` is the old news.
-        running = self._running_bundle() if state.done else None
-        overridden = dig(live, "spec", "clusterManager", "values", "images", "overrides")
-        if running and not overridden and numbers(running) != numbers(dig(live, *_BUNDLE)):
-            return State("Upgrading", message=f"the ClusterManager is still at {running}")
-        return state
+    def write_object(self, obj: Object, live: Object | None, apply: Apply) -> None:
+        if obj["kind"] == HUB.kind and live is None:
+            restore(self.api, self.settings.controller_namespace)
+        if obj["kind"] == HUB.kind and self._leaves_a_port(obj):
+            # Given a version, the controller would fail on the old images before it replaced them.
+            same = {"spec": {"hubAddOns": dig(live, "spec", "hubAddOns", default=[])}}
+            super().write_object(merge(pins.by_name(obj), same), live, apply)
 
-    def _running_bundle(self) -> str | None:
-        image = dig(self.api.get(CLUSTER_MANAGER), "spec", "registrationImagePullSpec", default="")
-        tag = str(image).rpartition(":")[2]
-        return tag if any(numbers(tag)) and "/" not in tag else None
+            def moved() -> None:
+                if self._leaves_a_port(obj):
+                    raise Pending(f"the ClusterManager is still at {self._running_image()}")
+
+            until("the hub's new images", self.settings.timeout, moved)
+            live = self.api.get(Ref.of(obj))
+        super().write_object(obj, live, apply)
+
+    def _leaves_a_port(self, new: Object) -> bool:
+        return not pins.has_port(pins.images_of(new)["registrationImage"]) and pins.has_port(
+            self._running_image()
+        )
+
+    def _running_image(self) -> str:
+        return running_image(self.api.get(CLUSTER_MANAGER)) if self.online else ""
+
+    def state(self, live: Object) -> State:
+        leaving = {each.name for each in add_ons.installed(live) - add_ons.wanted(live)}
+        if (leaving := leaving - {*self.settings.enabled_add_ons}) and any(
+            leaving & names_in(each, "addOns", "configName") for each in self._own_spokes(live)
+        ):
+            # It cannot go on until the spokes are written. A Wait that follows them asks again.
+            return State("waiting for the spokes", done=True)
+        return unless(progress(live), outstanding(self.api, live))
+
+    def _own_spokes(self, hub: Object) -> list[Object]:
+        return [each for each in spokes_of(self.api, Ref.of(hub)) if self.owner.same_stack(each)]
+
+    def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        yield from super().assess(change)
+        for old, new, live in (member.of(HUB) for member in change.members):
+            if new and (live or (old and not self.online)):
+                had = add_ons.installed(live) if self.online else add_ons.wanted(old or {})
+                yield from self._uninstalls(had, new, change.old.enabled_add_ons if change.old else ())
+
+    def _uninstalls(
+        self, had: set[add_ons.Installation], new: Object, were_enabled: Collection[str]
+    ) -> Iterator[Consequence]:
+        for name in sorted(each.name for each in had - add_ons.wanted(new)):
+            is_enabled = name in self.settings.enabled_add_ons
+            if self.online:
+                yield from add_ons.blockers(self.api, name, self._own_spokes(new), is_enabled=is_enabled)
+            elif is_enabled and name in were_enabled:
+                yield add_ons.in_use(name, "spokes")
+            if name in names_in(new, "hubAddOns", "name"):
+                yield Consequence(Level.DISRUPTIVE, "is uninstalled and installed again", name)
+        if any(each.bundle != pins.UNPINNED for each in had) and self._leaves_a_port(new):
+            yield refusal("registry", "cannot lose its port before an `up` with it has made the Hub healthy")
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
         versions = change.of(HUB)
@@ -147,7 +202,17 @@ class HubLifecycle(FleetLifecycle):
             yield from self._removal(versions)
             return
         current = versions.live if self.online else versions.old
-        yield from self._upgrade(current, versions.new)
+        yield from self._upgrade(current)
+        if (
+            self.online
+            and not current
+            and (lost := lost_objects(self.api, self.settings.controller_namespace))
+        ):
+            effect = (
+                f"gets back what went with the last Hub: {abbreviate([str(Ref.of(each)) for each in lost])}; "
+                f"restart {RELEASE} afterwards for cluster set `spokes`"
+            )
+            yield Consequence(Level.NOTICE, effect, f"Helm release {RELEASE}")
         if current:
             yield from self._move(current, versions.new)
             yield from self._add_ons(current, versions.new, adopting=not change.old)
@@ -156,22 +221,26 @@ class HubLifecycle(FleetLifecycle):
     def _removal(self, versions: Versions) -> Iterator[Consequence]:
         if versions.live:
             yield from unmanaged_spokes(spokes_of(self.api, Ref.of(versions.live)))
-        effect = "is uninstalled, with OCM's CRDs and every Placement, policy and ManifestWork"
+        effect = (
+            "is uninstalled, with OCM's CRDs, every Placement and ManifestWork, and all in namespace "
+            "open-cluster-management; policies and their CRDs stay"
+        )
         yield Consequence(Level.DESTRUCTIVE, effect, THE_HUB)
 
-    def _upgrade(self, current: Object | None, new: Object) -> Iterator[Consequence]:
-        bundle, was = self.settings.bundle, dig(current, *_BUNDLE, default="")
-        if not any(numbers(was)):
-            was = self._running_bundle() if self.online else None
+    def _upgrade(self, current: Object | None) -> Iterator[Consequence]:
+        images = (pins.images_of(current)["registrationImage"], self._running_image())
+        tags = (pins.source(current, "bundleVersion"), *(each.rpartition(":")[2] for each in images))
+        bundle, was = self.settings.bundle, next((tag for tag in tags if any(numbers(tag))), None)
         if not was or numbers(was) == numbers(bundle.value):
             return
         yield from bundle.refusals(was)
         effect = f"goes from {was} to {bundle.value}, and every klusterlet follows at once"
         yield Consequence(Level.IRREVERSIBLE, effect, THE_HUB)
-        for name in names_in(current, "hubAddOns", "name") & names_in(new, "hubAddOns", "name"):
-            yield Consequence(Level.DISRUPTIVE, "is uninstalled and installed again for the new bundle", name)
         if not self.settings.addon_mode:
             effect = "with addonMode false, upstream may leave remote klusterlets as they are; check them"
+            yield Consequence(Level.NOTICE, effect, THE_HUB)
+        elif not self.settings.pinned_images:
+            effect = "no Spoke reports its version, so `up` may end first; run `metalfleet status` some minutes later"
             yield Consequence(Level.NOTICE, effect, THE_HUB)
 
     def _move(self, current: Object, new: Object) -> Iterator[Consequence]:
@@ -193,7 +262,7 @@ class HubLifecycle(FleetLifecycle):
 
     def _add_ons(self, current: Object, new: Object, *, adopting: bool) -> Iterator[Consequence]:
         gone = names_in(current, "hubAddOns", "name") - names_in(new, "hubAddOns", "name")
-        before, now = _templates(current), _templates(new)
+        before, now = templates(current), templates(new)
         dropped = before.keys() - now.keys()
         if adopting:
             yield from dropped_by_adoption(THE_HUB, gone | dropped)
@@ -201,7 +270,11 @@ class HubLifecycle(FleetLifecycle):
         for name in sorted(gone):
             if name not in self.settings.remove_add_ons:
                 yield refusal(name, "would be uninstalled; put it back, or name it in `hub.removeAddOns`")
-            yield Consequence(Level.DESTRUCTIVE, "is uninstalled from the hub, with what it manages", name)
+            yield Consequence(
+                Level.DESTRUCTIVE,
+                "is uninstalled from the hub, and nothing acts on its policies or applications any more",
+                name,
+            )
         latest_before, latest = ({name: each for each, name in side.items()} for side in (before, now))
         for name in (name for name in latest if latest_before.get(name, latest[name]) != latest[name]):
             yield Consequence(Level.DISRUPTIVE, f"rolls to {latest[name]} on every spoke that has it", name)
@@ -230,12 +303,6 @@ class HubLifecycle(FleetLifecycle):
 
 def _with_ca(hub: Object, ca: str | None) -> Object:
     return merge(hub, {"spec": {"ca": ca}}) if ca else hub
-
-
-def _templates(hub: Object) -> dict[str, str]:
-    """By the name of each AddOnTemplate, that of its add-on; in the Hub's order."""
-    configs = dig(hub, "spec", "addOnConfigs", default=[])
-    return {f"{each['name']}-{each['version']}": each["name"] for each in configs}
 
 
 def _edited_manifests(change: MemberChange) -> Iterator[Consequence]:

@@ -32,6 +32,7 @@ class Klusterlet(Model):
     addon_kube_client_registration_auth: Literal["csr", "token"] | None = None
     addon_token_expiration_seconds: NonNegativeInt | None = None
     annotations: dict[LabelKey, str] = {}
+    """For its ManagedCluster. Upstream puts `agent.open-cluster-management.io/` before each key."""
     values: Values = {}
     """Values of the klusterlet chart."""
 

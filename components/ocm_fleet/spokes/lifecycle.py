@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
+from metalfleet.components.ocm_fleet import values
 from metalfleet.components.ocm_fleet.addresses import server_id
 from metalfleet.components.ocm_fleet.kinds import (
     ADD_ON,
@@ -27,14 +28,26 @@ from metalfleet.components.ocm_fleet.lifecycle import (
     dropped_by_adoption,
     names_in,
     progress,
+    unless,
 )
 from metalfleet.components.ocm_fleet.removal import blockers, cluster_name, drains, workloads
+from metalfleet.components.ocm_fleet.spokes.readiness import SpokeProgress
 from metalfleet.kube.apply.lifecycle import Apply, State
 from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, NOT_JUDGED, Rule, immutable
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
-from metalfleet.kube.objects import SECRET, Object, Ref, annotation, condition, dig, merge, secret_text
+from metalfleet.kube.objects import (
+    SECRET,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    merge,
+    secret_text,
+    without_none,
+)
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -44,6 +57,11 @@ _LOOKUP, _GATES = "forceInternalEndpointLookup", "featureGates"
 _REJOIN = "remove the spoke with one `up` and add it with the next"
 _OTHER_ADDRESS = f"gets another address, but is not joined again; if it is another cluster, {_REJOIN}"
 _WHERE_TO_LOOK = "on the spoke, `kubectl describe klusterlet` says whether it reaches and trusts the hub"
+_FORBIDDEN = '"klusterlet" is forbidden'
+_AS_ADMIN = (
+    "its agent may not change the klusterlet's roles, so run `clusteradm upgrade klusterlet` once as the spoke's "
+    "administrator, with the controller's clusteradm and the Hub's version and registry"
+)
 
 
 class SpokesSettings(FleetSettings):
@@ -63,8 +81,9 @@ class SpokeLifecycle(FleetLifecycle):
     rules = {
         SPOKE.kind: {
             "spec.*": immutable(_REJOIN),
-            "spec.kubeconfig.* spec.timeout spec.logVerbosity spec.klusterlet.annotations.* "
-            "spec.addOns[].annotations.*": HARMLESS,
+            "spec.kubeconfig.* spec.timeout spec.logVerbosity spec.klusterlet.annotations.*": HARMLESS,
+            "spec.addOns[].annotations.*": Rule(Level.DISRUPTIVE, "the add-on's agent may restart"),
+            "spec.klusterlet.values.images.overrides.*": ASSESSED,
             "spec.cleanupConfig.*": Rule(Level.NOTICE, "changes what removing it does"),
             f"spec.addOns spec.addOns[] metadata.annotations.{SERVER} {DELETED} {DROPPED}": ASSESSED,
             "spec.klusterlet.values.*": Rule(
@@ -78,6 +97,8 @@ class SpokeLifecycle(FleetLifecycle):
     def desired(self, obj: Object, live: Object | None) -> Object:
         if obj["kind"] != SPOKE.kind:
             return obj
+        if live and self._is_out_of_reach(obj):
+            obj = _with_images_of(obj, live)
         if live:
             return self.as_sent(obj, live)
         return as_adopted(obj) if obj["metadata"]["name"] in self._joined else obj
@@ -103,10 +124,35 @@ class SpokeLifecycle(FleetLifecycle):
         state, joined = progress(live), condition(live, "SpokeJoined").get("status") == "True"
         if not joined and state.message:
             return state._replace(message=f"{state.message}; {_WHERE_TO_LOOK}")
-        if joined and not self.settings.addon_mode and not state.done:
-            # Without agents, the controller checks the hub's klusterlet in place of the spoke's.
-            return State("Joined", done=True)
-        return state
+        if self._is_out_of_reach(live):
+            state = State("Joined", done=True) if joined and not state.done else state
+        else:
+            state = unless(state, filter(None, [values.unapplied(live)]))
+        if _FORBIDDEN in state.message:
+            return state._replace(message=f"{state.message}; {_AS_ADMIN}")
+        return unless(state, self._progress.outstanding(live))
+
+    @cached_property
+    def _progress(self) -> SpokeProgress:
+        return SpokeProgress(self.api, self.settings.other_add_ons)
+
+    def _is_out_of_reach(self, spoke: Object) -> bool:
+        """Without agents, the controller checks and upgrades the hub's klusterlet in place of a remote spoke's."""
+        return not self.settings.addon_mode and spoke["metadata"]["name"] != HUB_AS_SPOKE
+
+    def edited_values(self, name: str, old: Object, new: Object, paths: set[str]) -> Iterator[Consequence]:
+        if not self._is_out_of_reach(new):
+            yield from super().edited_values(name, old, new, paths)
+        # A login may go all the same, since everybody who reads the Spoke sees it.
+        elif any(
+            not path.startswith("images.imageCredentials.") or path in values.own_values(new, {})
+            for path in paths
+        ):
+            yield refusal(
+                name,
+                "with addonMode false, upstream would apply its `klusterlet.values` to the hub's klusterlet; "
+                f"put them back, or {_REJOIN}",
+            )
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         """The webhook refuses an add-on that the hub lacks, and a Hub says `Running` before it has a new one."""
@@ -161,17 +207,29 @@ class SpokeLifecycle(FleetLifecycle):
         forced = self.settings.force_remove
         for change in changes:
             old, _, live = change.of(SPOKE)
+            spoke = live or old or {}
+            gone = f"its add-ons are uninstalled, its namespaces on the hub are deleted{self._purged(spoke)}"
             if change.key in forced:
                 effect = "is forced out: its ManifestWorks are dropped, and OCM's agents stay on the cluster"
                 yield Consequence(Level.DESTRUCTIVE, effect, change.key)
-            elif drains(live or old):
-                effect = "is drained and unjoined: the workloads that Placements put there are deleted"
+            elif drains(spoke):
+                effect = (
+                    f"is drained and unjoined: the workloads that Placements put there are deleted, {gone}"
+                )
                 yield Consequence(Level.DESTRUCTIVE, effect, change.key)
             else:
-                effect = "is unjoined: its add-ons are uninstalled and its namespaces on the hub are deleted"
-                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+                yield Consequence(Level.DISRUPTIVE, f"is unjoined: {gone}", change.key)
         if self.online:
             yield from blockers(self.api, [live for each in changes if (live := each.of(SPOKE).live)], forced)
+
+    def _purged(self, spoke: Object) -> str:
+        """What the unjoin deletes on the spoke. clusteradm stops at an agent's own work, so the agent does it."""
+        cleanup, ocm = dig(spoke, "spec", "cleanupConfig", default={}), "open-cluster-management"
+        names = [f"{ocm}-agent", f"{ocm}-agent-addon"]
+        if AGENT in names_in(spoke, "addOns", "configName"):
+            names = [ocm, *names] if cleanup.get("purgeKlusterletOperator", True) else []
+            names += ["the controller's namespace"] if cleanup.get("purgeAgentNamespace") else []
+        return f", and on the spoke so are {', '.join(names)}, whatever else they hold" if names else ""
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
         old, new, live = change.of(SPOKE)
@@ -184,12 +242,26 @@ class SpokeLifecycle(FleetLifecycle):
         if len(namespaces) > 1:
             yield refusal(name, f"cannot move to another namespace; put it back, or {_REJOIN}")
             return
+        uses_token = dig(new, "spec", "klusterlet", "addonKubeClientRegistrationAuth") == "token"
+        has_pivoted = condition(live, "PivotComplete").get("status") == "True" if self.online else bool(old)
+        if uses_token and AGENT in names_in(new, "addOns", "configName") and not has_pivoted:
+            yield refusal(
+                name,
+                "with `klusterlet.addonKubeClientRegistrationAuth: token`, its agent could not read its Spoke; "
+                f"leave that out{f', and {_REJOIN}' if live else ''}",
+            )
         gone = names_in(live or old, "addOns", "configName") - names_in(new, "addOns", "configName")
         if not old:
             yield from dropped_by_adoption(name, gone)
             return
         for add_on in sorted(gone):
             yield Consequence(Level.DISRUPTIVE, f"loses add-on {add_on}, whose agent is uninstalled", name)
+        for add_on, key in sorted(_annotations(old) - _annotations(new)):
+            if add_on not in gone:
+                effect = (
+                    f"add-on {add_on} keeps annotation {key}; take it off the ManagedClusterAddOn by hand"
+                )
+                yield Consequence(Level.DISRUPTIVE, effect, name)
         servers = {annotation(each, SERVER) for each in (old, new)} - {None, MASK}
         if len(servers) > 1:
             yield Consequence(Level.DISRUPTIVE, _OTHER_ADDRESS, name)
@@ -244,6 +316,20 @@ class SpokeLifecycle(FleetLifecycle):
         for name in sorted(wanted & set(self.settings.other_add_ons)) if self.online else ():
             if self.api.get(ADD_ON.ref(name)) is None:
                 yield refusal("hub.otherAddOns", f"the hub has no {ADD_ON.ref(name)}; install it first")
+
+
+def _annotations(spoke: Object) -> set[tuple[str, str]]:
+    add_ons = dig(spoke, "spec", "addOns", default=[])
+    return {(each["configName"], key) for each in add_ons for key in each.get("annotations", ())}
+
+
+def _with_images_of(new: Object, live: Object) -> Object:
+    """The Spoke with the images that it joined with."""
+    wanted = values.values_of(new)
+    images = {**wanted.get("images", {}), "overrides": dig(values.values_of(live), "images", "overrides")}
+    kept = without_none({**wanted, "images": without_none(images) or None})
+    klusterlet = without_none({**new["spec"].get("klusterlet", {}), "values": kept or None})
+    return {**new, "spec": without_none({**new["spec"], "klusterlet": klusterlet or None})}
 
 
 class OfHub(Settings):
