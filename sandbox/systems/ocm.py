@@ -122,7 +122,10 @@ def run_operator(sim: Simulator, found: Object) -> None:
 
 def _install(sim: Simulator, hub: Object) -> None:
     wanted = hub["spec"]["clusterManager"]
-    spec = {"registrationImagePullSpec": images(hub, wanted.get("values")), "settings": _hash(hub)}
+    spec = {"registrationImagePullSpec": images(hub, wanted.get("values"))}
+    spec["settings"] = hashed(
+        {"own": dig(wanted, "values", "clusterManager"), "gates": wanted.get("featureGates")}
+    )
     sim.apply(_CLUSTER_MANAGER.new(_THE_MANAGER.name, spec=spec))
 
 
