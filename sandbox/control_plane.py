@@ -25,8 +25,8 @@ _CONTROLLERS = (
     "clusterrole-aggregation,deployment,garbagecollector,job,namespace,pvc-protection,replicaset,"
     "root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset"
 )
-# No pod runs here, so a webhook would refuse everything, and no kubelet would lift a node's taint.
-_NOT_ADMITTING = "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,TaintNodesByCondition"
+# No kubelet would lift a node's taint, and no pod runs here, so a webhook would refuse everything.
+_TAINTS, _WEBHOOKS = "TaintNodesByCondition", "MutatingAdmissionWebhook,ValidatingAdmissionWebhook"
 
 
 def _issue(folder: Path, *names: str) -> None:
@@ -86,8 +86,17 @@ class ControlPlane:
     def ca(self) -> str:
         return (self.folder / "ca.crt").read_text()
 
-    def create(self, address: str, port: int | None, names: Sequence[str]) -> None:
+    @property
+    def unsimulated(self) -> list[str]:
+        """The kinds that are left to real controllers."""
+        file = self.folder / "unsimulated"
+        return file.read_text().split() if file.exists() else []
+
+    def create(
+        self, address: str, port: int | None, names: Sequence[str], unsimulated: Sequence[str] = ()
+    ) -> None:
         _issue(self.folder, address, *names)
+        (self.folder / "unsimulated").write_text(" ".join(unsimulated))
         token, port = secrets.token_urlsafe(32), port or processes.free_port()
         (self.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         # A cluster that is made again under the same name must not find the old one's objects.
@@ -119,7 +128,9 @@ class ControlPlane:
             service_account_key_file=key,
             service_account_signing_key_file=key,
             service_cluster_ip_range="10.96.0.0/16",
-            disable_admission_plugins=_NOT_ADMITTING,
+            disable_admission_plugins=_TAINTS if self.unsimulated else f"{_TAINTS},{_WEBHOOKS}",
+            # Over this etcd, the cache ends the watches of Go controllers with "unexpected watch event".
+            watch_cache=str(not self.unsimulated).lower(),
             feature_gates="SizeBasedListCostEstimate=false",
         )
         until(f"the API server of {self.name}", 180, lambda: self._ready(server))

@@ -84,17 +84,19 @@ class Sandbox:
         address: str = "127.0.0.1",
         port: int | None = None,
         names: Sequence[str] = ("localhost",),
+        unsimulated: Sequence[str] = (),
     ) -> ControlPlane:
         """Start a cluster, or bring back one that exists.
 
         :param simulate: False for an API server alone, with no controller at all.
         :param names: What its certificate covers besides `address`, which must be a loopback one.
+        :param unsimulated: Kinds that the caller runs real controllers for. With any, webhooks are called.
         """
         assert address.startswith("127.")
         cluster = self.cluster(name)
         with FileLock(self.folder / f".{name}.lock"):
             if not cluster.kubeconfig.exists():
-                cluster.create(address, port, names)
+                cluster.create(address, port, names, unsimulated)
             cluster.start(simulate=simulate)
             if not cluster.api.get(NODE.ref(name)):
                 simulator = Simulator(cluster)
