@@ -113,6 +113,10 @@ HARVESTER_UI_EXTENSION = Chart(
     "harvester", versions.HARVESTER_UI_EXTENSION, "https://harvester.github.io/harvester-ui-extension"
 )
 HARVESTER_ISO = "https://releases.rancher.com/harvester/{version}/harvester-{version}-amd64.iso"
+HARVESTER_NETWORK_BOOT = [
+    HARVESTER_ISO.replace("amd64.iso", part)
+    for part in ("vmlinuz-amd64", "initrd-amd64", "rootfs-amd64.squashfs")
+]
 FLEETCONFIG_CONTROLLER = Chart(
     "fleetconfig-controller",
     versions.FLEETCONFIG_CONTROLLER,

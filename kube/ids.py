@@ -81,6 +81,9 @@ _BY_MODULE = {
         "rancher.import/v1": "ImportLifecycle",
         "rancher.importable/v1": "ImportableLifecycle",
     },
+    "metalfleet.components.rancher.content.limits": {
+        "rancher.lower-quotas/v1": "LowerQuotasHook",
+    },
     "metalfleet.components.rancher.content.login": {
         "rancher.login/v1": "LoginLifecycle",
         "rancher.login-secret/v1": "LoginSecretLifecycle",
@@ -122,6 +125,8 @@ _BY_MODULE = {
     },
     "metalfleet.components.harvester_mcm.guests.lifecycle": {
         "harvester.guest/v1": "GuestLifecycle",
+    },
+    "metalfleet.components.harvester_mcm.guests.readiness": {
         "harvester.guest-ready/v1": "is_ready",
         "harvester.guest-token/v1": "token",
     },

@@ -4,17 +4,30 @@ from collections.abc import Iterator
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from metalfleet.base.consequence import Level, abbreviate
+from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.console import say
 from metalfleet.base.model import Model, Problem
 from metalfleet.components.common.fields import DnsName, HttpUrl, Name, matching
 from metalfleet.components.harvester_mcm.fields import SharedNamespace
-from metalfleet.components.harvester_mcm.kinds import IMAGE
-from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
+from metalfleet.components.harvester_mcm.kinds import IMAGE, STORAGE_CLASS
+from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle, address
 from metalfleet.components.rancher.kinds import derived_name
 from metalfleet.kube.apply.lifecycle import READY, State
 from metalfleet.kube.edits import DELETED, Rule
-from metalfleet.kube.objects import VOLUME_CLAIM, Object, Ref, condition, dig, is_true, without_none
+from metalfleet.kube.lifecycle import MemberChange
+from metalfleet.kube.objects import (
+    VOLUME_CLAIM,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    is_true,
+    merge,
+    without_none,
+)
+
+_CLASS = "harvesterhci.io/storageClassName"
 
 
 class ImageArgs(Model):
@@ -49,8 +62,21 @@ def image_object(image: ImageArgs) -> Object:
         "url": image.url,
         "checksum": image.checksum and image.checksum.lower(),
     }
-    annotations = without_none({"harvesterhci.io/storageClassName": image.storage_class})
+    annotations = without_none({_CLASS: image.storage_class})
     return IMAGE.new(image.object_name, image.namespace, annotations=annotations, spec=without_none(spec))
+
+
+def _is_cdi(image: Object) -> bool:
+    return bool(dig(image, "spec", "backend") == "cdi")
+
+
+def _backs(image: Object, volume: Object) -> bool:
+    """A backing image has a class of its own. One of CDI's shares its class, and volumes name it."""
+    if _is_cdi(image):
+        return bool(annotation(volume, "harvesterhci.io/imageId") == address(image)) and address(
+            volume
+        ) != address(image)
+    return bool(dig(volume, "spec", "storageClassName") == image["status"]["storageClassName"])
 
 
 class ImageLifecycle(HarvesterLifecycle):
@@ -62,6 +88,32 @@ class ImageLifecycle(HarvesterLifecycle):
         }
     }
     awaited = (IMAGE.kind,)
+
+    def _class(self, image: Object) -> Object | None:
+        return self.api.get(STORAGE_CLASS.ref(name)) if (name := annotation(image, _CLASS)) else None
+
+    def _needs_cdi(self, image: Object) -> bool:
+        """The default backend stores an image in Longhorn's first engine, whichever class it names."""
+        found = self._class(image)
+        return found is not None and (
+            found["provisioner"] != "driver.longhorn.io" or dig(found, "parameters", "dataEngine") == "v2"
+        )
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        """An image stays where it is stored."""
+        is_cdi = _is_cdi(live) if live else self._needs_cdi(obj)
+        return merge(obj, {"spec": {"backend": "cdi"}}) if is_cdi else obj
+
+    def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        _, new, live = change.of(IMAGE)
+        if not (self.online and new and not live and (name := annotation(new, _CLASS))):
+            return
+        if self._class(new) is None:
+            yield refusal(change.key, f"the cluster has no class {name}; check `storageClass`")
+        elif self._needs_cdi(new) and new["spec"].get("checksum"):
+            yield refusal(
+                change.key, f"Harvester verifies no `checksum` in class {name}; take one of the two out"
+            )
 
     def state(self, live: Object) -> State:
         if is_true(live, "Imported") and dig(live, "status", "storageClassName"):
@@ -76,11 +128,8 @@ class ImageLifecycle(HarvesterLifecycle):
     def keeps(self, live: Object) -> bool:
         from metalfleet.kube.client.api import ApiError
 
-        storage_class = dig(live, "status", "storageClassName")
-        volumes = self.api.list(VOLUME_CLAIM) if storage_class else []
-        users = [
-            str(Ref.of(each)) for each in volumes if dig(each, "spec", "storageClassName") == storage_class
-        ]
+        volumes = self.api.list(VOLUME_CLAIM) if dig(live, "status", "storageClassName") else []
+        users = [str(Ref.of(each)) for each in volumes if _backs(live, each)]
         reason = f"it backs {abbreviate(users, 3)}" if users else None
         try:
             # Harvester's webhook also knows of backups and templates.

@@ -23,7 +23,7 @@ from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.apply.ownership import is_adopted
 from metalfleet.kube.edits import ASSESSED, DELETED
 from metalfleet.kube.lifecycle import Change, MemberChange
-from metalfleet.kube.objects import SECRET, Object, annotation, dig, secret_text, without_none
+from metalfleet.kube.objects import SECRET, Object, annotation, dig, label, secret_text, without_none
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
 from metalfleet.kube.resources.guard import Guard
@@ -190,6 +190,20 @@ def _obstacles(subject: str, new: Importable, api: "Api") -> Iterator[Consequenc
     yield from harvesters.upgrade_refusals(api)
 
 
+def _cleaning(subject: str, *, is_harvester: bool) -> Consequence:
+    """What Rancher's clean-up Job does. See its pkg/agent/clean/cluster.go."""
+    if is_harvester:
+        effect = (
+            "keeps the RBAC of Rancher's users, cattle-impersonation-system and the Secret stv-aggregation"
+        )
+        return Consequence(Level.NOTICE, effect, subject)
+    effect = (
+        "Rancher deletes these namespaces there, with whatever is in them: cattle-system, cattle-fleet-system, "
+        "cattle-impersonation-system, cattle-logging, cattle-prometheus and cattle-turtles-system"
+    )
+    return Consequence(Level.IRREVERSIBLE, effect, subject)
+
+
 class ImportLifecycle(SetLifecycle):
     rules = {"*": {" ".join([*system_agent.PATHS, DELETED]): ASSESSED}}
     awaited = ()
@@ -200,6 +214,7 @@ class ImportLifecycle(SetLifecycle):
         if new is None:
             if not any(each and is_adopted(each) for each in (old, live)):
                 yield from self._removal(change.key, actual or annotation(live or old, kinds.CHOSEN_ID))
+                yield _cleaning(change.key, is_harvester=label(live or old, kinds.PROVIDER) == "harvester")
         elif live is None and is_adopted(new) and self.online and self.api.serves(PROVISIONING_CLUSTER):
             yield refusal(change.key, "Rancher has no cluster of that name; check it, or leave out `id`")
         elif dig(live, "spec", "rkeConfig") is not None:
@@ -224,7 +239,7 @@ class ImportLifecycle(SetLifecycle):
             )
         effect = (
             "leaves Rancher, which deletes its projects and bindings: everybody who reaches it through Rancher "
-            "loses access; its workloads keep running"
+            "loses access; its own workloads keep running"
         )
         yield Consequence(Level.IRREVERSIBLE, effect, subject)
         if self.online and id_ and (record := self.api.get(MANAGEMENT_CLUSTER.ref(id_))):

@@ -23,6 +23,7 @@ ROLE_TEMPLATE = Kind(_MANAGEMENT, "RoleTemplate")
 SETTING = Kind(_MANAGEMENT, "Setting")
 USER = Kind(_MANAGEMENT, "User")
 GIT_REPO = Kind("fleet.cattle.io/v1alpha1", "GitRepo")
+JOB = Kind("batch/v1", "Job")
 PROVISIONING_CLUSTER = Kind("provisioning.cattle.io/v1", "Cluster")
 
 SYSTEM_NAMESPACE = "cattle-system"

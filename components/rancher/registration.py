@@ -26,6 +26,7 @@ from metalfleet.kube.objects import (
     annotation,
     condition,
     dig,
+    is_true,
     secret_text,
 )
 from metalfleet.kube.resources.hook import HOOK_KIND, HookLifecycle, scrubbing
@@ -82,6 +83,7 @@ class DeregisterHook(HookLifecycle):
                 raise Pending("Rancher is still removing the cluster")
             return  # The import was adopted, and stays.
         leave(self.api, self.settings.id, _url(rancher), is_harvester=self.settings.harvester)
+        _await_clean_up(self.api)
 
 
 class RegisterHook(HookLifecycle):
@@ -105,6 +107,16 @@ class RegisterHook(HookLifecycle):
         _register(self.api, self.settings)
 
 
+def _await_clean_up(api: "Api") -> None:
+    """A minute after an import has gone, a Job deletes the agent's namespace, unless the cluster is a Harvester."""
+    for job in api.list(kinds.JOB, "default", labels="cattle.io/creator=norman"):
+        is_over = is_true(job, "Failed") or is_true(job, "Complete")
+        if job["metadata"]["name"].startswith("cattle-cleanup") and not (
+            is_over or harvester.is_harvester(api)
+        ):
+            raise Pending(f"Rancher is cleaning up after an import; if {Ref.of(job)} cannot run, delete it")
+
+
 def _may_register(api: "Api", rancher: "Api", id_: str) -> None:
     if uid_of(api) == uid_of(rancher):
         raise _not_importable("Rancher runs on this very cluster and knows it as `local`; do not import it")
@@ -113,6 +125,9 @@ def _may_register(api: "Api", rancher: "Api", id_: str) -> None:
         raise _not_importable(f"the cluster is imported into {server}; remove it there first")
     if server and not (registered_as(api) == id_ or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(id_))):
         raise _not_importable(f"this Rancher does not know the cluster as {id_}; give the id that it has")
+    _await_clean_up(api)
+    if dig(api.get(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)), "metadata", "deletionTimestamp"):
+        raise Pending(f"Namespace {kinds.SYSTEM_NAMESPACE} of an earlier import is still being deleted")
 
 
 def _not_importable(reason: str) -> RefusalError:
@@ -127,7 +142,9 @@ def _register(api: "Api", settings: Registration) -> None:
     rancher, id_ = client(settings.rancher), settings.id
     record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(id_))
     unmet = [name for name in ("Connected", "Ready") if condition(record, name).get("status") != "True"]
-    if not unmet and (server := agent.server(api)):
+    # The conditions outlast an agent that was deleted.
+    runs = dig(api.get(agent.AGENT), "status", "availableReplicas")
+    if not unmet and runs and (server := agent.server(api)):
         if server.rstrip("/") == _url(rancher) and registered_as(api) is None:
             # Harvester's installer registered it. Without the mark, removal would leave the agent behind.
             _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, id_)

@@ -4,6 +4,9 @@ from metalfleet.base.versions import numbers
 
 OLDEST = (2, 12)
 _KUBERNETES = {(2, 12): (31, 33), (2, 13): (32, 34), (2, 14): (33, 35), (2, 15): (34, 36)}
+PASSES_ON_LOGIN = (2, 15)
+"""From here on its hook Jobs, system charts and agents get the registry's login."""
+NEWEST_PATCH = {(2, 12): "2.12.12", (2, 13): "2.13.8", (2, 14): "2.14.4"}
 _FLAGS = {
     "2.12": """aggregated-roletemplates auth clean-stale-secrets cluster-agent-scheduling-customization
         continuous-delivery fleet harvester harvester-baremetal-container-workload istio-virtual-service-ui

@@ -33,8 +33,10 @@ def install_rancher(
     :param address: Where to connect in place of what the hostname resolves to.
     :param opts: For the release and the Secrets that it mounts.
     """
-    args = with_mirror(args, cluster.sources)
-    guard = guard_server(f"{name}-server", args, cluster=cluster, parent=parent, after=after)
+    own_registry, args = args.registry is not None, with_mirror(args, cluster.sources)
+    guard = guard_server(
+        f"{name}-server", args, own_registry=own_registry, cluster=cluster, parent=parent, after=after
+    )
     secrets = cluster.objects(
         f"{name}-secrets",
         server_secrets(args),

@@ -70,13 +70,22 @@ class ServerSettings(Settings):
     """With `adopt`, the path of each chart value that is set."""
     no_system_agents: bool = False
     secret_variables: bool = False
+    registry_login: str | None = None
+    """Whose it is: `own`, `mirror` or `nobody`. None in a state from before this was judged."""
 
 
 def guard_server(
-    name: str, args: RancherServerArgs, *, cluster: Cluster, parent: pulumi.Resource, after: After = ()
+    name: str,
+    args: RancherServerArgs,
+    *,
+    own_registry: bool,
+    cluster: Cluster,
+    parent: pulumi.Resource,
+    after: After = (),
 ) -> Guard:
     """What a Rancher's installation must come after, by whichever route. `cluster` is where it runs."""
     values = chart_values(args)
+    login = "own" if own_registry else "mirror"
     settings = ServerSettings(
         url=args.url,
         version=args.chart_version,
@@ -90,6 +99,7 @@ def guard_server(
         else [],
         no_system_agents=args.features.get(system_agent.FEATURE) is False,
         secret_variables=bool(secret_variables(args)),
+        registry_login=login if args.registry and args.registry.password else "nobody",
     )
     return Guard(name, ServerLifecycle, settings, parent=parent, cluster=cluster, after=after)
 
@@ -114,6 +124,9 @@ class ServerLifecycle(GuardLifecycle):
         if change.new:
             yield from self._on_the_cluster(change.old, change.new) if self.online else ()
             yield from _stranded_agents(change.old, change.new, self.cluster)
+            yield from _registry_login(change.old, change.new)
+            ran = setting(self.api, "server-version") if self.online else change.old and change.old.version
+            yield from _newest_patch_first(ran or "", change.new.version)
         elif not self.settings.adopt:
             effect = "stops, with Fleet: nobody can log in or reach a cluster through it; its data stays"
             yield Consequence(Level.DISRUPTIVE, effect, "Rancher")
@@ -136,6 +149,33 @@ class ServerLifecycle(GuardLifecycle):
             yield from _variables_move(api)
         if new.strict and setting(api, "agent-tls-mode") == "system-store":
             yield from _unready_for_strict(api)
+
+
+def _newest_patch_first(ran: str, wanted: str) -> Iterator[Consequence]:
+    was = numbers(ran)
+    newest = releases.NEWEST_PATCH.get(was[:2])
+    if newest and was < numbers(newest) and was[:2] < numbers(wanted)[:2]:
+        effect = (
+            f"Rancher supports going to {wanted} only from the newest patch of {was[0]}.{was[1]}, and this is "
+            f"{ran.removeprefix('v')}; go to {newest} or a later patch first, with an `up` of its own"
+        )
+        yield Consequence(Level.DISRUPTIVE, effect, "version")
+
+
+def _registry_login(old: ServerSettings | None, new: ServerSettings) -> Iterator[Consequence]:
+    """The stack's mirror gives its login to the nodes, or to a vcluster's pods, as well."""
+    if new.registry_login == "nobody" or numbers(new.version) >= releases.PASSES_ON_LOGIN:
+        return
+    fact = (
+        f"Rancher {new.version} gives the login only to its own pods, and not to its webhook, Jobs or agents"
+    )
+    if new.registry_login == "own" and not (old and old.registry_login in (None, "own")):
+        way_out = "use 2.15 or later, or give the login to the nodes and take `username` and `password` out"
+        yield refusal("registry", f"{fact}; {way_out}")
+    else:
+        yield Consequence(
+            Level.NOTICE, f"{fact}; the nodes of each cluster that it manages need it", "registry"
+        )
 
 
 def _unfit_cluster(new: ServerSettings, api: "Api") -> Iterator[Consequence]:

@@ -108,13 +108,14 @@ def _is_stuck(addon: Object | None) -> bool:
 
 def _is_as_declared(api: "Api", spec: Object) -> None:
     """Harvester's status has no generation and can be that of the last edit, so the HelmChart is read too."""
-    addon = api.get(_ADDON)
+    # In this order, since Harvester marks the Addon as in progress before it writes the HelmChart.
+    chart, addon = api.get(_HELM_CHART), api.get(_ADDON)
     if addon is None:
         raise Failure(f"{_ADDON} was deleted by hand; apply `enabled: false`, then enable it again")
     if not spec["enabled"]:
         _is_disabled(api)
         return
-    chart, status = api.get(_HELM_CHART), dig(addon, "status", "status")
+    status = dig(addon, "status", "status")
     if any(dig(chart, "spec", key) != spec[key] for key in ("repo", "version", "valuesContent")):
         raise Pending("Harvester has not taken up the settings")
     if status != "AddonDeploySuccessful" or not is_true(addon, "Completed") or is_true(addon, "InProgress"):

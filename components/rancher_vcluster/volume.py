@@ -43,7 +43,9 @@ def claim(namespace: str, backing_store: str, size_gib: int, storage_class: str 
         "resources": {"requests": {"storage": f"{size_gib}Gi"}},
         "storageClassName": storage_class,
     }
-    return VOLUME_CLAIM.new(CLAIM_NAMES[backing_store], namespace, spec=without_none(spec))
+    return VOLUME_CLAIM.new(
+        CLAIM_NAMES[backing_store], namespace, labels={"app": "vcluster"}, spec=without_none(spec)
+    )
 
 
 def last_run(api: "Api", namespace: str) -> dict[str, Any]:
@@ -91,6 +93,8 @@ class VolumeLifecycle(SetLifecycle):
             )
         elif new and (existing := live or (None if self.online else old)):
             yield from _edits(change.key, existing, old, new)
+            if label(existing, "app") != label(new, "app"):
+                yield Consequence(Level.NOTICE, "gets the label by which Harvester knows it", change.key)
         elif new:
             yield from self._class_problems(new["spec"].get("storageClassName")) if self.online else ()
         elif old and self.settings.delete_on_removal:

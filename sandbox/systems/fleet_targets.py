@@ -3,12 +3,10 @@
 It notes `deployed`, then `deleted` or `kept`, under the subject `fleet/<repository>/<cluster>`.
 """
 
-from metalfleet.kube.objects import Kind, Object, dig
+from metalfleet.kube.objects import Object, dig
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System
-
-_CLUSTER = Kind("management.cattle.io/v3", "Cluster")
-_GIT_REPO = Kind("fleet.cattle.io/v1alpha1", "GitRepo")
+from metalfleet.sandbox.systems.rancher_kinds import GIT_REPO, MANAGEMENT_CLUSTER
 
 
 def _matches(target: Object, cluster: Object) -> bool:
@@ -22,8 +20,10 @@ def _matches(target: Object, cluster: Object) -> bool:
 
 
 def deploy(sim: Simulator, _: Object) -> None:
-    for repo in sim.api.list(_GIT_REPO, "fleet-default"):
-        for cluster in (each for each in sim.api.list(_CLUSTER) if each["metadata"]["name"] != "local"):
+    for repo in sim.api.list(GIT_REPO, "fleet-default"):
+        for cluster in (
+            each for each in sim.api.list(MANAGEMENT_CLUSTER) if each["metadata"]["name"] != "local"
+        ):
             subject = f"fleet/{repo['metadata']['name']}/{cluster['spec']['displayName']}"
             deployed = sim.cluster.events(subject)[-1:] == ["deployed"]
             wanted = any(_matches(each, cluster) for each in repo["spec"].get("targets", ()))
@@ -32,4 +32,4 @@ def deploy(sim: Simulator, _: Object) -> None:
                 sim.cluster.record(subject, "deployed" if wanted else gone)
 
 
-SYSTEM = System(controllers={_CLUSTER: deploy, _GIT_REPO: deploy})
+SYSTEM = System(controllers={MANAGEMENT_CLUSTER: deploy, GIT_REPO: deploy})

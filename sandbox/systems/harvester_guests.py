@@ -3,8 +3,13 @@
 The driver makes VM and volume objects on the Harvester with the token of the guest's cloud credential, so
 its permissions are really checked. Events go under `guest/<name>` on Rancher's cluster, and the fault is
 `Cluster/<name>`. A guest gets an API server, `guest-<name>-<uid>`, when its kubeconfig is first used.
+
+An edit is marked as seen first. Then its RKEControlPlane is written, unless that kind is asleep, and then the planner
+acts, unless `RKEControlPlane/<name>` is to stall. There are no MachineDeployments.
 """
 
+import base64
+import gzip
 import json
 import secrets
 import ssl
@@ -16,9 +21,6 @@ import httpx2
 import yaml
 
 from metalfleet.catalog import artifacts
-from metalfleet.components.harvester_mcm.kinds import IMAGE, MACHINE_CONFIG, NETWORK, VM
-from metalfleet.components.rancher import kinds
-from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.api import Api, ApiError
 from metalfleet.kube.client.polling import Pending
@@ -39,7 +41,13 @@ from metalfleet.sandbox.sandbox import Sandbox
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import StandInChart, System
+from metalfleet.sandbox.systems import rancher_kinds as kinds
+from metalfleet.sandbox.systems.harvester import IMAGE, NETWORK, VM
+from metalfleet.sandbox.systems.rancher_imports import link
+from metalfleet.sandbox.systems.rancher_kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 
+MACHINE_CONFIG = Kind("rke-machine-config.cattle.io/v1", "HarvesterConfig")
+_OPERATIONS = ("etcdSnapshotCreate", "etcdSnapshotRestore", "rotateCertificates", "rotateEncryptionKeys")
 UI_PLUGIN = Kind("catalog.cattle.io/v1", "UIPlugin")
 _FINALIZER = "wrangler.cattle.io/harvester-machine-provision-cleanup"
 _GUEST = "guestcluster.harvesterhci.io/name"
@@ -53,9 +61,7 @@ def ui_extension(version: str) -> StandInChart:
 
 def activate_driver(sim: Simulator, feature: Object) -> None:
     needed = ("harvester", kinds.MULTI_CLUSTER)
-    if feature["metadata"]["name"] in needed and all(
-        kinds.is_on(sim.api.get(kinds.FEATURE.ref(each))) for each in needed
-    ):
+    if feature["metadata"]["name"] in needed and all(kinds.is_enabled(sim.api, each) for each in needed):
         sim.serve([Served(MACHINE_CONFIG, "harvesterconfigs", status=False)])
 
 
@@ -134,6 +140,22 @@ def _converge(sim: Simulator, guest: Object, *, deleting: bool) -> int:
     return len(wanted) // 2
 
 
+def _write_control_plane(sim: Simulator, guest: Object) -> Object:
+    if sim.cluster.is_asleep(kinds.CONTROL_PLANE.kind):
+        raise Pending("asleep")
+    config = guest["spec"]["rkeConfig"]
+    filtered = guest["spec"] | {"rkeConfig": {key: config[key] for key in config if key not in _OPERATIONS}}
+    packed = base64.b64encode(gzip.compress(json.dumps(filtered).encode(), mtime=0)).decode()
+    spec = {key: value for key, value in config.items() if not key.startswith("machinePool")}
+    plane = kinds.CONTROL_PLANE.new(
+        guest["metadata"]["name"],
+        kinds.FLEET_DEFAULT,
+        annotations={"rke.cattle.io/cluster-spec": packed},
+        spec=spec | {"kubernetesVersion": guest["spec"]["kubernetesVersion"]},
+    )
+    return sim.apply(plane, guest)
+
+
 def provision(sim: Simulator, seen: Object) -> None:
     guest = sim.api.get(Ref.of(seen))
     if guest is None or dig(guest, "spec", "rkeConfig", "machinePools") is None:
@@ -141,6 +163,9 @@ def provision(sim: Simulator, seen: Object) -> None:
     id_, deleting = annotation(guest, kinds.CHOSEN_ID), "deletionTimestamp" in guest["metadata"]
     if not deleting:
         sim.set_finalizer(guest, _FINALIZER, True)
+        sim.set_status(guest, observedGeneration=guest["metadata"]["generation"])
+        plane = _write_control_plane(sim, guest)
+        sim.fault(plane)
     try:
         if not deleting and (failure := sim.fault(guest)):
             raise Pending(failure)
@@ -168,6 +193,12 @@ def provision(sim: Simulator, seen: Object) -> None:
     )
     if not sim.api.get(login):
         sim.apply(SECRET.new(login.name, login.namespace, stringData={"token": secrets.token_hex()}))
+    sim.api.request(
+        "PATCH",
+        f"/apis/rke.cattle.io/v1/namespaces/{kinds.FLEET_DEFAULT}/rkecontrolplanes/{name}/status",
+        body=[{"op": "add", "path": "/status", "value": {"appliedSpec": plane["spec"]}}],
+        headers={"Content-Type": "application/json-patch+json"},
+    )
     _report(sim, guest, "True", "", ready=True, clusterName=id_, clientSecretName=login.name)
 
 
@@ -175,7 +206,7 @@ def _report(sim: Simulator, guest: Object, status: str, message: str, **fields: 
     conditions = [
         {"type": each, "status": status, "message": message} for each in ("Provisioned", "Updated", "Ready")
     ]
-    sim.set_status(guest, conditions=conditions, observedGeneration=guest["metadata"]["generation"], **fields)
+    sim.set_status(guest, conditions=conditions, **fields)
 
 
 def _plane_name(guest: Object) -> str:
@@ -200,6 +231,7 @@ def proxy(sim: Simulator, request: BaseHTTPRequestHandler) -> None:
             while wait([starting], timeout=15).not_done:
                 request.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\n")
             cluster, user = kubeconfig.select(starting.result().kubeconfig.read_text(), None)
+        link(sim, id_, starting.result())
         _started[name] = httpx2.Client(
             base_url=cluster["server"],
             verify=ssl.create_default_context(cadata=starting.result().ca),

@@ -1,8 +1,8 @@
 """Harvester's images, networks and load-balancer pools. None of these kinds has a status subresource."""
 
 import json
+from ipaddress import ip_address, ip_network
 
-from metalfleet.components.harvester_mcm import kinds
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     CLUSTER_ROLE,
@@ -16,9 +16,11 @@ from metalfleet.kube.objects import (
     label,
     merge,
 )
+from metalfleet.sandbox.go_type import GoType
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System
+from metalfleet.sandbox.systems import harvester as kinds
 
 _PREFIX = "network.harvesterhci.io"
 _ROLES = {
@@ -56,8 +58,11 @@ def import_image(sim: Simulator, image: Object) -> None:
         raise Pending(failure)
     if not is_true(image, "Imported"):
         sim.cluster.record("images", f"imported {image['metadata']['name']}")
-    status = {**_conditions(Imported=True), "storageClassName": f"lh-{image['metadata']['uid']}"}
-    _update(sim, image, {"spec": {"targetStorageClassName": "harvester-longhorn"}, "status": status})
+    target = annotation(image, "harvesterhci.io/storageClassName") or "harvester-longhorn"
+    # A backing image is in Longhorn, whichever class it names.
+    stored = target if image["spec"].get("backend") == "cdi" else f"lh-{image['metadata']['uid']}"
+    status = {**_conditions(Imported=True), "storageClassName": stored}
+    _update(sim, image, {"spec": {"targetStorageClassName": target}, "status": status})
 
 
 def forget_image(sim: Simulator, image: Object) -> None:
@@ -100,10 +105,14 @@ def ready_network(sim: Simulator, network: Object) -> None:
 
 
 def ready_pool(sim: Simulator, pool: Object) -> None:
-    if not is_true(pool, "Ready"):
-        sim.patch(
-            pool, {"status": {**_conditions(Ready=True), "available": 0, "total": 0, "lastAllocated": ""}}
-        )
+    total = 0
+    for each in pool["spec"]["ranges"]:
+        hosts = [*ip_network(each["subnet"]).hosts()]
+        defaults = {"rangeStart": hosts[0], "rangeEnd": hosts[-1], "gateway": hosts[0]}
+        start, end, gateway = (ip_address(each.get(key, default)) for key, default in defaults.items())
+        total += len(hosts) == 1 or sum(start <= host <= end and host != gateway for host in hosts)
+    status = {**_conditions(Ready=True), "available": total, "total": total, "lastAllocated": ""}
+    _update(sim, pool, {"status": status})
 
 
 def bind_volume(sim: Simulator, claim: Object) -> None:
@@ -118,6 +127,16 @@ SYSTEM = System(
         kinds.NETWORK: ready_network,
         kinds.IP_POOL: ready_pool,
         VOLUME_CLAIM: bind_volume,
+    },
+    written_back={
+        kinds.IMAGE: GoType(
+            keeps=["spec.retry", "spec.storageClassParameters"],
+            adds={f"spec.{each}": "" for each in ("pvcName", "pvcNamespace", "url", "checksum")},
+        ),
+        kinds.VLAN_CONFIG: GoType(keeps=["spec.nodeSelector"]),
+        kinds.IP_POOL: GoType(adds={"spec.selector": {}}),
+        kinds.NETWORK: GoType(keeps=["spec.config"]),
+        kinds.CLUSTER_NETWORK: GoType(),
     },
     on_delete={kinds.IMAGE: forget_image, kinds.VLAN_CONFIG: tear_down_uplink},
     flavours={"harvester": furnish},

@@ -14,14 +14,24 @@ import secrets
 import trustme
 
 from metalfleet.catalog import artifacts
-from metalfleet.components.rancher import agent, kinds, releases
-from metalfleet.components.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.kube.client.polling import Pending
-from metalfleet.kube.objects import DEPLOYMENT, NAMESPACE, SECRET, Kind, Object, Ref, dig, secret_text
+from metalfleet.kube.objects import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    NAMESPACE,
+    SECRET,
+    Kind,
+    Object,
+    Ref,
+    dig,
+    secret_text,
+)
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import StandInChart, System, deployment
 from metalfleet.sandbox.systems import rancher_imports
+from metalfleet.sandbox.systems import rancher_kinds as kinds
+from metalfleet.sandbox.systems.rancher_kinds import SYSTEM_NAMESPACE
 
 _ALWAYS = (
     Served(kinds.SETTING, "settings", namespaced=False, status=False),
@@ -31,6 +41,8 @@ _ALWAYS = (
     Served(kinds.MANAGEMENT_CLUSTER, "clusters", namespaced=False),
     Served(kinds.PROVISIONING_CLUSTER, "clusters"),
     Served(kinds.GIT_REPO, "gitrepos"),
+    Served(kinds.BUNDLE, "bundles"),
+    Served(kinds.CONTROL_PLANE, "rkecontrolplanes"),
     Served(Kind("catalog.cattle.io/v1", "ClusterRepo"), "clusterrepos", namespaced=False),
 )
 _MULTI_CLUSTER = (
@@ -130,17 +142,17 @@ def on_feature(sim: Simulator, feature: Object) -> None:
 
 
 def start(sim: Simulator, server: Object) -> None:
-    container, environment = server["spec"]["template"]["spec"]["containers"][0], agent.environment(server)
+    container, environment = server["spec"]["template"]["spec"]["containers"][0], kinds.environment(server)
     version = container["image"].rpartition(":")[2]
     sim.serve(each for each in _ALWAYS if not sim.api.serves(each.kind))
-    _write_features(sim, environment.get("CATTLE_FEATURES", ""), version)
+    _write_features(sim, environment.get("CATTLE_FEATURES", ""))
     _write_settings(sim, environment, {"server-version": version, "cacerts": _published_ca(sim, container)})
-    for name in (kinds.FLEET_LOCAL, kinds.GLOBAL_DATA, kinds.LOCAL, kinds.PASSWORDS):
+    for name in ("fleet-local", "cattle-global-data", kinds.LOCAL, "cattle-local-user-passwords"):
         sim.apply(NAMESPACE.new(name))
     _ensure(sim, kinds.MANAGEMENT_CLUSTER.new(kinds.LOCAL, spec={"displayName": kinds.LOCAL}))
     for name in (*_PROVIDERS, kinds.LOCAL):
         _ensure(sim, kinds.AUTH_CONFIG.new(name, type=f"{name}Config", enabled=name == kinds.LOCAL))
-    if kinds.is_on(sim.api.get(kinds.FEATURE.ref(kinds.MULTI_CLUSTER))):
+    if kinds.is_enabled(sim.api, kinds.MULTI_CLUSTER):
         sim.serve(each for each in _MULTI_CLUSTER if not sim.api.serves(each.kind))
         for context, name in ((context, name) for context, names in _ROLES.items() for name in names):
             kind, fields = (
@@ -160,12 +172,10 @@ def _ensure(sim: Simulator, obj: Object) -> None:
         sim.apply(obj)
 
 
-def _write_features(sim: Simulator, text: str, version: str) -> None:
+def _write_features(sim: Simulator, text: str) -> None:
     given = {
         name: value == "true" for name, _, value in (each.partition("=") for each in text.split(",") if each)
     }
-    known = releases.feature_flags(version) or [*given]
-    given = given if all(name in known for name in given) else {}
     for name, (default, dynamic) in _FEATURES.items():
         sim.apply(kinds.FEATURE.new(name, status={"default": given.get(name, default), "dynamic": dynamic}))
 
@@ -194,7 +204,7 @@ def _published_ca(sim: Simulator, container: Object) -> str:
 
 def _make_admin(sim: Simulator, container: Object) -> None:
     """Only if there is no user yet. Its password is left in `bootstrap-secret`, and not hashed."""
-    if sim.api.get(kinds.ADMIN_CREATED):
+    if sim.api.get(CONFIG_MAP.ref("admincreated", SYSTEM_NAMESPACE)):
         return
     password = secrets.token_hex()
     for variable in container.get("env", ()):
@@ -209,7 +219,7 @@ def _make_admin(sim: Simulator, container: Object) -> None:
     if not sim.api.list(kinds.USER):
         labels = {"authz.management.cattle.io/bootstrapping": "admin-user"}
         sim.apply(kinds.USER.new(f"user-{secrets.token_hex(3)[:5]}", labels=labels, username="admin"))
-    sim.apply(kinds.ADMIN_CREATED.type.new(kinds.ADMIN_CREATED.name, SYSTEM_NAMESPACE))
+    sim.apply(CONFIG_MAP.new("admincreated", SYSTEM_NAMESPACE))
 
 
 def uninstall(sim: Simulator, obj: Object) -> None:

@@ -1,17 +1,18 @@
-"""Rancher's controllers for login providers, projects and bindings, and Fleet's for Git repositories."""
+"""Rancher's controllers for login providers, projects, global roles and bindings."""
 
-from metalfleet.components.rancher import kinds
 from metalfleet.kube.objects import NAMESPACE, Object, Ref, annotation, condition, dig
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System
+from metalfleet.sandbox.systems import rancher_kinds as kinds
 
 _BINDINGS = (kinds.GLOBAL_BINDING, kinds.CLUSTER_BINDING, kinds.PROJECT_BINDING)
+_CLEANUP = "management.cattle.io/auth-provider-cleanup"
 _ESSENTIAL = ("apiVersion", "kind", "metadata", "type", "enabled")
 
 
 def watch_provider(sim: Simulator, config: Object) -> None:
     """A provider that is turned off while unlocked loses its settings, users and bindings."""
-    name, lock, enabled = config["metadata"]["name"], annotation(config, kinds.CLEANUP), config.get("enabled")
+    name, lock, enabled = config["metadata"]["name"], annotation(config, _CLEANUP), config.get("enabled")
     changes: Object = {}
     if not enabled and lock == "unlocked":
         for obj in (obj for kind in (kinds.USER, *_BINDINGS) for obj in sim.api.list(kind)):
@@ -26,7 +27,7 @@ def watch_provider(sim: Simulator, config: Object) -> None:
         changes = {key: None for key in config if key not in _ESSENTIAL}
     elif lock and not (enabled and lock == "rancher-locked"):
         return
-    annotations = {kinds.CLEANUP: "unlocked" if enabled else "rancher-locked"}
+    annotations = {_CLEANUP: "unlocked" if enabled else "rancher-locked"}
     metadata = {"annotations": annotations, "resourceVersion": config["metadata"]["resourceVersion"]}
     sim.patch(config, {**changes, "metadata": metadata})
 
@@ -60,17 +61,8 @@ def complete_binding(sim: Simulator, binding: Object) -> None:
     sim.set_status(binding, summary="Error" if sim.fault(binding) else "Completed")
 
 
-def deploy_repository(sim: Simulator, repo: Object) -> None:
-    """Nothing is fetched: each target counts as one ready cluster."""
-    failure, count = sim.fault(repo), len(repo["spec"].get("targets", ()))
-    sim.set_status(
-        repo,
-        observedGeneration=repo["metadata"]["generation"],
-        commit="" if failure else "0" * 40,
-        conditions=[{"type": "Stalled", "status": str(bool(failure)), "message": failure or ""}],
-        desiredReadyClusters=count,
-        readyClusters=0 if failure else count,
-    )
+def complete_role(sim: Simulator, role: Object) -> None:
+    sim.set_status(role, summary="Completed", observedGeneration=role["metadata"]["generation"])
 
 
 SYSTEM = System(
@@ -79,7 +71,7 @@ SYSTEM = System(
         kinds.PROJECT: back_project,
         kinds.GLOBAL_BINDING: complete_binding,
         kinds.CLUSTER_BINDING: complete_binding,
-        kinds.GIT_REPO: deploy_repository,
+        kinds.GLOBAL_ROLE: complete_role,
     },
     on_delete={kinds.PROJECT: remove_project},
 )

@@ -2,6 +2,7 @@
 
 An agent finds its Rancher among the sandbox's clusters, by URL and token. `Deployment/cattle-cluster-agent`
 is the fault that keeps it from connecting. A Harvester, and a cluster whose name starts with `rke2`, count as RKE2.
+The Job that cleans up after a removed import sleeps for a second, where the real one sleeps for a minute.
 """
 
 import json
@@ -9,6 +10,7 @@ import secrets
 import ssl
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,9 +21,6 @@ import trustme
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import numbers
-from metalfleet.components.rancher import agent, kinds
-from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER, SYSTEM_NAMESPACE
-from metalfleet.components.rancher.server_values import CERTIFICATE
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     CLUSTER_ROLE_BINDING,
@@ -39,11 +38,19 @@ from metalfleet.kube.objects import (
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import System, deployment
+from metalfleet.sandbox.systems import rancher_kinds as kinds
+from metalfleet.sandbox.systems.rancher_kinds import (
+    MANAGEMENT_CLUSTER,
+    PROVISIONING_CLUSTER,
+    SYSTEM_NAMESPACE,
+)
 
 OWN_CA = SECRET.ref("tls-rancher", SYSTEM_NAMESPACE)
 INGRESS = Kind("networking.k8s.io/v1", "Ingress").ref("rancher", SYSTEM_NAMESPACE)
 _TOKEN_SECRET = "crt-token-default-token"
 _FINALIZER = "wrangler.cattle.io/provisioning-cluster-remove"
+_CLEANUP = "cattle-cleanup-1"
+_CLEANED = ("system", "prometheus", "logging", "fleet-system", "turtles-system", "impersonation-system")
 _listening: set[int] = set()
 _lock = threading.Lock()
 
@@ -60,6 +67,9 @@ def register_cluster(sim: Simulator, cluster: Object) -> None:
         for kind in (kinds.PROJECT, kinds.CLUSTER_BINDING, kinds.REGISTRATION_TOKEN, SECRET):
             for each in sim.api.list(kind, id_):
                 sim.api.delete(Ref.of(each))
+        managed = linked(sim, f"cluster/{id_}")
+        if managed and managed.api.get(kinds.AGENT) and sim.api.get(MANAGEMENT_CLUSTER.ref(id_)):
+            managed.apply(kinds.job(_CLEANUP, "default", "cleanup-agent", {"cattle.io/creator": "norman"}))
         sim.api.delete(MANAGEMENT_CLUSTER.ref(id_))
         sim.set_finalizer(cluster, _FINALIZER, False)
         return
@@ -72,6 +82,33 @@ def register_cluster(sim: Simulator, cluster: Object) -> None:
     sim.set_status(cluster, clusterName=id_)
     if not sim.api.get(kinds.REGISTRATION_TOKEN.ref("default-token", id_)):
         issue_token(sim, id_)
+
+
+def clean_up(sim: Simulator, job: Object) -> None:
+    """It leaves alone a cluster that runs a Rancher, as every Harvester does."""
+    if job["metadata"]["name"] == _CLEANUP:
+        time.sleep(1)
+        for name in () if sim.api.get(kinds.SERVER) else _CLEANED:
+            sim.api.delete(NAMESPACE.ref(f"cattle-{name}"))
+        sim.api.delete(Ref.of(job))
+
+
+def link(rancher: Simulator, id_: str, managed: ControlPlane) -> None:
+    """Stands for the agent's tunnel, through which Rancher's controllers reach a cluster."""
+    for here, subject, there in (
+        (rancher.cluster, f"cluster/{id_}", managed),
+        (managed, "rancher", rancher.cluster),
+    ):
+        if here.events(subject)[-1:] != [there.name]:
+            here.record(subject, there.name)
+
+
+def linked(sim: Simulator, subject: str) -> Simulator | None:
+    """The other end of a `link`: `rancher`, or `cluster/<id>`."""
+    for name in sim.cluster.events(subject)[-1:]:
+        if (other := ControlPlane(sim.cluster.sandbox, name)).kubeconfig.exists():
+            return Simulator(other)
+    return None
 
 
 def issue_token(sim: Simulator, id_: str) -> str:
@@ -99,7 +136,7 @@ def manifest(sim: Simulator, path: str) -> list[Object] | None:
     issued = dig(sim.api.get(kinds.REGISTRATION_TOKEN.ref("default-token", id_)), "status", "token")
     if token != (issued or secret_text(sim.api.get(SECRET.ref(_TOKEN_SECRET, id_)), "token")):
         return None
-    url, name = kinds.setting(sim.api, "server-url"), f"{agent.CREDENTIALS_PREFIX}{id_}"
+    url, name = kinds.setting(sim.api, "server-url"), f"cattle-credentials-{id_}"
     variables = [{"name": "CATTLE_SERVER", "value": url}, {"name": "CATTLE_CREDENTIAL_NAME", "value": name}]
     return [
         NAMESPACE.new(SYSTEM_NAMESPACE),
@@ -108,7 +145,7 @@ def manifest(sim: Simulator, path: str) -> list[Object] | None:
             "cattle-admin-binding", SYSTEM_NAMESPACE, roleRef={"kind": "ClusterRole", "name": "cattle-admin"}
         ),
         SECRET.new(name, SYSTEM_NAMESPACE, stringData={"url": url, "token": token, "namespace": id_}),
-        deployment(agent.AGENT.name, SYSTEM_NAMESPACE, "rancher/rancher-agent", env=variables),
+        deployment(kinds.AGENT.name, SYSTEM_NAMESPACE, "rancher/rancher-agent", env=variables),
     ]
 
 
@@ -123,9 +160,9 @@ def ranchers_at(sim: Simulator, url: str) -> Iterator[Simulator]:
 
 
 def run_agent(sim: Simulator, obj: Object) -> None:
-    if Ref.of(obj) != agent.AGENT or not sim.api.get(agent.AGENT):
+    if Ref.of(obj) != kinds.AGENT or not sim.api.get(kinds.AGENT):
         return
-    environment = agent.environment(sim.require(agent.AGENT.name, SYSTEM_NAMESPACE))
+    environment = kinds.environment(sim.require(kinds.AGENT.name, SYSTEM_NAMESPACE))
     login = sim.api.get(SECRET.ref(environment.get("CATTLE_CREDENTIAL_NAME", "none"), SYSTEM_NAMESPACE))
     url, token, id_ = (secret_text(login, key) or "" for key in ("url", "token", "namespace"))
     if sim.fault(obj):
@@ -133,6 +170,7 @@ def run_agent(sim: Simulator, obj: Object) -> None:
     for rancher in ranchers_at(sim, url):
         record = manifest(rancher, f"{token}_{id_}") and rancher.api.get(MANAGEMENT_CLUSTER.ref(id_))
         if record:
+            link(rancher, id_, sim.cluster)
             conditions = [status_condition(record, name, True, "") for name in ("Connected", "Ready")]
             driver = "rke2" if sim.cluster.name.startswith(("harvester", "rke2")) else "imported"
             rancher.set_status(record, conditions=conditions, driver=driver)
@@ -172,7 +210,7 @@ class _Endpoint(ThreadingHTTPServer):
 
     def _context(self) -> ssl.SSLContext:
         context, api = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.sim.api
-        given = api.get(SECRET.ref(CERTIFICATE, SYSTEM_NAMESPACE))
+        given = api.get(SECRET.ref("rancher-certificate", SYSTEM_NAMESPACE))
         certificate, key = (
             secret_text(given or api.get(OWN_CA), part) or "" for part in ("tls.crt", "tls.key")
         )
@@ -220,5 +258,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 SYSTEM = System(
-    controllers={PROVISIONING_CLUSTER: register_cluster, DEPLOYMENT: run_agent, kinds.SETTING: on_setting}
+    controllers={
+        PROVISIONING_CLUSTER: register_cluster,
+        DEPLOYMENT: run_agent,
+        kinds.SETTING: on_setting,
+        kinds.JOB: clean_up,
+    }
 )

@@ -9,25 +9,21 @@ from metalfleet.kube.objects import Kind, Object, Ref, annotation, dig
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System
+from metalfleet.sandbox.systems.rancher_kinds import MANAGEMENT_CLUSTER, SETTING, setting
 
-_CLUSTER, _SETTING = (Kind("management.cattle.io/v3", each) for each in ("Cluster", "Setting"))
 _BEACON = Kind("plan.cattle.io/v1alpha1", "Beacon")
 _HASH = "management.cattle.io/applied-system-agent-upgrader-hash"
 _DEFAULT = "imported-cluster-day2-ops-enabled"
-
-
-def _setting(sim: Simulator, name: str) -> str:
-    return str(dig(sim.api.get(_SETTING.ref(name)), "value") or "")
 
 
 def reconcile(sim: Simulator, seen: Object) -> None:
     if dig(seen, "status", "driver") not in ("rke2", "k3s"):
         return
     cluster = sim.api.get(Ref.of(seen))
-    if cluster is None or numbers(_setting(sim, "server-version")) < (2, 15):
+    if cluster is None or numbers(setting(sim.api, "server-version")) < (2, 15):
         return
     id_, subject = cluster["metadata"]["name"], f"system-agent/{cluster['spec']['displayName']}"
-    choice = annotation(cluster, "rancher.io/operations-enabled") or _setting(sim, _DEFAULT) or "true"
+    choice = annotation(cluster, "rancher.io/operations-enabled") or setting(sim.api, _DEFAULT) or "true"
     beacon = sim.api.get(_BEACON.ref(id_, id_))
     if choice != "true" and (beacon or annotation(cluster, _HASH)):
         sim.cluster.record(subject, "uninstalled")
@@ -42,10 +38,10 @@ def reconcile(sim: Simulator, seen: Object) -> None:
         sim.patch(cluster, {"metadata": {"annotations": {_HASH: "0" * 64}}})
 
 
-def on_setting(sim: Simulator, setting: Object) -> None:
-    if setting["metadata"]["name"] in ("server-version", _DEFAULT):
-        for cluster in sim.api.list(_CLUSTER):
+def on_setting(sim: Simulator, changed: Object) -> None:
+    if changed["metadata"]["name"] in ("server-version", _DEFAULT):
+        for cluster in sim.api.list(MANAGEMENT_CLUSTER):
             reconcile(sim, cluster)
 
 
-SYSTEM = System(controllers={_CLUSTER: reconcile, _SETTING: on_setting})
+SYSTEM = System(controllers={MANAGEMENT_CLUSTER: reconcile, SETTING: on_setting})

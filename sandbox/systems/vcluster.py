@@ -12,9 +12,6 @@ import yaml
 
 from metalfleet.base.versions import numbers
 from metalfleet.catalog import artifacts, versions
-from metalfleet.components.rancher_vcluster.host import vip
-from metalfleet.components.rancher_vcluster.kinds import RELEASE
-from metalfleet.components.rancher_vcluster.volume import CLAIM_NAMES
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     DEPLOYMENT,
@@ -29,7 +26,10 @@ from metalfleet.kube.objects import (
 from metalfleet.sandbox.simulator import Simulator, has_rolled_out
 from metalfleet.sandbox.system import StandInChart, System
 from metalfleet.sandbox.systems import rancher
+from metalfleet.sandbox.systems.harvester import VIP
 
+RELEASE = "rancher-vcluster"
+CLAIM_NAMES = {"sqlite": f"data-{RELEASE}-0", "etcd": f"data-{RELEASE}-etcd-0"}
 _TEMPLATE = """
 {{- $plane := .Values.controlPlane }}
 {{- $etcd := dig "backingStore" "etcd" "deploy" "enabled" false $plane }}
@@ -154,7 +154,7 @@ def _ensure_keys(sim: Simulator, service: Object, claim: Object, *, on_volume: b
 
 def _expose(sim: Simulator, service: Object, target: int) -> None:
     namespace, port = service["metadata"]["namespace"], service["spec"]["ports"][0].get("nodePort")
-    address = vip(sim.api) or str(urlsplit(sim.api.server).hostname), port
+    address = dig(sim.api.get(VIP), "data", "ip") or str(urlsplit(sim.api.server).hostname), port
     if namespace in _ports and (_ports[namespace].server_address, _ports[namespace].target[1]) != (
         address,
         target,

@@ -9,13 +9,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from metalfleet.catalog import artifacts, tools
-from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import HELM_CHART, NODE, POD, Object, Ref, annotation, dig, is_true
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System
+from metalfleet.sandbox.systems.harvester import ADDON
 
 _FINALIZER = "wrangler.cattle.io/on-helm-chart-remove"
 _OUTCOME = "sandbox.metalfleet.io/job"
@@ -103,7 +103,7 @@ def _fail_in_a_pod(sim: Simulator, chart: Ref, error: str) -> None:
     _serve_logs(sim)
     container = {"name": "helm", "image": "rancher/klipper-helm"}
     spec = {"nodeName": sim.cluster.name, "restartPolicy": "OnFailure", "containers": [container]}
-    labels = dict([JOB_PODS.split("=")])
+    labels = {"job-name": f"helm-install-{chart.name}"}
     pod = sim.apply(POD.new(f"helm-install-{chart.name}", chart.namespace, labels=labels, spec=spec))
     _log_was_read.wait(_POD_LIFE)
     _log_was_read.clear()
@@ -136,4 +136,7 @@ def _serve_logs(sim: Simulator) -> None:
     )
 
 
-SYSTEM = System(controllers={ADDON: run_addon, HELM_CHART: run_helm_chart}, flavours={"harvester": furnish})
+SYSTEM = System(
+    controllers={ADDON: run_addon, HELM_CHART: run_helm_chart},
+    flavours={"harvester": furnish},
+)

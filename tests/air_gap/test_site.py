@@ -184,10 +184,10 @@ def test_rancher_vcluster_and_harvester_mcm(site, sandbox, start_cluster, direct
     subprocess.run(pull, cwd=tmp_path, check=True)
     advanced = values(api, RELEASE, RELEASE)["controlPlane"]["advanced"]
     for account in ("serviceAccount", "workloadServiceAccount"):
-        assert site.pulls(
-            f"{advanced['defaultImageRegistry']}/coredns/coredns:1.14.1",
-            login(api, RELEASE, advanced[account]),
-        )
+        for image in ("coredns/coredns:1.14.1", "library/alpine:3.20"):
+            assert site.pulls(
+                f"{advanced['defaultImageRegistry']}/{image}", login(api, RELEASE, advanced[account])
+            )
     rancher = values(inner.api, "cattle-system", "rancher")
     assert site.pulls(
         f"{rancher['systemDefaultRegistry']}/rancher/of-rancher-images:1",

@@ -1,6 +1,7 @@
 """Guests and what they need, under a Rancher elsewhere."""
 
 import json
+from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
@@ -9,7 +10,7 @@ import yaml
 
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
-from metalfleet.components.harvester_mcm.guests.lifecycle import NamedGuest, is_ready
+from metalfleet.components.harvester_mcm.guests.readiness import NamedGuest, is_ready
 from metalfleet.components.harvester_mcm.kinds import (
     IMAGE,
     IP_POOL,
@@ -35,6 +36,7 @@ from metalfleet.kube.objects import (
     SECRET,
     SERVICE_ACCOUNT,
     VOLUME_CLAIM,
+    Kind,
     Ref,
     annotation,
     secret_text,
@@ -42,6 +44,7 @@ from metalfleet.kube.objects import (
 from metalfleet.kube.resources.removal import removal_consequences
 from support import harvester_mcm as given
 from support.harvester_mcm import guest, pool, provisioning_cluster, settings
+from support.rancher import deny_once, fails_until_woken
 
 UPLINK = {"name": "data", "mtu": 9000, "uplinks": [{"nics": ["eno2"]}]}
 VLAN = {**given.NETWORK, "clusterNetwork": "data"}
@@ -85,7 +88,6 @@ def test_a_guest_gets_all_that_it_needs_and_controllers_cause_no_diff(running, s
     assert "connectivity" in annotation(network, ROUTE)
     assert harvester.api.get(IP_POOL.ref("lb"))["spec"]["selector"] == {
         "network": "default/vlan100",
-        "priority": 0,
         "scope": [{"project": "*", "namespace": "web", "guestCluster": "web"}],
     }
     for config in rancher.api.list(MACHINE_CONFIG):
@@ -148,6 +150,11 @@ def test_scaling_and_upgrading_rebuild_nothing(running, site, harvester, rancher
         ([WEB], {"networks": [{**VLAN, "vlan": 101}]}, "stop its VMs first"),
         ([WEB], {"networks": [given.NETWORK]}, "cannot leave data"),
         ([WEB], {"clusterNetworks": [{**UPLINK, "mtu": 1500}]}, "stop the VMs on data first"),
+        (
+            [WEB],
+            {"clusterNetworks": [UPLINK, {"name": "b", "uplinks": [{"nics": ["c"], "miimon": 0}]}]},
+            "miimon",
+        ),
         ([WEB], {"uiExtension": {"version": "1.7.1"}}, "older than Harvester v1.8.2"),
         ([WEB], {"installed": False, "installer": given.INSTALLER}, "cannot go back to false"),
     ],
@@ -194,17 +201,101 @@ def test_reverting_a_pool_that_a_failed_run_added_deletes_its_vms(running, site,
 
 
 def test_a_guest_is_not_ready_while_a_pool_still_has_old_machines(running, rancher):
-    status = {"observedGeneration": 2, "replicas": 1, "upToDateReplicas": 0}
-    machines = {
-        "metadata": {"name": "web-workers", "generation": 2},
-        "spec": {"replicas": 1},
-        "status": status,
-    }
-    api = SimpleNamespace(get=rancher.api.get, list=lambda *_, **__: [machines])
-    with pytest.raises(Pending, match="replacing the VMs of web-workers"):
-        is_ready(api, NamedGuest(guest="web"))
-    status["upToDateReplicas"] = 1
+    pools, templates = [], {}
+    for each in provisioning_cluster(rancher, "web")["spec"]["rkeConfig"]["machinePools"]:
+        name = each["name"]
+        templates[name] = {
+            "metadata": {"annotations": {"rke.cattle.io/cloned-from-name": each["machineConfigRef"]["name"]}},
+            "spec": {"template": {"spec": {"cpuCount": "2"}}},
+        }
+        machine = {
+            "metadata": {"labels": {"rke.cattle.io/rke-machine-pool-name": name}},
+            "spec": {"infrastructureRef": {"kind": "HarvesterMachineTemplate", "name": name}},
+        }
+        status = {"observedGeneration": 2, "replicas": 1, "upToDateReplicas": 1}
+        metadata = {"name": f"web-{name}", "generation": 2}
+        pools.append({"metadata": metadata, "spec": {"replicas": 1, "template": machine}, "status": status})
+    api = SimpleNamespace(
+        get=lambda ref: templates.get(ref.name) or rancher.api.get(ref), list=lambda *_, **__: pools
+    )
     assert is_ready(api, NamedGuest(guest="web")) is None
+    for part, stale in (
+        (pools[1]["status"], {"upToDateReplicas": 0}),
+        (pools[1]["spec"], {"replicas": 2}),
+        (templates["workers"]["metadata"], {"annotations": {"rke.cattle.io/cloned-from-name": "earlier"}}),
+        (templates["workers"]["spec"]["template"]["spec"], {"cpuCount": "1"}),
+    ):
+        with mock.patch.dict(part, stale), pytest.raises(Pending, match="replacing the VMs of web-workers"):
+            is_ready(api, NamedGuest(guest="web"))
+
+
+@contextmanager
+def stalled(cluster, subject):
+    cluster.set_fault(subject, "stall")
+    try:
+        yield
+    finally:
+        cluster.set_fault(subject, None)
+
+
+def test_an_edit_that_rancher_has_only_marked_as_seen_is_not_done(running, site, harvester, rancher):
+    before, larger = vms(harvester), site(guest("web", SERVERS, {**WORKERS, "memoryGib": 8}))
+    fails_until_woken(rancher.asleep("RKEControlPlane"), lambda: running.up(larger), "edit")
+    assert vms(harvester) != before
+    tuned = site({**WEB, "spec": {"rkeConfig": {"machineGlobalConfig": {"etcd-expose-metrics": True}}}})
+    fails_until_woken(stalled(rancher, "RKEControlPlane/web"), lambda: running.up(tuned), "edit")
+
+
+def test_a_larger_pool_and_a_second_uplink_are_not_done_before_harvester_has_acted(running, site, harvester):
+    wider = site(ipPools=[{**LENDER, "ranges": [{"subnet": "192.0.2.0/25"}]}])
+    fails_until_woken(harvester.asleep("IPPool"), lambda: running.up(wider), "pool lb")
+
+    def spare(name):
+        network = {"name": "spare", "uplinks": [{"name": name, "nics": ["eno3"]}]}
+        return running.up(site(clusterNetworks=[UPLINK, network]))
+
+    spare("old")
+    fails_until_woken(
+        stalled(harvester, "VlanConfig/spare-new"), lambda: spare("new"), "cluster network spare"
+    )
+
+
+def test_what_harvesters_webhook_denies_until_its_cache_has_caught_up_is_sent_again(
+    running, site, monkeypatch
+):
+    left = deny_once(
+        monkeypatch,
+        apply={
+            VLAN_CONFIG.kind: "it refers to a none-existing cluster network spare or error",
+            NETWORK.kind: "nad MTU 9000 does not match cluster network MTU 1500",
+        },
+        delete={"ClusterNetwork": "vlanconfig(s) [spare-all] under this clusternetwork are still existing"},
+    )
+    uplinks = [UPLINK, {"name": "spare", "uplinks": [{"nics": ["eno3"]}]}]
+    running.up(site(clusterNetworks=uplinks, networks=[VLAN, {"name": "other", "vlan": 7}]))
+    running.up(site())
+    assert left == {"apply": {}, "delete": {}}
+
+
+def test_an_image_is_stored_in_a_class_that_is_not_longhorns(running, site, harvester):
+    harvester.api.apply(Kind("storage.k8s.io/v1", "StorageClass").new("lvm", provisioner="lvm.example.com"))
+    local = {"name": "local", "url": "https://images.example.com/local.img", "storageClass": "lvm"}
+    running.up(site(images=[given.IMAGE, local]))
+    ref = IMAGE.ref(ImageArgs(**local).object_name, "default")
+    assert harvester.api.get(ref)["status"]["storageClassName"] == "lvm"
+    for edit, reason in (
+        ({"checksum": "0" * 128}, "verifies no `checksum`"),
+        ({"storageClass": "x"}, "no class x"),
+    ):
+        with pytest.raises(Failure, match=reason):
+            running.preview(site(images=[given.IMAGE, local | edit]))
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    unrelated = harvester.api.apply(
+        VOLUME_CLAIM.new("data", "default", spec=claim | {"storageClassName": "lvm"})
+    )
+    running.up(site())
+    assert harvester.api.get(ref) is None
+    harvester.api.delete(Ref.of(unrelated))
 
 
 def test_an_image_that_backs_somebody_elses_volume_stays(running, site, harvester):

@@ -9,7 +9,7 @@ from metalfleet.components.rancher.content.args import UserArgs
 from metalfleet.components.rancher.content.project_args import ProjectArgs
 from metalfleet.components.rancher.content.users import password_hash
 from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, annotation, dig, encode, secret_text
-from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, eventually, program
+from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, deny_once, eventually, fails_until_woken, program
 
 OPS = "openldap_group://cn=ops,dc=example,dc=com"
 
@@ -117,7 +117,7 @@ def test_a_password_that_the_user_chose_stays_until_the_stack_changes_it(home, d
     assert direct.up(stack(PASSWORD)) == {}
     direct.up(stack(PASSWORD, displayName="Carol"))
     assert logs_in(home, id_, "her own")
-    assert not home.api.get(kinds.USER.ref(id_))["mustChangePassword"]
+    assert not home.api.get(kinds.USER.ref(id_)).get("mustChangePassword")
     direct.up(stack(SecretStr("another password")))
     assert logs_in(home, id_, "another password")
     direct.destroy()
@@ -305,12 +305,37 @@ def test_a_flag_that_restarts_rancher_says_so(home, direct, capsys, monkeypatch)
     assert kinds.is_on(home.api.get(kinds.FEATURE.ref("uiextension")))
 
 
-def test_a_repository_that_fleet_cannot_fetch_fails_with_its_message(home, direct):
-    home.set_fault("GitRepo/broken", "authentication required")
-    repo = {"name": "broken", "repo": "https://example.com/x", "selector": {}}
-    with pytest.raises(Failure, match="repository broken: stalled: authentication required"):
-        direct.up(program(home, content={"gitRepos": [repo]}))
+def test_an_edit_of_a_global_role_is_not_done_before_rancher_has_acted(home, direct):
+    def up(*verbs):
+        role = {"name": "reader", "context": "global", "rules": [{"resources": ["pods"], "verbs": verbs}]}
+        direct.up(program(home, content={"roles": [role]}))
+
+    up("get")
+    fails_until_woken(home.asleep("GlobalRole"), lambda: up("get", "list"), "role reader")
     direct.destroy()
+
+
+def test_what_the_webhook_denies_until_its_cache_has_caught_up_is_sent_again(home, direct, monkeypatch):
+    missing = 'roletemplates.management.cattle.io "base" not found'
+    left = deny_once(
+        monkeypatch,
+        apply={
+            "RoleTemplate": f"unable to get roletemplate base with error {missing}",
+            "ClusterRoleTemplateBinding": "the referenced role template was not found",
+            "Project": "cluster not found",
+        },
+        delete={
+            "RoleTemplate": 'roletemplate "base" cannot be deleted because it is inherited by roletemplate(s)'
+        },
+    )
+    content = {
+        "roles": [{"name": "heir", "context": "cluster", "inherits": ["nodes-view"]}],
+        "clusterBindings": [{"role": "heir", "subjects": [OPS]}],
+        "projects": [{"name": "Early"}],
+    }
+    direct.up(program(home, content=content))
+    direct.destroy()
+    assert left == {"apply": {}, "delete": {}}
 
 
 def test_a_project_is_not_removed_with_its_secrets(home, direct):

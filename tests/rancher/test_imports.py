@@ -7,12 +7,13 @@ from metalfleet.base.errors import Failure
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.rancher import agent, harvester, kinds, registration, web
 from metalfleet.kube.client.polling import Pending
-from metalfleet.kube.objects import NAMESPACE, SECRET, annotation, dig, is_true, label, secret_text
+from metalfleet.kube.objects import NAMESPACE, SECRET, Kind, annotation, dig, is_true, label, secret_text
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.systems.rancher_imports import issue_token
 from support.direct import DirectStack
-from support.rancher import eventually, program
+from support.rancher import eventually, fails_until_woken, gives_up, program, removal_of
 
+QUOTA = {"quota": {"pods": 4}, "namespaceQuota": {"pods": 2}}
 HCI = {"cluster": "hci", "harvester": True}
 
 
@@ -43,7 +44,7 @@ def test_a_cluster_is_imported_past_the_token_placeholder_and_removed_cleanly(ho
     content = {
         "imports": [{"cluster": "edge", "labels": {"site": "a"}}],
         "clusterBindings": [{"cluster": "edge", "role": "cluster-owner", "subjects": ["github_team://7"]}],
-        "projects": [{"name": "Shop", "cluster": "edge", "namespaces": ["shop"]}],
+        "projects": [{"name": "Shop", "cluster": "edge", "namespaces": ["shop"], **QUOTA}],
     }
     stack, id_ = program(home, content=content, edge=edge), kinds.cluster_id("edge")
     assert "r-import-edge-connected" in direct.preview(stack)
@@ -56,6 +57,7 @@ def test_a_cluster_is_imported_past_the_token_placeholder_and_removed_cleanly(ho
     assert label(record(home, "edge"), "site") == "a"
     assert agent.server(edge.api) == home.url
     assert annotation(edge.api.get(NAMESPACE.ref("shop")), kinds.PROJECT_ID).startswith(f"{id_}:p-")
+    assert edge.api.list(Kind("v1", "ResourceQuota"), "shop")[0]["spec"]["hard"] == {"pods": "2"}
     assert token(home, "edge") not in repr(direct.state) + capsys.readouterr().err
 
     issue_token(Simulator(home), id_)
@@ -69,11 +71,26 @@ def test_a_cluster_is_imported_past_the_token_placeholder_and_removed_cleanly(ho
     assert annotation(edge.api.get(NAMESPACE.ref("shop")), kinds.PROJECT_ID) is None
 
 
+def test_a_cluster_is_not_imported_again_before_ranchers_clean_up_is_over(home, edge, direct, sandbox):
+    stack = program(home, content={"imports": ["again"]}, again=edge)
+    direct.up(stack)
+    assert "cattle-logging" in removal_of(direct, "r-import-again-cluster", home)
+    other = DirectStack(sandbox)
+    with edge.asleep("Job"):
+        gives_up(direct.destroy, "cleaning up")
+        gives_up(lambda: other.up(stack), "cleaning up")
+    direct.destroy()
+    other.up(stack)
+    assert agent.server(edge.api) == home.url
+    assert "deletionTimestamp" not in edge.api.get(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE))["metadata"]
+    other.destroy()
+
+
 def test_an_agent_that_was_deleted_is_put_back_by_the_next_up(home, edge, direct):
     stack = program(home, content={"imports": ["healed"]}, healed=edge)
     direct.up(stack)
     edge.api.delete(agent.AGENT)
-    direct.up(stack)
+    fails_until_woken(edge.asleep("Pod"), lambda: direct.up(stack), "connected")
     assert agent.server(edge.api) == home.url
     assert direct.up(stack) == {}
     direct.destroy()

@@ -62,6 +62,13 @@ def test_a_kubernetes_that_is_too_new_is_refused(cluster, server, direct):
         direct.preview(program(cluster, server={**server, "version": "2.12.12"}))
 
 
+def test_a_registry_login_is_refused_where_rancher_would_not_pass_it_on(cluster, server, direct):
+    login = {"registry": {"host": "registry.example.com", "username": "puller", "password": PASSWORD}}
+    with pytest.raises(Failure, match=r"registry: Rancher 2\.14\.4 gives the login only .* use 2\.15"):
+        direct.preview(program(cluster, server=server | login))
+    assert direct.preview(program(cluster, server=server | login | {"version": "2.15.0"}))
+
+
 def test_up_ends_when_rancher_answers_and_a_second_changes_nothing(cluster, server, stack, installed):
     assert installed["url"] == f"https://rancher.localhost:{server['port']}"
     assert installed["ca"] == secret_text(

@@ -32,7 +32,7 @@ from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.declarations import objects_of
 from metalfleet.stacks.mock_run import run_with_mocks
 from support.direct import DirectStack
-from support.rancher import OIDC
+from support.rancher import OIDC, fails_until_woken
 from support.rancher_vcluster import (
     CLAIM,
     PASSWORD,
@@ -273,6 +273,16 @@ def test_an_upgrade_keeps_the_kubeconfig_known_and_pitfall_4_the_volume_grows(st
     assert host.api.get(HELM_CHART.ref(RELEASE, RELEASE))["spec"]["version"] == "v0.31.0"
     assert kinds.setting(virtual_cluster(sandbox, host).api, "server-version") == "v2.15.0"
     assert host.api.get(CLAIM)["spec"]["resources"]["requests"]["storage"] == "30Gi"
+
+
+def test_harvester_knows_the_volume_by_its_label(host):
+    assert [Ref.of(each) for each in host.api.list(VOLUME_CLAIM, RELEASE, labels="app=vcluster")] == [CLAIM]
+
+
+def test_an_edit_is_not_done_before_harvester_has_deployed_it(stack, config, host):
+    for kind, reason, memory in (("Addon", "not taken up", 9), ("HelmChart", "it is at AddonUpdating", 10)):
+        edited = config(UPGRADED, vcluster={"memoryGib": memory})
+        fails_until_woken(host.asleep(kind), lambda edited=edited: stack.up(edited), reason)
 
 
 def test_a_failed_upgrade_can_be_reverted(stack, config, sandbox, host):

@@ -116,6 +116,14 @@ def targeted(**labels):
             "keep the `containerDefaults` that they were given",
         ),
         (
+            content(projects=[SHOP | {"namespaces": ["shop"]}]),
+            content(
+                projects=[SHOP | {"namespaces": ["shop"], "containerDefaults": {"limitsMemory": "64Mi"}}]
+            ),
+            Level.DISRUPTIVE,
+            "is refused if it requests more",
+        ),
+        (
             content(users=[BOB]),
             content(users=[BOB | {"mustChangePassword": True}]),
             Level.NOTICE,

@@ -1,9 +1,15 @@
 """Programs that use the Rancher layer alone."""
 
+import time
+from types import SimpleNamespace
+from unittest import mock
+
 import pulumi
+import pytest
 from pydantic import SecretStr, ValidationError
 
 from metalfleet.base.consequence import Level, lines
+from metalfleet.base.errors import Failure
 from metalfleet.base.model import problems_in
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.rancher import kinds
@@ -12,6 +18,8 @@ from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.handle import await_rancher
 from metalfleet.components.rancher.server import install_rancher
 from metalfleet.components.rancher.server_args import RancherServerArgs
+from metalfleet.kube.client import polling
+from metalfleet.kube.client.api import Api, ApiError
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import NAMESPACE, merge
 from metalfleet.kube.resources.cluster import Cluster
@@ -75,6 +83,45 @@ def eventually(holds):
         return found
 
     return until("the cluster", 300, probe)
+
+
+def gives_up(up, reason):
+    """`up` runs out of time. A wait gets a second, if what it says has `reason`."""
+    said, init = [], Pending.__init__
+
+    def noting(pending, message):
+        said.extend([time.monotonic()] * (reason in message))
+        init(pending, message)
+
+    def clock():
+        return time.monotonic() + 1e6 * (bool(said) and said[-1] - said[0] > 1)
+
+    hurried = mock.patch.object(polling, "time", SimpleNamespace(monotonic=clock, sleep=time.sleep))
+    with hurried, mock.patch.object(Pending, "__init__", noting), pytest.raises(Failure, match="gave up"):
+        up()
+
+
+def fails_until_woken(asleep, up, reason):
+    """While a controller sleeps, `up` fails, and so does an unchanged one. Afterwards it succeeds."""
+    with asleep:
+        gives_up(up, reason)
+        gives_up(up, reason)
+    up()
+
+
+def deny_once(monkeypatch, **denials):
+    """By method of the client and by kind, what a webhook says to the first such request. Returns what is left."""
+    for method, said in denials.items():
+        real = getattr(Api, method)
+
+        def denying(api, target, *, real=real, said=said, **options):
+            kind = target["kind"] if isinstance(target, dict) else target.kind
+            if kind in said and not options.get("dry_run"):
+                raise ApiError(400, said.pop(kind))
+            return real(api, target, **options)
+
+        monkeypatch.setattr(Api, method, denying)
+    return denials
 
 
 def removal_of(stack, name, cluster):

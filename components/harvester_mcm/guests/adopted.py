@@ -39,7 +39,7 @@ class AdoptedGuestLifecycle(SetLifecycle):
     created_only = {PROVISIONING_CLUSTER.kind: ()}
 
     def desired(self, obj: Object, live: Object | None) -> Object:
-        """The pools are one atomic list. It is always sent whole, as leaving it out could delete it."""
+        """Every pool is sent as it is, so that none loses a field when the stack stops naming it."""
         if not (theirs := pools_of(live)):
             return obj
         ours = pools_of(obj)

@@ -11,7 +11,7 @@ import pulumi
 import yaml
 
 from metalfleet.components.common.fields import bracketed
-from metalfleet.components.harvester_mcm.guests import lifecycle
+from metalfleet.components.harvester_mcm.guests import lifecycle, readiness
 from metalfleet.components.harvester_mcm.guests.adopted import (
     AdoptedGuest,
     AdoptedGuestLifecycle,
@@ -72,8 +72,8 @@ class Guest:
             record = self._make(name, args, rancher, host, images, networks, after, timeout)
         self.ready = rancher.cluster.wait(
             f"{name}-ready",
-            lifecycle.is_ready,
-            lifecycle.NamedGuest(guest=args.name),
+            readiness.is_ready,
+            readiness.NamedGuest(guest=args.name),
             what=subject,
             parent=parent,
             after=[record],
@@ -82,12 +82,12 @@ class Guest:
         )
         login = rancher.cluster.wait(
             f"{name}-token",
-            lifecycle.token,
-            lifecycle.NamedGuest(guest=args.name),
+            readiness.token,
+            readiness.NamedGuest(guest=args.name),
             what=f"the kubeconfig of {subject}",
             parent=parent,
             after=[self.ready],
-            recheck=lifecycle.token,
+            recheck=readiness.token,
         )
         url = pulumi.Output.concat(rancher.url, f"/k8s/clusters/{self.id}")
         parts = pulumi.Output.all(url, rancher.ca, login.secret("token"), rancher.address)

@@ -3,14 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import SecretStr
 
-from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
-from metalfleet.base.errors import Failure
+from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.masking import MASK
-from metalfleet.base.versions import Versioned, order
+from metalfleet.base.versions import Versioned
 from metalfleet.base.yaml_reading import Limits, YamlError, load
 from metalfleet.components.harvester_mcm.guests.objects import PROTECTED
 from metalfleet.components.harvester_mcm.guests.pools import (
@@ -21,35 +20,23 @@ from metalfleet.components.harvester_mcm.guests.pools import (
     pools_of,
     size,
 )
+from metalfleet.components.harvester_mcm.guests.readiness import deployments, without_zeros
 from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, MACHINE_CONFIG, VM
-from metalfleet.components.rancher import kinds
 from metalfleet.components.rancher.fleet_targets import relabelling
-from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
+from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER
 from metalfleet.kube.apply.lifecycle import SetLifecycle
-from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
-from metalfleet.kube.lifecycle import MemberChange, Settings
+from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     MANAGER,
     SECRET,
-    Kind,
     Object,
     annotation,
     condition,
     dig,
-    is_true,
-    secret_text,
 )
-
-if TYPE_CHECKING:
-    from metalfleet.kube.client.api import Api
 
 _IS_PROTECTED = "is protected, as deleting it deletes its VMs and volumes; apply `protect: false` on it first"
-_CONDITIONS = ("Provisioned", "Updated", "Ready")
-_USUAL_CAUSES = (
-    "If this does not move: each VM needs an address from DHCP on its first network, a running "
-    "qemu-guest-agent to report it, and a route to Rancher and to port 6443 of Harvester's VIP"
-)
 
 
 # The planner restarts RKE2 when a node's configuration or a file that it reads changes: see `restartStamp` in
@@ -147,7 +134,7 @@ class GuestLifecycle(SetLifecycle):
         guest = cluster["metadata"]["name"]
         return {
             pool["metadata"]["name"].removeprefix(f"{guest}-")
-            for pool in (_deployments(self.api, guest) if self.online else ())
+            for pool in (deployments(self.api, guest) if self.online else ())
             if not dig(pool, "status", "readyReplicas")
         }
 
@@ -162,7 +149,7 @@ class GuestLifecycle(SetLifecycle):
 
 
 def _restore(cluster: Object) -> Any:
-    return dig(cluster, "spec", "rkeConfig", "etcdSnapshotRestore") or None
+    return without_zeros(dig(cluster, "spec", "rkeConfig", "etcdSnapshotRestore")) or None
 
 
 def version_effects(subject: str, was: Object, new: Object) -> Iterator[Consequence]:
@@ -172,65 +159,6 @@ def version_effects(subject: str, was: Object, new: Object) -> Iterator[Conseque
     yield from Versioned(f"{subject}: kubernetesVersion", wanted, wanted, one_minor=True).refusals(current)
     effect = f"restarts each node in turn to go from {current} to {wanted}; there is no way back"
     yield Consequence(Level.IRREVERSIBLE, effect, subject)
-
-
-class NamedGuest(Settings):
-    guest: str
-
-
-def is_ready(api: "Api", params: NamedGuest) -> None:
-    """The conditions stay true for a while after an edit, so the nodes must bear them out."""
-    cluster = api.get(PROVISIONING_CLUSTER.ref(params.guest, kinds.FLEET_DEFAULT))
-    if cluster is None:
-        raise Failure(f"guest {params.guest} was deleted in Rancher; run `pulumi refresh`, then `up`")
-    id_ = dig(cluster, "status", "clusterName") or kinds.cluster_id(params.guest)
-    record = api.get(MANAGEMENT_CLUSTER.ref(id_))
-    wanted, nodes = cluster["spec"]["kubernetesVersion"], sum(map(size, pools_of(cluster).values()))
-    version = dig(record, "status", "version", "gitVersion", default="")
-    count = dig(record, "status", "nodeCount", default=0)
-    if unmet := [name for name in _CONDITIONS if not is_true(cluster, name)]:
-        said = dict.fromkeys(filter(None, (condition(cluster, name).get("message") for name in unmet)))
-        reason = "; ".join(said) or f"it is not {unmet[0]}"
-    elif dig(cluster, "status", "observedGeneration") != cluster["metadata"]["generation"]:
-        reason = "Rancher has not seen the edit yet"
-    elif condition(record, "Connected").get("status") != "True":
-        reason = "its agent is not connected"
-    elif not version or order(version) != order(wanted) or count != nodes:
-        reason = f"it has {count} of {nodes} nodes and runs {version or 'no version'}"
-    elif rolling := _rolling(api, params.guest):
-        reason = f"it is replacing the VMs of {abbreviate(rolling)}"
-    else:
-        return
-    raise Pending(f"{reason}\n{_USUAL_CAUSES}")
-
-
-def _deployments(api: "Api", guest: str) -> list[Object]:
-    """One for each pool."""
-    for version in ("v1beta2", "v1beta1"):
-        kind = Kind(f"cluster.x-k8s.io/{version}", "MachineDeployment")
-        if pools := api.list(kind, kinds.FLEET_DEFAULT, labels=f"cluster.x-k8s.io/cluster-name={guest}"):
-            return pools
-    return []
-
-
-def _rolling(api: "Api", guest: str) -> list[str]:
-    """Rancher writes a pool's MachineDeployment before it marks an edit as seen, so this misses no rebuild."""
-    rolling = []
-    for pool in _deployments(api, guest):
-        status, wanted = pool.get("status", {}), pool["spec"]["replicas"]
-        # Cluster API renamed the counter between its two versions.
-        fresh = status.get("upToDateReplicas", status.get("updatedReplicas", 0))
-        seen = status.get("observedGeneration") == pool["metadata"]["generation"]
-        if not (seen and status.get("replicas", 0) == fresh == wanted):
-            rolling.append(pool["metadata"]["name"])
-    return rolling
-
-
-def token(api: "Api", params: NamedGuest) -> dict[str, SecretStr]:
-    """From the kubeconfig that Rancher writes, whose own address works only inside Rancher's cluster."""
-    if found := secret_text(api.get(SECRET.ref(f"{params.guest}-kubeconfig", kinds.FLEET_DEFAULT)), "token"):
-        return {"token": SecretStr(found)}
-    raise Pending("Rancher has not written its kubeconfig yet")
 
 
 def _without_passwords(config: Any) -> Any:

@@ -26,6 +26,9 @@ def installer_with_mirror(args: "InstallerArgs", sources: Sources) -> "Installer
     if registry.password:
         settings.setdefault("containerd-registry", _containerd_login(registry, registry.password))
     iso = sources.boot_file(args.iso_url or artifacts.HARVESTER_ISO.format(version=args.release))
+    # Whoever has a mirror of the ISO has the files of a network boot there too.
+    for url in () if args.iso_url else artifacts.HARVESTER_NETWORK_BOOT:
+        sources.need(artifacts.BootFile(url.format(version=args.release)))
     return args.model_copy(update={"iso_url": iso, "system_settings": settings})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
@@ -37,6 +37,19 @@ def _ranges(pool: Object | None) -> list[RangeArgs]:
     ]
 
 
+def _count(addresses: Object) -> int:
+    """As Harvester's load balancer counts a range: see `MakeRange` in its pkg/ipam/allocator.go."""
+    subnet = ip_network(addresses["subnet"], strict=False)
+    if subnet.num_addresses == 1:
+        return 1
+    first, last = subnet[1], subnet[-2]
+    start, end = sorted(
+        int(ip_address(addresses.get(key, default)))
+        for key, default in (("rangeStart", first), ("rangeEnd", last))
+    )
+    return end - start + 1 - (start <= int(ip_address(addresses.get("gateway", first))) <= end)
+
+
 class IpPoolLifecycle(HarvesterLifecycle):
     rules = {
         IP_POOL.kind: {
@@ -45,6 +58,7 @@ class IpPoolLifecycle(HarvesterLifecycle):
         }
     }
     awaited = (IP_POOL.kind,)
+    stale_denials = ("overlap with other pools",)
 
     @cached_property
     def pools(self) -> list[Object]:
@@ -81,6 +95,9 @@ class IpPoolLifecycle(HarvesterLifecycle):
         ]
 
     def state(self, live: Object) -> State:
-        if is_true(live, "Ready"):
+        """The condition is never taken back, so the count of addresses is all that tells of an edit."""
+        if is_true(live, "Ready") and dig(live, "status", "total") == sum(
+            map(_count, live["spec"]["ranges"])
+        ):
             return READY
         return State("not ready", message=condition(live, "Ready").get("message", ""))

@@ -16,6 +16,7 @@ from metalfleet.kube.client.polling import until_gone
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, Rule
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
+    NODE,
     Members,
     Object,
     Ref,
@@ -26,6 +27,8 @@ from metalfleet.kube.objects import (
     label,
     merge,
 )
+
+_WITNESS = "node-role.harvesterhci.io/witness"
 
 
 def _config(network: Object | None) -> dict[str, Any]:
@@ -50,6 +53,12 @@ class UplinkLifecycle(_Attached):
     is_detailed = True
     rules = {"*": {f"spec.nodeSelector.* spec.uplink.* {DELETED} {DROPPED}": ASSESSED}}
     awaited = (CLUSTER_NETWORK.kind, VLAN_CONFIG.kind)
+    stale_denials = (
+        "none-existing cluster network",
+        "overlaps with other vlanconfigs",
+        "is different with another vlanconfig",
+        "are still existing",
+    )
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
         name = (change.new or change.old)[0]["metadata"]["name"]
@@ -63,6 +72,11 @@ class UplinkLifecycle(_Attached):
                 change.key, f"carries {abbreviate(networks)}; remove those first, with an `up` of their own"
             )
         wanted = {Ref.of(obj): obj for obj in change.new}
+        for ref in (
+            ref for ref in wanted if dig(wanted[ref], "spec", "uplink", "bondOptions", "miimon") == 0
+        ):
+            # Its controller drops the zero when it adds a finalizer, and the default then applies.
+            yield refusal(str(ref), "Harvester turns `miimon: 0` into its default of 100; leave it out")
         for ref, was in ({Ref.of(obj): obj for obj in change.old} | change.live).items():
             if ref.type != VLAN_CONFIG or (ref in wanted and _wiring(wanted[ref]) == _wiring(was)):
                 continue
@@ -98,7 +112,20 @@ class UplinkLifecycle(_Attached):
                 else broken or State("waiting for a node that an uplink selects")
             )
         # The cluster network is ready as soon as one node is, which would hide a wrong name on the others.
-        return self._broken("vlanConfig", live) or READY
+        return self._broken("vlanConfig", live) or self._unreached(live) or READY
+
+    def _unreached(self, config: Object) -> State | None:
+        """Each node that it selects reports on it, unless that is a witness or is down."""
+        selector = [*map("=".join, dig(config, "spec", "nodeSelector", default={}).items()), f"!{_WITNESS}"]
+        nodes = {
+            node["metadata"]["name"]
+            for node in self.api.list(NODE, labels=",".join(selector))
+            if condition(node, "Ready").get("status", "True") == "True"
+        }
+        for each in self.api.list(VLAN_STATUS):
+            if dig(each, "status", "vlanConfig") == config["metadata"]["name"]:
+                nodes.discard(each["status"]["node"])
+        return State("setting up", message=f"waiting for {abbreviate(sorted(nodes))}") if nodes else None
 
     def _broken(self, field: str, live: Object) -> State | None:
         for each in self.api.list(VLAN_STATUS):
@@ -120,7 +147,7 @@ def _wiring(config: Object) -> list[Any]:
         dig(config, "spec", "nodeSelector", default={}),
         dig(uplink, "nics"),
         dig(uplink, "bondOptions", "mode", default="active-backup"),
-        dig(uplink, "bondOptions", "miimon", default=-1),
+        dig(uplink, "bondOptions", "miimon") or -1,
         _mtu(config),
     ]
 
@@ -136,6 +163,7 @@ class NetworkLifecycle(_Attached):
         }
     }
     awaited = (NETWORK.kind,)
+    stale_denials = ("none-existing cluster network", "not found", "does not match cluster network MTU")
     # Controllers rewrite the route: https://github.com/harvester/harvester/issues/2261
     created_only = {NETWORK.kind: [("metadata", "annotations", ROUTE)]}
 

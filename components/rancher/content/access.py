@@ -99,6 +99,15 @@ def _inherited(role: Object) -> list[str]:
     return [name for field in _INHERITING for name in role.get(field) or ()]
 
 
+def _in_force(live: Object) -> State:
+    if dig(live, "status", "summary") == "Completed":
+        return READY
+    lists = ("conditions", "localConditions", "remoteConditions")
+    conditions = [each for name in lists for each in dig(live, "status", name) or ()]
+    failed = [each.get("message", "") for each in conditions if each.get("status") == "False"]
+    return State("not in force", message="; ".join(failed))
+
+
 class RoleSettings(SetSettings):
     roles: dict[str, str] = {}
     """The context of each role that is declared, and so may not exist yet."""
@@ -114,8 +123,14 @@ class RoleLifecycle(SetLifecycle):
             f"rules.* roleTemplateNames.* inheritedClusterRoles.* context {DELETED} {DROPPED}": ASSESSED,
         }
     }
-    awaited = ()
+    awaited = (GLOBAL_ROLE.kind,)
+    stale_denials = ("not found", "because it is inherited by")
     _one_at_a_time = threading.Lock()
+
+    def state(self, live: Object) -> State:
+        if dig(live, "status", "observedGeneration") != live["metadata"]["generation"]:
+            return State("waiting for Rancher")
+        return _in_force(live)
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         (role,) = change.new
@@ -164,6 +179,7 @@ class BindingLifecycle(SetLifecycle):
         }
     }
     awaited = (GLOBAL_BINDING.kind, CLUSTER_BINDING.kind)
+    stale_denials = ("not found",)
 
     @cached_property
     def _twins(self) -> dict[Ref, Ref]:
@@ -185,13 +201,7 @@ class BindingLifecycle(SetLifecycle):
             super().write(change, apply)
 
     def state(self, live: Object) -> State:
-        if dig(live, "status", "summary") == "Completed":
-            return READY
-        conditions = [
-            each for side in ("local", "remote") for each in dig(live, "status", f"{side}Conditions") or ()
-        ]
-        failed = [each.get("message", "") for each in conditions if each.get("status") == "False"]
-        return State("not in force", message="; ".join(failed))
+        return _in_force(live)
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         added = [

@@ -9,7 +9,7 @@ from typing import Any
 import pulumi
 
 from metalfleet.base.errors import Failure
-from metalfleet.components.rancher.content import access, projects
+from metalfleet.components.rancher.content import access, limits, projects
 from metalfleet.components.rancher.content.args import RancherContentArgs
 from metalfleet.components.rancher.content.git_repos import (
     GitRepoLifecycle,
@@ -31,6 +31,8 @@ from metalfleet.components.rancher.settings import (
 from metalfleet.kube.objects import NAMESPACE, Members
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
+from metalfleet.kube.resources.guard import Guard
+from metalfleet.kube.resources.hook import Hook
 from metalfleet.kube.resources.object_set import ObjectSet
 
 
@@ -198,18 +200,21 @@ class _Builder:
             adopted = {
                 projects.project_key(each): each.bindings_namespace(managed.id) for each in here if each.id
             }
+            shares = limits.limits_of(here, managed.id)
+            edits = guard(f"{self.name}-project-edits-{name}", after=managed.ready)
             made = self.objects(
                 f"projects-{name}",
                 projects.project_members(here, ids),
                 managed.ready,
-                guard(f"{self.name}-project-edits-{name}", after=managed.ready),
+                edits,
+                self.lower_quotas(name, shares, edits),
                 lifecycle=projects.ProjectLifecycle,
                 adopt=adopted,
                 settings=projects.ProjectSettings(backing=adopted),
             )
             assert made
             sets.append(made)
-            members = projects.namespace_members(here, managed.id)
+            members = projects.namespace_members(name, shares)
             bare = {key: [NAMESPACE.new(each["metadata"]["name"])] for key, (each,) in members.items()}
             there: dict[str, Any] = {"on": managed.cluster, "adopt": self.args.adopt}
             namespaces = self.objects(
@@ -220,11 +225,25 @@ class _Builder:
                 members,
                 namespaces,
                 lifecycle=projects.MembershipLifecycle,
+                settings=projects.MembershipSettings(projects=shares),
                 patch=True,
                 **there,
             )
             self.done.append(guard(f"{self.name}-project-removal-{name}", after=made))
         return sets
+
+    def lower_quotas(self, name: str, shares: Mapping[str, limits.Limits], after: Guard) -> Hook | None:
+        if not (limited := {id_: each for id_, each in shares.items() if each.quota}):
+            return None
+        return self.managed[name].cluster.hook(
+            f"{self.name}-quotas-{name}",
+            limits.LowerQuotasHook,
+            limits.Quotas(projects=limited),
+            what="the quotas of namespaces",
+            parent=self.parent,
+            after=[*self.base, after],
+            opts=self.opts,
+        )
 
     def git_repos(self, labels: Mapping[str, Mapping[str, str]]) -> None:
         repos = self.args.git_repos

@@ -1,21 +1,24 @@
 """Git repositories that Fleet deploys."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.rancher.content.args import GitRepoArgs
 from metalfleet.components.rancher.fleet_targets import targets_of, without_ours
-from metalfleet.components.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, LOCAL, PROVIDER
+from metalfleet.components.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, JOB, LOCAL, PROVIDER
 from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, SetSettings, State
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     MANAGER,
     SECRET,
+    Kind,
     Members,
     Object,
     Ref,
+    annotation,
     condition,
     dig,
     encode,
@@ -25,7 +28,13 @@ from metalfleet.kube.objects import (
 
 # An empty selector would match the Harvester hosts too.
 _NO_HARVESTER = {"key": PROVIDER, "operator": "NotIn", "values": ["harvester"]}
-_SOURCE = ("repo", "branch", "revision", "targetNamespace")
+_POLLED = ("repo", "branch", "revision")
+_SOURCE = (*_POLLED, "targetNamespace")
+_LAST_POLL = "metalfleet.io/last-poll-of-earlier-source"
+"""Annotation. Fleet's status does not say which source a commit is from, so only a later poll counts."""
+_POLLING_PATIENCE = 60
+"""Seconds for which polls may fail. Fleet tries every 15."""
+_BUNDLE = Kind(GIT_REPO.api_version, "Bundle")
 
 
 def git_repo_members(repos: Sequence[GitRepoArgs]) -> Members:
@@ -59,7 +68,7 @@ class GitRepoLifecycle(SetLifecycle):
     settings: GitRepoSettings
     rules = {
         GIT_REPO.kind: {
-            "spec.caBundle spec.clientSecretName": HARMLESS,
+            f"spec.caBundle spec.clientSecretName metadata.annotations.{_LAST_POLL}": HARMLESS,
             "spec.keepResources": Rule(Level.NOTICE, "changes whether Fleet deletes what it stops deploying"),
             "spec.repo spec.branch spec.revision spec.paths.* spec.targetNamespace spec.targets.* "
             f"{DELETED} {DROPPED}": ASSESSED,
@@ -68,19 +77,42 @@ class GitRepoLifecycle(SetLifecycle):
     }
     awaited = (GIT_REPO.kind,)
 
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        moves = live and any(dig(obj, "spec", key) != dig(live, "spec", key) for key in _POLLED)
+        last = dig(live, "status", "lastPollingTriggered") if moves else annotation(live, _LAST_POLL)
+        return merge(obj, {"metadata": {"annotations": {_LAST_POLL: last}}}) if last else obj
+
     def state(self, live: Object) -> State:
-        status, stalled = live.get("status", {}), condition(live, "Stalled")
-        if status.get("observedGeneration") != live["metadata"]["generation"]:
-            return State("waiting for Fleet")
-        if stalled.get("status") == "True":
-            return State("stalled", failed=True, message=stalled.get("message", ""))
-        if not status.get("commit"):
-            return State("not fetched", message=condition(live, "GitPolling").get("message", ""))
-        ready, wanted = (status.get(key, 0) for key in ("readyClusters", "desiredReadyClusters"))
-        if live["metadata"]["name"] in self.settings.awaited_repos and not 0 < wanted <= ready:
-            message = f"{ready} of {wanted} clusters. {condition(live, 'Ready').get('message', '')}"
-            return State("deploying", message=message.strip())
-        return READY
+        """Fleet marks an edit as seen with the old commit and counts. See its gitjob_controller.go."""
+        metadata, status = live["metadata"], live.get("status", {})
+        if status.get("observedGeneration") != metadata["generation"]:
+            return State("waiting for Fleet", message=condition(live, "Accepted").get("message", ""))
+        if unfetched := _unfetched(live):
+            return unfetched
+        if status.get("gitJobStatus") == "Failed":
+            return State("stalled", failed=True, message=condition(live, "Stalled").get("message", ""))
+        # A Job that has only just been made counts as `Current`.
+        if any(
+            metadata["uid"] in (owner["uid"] for owner in dig(job, "metadata", "ownerReferences", default=[]))
+            for job in self.api.list(JOB, metadata["namespace"])
+            if not dig(job, "status", "succeeded")
+        ):
+            return State("reading the commit")
+        return self._deployed(live) if metadata["name"] in self.settings.awaited_repos else READY
+
+    def _deployed(self, live: Object) -> State:
+        _, _, name, namespace = Ref.of(live)
+        ready, wanted = (
+            dig(live, "status", key, default=0) for key in ("readyClusters", "desiredReadyClusters")
+        )
+        if 0 < wanted <= ready and all(
+            dig(each, "status", "observedGeneration") == each["metadata"]["generation"]
+            and dig(each, "status", "summary", "ready") == dig(each, "status", "summary", "desiredReady")
+            for each in self.api.list(_BUNDLE, namespace, labels=f"fleet.cattle.io/repo-name={name}")
+        ):
+            return READY
+        message = f"{ready} of {wanted} clusters. {condition(live, 'Ready').get('message', '')}"
+        return State("deploying", message=message.strip())
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
         new = change.of(GIT_REPO).new
@@ -90,6 +122,19 @@ class GitRepoLifecycle(SetLifecycle):
                 same = new and Ref.of(new) == Ref.of(was)
                 theirs = without_ours(was, MANAGER, "spec") if self.online else {}
                 yield from _effects(change.key, was["spec"], theirs | new["spec"] if new and same else None)
+
+
+def _unfetched(live: Object) -> State | None:
+    status, polling = live["status"], condition(live, "GitPolling")
+    last, commit = status.get("lastPollingTriggered"), status.get("commit")
+    if last and last == annotation(live, _LAST_POLL) and not live["spec"].get("disablePolling"):
+        return State("not fetched", message="Fleet has not polled the new source yet")
+    if polling.get("status") == "False":
+        times = [datetime.fromisoformat(each) for each in (polling.get("lastUpdateTime"), last) if each]
+        lasts = len(times) == 2 and (times[1] - times[0]).total_seconds() >= _POLLING_PATIENCE
+        return State("not fetched", failed=lasts, message=polling.get("message", ""))
+    newest = (status.get("pollingCommit") or commit, status.get("webhookCommit"))
+    return None if commit and commit in newest else State("not fetched")
 
 
 def _effects(subject: str, was: Object, now: Object | None) -> Iterator[Consequence]:

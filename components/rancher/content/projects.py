@@ -7,10 +7,13 @@ import pulumi
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.components.common.quantities import amount
+from metalfleet.components.rancher.content import limits
+from metalfleet.components.rancher.content.limits import DEFAULTS, QUOTA, Limits, stamp
 from metalfleet.components.rancher.content.project_args import ProjectArgs
+from metalfleet.components.rancher.fleet_targets import without_ours
 from metalfleet.components.rancher.handle import Managed
 from metalfleet.components.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID, adoption
-from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, SetSettings, State
+from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.ownership import OWNER, is_adopted
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
@@ -24,6 +27,7 @@ from metalfleet.kube.objects import (
     condition,
     dig,
     label,
+    merge,
     without_none,
 )
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
@@ -70,6 +74,9 @@ class ProjectLifecycle(SetLifecycle):
         }
     }
     awaited = (PROJECT.kind,)
+    # Rancher keeps `usedLimit` in the first, and its webhook takes the two only together.
+    removed_whole = {PROJECT.kind: [f"spec.{each}" for each in _QUOTAS]}
+    stale_denials = ("cluster not found", "is below the used limit")
 
     def state(self, live: Object) -> State:
         backed = condition(live, "BackingNamespaceCreated")
@@ -98,6 +105,8 @@ class ProjectLifecycle(SetLifecycle):
                 )
             elif was := live or old:
                 yield from _quota_effects(member.key, was, new)
+            else:
+                yield from _demands(member.key, _demanded(new), Level.NOTICE)
 
     def _removal(self, subject: str, live: Object | None) -> Iterator[Consequence]:
         secrets = (
@@ -126,37 +135,32 @@ def _title(project: Object) -> tuple[str, str]:
 
 
 def _quota_effects(subject: str, old: Object, new: Object) -> Iterator[Consequence]:
-    for quota in _QUOTAS:
-        was, now = (dig(each, "spec", quota, "limit", default={}) for each in (old, new))
-        if any(key not in was or amount(value) < amount(was[key]) for key, value in now.items()):
-            yield Consequence(
-                Level.DISRUPTIVE, "has a tighter quota; new pods beyond it are refused", subject
-            )
-    yield from _default_effects(subject, old, new)
-    if demanded := sorted(_demanded(new) - _demanded(old)):
-        effect = (
-            f"refuses every new pod that does not set its own {' and '.join(demanded)}, however little is in use; "
-            "give the same under `containerDefaults`"
-        )
-        yield Consequence(Level.DISRUPTIVE, effect, subject)
-
-
-def _default_effects(subject: str, old: Object, new: Object) -> Iterator[Consequence]:
-    """Rancher copies the defaults into each namespace's annotations, which then win. See resource_quota_sync.go."""
+    if any(
+        limits.is_tighter(*(dig(each, "spec", key, "limit", default={}) for each in (old, new)))
+        for key in _QUOTAS
+    ):
+        yield Consequence(Level.DISRUPTIVE, limits.TIGHTER, subject)
     for setting, path in (
         ("containerDefaults", ["containerDefaultResourceLimit"]),
         ("namespaceQuota", ["namespaceDefaultResourceQuota", "limit"]),
     ):
         was, now = (dig(each, "spec", *path, default={}) for each in (old, new))
-        if any(key not in now or amount(value) != amount(now[key]) for key, value in was.items()):
-            yield Consequence(
-                Level.NOTICE, f"its namespaces keep the `{setting}` that they were given", subject
-            )
+        stays = setting == "containerDefaults"  # A quota that goes is taken off every namespace.
+        if any(amount(value) != amount(now[key]) if key in now else stays for key, value in was.items()):
+            effect = f"namespaces that are not in its `namespaces` keep the `{setting}` that they were given"
+            yield Consequence(Level.NOTICE, effect, subject)
         if setting == "containerDefaults" and now.keys() - was.keys():
-            effect = (
-                "a new pod that sets no limit of its own gets the default, and is refused if it requests more"
-            )
-            yield Consequence(Level.DISRUPTIVE, effect, subject)
+            yield Consequence(Level.DISRUPTIVE, limits.NEW_DEFAULT, subject)
+    yield from _demands(subject, _demanded(new) - _demanded(old), Level.DISRUPTIVE)
+
+
+def _demands(subject: str, demanded: set[str], level: Level) -> Iterator[Consequence]:
+    if demanded:
+        effect = (
+            f"refuses every new pod that does not set its own {' and '.join(sorted(demanded))}, however little is in "
+            "use; give the same under `containerDefaults`"
+        )
+        yield Consequence(level, effect, subject)
 
 
 def _demanded(project: Object) -> set[str]:
@@ -220,21 +224,33 @@ class ProjectRemovalLifecycle(GuardLifecycle):
             )
 
 
-def namespace_members(projects: Sequence[ProjectArgs], cluster_id: str) -> Members:
+def namespace_members(cluster: str, projects: Mapping[str, Limits]) -> Members:
     return {
-        f"namespace {project.cluster}/{namespace}": [
-            NAMESPACE.new(namespace, annotations={PROJECT_ID: f"{cluster_id}:{project.object_name}"})
+        f"namespace {cluster}/{namespace}": [
+            NAMESPACE.new(namespace, annotations={PROJECT_ID: id_, **project.stamps()})
         ]
-        for project in projects
+        for id_, project in projects.items()
         for namespace in project.namespaces
     }
 
 
-class MembershipLifecycle(SetLifecycle):
-    """For the patch that puts a namespace in a project. Removal takes it out, and deletes nothing."""
+class MembershipSettings(SetSettings):
+    projects: dict[str, Limits] = {}
+    """By Rancher's id."""
 
-    rules = {NAMESPACE.kind: {f"metadata.annotations.{PROJECT_ID} {DELETED}": ASSESSED}}
-    awaited = ()
+
+class MembershipLifecycle(SetLifecycle):
+    """For the patch that puts a namespace in a project, with its limits. Removal deletes nothing."""
+
+    settings: MembershipSettings
+    rules = {
+        NAMESPACE.kind: {
+            " ".join(
+                [*(f"metadata.annotations.{key}" for key in (PROJECT_ID, QUOTA, DEFAULTS)), DELETED]
+            ): ASSESSED
+        }
+    }
+    awaited = (NAMESPACE.kind,)
     kept = ()
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
@@ -244,6 +260,60 @@ class MembershipLifecycle(SetLifecycle):
         elif (live or old) not in (None, new):
             effect = "leaves its project, whose members lose access to it; what is in it stays"
             yield Consequence(Level.DISRUPTIVE, effect, change.key)
+        yield from self._limit_effects(change)
+
+    def _limit_effects(self, change: MemberChange) -> Iterator[Consequence]:
+        old, new, live = change.of(NAMESPACE)
+        was = live or old
+        if not (was and new) or (label(live, OWNER) and not (old or annotation(live, PROJECT_ID))):
+            return  # Nothing runs in a namespace that this very run makes.
+        for key, effect, what in (
+            (QUOTA, limits.TIGHTER, "quota"),
+            (DEFAULTS, limits.NEW_DEFAULT, "container defaults"),
+        ):
+            before, after = stamp(was, key), stamp(new, key)
+            if limits.is_tighter(before, after):
+                yield Consequence(Level.DISRUPTIVE, effect, change.key)
+            elif (after or annotation(old, key)) and stamp(self.desired(new, was), key) != before:
+                yield Consequence(Level.NOTICE, f"gets its project's {what} for new pods", change.key)
+
+    def desired(self, obj: Object, live: Object | None) -> Object:
+        """Rancher writes a stamp again in its own spelling, with whatever else an adopted project limits."""
+        project, stamps = self.settings.projects.get(annotation(obj, PROJECT_ID)), {}
+        for key in (key for key in (QUOTA, DEFAULTS) if annotation(obj, key)):
+            theirs = stamp(live, key)
+            wanted = (theirs if project and project.is_adopted else {}) | stamp(obj, key)
+            stamps[key] = annotation(live, key) if wanted == theirs else limits.stamped(key, wanted)
+        return merge(obj, {"metadata": {"annotations": stamps}})
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        self._unstamp(change)
+        super().write(change, apply)
+
+    def before_delete(self, changes: Sequence[MemberChange]) -> None:
+        for change in changes:
+            self._unstamp(change)
+
+    def _unstamp(self, change: MemberChange) -> None:
+        """An apply would leave a stamp in which Rancher has a share."""
+        old, new, live = change.of(NAMESPACE)
+        if live is None:
+            return
+        theirs = without_ours(live, self.owner.manager, "metadata", "annotations")
+        gone = [
+            key
+            for key in (QUOTA, DEFAULTS)
+            if not annotation(new, key)
+            if annotation(old, key) or key not in theirs
+        ]
+        if stale := [key for key in (*gone, limits.LOWERED) if annotation(live, key)]:
+            self.api.patch(Ref.of(live), {"metadata": {"annotations": dict.fromkeys(stale)}})
+
+    def state(self, live: Object) -> State:
+        project = self.settings.projects.get(annotation(live, PROJECT_ID))
+        if project and (what := limits.lacking(self.api, live, project)):
+            return State("waiting", message=f"Rancher has not put its project's {what} in force")
+        return READY
 
 
 class ProjectNamespaceLifecycle(SetLifecycle):
