@@ -51,5 +51,6 @@ config:
           namespaces: [shop]
           quota: {limitsCpu: 64, limitsMemory: 256Gi}
           namespaceQuota: {limitsCpu: 32, limitsMemory: 128Gi}
+          containerDefaults: {limitsCpu: 1, limitsMemory: 1Gi}
           bindings:
             - {role: project-member, subjects: ["genericoidc_group://shop"]}

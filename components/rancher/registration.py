@@ -42,6 +42,9 @@ _ADMIN_BINDING = CLUSTER_ROLE_BINDING.ref("cattle-admin-binding")
 _MARKER = "metalfleet-registration"
 _CLUSTER_ID = "metalfleet.io/rancher-cluster"
 """Annotation on the agent's namespace: the id under which the cluster was registered."""
+_CONNECTING = "metalfleet.io/connecting"
+"""Annotation there too: an agent was asked for, and no run has seen it connect."""
+_NAMESPACE = NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)
 
 
 class Registration(Settings):
@@ -100,8 +103,8 @@ class RegisterHook(HookLifecycle):
 
     def verify(self) -> None:
         """A cluster that is merely disconnected, such as a site that is offline, does not hold up a run."""
-        if not agent.server(self.api):
-            raise Pending(f"{agent.AGENT} is missing")
+        if not agent.server(self.api) or annotation(self.api.get(_NAMESPACE), _CONNECTING):
+            raise Pending(f"{agent.AGENT} is missing, or has never connected")
 
     def apply(self) -> None:
         _register(self.api, self.settings)
@@ -126,7 +129,7 @@ def _may_register(api: "Api", rancher: "Api", id_: str) -> None:
     if server and not (registered_as(api) == id_ or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(id_))):
         raise _not_importable(f"this Rancher does not know the cluster as {id_}; give the id that it has")
     _await_clean_up(api)
-    if dig(api.get(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)), "metadata", "deletionTimestamp"):
+    if dig(api.get(_NAMESPACE), "metadata", "deletionTimestamp"):
         raise Pending(f"Namespace {kinds.SYSTEM_NAMESPACE} of an earlier import is still being deleted")
 
 
@@ -147,7 +150,8 @@ def _register(api: "Api", settings: Registration) -> None:
     if not unmet and runs and (server := agent.server(api)):
         if server.rstrip("/") == _url(rancher) and registered_as(api) is None:
             # Harvester's installer registered it. Without the mark, removal would leave the agent behind.
-            _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, id_)
+            _annotate(api, _NAMESPACE, _CLUSTER_ID, id_)
+        _annotate(api, _NAMESPACE, _CONNECTING, None)
         return
     _may_register(api, rancher, id_)
     url, token = manifest_url(rancher, id_)
@@ -157,6 +161,8 @@ def _register(api: "Api", settings: Registration) -> None:
     marked = registered_as(api) == id_
     if not marked:
         api.apply(NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: id_}), manager=_MARKER)
+    if not agent.server(api):
+        _annotate(api, _NAMESPACE, _CONNECTING, "true")
     with scrubbing([url, token]):
         if settings.harvester and verifies:
             _tell_harvester(api, url, ca)
@@ -170,7 +176,7 @@ def _register(api: "Api", settings: Registration) -> None:
 
 
 def registered_as(api: "Api") -> Any:
-    return annotation(api.get(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)), _CLUSTER_ID)
+    return annotation(api.get(_NAMESPACE), _CLUSTER_ID)
 
 
 def _annotate(api: "Api", ref: Ref, key: str, value: str | None) -> None:
@@ -261,7 +267,7 @@ def leave(api: "Api", id_: str, url: str, *, is_harvester: bool) -> None:
         if _NAMESPACE_FINALIZER in metadata.get("finalizers", ()):
             rest = [each for each in metadata["finalizers"] if each != _NAMESPACE_FINALIZER]
             api.patch(Ref.of(namespace), {"metadata": {"finalizers": rest}})
-    _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, None)
+    api.patch(_NAMESPACE, {"metadata": {"annotations": dict.fromkeys((_CLUSTER_ID, _CONNECTING))}})
 
 
 def _untell_harvester(api: "Api") -> None:

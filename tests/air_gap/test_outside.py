@@ -214,9 +214,7 @@ def test_harvesters_installer_gets_the_iso_the_ca_and_the_login():
     args = installer_with_mirror(installer.InstallerArgs(**harvester_mcm.INSTALLER), sources)
     first = yaml.safe_load(files(args, {})["node1"])
     assert first["install"]["iso_url"].startswith(f"{BUNDLE_URL}/files/releases.rancher.com/harvester/")
-    assert {
-        each.url.rpartition(".2-")[2] for each in sources.needs if isinstance(each, artifacts.BootFile)
-    } == {
+    assert {each.url.rpartition(".2-")[2] for each in sources.needs if isinstance(each, BootFile)} == {
         "amd64.iso",
         "vmlinuz-amd64",
         "initrd-amd64",

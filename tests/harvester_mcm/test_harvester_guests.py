@@ -246,6 +246,7 @@ def test_an_edit_that_rancher_has_only_marked_as_seen_is_not_done(running, site,
     fails_until_woken(stalled(rancher, "RKEControlPlane/web"), lambda: running.up(tuned), "edit")
 
 
+@pytest.mark.long
 def test_a_larger_pool_and_a_second_uplink_are_not_done_before_harvester_has_acted(running, site, harvester):
     wider = site(ipPools=[{**LENDER, "ranges": [{"subnet": "192.0.2.0/25"}]}])
     fails_until_woken(harvester.asleep("IPPool"), lambda: running.up(wider), "pool lb")

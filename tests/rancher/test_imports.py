@@ -71,6 +71,7 @@ def test_a_cluster_is_imported_past_the_token_placeholder_and_removed_cleanly(ho
     assert annotation(edge.api.get(NAMESPACE.ref("shop")), kinds.PROJECT_ID) is None
 
 
+@pytest.mark.long
 def test_a_cluster_is_not_imported_again_before_ranchers_clean_up_is_over(home, edge, direct, sandbox):
     stack = program(home, content={"imports": ["again"]}, again=edge)
     direct.up(stack)
@@ -90,6 +91,7 @@ def test_an_agent_that_was_deleted_is_put_back_by_the_next_up(home, edge, direct
     stack = program(home, content={"imports": ["healed"]}, healed=edge)
     direct.up(stack)
     edge.api.delete(agent.AGENT)
+    eventually(lambda: not edge.api.list(Kind("apps/v1", "ReplicaSet"), kinds.SYSTEM_NAMESPACE))
     fails_until_woken(edge.asleep("Pod"), lambda: direct.up(stack), "connected")
     assert agent.server(edge.api) == home.url
     assert direct.up(stack) == {}

@@ -279,6 +279,7 @@ def test_harvester_knows_the_volume_by_its_label(host):
     assert [Ref.of(each) for each in host.api.list(VOLUME_CLAIM, RELEASE, labels="app=vcluster")] == [CLAIM]
 
 
+@pytest.mark.long
 def test_an_edit_is_not_done_before_harvester_has_deployed_it(stack, config, host):
     for kind, reason, memory in (("Addon", "not taken up", 9), ("HelmChart", "it is at AddonUpdating", 10)):
         edited = config(UPGRADED, vcluster={"memoryGib": memory})
