@@ -26,6 +26,7 @@ from metalfleet.kube.objects import (
     annotation,
     condition,
     dig,
+    is_true,
     secret_text,
 )
 from metalfleet.kube.resources.hook import HOOK_KIND, HookLifecycle, scrubbing
@@ -41,6 +42,9 @@ _ADMIN_BINDING = CLUSTER_ROLE_BINDING.ref("cattle-admin-binding")
 _MARKER = "metalfleet-registration"
 _CLUSTER_ID = "metalfleet.io/rancher-cluster"
 """Annotation on the agent's namespace: the id under which the cluster was registered."""
+_CONNECTING = "metalfleet.io/connecting"
+"""Annotation there too: an agent was asked for, and no run has seen it connect."""
+_NAMESPACE = NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)
 
 
 class Registration(Settings):
@@ -82,6 +86,7 @@ class DeregisterHook(HookLifecycle):
                 raise Pending("Rancher is still removing the cluster")
             return  # The import was adopted, and stays.
         leave(self.api, self.settings.id, _url(rancher), is_harvester=self.settings.harvester)
+        _await_clean_up(self.api)
 
 
 class RegisterHook(HookLifecycle):
@@ -98,11 +103,21 @@ class RegisterHook(HookLifecycle):
 
     def verify(self) -> None:
         """A cluster that is merely disconnected, such as a site that is offline, does not hold up a run."""
-        if not agent.server(self.api):
-            raise Pending(f"{agent.AGENT} is missing")
+        if not agent.server(self.api) or annotation(self.api.get(_NAMESPACE), _CONNECTING):
+            raise Pending(f"{agent.AGENT} is missing, or has never connected")
 
     def apply(self) -> None:
         _register(self.api, self.settings)
+
+
+def _await_clean_up(api: "Api") -> None:
+    """A minute after an import has gone, a Job deletes the agent's namespace, unless the cluster is a Harvester."""
+    for job in api.list(kinds.JOB, "default", labels="cattle.io/creator=norman"):
+        is_over = is_true(job, "Failed") or is_true(job, "Complete")
+        if job["metadata"]["name"].startswith("cattle-cleanup") and not (
+            is_over or harvester.is_harvester(api)
+        ):
+            raise Pending(f"Rancher is cleaning up after an import; if {Ref.of(job)} cannot run, delete it")
 
 
 def _may_register(api: "Api", rancher: "Api", id_: str) -> None:
@@ -113,6 +128,9 @@ def _may_register(api: "Api", rancher: "Api", id_: str) -> None:
         raise _not_importable(f"the cluster is imported into {server}; remove it there first")
     if server and not (registered_as(api) == id_ or rancher.get(kinds.MANAGEMENT_CLUSTER.ref(id_))):
         raise _not_importable(f"this Rancher does not know the cluster as {id_}; give the id that it has")
+    _await_clean_up(api)
+    if dig(api.get(_NAMESPACE), "metadata", "deletionTimestamp"):
+        raise Pending(f"Namespace {kinds.SYSTEM_NAMESPACE} of an earlier import is still being deleted")
 
 
 def _not_importable(reason: str) -> RefusalError:
@@ -127,10 +145,13 @@ def _register(api: "Api", settings: Registration) -> None:
     rancher, id_ = client(settings.rancher), settings.id
     record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(id_))
     unmet = [name for name in ("Connected", "Ready") if condition(record, name).get("status") != "True"]
-    if not unmet and (server := agent.server(api)):
+    # The conditions outlast an agent that was deleted.
+    runs = dig(api.get(agent.AGENT), "status", "availableReplicas")
+    if not unmet and runs and (server := agent.server(api)):
         if server.rstrip("/") == _url(rancher) and registered_as(api) is None:
             # Harvester's installer registered it. Without the mark, removal would leave the agent behind.
-            _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, id_)
+            _annotate(api, _NAMESPACE, _CLUSTER_ID, id_)
+        _annotate(api, _NAMESPACE, _CONNECTING, None)
         return
     _may_register(api, rancher, id_)
     url, token = manifest_url(rancher, id_)
@@ -140,6 +161,8 @@ def _register(api: "Api", settings: Registration) -> None:
     marked = registered_as(api) == id_
     if not marked:
         api.apply(NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: id_}), manager=_MARKER)
+    if not agent.server(api):
+        _annotate(api, _NAMESPACE, _CONNECTING, "true")
     with scrubbing([url, token]):
         if settings.harvester and verifies:
             _tell_harvester(api, url, ca)
@@ -153,7 +176,7 @@ def _register(api: "Api", settings: Registration) -> None:
 
 
 def registered_as(api: "Api") -> Any:
-    return annotation(api.get(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)), _CLUSTER_ID)
+    return annotation(api.get(_NAMESPACE), _CLUSTER_ID)
 
 
 def _annotate(api: "Api", ref: Ref, key: str, value: str | None) -> None:
@@ -244,7 +267,7 @@ def leave(api: "Api", id_: str, url: str, *, is_harvester: bool) -> None:
         if _NAMESPACE_FINALIZER in metadata.get("finalizers", ()):
             rest = [each for each in metadata["finalizers"] if each != _NAMESPACE_FINALIZER]
             api.patch(Ref.of(namespace), {"metadata": {"finalizers": rest}})
-    _annotate(api, NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), _CLUSTER_ID, None)
+    api.patch(_NAMESPACE, {"metadata": {"annotations": dict.fromkeys((_CLUSTER_ID, _CONNECTING))}})
 
 
 def _untell_harvester(api: "Api") -> None:
