@@ -20,10 +20,7 @@ def run(options: argparse.Namespace) -> int:
     environment = settings_file.environment_of(file, document["config"])
     if environment.seems_lost(file):
         raise Failure(f"{file}: {stack_file.NOTHING_DECLARED}")
-    unworkable = [
-        each.under(environment.path(entry)) for entry in environment.components for each in entry.unworkable()
-    ]
-    if problems := [*unworkable, *kubeconfigs.problems(environment)]:
+    if problems := [*environment.unworkable(), *kubeconfigs.problems(environment)]:
         raise InvalidEnvironmentError(problems)
     air_gap.check(environment)
     for warning in (*environment.warnings(), *in_clear.warnings(environment, document["config"])):

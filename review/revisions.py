@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from metalfleet.base.consequence import refusal
+from metalfleet.base.consequence import Level, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.review.checkout import confined, export, repository_of
 from metalfleet.review.model import Review
@@ -46,6 +46,10 @@ def compare(file: Path, base: str, head: str | None = None) -> Review:
         if os.path.lexists(new / relative) and not is_meant:
             refused = refusal(review.stack, stack_file.NOTHING_DECLARED)
             review = replace(review, consequences=(refused, *review.consequences))
+        # A component's own Guard has said what is wrong with that component alone.
+        if all(each.level is not Level.REFUSED for each in review.consequences):
+            unworkable = (refusal(*each) for each in after.environment.unworkable())
+            review = replace(review, consequences=(*unworkable, *review.consequences))
     return replace(review, base=base, unknown=(*notes, *review.unknown))
 
 

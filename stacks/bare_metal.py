@@ -8,6 +8,7 @@ from metalfleet.base.model import Problem
 from metalfleet.components.bare_metal import addresses
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.component import BareMetalOperator
+from metalfleet.components.common.address_plan import Plan
 from metalfleet.components.common.fields import Name
 from metalfleet.stacks.claims import Claim, DhcpNetworks, Hosts
 from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, Topology
@@ -39,8 +40,10 @@ class BareMetalConfig(BareMetalOperatorArgs, ComponentConfig):
             if both_install and self.runs_on(environment) == other.runs_on(environment):
                 yield Problem("mode", f"{other.name} installs Metal3 on this cluster already; use `existing`")
 
-    def claims(self, environment: Topology) -> Iterator[Claim]:
-        yield from (Hosts(self.hosts), DhcpNetworks(self.dhcp_networks))
+    def claims(self, environment: Topology) -> list[Claim]:
+        return [Hosts(self.hosts), DhcpNetworks(self.dhcp_networks)]
+
+    def address_plans(self, environment: Topology) -> Iterator[Plan]:
         # Only those have ranges of their own, and a large fleet's addresses take time to read.
         if environment.of_key("selfManagedRancher") or environment.of_key("harvesterMcm"):
             yield addresses.plan(self, self.runs_on(environment))

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
 from metalfleet.base.consequence import abbreviate
 from metalfleet.base.model import Problem, repeats
-from metalfleet.components.common import address_plan
-from metalfleet.components.common.address_plan import Plan
 
 if TYPE_CHECKING:
     from metalfleet.components.bare_metal.hosts.args import Host
@@ -36,7 +34,7 @@ class DhcpNetworks(NamedTuple):
     cidrs: list[str]
 
 
-Claim = RancherUrl | ManagedCluster | Hosts | DhcpNetworks | Plan
+Claim = RancherUrl | ManagedCluster | Hosts | DhcpNetworks
 C = TypeVar("C", bound=Claim, covariant=True)
 
 
@@ -55,7 +53,6 @@ def clashes(claims: Sequence[Owned[Claim]]) -> Iterator[Problem]:
         yield from _networks(networks)
     if len(hosts := _of(Hosts, claims)) > 1:
         yield from _machines(hosts)
-    yield from address_plan.clashes([each.claim.under(each.path) for each in _of(Plan, claims)])
 
 
 def _of(sort: type[C], claims: Sequence[Owned[Claim]]) -> list[Owned[C]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from metalfleet.base.model import Model, Problem
+from metalfleet.components.common.address_plan import Plan
 from metalfleet.components.common.fields import Name
 from metalfleet.stacks.claims import Claim
 from metalfleet.stacks.shared_config import ClusterArgs
@@ -89,6 +90,9 @@ class ComponentConfig(Model):
         return ()
 
     def claims(self, environment: "Topology") -> Iterable[Claim]:
+        return ()
+
+    def address_plans(self, environment: "Topology") -> Iterable[Plan]:
         return ()
 
     def warnings(self) -> Iterable[Problem]:

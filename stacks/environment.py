@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Model, Problem, nearest, problems_in, repeats
+from metalfleet.components.common import address_plan
 from metalfleet.components.common.address_plan import Plan
 from metalfleet.components.common.fields import OPAQUE
 from metalfleet.stacks import stack_file
@@ -100,6 +101,16 @@ class Environment(Topology):
     def warnings(self) -> list[str]:
         return [str(each.under(self.path(entry))) for entry in self.components for each in entry.warnings()]
 
+    def unworkable(self) -> Iterator[Problem]:
+        """What `check` and `up` refuse. It loads, so that the stack can be compared, refreshed and destroyed."""
+        plans = []
+        for entry in self.components:
+            path = self.path(entry)
+            yield from (each.under(path) for each in entry.unworkable())
+            plans += [each.under(path) for each in entry.address_plans(self)]
+            plans.append(Plan(entry.runs_on(self), peers=[link.target for link in entry.links(self)]))
+        yield from address_plan.clashes(plans)
+
     def _problems(self) -> Iterator[Problem]:
         for key in ("bundle", "registry") if self.air_gapped or self.bundle_url else ():
             if getattr(self, key) is None:
@@ -133,10 +144,7 @@ class Environment(Topology):
         claims = (
             Owned(each, entry.name, self.path(entry))
             for entry in self.components
-            for each in (
-                *entry.claims(self),
-                Plan(entry.runs_on(self), peers=[link.target for link in entry.links(self)]),
-            )
+            for each in entry.claims(self)
         )
         yield from dangling or [*conflicts] or clashes([*claims])
 

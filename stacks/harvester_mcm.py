@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import pulumi
 
 from metalfleet.base.model import Problem
+from metalfleet.components.common.address_plan import Plan
 from metalfleet.components.common.fields import Name
 from metalfleet.components.harvester_mcm import addresses
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs, fleet_refusal
@@ -65,11 +66,16 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
         yield from (Link("imports", each.cluster) for each in self.content.imports if self.installed)
 
     def claims(self, environment: Topology) -> Iterator[Claim]:
-        yield from addresses.plans(self, self.runs_on(environment), [self._rancher_cluster(environment)])
         yield from (ManagedCluster(name, "provisions") for name in self.provides())
         yield from (
             ManagedCluster(each.cluster, "imports") for each in self.content.imports if self.installed
         )
+
+    def address_plans(self, environment: Topology) -> Iterator[Plan]:
+        return addresses.plans(self, self.runs_on(environment), [self._rancher_cluster(environment)])
+
+    def unworkable(self) -> Iterator[Problem]:
+        return addresses.sizes(self)
 
     def warnings(self) -> Iterator[Problem]:
         return addresses.warnings(self)
@@ -83,7 +89,6 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
         harvester, rancher = self.runs_on(environment), self._rancher_cluster(environment)
         yield from self.misfits(harvester)
-        yield from addresses.sizes(self)
         if self._elsewhere == harvester:
             yield Problem("manager", f"{harvester} is the Harvester itself; write `embedded`")
         for index, each in enumerate(self.content.imports):

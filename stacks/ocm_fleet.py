@@ -15,7 +15,6 @@ from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.servers import fingerprints
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.stacks.claims import Claim
 from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, Topology
 from metalfleet.stacks.kubeconfigs import at_hand
 
@@ -47,7 +46,7 @@ class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
         if others := sum(not (spoke.cluster or spoke.is_hub) for spoke in self.resolved_spokes.spokes):
             yield Link("manages", f"{others} spoke{'s' * (others > 1)}")
 
-    def claims(self, environment: Topology) -> Iterator[Claim]:
+    def address_plans(self, environment: Topology) -> Iterator[Plan]:
         yield Plan(
             self.runs_on(environment), local=spans("hub.apiServer", "the hub's address", self.hub.api_server)
         )

@@ -34,6 +34,8 @@ def main(project: Path = Path()) -> None:
             or stack_file.has_settings(_project(project).stack_file(pulumi.get_stack()))
         ):
             raise RefusalError(refusal(pulumi.get_stack(), stack_file.NOTHING_DECLARED))
+        if unworkable := [refusal(*each) for each in environment.unworkable()]:
+            raise RefusalError(*unworkable)
         for warning in environment.warnings():
             pulumi.log.warn(warning)
         if environment.air_gapped:

@@ -44,9 +44,11 @@ class RancherVclusterConfig(RancherVclusterArgs, ComponentConfig):
         for each in self.content.imports if self.enabled else ():
             yield Link("imports", each.cluster)
 
+    def address_plans(self, environment: Topology) -> Iterator[Plan]:
+        yield Plan(self.runs_on(environment), proxies=proxies(self))
+
     def claims(self, environment: Topology) -> Iterator[Claim]:
         yield RancherUrl(self.url, "hostname")
-        yield Plan(self.runs_on(environment), proxies=proxies(self))
         if self.enabled and self.import_harvester:
             yield ManagedCluster(self.runs_on(environment), "imports")
         yield from (ManagedCluster(each.cluster, "imports") for each in self.content.imports if self.enabled)

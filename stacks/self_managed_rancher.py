@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 import pulumi
 
 from metalfleet.base.model import Problem
+from metalfleet.components.common.address_plan import Plan
 from metalfleet.components.common.fields import Name
 from metalfleet.components.self_managed_rancher import addresses
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
@@ -43,8 +44,10 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
 
     def claims(self, environment: Topology) -> Iterator[Claim]:
         yield RancherUrl(self.rancher.url, "rancher.hostname")
-        yield from addresses.plans(self)
         yield from (ManagedCluster(each.cluster, "imports") for each in self.content.imports)
+
+    def address_plans(self, environment: Topology) -> list[Plan]:
+        return addresses.plans(self)
 
     def rancher_use(self) -> RancherUse:
         return RancherUse(self.content, {**self.rancher.features, **self.content.features})
@@ -55,8 +58,10 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
         found = (each for each in entries if each.cluster == self.cluster_name and each.mode != "existing")
         return next(found, None) if isinstance(self.infrastructure, Metal3) else None
 
+    def unworkable(self) -> list[Problem]:
+        return [*self.infrastructure_problems(), *addresses.sizes(self)]
+
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
-        yield from addresses.sizes(self)
         if not isinstance(self.infrastructure, Metal3):
             return
         if supplier := self.companion(environment):

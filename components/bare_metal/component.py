@@ -73,9 +73,7 @@ class BareMetalOperator(Component):
             immutable=marked(args),
             recorded=marked(args, Recorded),
             versions=[*_versions(args)],
-        )
-        if unworkable := [*args.unworkable(), *image_problems(args.ironic, cluster.sources)]:
-            settings = settings.model_copy(update={"unworkable": [*map(tuple, unworkable)]})
+        ).refusing([*args.unworkable(), *image_problems(args.ironic, cluster.sources)])
         guard = Guard(name, BareMetalLifecycle, settings, parent=self, after=[*after, cluster.access])
         namespace = cluster.objects(
             f"{name}-namespace", [NAMESPACE.new(args.namespace)], parent=self, after=[guard]

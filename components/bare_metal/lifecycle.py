@@ -23,8 +23,6 @@ UNINSTALLED = Rule(
 
 class BareMetalSettings(ComponentSettings):
     mode: str
-    unworkable: list[tuple[str, str]] = []
-    """Settings that are refused: the path of each, and why."""
 
 
 class BareMetalLifecycle(ComponentLifecycle):
@@ -33,7 +31,6 @@ class BareMetalLifecycle(ComponentLifecycle):
     def assess(self, change: Change[BareMetalSettings]) -> Iterator[Consequence]:
         yield from super().assess(change)
         old, new = change.old, change.new
-        yield from (refusal(*each) for each in (new.unworkable if new else ()))
         if old and new and new.mode not in (old.mode, *_IN_PLACE.get(old.mode, ())):
             way_out = (
                 "remove the component with one `up`, which leaves the machines running, and add it again with "

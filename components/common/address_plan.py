@@ -107,7 +107,8 @@ class Plan(NamedTuple):
             return [each._replace(path=join_path([prefix, each.path])) for each in items]
 
         parts = ("internal", "local", "reached", "assigned", "proxies")
-        return self._replace(**{part: moved(getattr(self, part)) for part in parts})
+        changed: dict[str, Any] = {part: moved(getattr(self, part)) for part in parts}
+        return self._replace(**changed)
 
 
 def size_problems(internal: Sequence[Span], nodes: int | None, *, has_own_mask: bool) -> Iterator[Problem]:

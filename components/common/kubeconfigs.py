@@ -42,8 +42,8 @@ def require_portable(
     kubeconfigs.require_valid(cluster, user)
 
 
-def require_portable_text(text: str, where: str) -> None:
-    """For a kubeconfig that is handed on as it is, so that its `current-context` counts."""
+def portable_server(text: str, where: str) -> str:
+    """That of a kubeconfig that is handed on as it is. Fails unless its `current-context` works there."""
     if not kubeconfigs.is_inline(text):
         raise Failure(
             "must be the file's text, and not its path; set it with `pulumi config set --secret --path`"
@@ -52,8 +52,8 @@ def require_portable_text(text: str, where: str) -> None:
     if not (isinstance(entries.current, str) and entries.current in entries.contexts):
         raise Failure("it has no current-context; choose one with `kubectl config use-context`")
     try:
-        require_portable(
-            *kubeconfigs.select(text, entries.current), where, "give it an address that is reached from there"
-        )
+        cluster, user = kubeconfigs.select(text, entries.current)
+        require_portable(cluster, user, where, "give it an address that is reached from there")
+        return str(cluster["server"])
     except (AttributeError, KeyError, TypeError, ValueError):
         raise Failure(kubeconfigs.MALFORMED) from None

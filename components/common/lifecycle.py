@@ -1,9 +1,10 @@
 """What the lifecycles of several components share: fields that cannot change, versions, and pools of machines."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
 
 from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.model import Problem
 from metalfleet.base.versions import Versioned
 from metalfleet.kube.edits import cannot_change
 from metalfleet.kube.lifecycle import Change, Settings
@@ -15,10 +16,16 @@ class ComponentSettings(Settings):
     recorded: dict[str, Any] = {}
     """Each has the fields with that mark; see `marks`."""
     versions: list[Versioned] = []
+    unworkable: list[tuple[str, str]] = []
+    """Settings that load and are refused: the path of each, and why."""
+
+    def refusing(self, problems: Iterable[Problem]) -> Self:
+        found = [*map(tuple, problems)]
+        return self.model_copy(update={"unworkable": found}) if found else self
 
     def shown(self) -> dict[str, Any]:
         fields = super().shown()
-        del fields["immutable"], fields["recorded"], fields["versions"]
+        del fields["immutable"], fields["recorded"], fields["versions"], fields["unworkable"]
         versions = {each.setting: each.named or f"{each.default} by default" for each in self.versions}
         return fields | self.immutable | self.recorded | versions
 
@@ -27,6 +34,7 @@ class ComponentLifecycle(GuardLifecycle):
     settings: ComponentSettings
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        yield from (refusal(*each) for each in (change.new.unworkable if change.new else ()))
         if change.old and change.new:
             yield from immutable_edits(change.old.immutable, change.new.immutable)
             applied = {each.setting: each.value for each in change.old.versions}

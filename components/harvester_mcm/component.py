@@ -62,8 +62,7 @@ class HarvesterMcm(Component):
             raise Failure(f"{name}: `cluster` is a Cluster once it is installed, and only a name until then")
         if (args.embedded and rancher) or (args.installed and not (args.embedded or rancher)):
             raise Failure(f"{name}: a Harvester has one manager; give either `embedded` or `rancher`")
-        plans = [*addresses.plans(args, known_as)]
-        if problems := [*args.misfits(known_as), *addresses.sizes(args), *address_plan.clashes(plans)]:
+        if problems := [*args.misfits(known_as)]:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
         super().__init__("metalfleet:index:HarvesterMcm", name, opts)
         self._title, self._args = name, args
@@ -71,10 +70,13 @@ class HarvesterMcm(Component):
         self.clusters: Mapping[str, Cluster] = _GuestClusters(self._guests)
         self.outputs: dict[str, Any] = {}
         manager = rancher.cluster if isinstance(rancher, Rancher) else rancher
+        settings = lifecycle.HarvesterSettings.of(args, known_as, manager.name if manager else EMBEDDED)
         guard = Guard(
             name,
             lifecycle.HarvesterMcmLifecycle,
-            lifecycle.HarvesterSettings.of(args, known_as, manager.name if manager else EMBEDDED),
+            settings.refusing(
+                [*addresses.sizes(args), *address_plan.clashes([*addresses.plans(args, known_as)])]
+            ),
             parent=self,
             cluster=None if isinstance(cluster, str) else cluster,
             after=after,
@@ -92,16 +94,16 @@ class HarvesterMcm(Component):
         if isinstance(cluster, Cluster):
             self._manage(cluster, imported, clusters, guard)
         if args.installer:
-            settings = installer_with_mirror(args.installer, sources or Sources())
+            installer = installer_with_mirror(args.installer, sources or Sources())
             registration = None if args.installed else {"url": "known later"} if rancher else {}
             Guard(
                 f"{name}-installer",
                 InstallerLifecycle,
-                InstallerFiles.of(settings, registration),
+                InstallerFiles.of(installer, registration),
                 parent=self,
                 after=[guard],
             )
-            self.outputs["installer"] = self._installer_files(settings, known_as, guard)
+            self.outputs["installer"] = self._installer_files(installer, known_as, guard)
         self.register_outputs(self.outputs)
 
     def _installer_files(self, settings: InstallerArgs, known_as: str, guard: Guard) -> pulumi.Output[Any]:

@@ -191,6 +191,9 @@ class SelfManagedRancherArgs(Model):
         """How many there are while every group rolls."""
         return sum(group.replicas + group.max_surge for group in self.groups.values() if group.replicas)
 
+    def infrastructure_problems(self) -> Iterator[Problem]:
+        return (each.under("infrastructure") for each in self.infrastructure.unworkable())
+
     def machine_of(self, group: ControlPlaneArgs | PoolArgs) -> Any:
         return self.infrastructure.machine_with(group.machine)
 

@@ -79,8 +79,7 @@ class SelfManagedRancher(Component):
         super().__init__("metalfleet:index:SelfManagedRancher", name, opts)
         if isinstance(args.infrastructure, Metal3) != (hosts is not None):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
-        problems = [*addresses.sizes(args), *address_plan.clashes(addresses.plans(args))]
-        if problems := [*problems, *(host_supply.shortages(args, hosts.free) if hosts else ())]:
+        if problems := [*host_supply.shortages(args, hosts.free)] if hosts else []:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
         self._versions, self._newer = kept_versions.of(f"{name}-upgrades", args)
         args = kept_versions.applied(args, self._versions)
@@ -186,7 +185,13 @@ class SelfManagedRancher(Component):
         return Guard(
             self._prefix,
             lifecycle.IdentityLifecycle,
-            settings,
+            settings.refusing(
+                [
+                    *args.infrastructure_problems(),
+                    *addresses.sizes(args),
+                    *address_plan.clashes(addresses.plans(args)),
+                ]
+            ),
             parent=self,
             after=after,
             opts=self._protected,

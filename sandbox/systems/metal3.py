@@ -89,7 +89,7 @@ def _reconcile(sim: Simulator, ironic: Object) -> None:
     }.items():
         found = secret and sim.api.get(SECRET.ref(secret, namespace))
         if label(found, _VISIBLE) == "true":
-            digest = hashlib.sha256(str(found.get("data")).encode()).hexdigest()[:16]
+            digest = hashlib.sha256(str(dig(found, "data")).encode()).hexdigest()[:16]
             marks[f"ironic.metal3.io/{sort}-secret-version"] = digest
         elif secret:
             failure = f"secret {namespace}/{secret} not found"

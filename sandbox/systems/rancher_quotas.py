@@ -101,7 +101,9 @@ def _sync_range(sim: Simulator, namespace: Object, project: Object | None) -> No
 
 def _sum(limits: list[Object]) -> Amounts:
     amounts = [*map(_amounts, limits)]
-    return {key: sum((each.get(key, 0) for each in amounts), Decimal()) for one in amounts for key in one}
+    return {
+        key: sum((each.get(key, Decimal()) for each in amounts), Decimal()) for one in amounts for key in one
+    }
 
 
 def _project(sim: Simulator, id_: str | None) -> tuple[Simulator | None, Object | None]:

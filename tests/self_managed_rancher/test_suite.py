@@ -22,7 +22,14 @@ from metalfleet.kube.client.api import connect
 from metalfleet.kube.objects import SECRET, Ref, dig, label, merge, secret_text
 from metalfleet.sandbox.processes import free_port
 from support.leaks import leaked
-from support.self_managed_rancher import CLOUD_SECRET, NEXT_KUBERNETES, Stack, Watcher, named
+from support.self_managed_rancher import (
+    CLOUD_SECRET,
+    HARVESTER_LOGINS,
+    NEXT_KUBERNETES,
+    Stack,
+    Watcher,
+    named,
+)
 from support.settings import ROOT
 
 REAL_STACK = os.environ.get("METALFLEET_SUITE_STACK")
@@ -121,6 +128,8 @@ def on_the_sandbox(sandbox, example):
     settings = config["selfManagedRancher"]
     settings["rancher"] |= {"hostname": "rancher.localhost", "port": free_port(), "replicas": 1}
     settings["timeoutSeconds"] = 300
+    if settings["infrastructure"]["provider"] == "harvester":
+        settings["infrastructure"] |= HARVESTER_LOGINS
     if "kubeconfig" in settings.get("bootstrap", {}):
         settings["bootstrap"] = {"kubeconfig": str(sandbox.start("desktop").kubeconfig), "context": "default"}
     return {**config, "bundle": str(sandbox.bundle)}

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
+from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
 from metalfleet.cli.main import main
 from metalfleet.components import HarvesterMcm, SelfManagedRancher
@@ -16,9 +17,11 @@ from metalfleet.components.common.address_plan import Plan, clashes, spans
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.kube.objects import merge
-from metalfleet.stacks.mock_run import run_with_mocks
+from metalfleet.review.revisions import compare
 from support import harvester_mcm as mcm
+from support.direct import DirectStack
 from support.ocm_fleet import fleet
+from support.reviews import Repository, assert_found
 from support.self_managed_rancher import config
 from support.settings import mistakes
 
@@ -122,13 +125,29 @@ def test_addresses_that_never_meet_are_accepted(stack):
     assert mistakes(stack) == []
 
 
-def test_a_component_with_no_stack_around_it_checks_its_own_addresses():
+def test_a_component_with_no_stack_around_it_checks_its_own_addresses(sandbox):
     rancher = SelfManagedRancherArgs(**config("aws", podCidr="10.0.0.0/16")["selfManagedRancher"])
     with pytest.raises(Failure, match="overlaps the VPC"):
-        run_with_mocks(lambda: SelfManagedRancher("rancher", rancher))
+        DirectStack(sandbox).preview(lambda: SelfManagedRancher("rancher", rancher))
     args = HarvesterMcmArgs(installed=False, installer=installer("10.52.0"))
     with pytest.raises(Failure, match="overlaps Harvester's subnet"):
-        run_with_mocks(lambda: HarvesterMcm("mcm", args, cluster="harvester"))
+        DirectStack(sandbox).preview(lambda: HarvesterMcm("mcm", args, cluster="harvester"))
+
+
+def test_a_review_refuses_an_overlap_between_components_and_takes_the_edit_that_allows_it(tmp_path):
+    repository, overlapping = Repository(tmp_path), managed(installer=installer("10.45.0"))
+    allowed = merge(overlapping, {"selfManagedRancher": {"allowedOverlaps": ["10.45.0.0/24"]}})
+    base = repository.commit(overlapping)
+    assert_found(compare(repository.file, base), Level.REFUSED, "overlaps Harvester's subnet")
+    repository.write(allowed)
+    assert Level.REFUSED not in {each.level for each in compare(repository.file, base).consequences}
+
+
+def test_up_refuses_an_overlap_between_components_before_it_declares_anything(new_project):
+    project = new_project()
+    said = project.up(managed(installer=installer("10.45.0")), fails=True)
+    assert "refused: selfManagedRancher.podCidr: the pod range" in said
+    assert "metalfleet:index" not in project.state()
 
 
 def test_check_warns_of_kubevirts_range_and_names_no_cluster_that_is_yet_to_be_installed(tmp_path, capsys):

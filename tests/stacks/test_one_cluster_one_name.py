@@ -16,6 +16,7 @@ from metalfleet.cli.main import main
 from metalfleet.kube import Cluster
 from metalfleet.kube.objects import CONFIG_MAP, encode
 from support.ocm_fleet import fleet, kubeconfig
+from support.self_managed_rancher import config as self_managed
 from support.settings import mistakes
 
 OLD_PLUGIN = {"exec": {"apiVersion": "client.authentication.k8s.io/v1alpha1", "command": "true"}}
@@ -153,3 +154,26 @@ def test_the_preview_knows_one_cluster_by_any_two_addresses(cluster, new_project
     project.configure({"test:sets": {"one": "a", "two": "b"}})
     assert "is the same cluster as" in project.run("up", "--yes", fails=True)
     assert cluster.api.get(CONFIG_MAP.ref("one", "default")) is None
+
+
+@pytest.mark.parametrize("key", ["kubeconfig", "cloudConfig"])
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("harvester.yaml", "must be the file's text"),
+        (kubeconfig("harvester", server="https://127.0.0.1:6443"), "its server is a loopback address"),
+        (kubeconfig("harvester", {"tokenFile": "/token"}), "its tokenFile is a file"),
+        (kubeconfig("harvester", {"exec": {"command": "rancher"}}), "it runs rancher"),
+        (kubeconfig("harvester").replace("current-context", "other"), "it has no current-context"),
+    ],
+)
+def test_a_harvester_kubeconfig_must_work_in_the_providers_pod_and_on_the_nodes(key, text, phrase):
+    [said] = mistakes(self_managed("harvester", infrastructure={key: SecretStr(text)}))
+    assert said.startswith(f"selfManagedRancher.infrastructure.{key}: ")
+    assert phrase in said
+
+
+def test_harvesters_server_is_the_one_of_its_kubeconfig():
+    assert mistakes(self_managed("harvester")) == []
+    [said] = mistakes(self_managed("harvester", infrastructure={"server": "https://other.example.com"}))
+    assert "infrastructure.server: the provider replaces it" in said

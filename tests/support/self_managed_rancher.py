@@ -13,6 +13,7 @@ from metalfleet.kube.client.api import Api
 from metalfleet.kube.objects import POD, SECRET, merge
 from support.bare_metal import DHCP, ON_A_NODE, fleet, host
 from support.direct import DirectStack
+from support.ocm_fleet import kubeconfig
 
 PASSWORD = "s3cret-rancher-pw"
 CLOUD_SECRET = "s3cret-cloud-login"
@@ -20,6 +21,9 @@ NAME, NAMESPACE = "rancher", "self-managed"
 CLUSTER = kinds.CLUSTER.ref(NAME, NAMESPACE)
 NEXT_KUBERNETES = "v1.36.0+rke2r1"
 OS_IMAGE = {"url": "https://images.example.com/node.qcow2", "checksum": "0" * 64, "diskFormat": "qcow2"}
+HARVESTER_LOGINS = dict.fromkeys(
+    ("kubeconfig", "cloudConfig"), SecretStr(kubeconfig("harvester", {"token": CLOUD_SECRET}))
+)
 
 INFRASTRUCTURE = {
     "docker": {},
@@ -34,8 +38,7 @@ INFRASTRUCTURE = {
     },
     "harvester": {
         "server": "https://harvester.example.com:6443",
-        "kubeconfig": SecretStr(CLOUD_SECRET),
-        "cloudConfig": SecretStr(CLOUD_SECRET),
+        **HARVESTER_LOGINS,
         "machine": {"image": "default/leap", "networks": ["default/vlan10"], "sshUser": "opensuse", "sshKeyPair": "default/ops"},
     },
     "vsphere": {

@@ -23,7 +23,7 @@ def environment(config, base=ROOT):
 def mistakes(config):
     """What `check` says of it, a line for each mistake."""
     try:
-        environment(config)
+        problems = environment(config).unworkable()
     except InvalidEnvironmentError as error:
-        return [str(problem) for problem in error.problems]
-    return []
+        problems = error.problems
+    return [str(problem) for problem in problems]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field, SecretStr
 
-from metalfleet.base.model import Model
+from metalfleet.base.model import Model, Problem
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.fields import Values
@@ -92,6 +92,10 @@ class Infrastructure(Model):
 
     def machine_spec(self, place: Place, machine: Any, *, control_plane: bool) -> Object:
         raise NotImplementedError
+
+    def unworkable(self) -> Iterable[Problem]:
+        """Settings that load, so that a stack that has them can be destroyed, and that `check` and `up` refuse."""
+        return ()
 
     def variables(self) -> dict[str, SecretStr]:
         """For the provider's own manifest."""

@@ -1,11 +1,15 @@
 """Virtual machines on Harvester."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
+from metalfleet.base.errors import Failure
+from metalfleet.base.model import Problem
 from metalfleet.catalog import versions
-from metalfleet.components.common.fields import HttpsUrl, Name, Secret, matching
+from metalfleet.components.common.fields import HttpsUrl, Name, Secret, matching, readable
+from metalfleet.components.common.kubeconfigs import portable_server
 from metalfleet.components.common.marks import Immutable
 from metalfleet.components.self_managed_rancher.addons import OTHER_PORTS
 from metalfleet.components.self_managed_rancher.infrastructure.base import (
@@ -48,6 +52,22 @@ class Harvester(Infrastructure):
     ip_pool: Annotated[Name | None, Immutable()] = None
     """The IPPool for the load balancer's address; by default it comes from DHCP."""
     machine: HarvesterMachine
+
+    def unworkable(self) -> Iterator[Problem]:
+        users = {
+            "kubeconfig": (self.kubeconfig, "the provider's pod"),
+            "cloudConfig": (self.cloud_config, "a node"),
+        }
+        for key, (secret, where) in users.items():
+            try:
+                server = (text := readable(secret)) and portable_server(text, where)
+            except Failure as failure:
+                yield Problem(key, str(failure))
+                continue
+            if key == "kubeconfig" and server and self.server not in (None, server):
+                yield Problem(
+                    "server", "the provider replaces it with the other one of `kubeconfig`; remove it"
+                )
 
     def parts(self, place: Place) -> Parts:
         identity = {"name": f"{place.name}-harvester", "namespace": place.namespace}
