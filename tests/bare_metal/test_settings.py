@@ -43,8 +43,9 @@ def switches(*networks):
         switches(TRUNK),
     ],
 )  # fmt: skip
-def test_what_ironics_webhook_accepts_is_accepted(ironic):
-    assert mistakes({"bareMetal": fleet(ironic=ironic)}) == []
+def test_what_ironics_webhook_accepts_is_accepted_unless_no_host_could_be_enrolled(ironic):
+    said = mistakes({"bareMetal": fleet(ironic=ironic)})
+    assert ["no host could be enrolled" in each for each in said] == [True] * ("highAvailability" in ironic)
 
 
 @pytest.mark.parametrize(

@@ -210,3 +210,11 @@ def test_an_upgraded_harvester_upgrades_nothing_by_itself():
     before, after = ({"rancherVcluster": settings(ADDON, harvesterVersion=each)} for each in ("1.7", "1.8"))
     refused = {each.subject for each in consequences(before, after) if "the default is now" in each.effect}
     assert refused == {"version", "vcluster.kubernetesVersion"}
+
+
+def test_an_upgrade_that_skips_the_newest_patch_says_so():
+    [(_, before, after, *_)] = [row for row in EDITS if row[0] == "upgrade Rancher"]
+    said = [
+        each.level for each in consequences(before, after) if "go to 2.14.4 or a later patch" in each.effect
+    ]
+    assert said == [Level.DISRUPTIVE]

@@ -66,7 +66,8 @@ def harmless(config):
 
 
 def assert_harmless(review):
-    assert review.consequences == ()
+    [notice] = review.consequences
+    assert (notice.level, "with no power action" in notice.effect) == (Level.NOTICE, True)
     [change] = [change for change in review.changes if change.kind == "BareMetalHost"]
     assert change.fields == (
         Field("metadata.labels.rack", None, "r2"),

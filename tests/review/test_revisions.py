@@ -59,7 +59,10 @@ def test_an_edit_to_the_inventory_is_found_and_its_password_is_not_shown(reposit
     assert main(["review", str(repository.file), "--base=HEAD", "--json"]) == 3
     text = capsys.readouterr().out
     review = json.loads(text)
-    assert [(each["level"], each["subject"]) for each in review["consequences"]] == [("destructive", "n1")]
+    assert [(each["level"], each["subject"]) for each in review["consequences"]] == [
+        ("destructive", "n1"),
+        ("notice", "n2"),
+    ]
     assert {each["name"]: each["fields"] for each in review["changes"]} == {
         "n1": [{"path": "spec.automatedCleaningMode", "old": "disabled", "new": "metadata"}],
         "n2": [{"path": "its secrets", "old": "[secret]", "new": "[a new secret]"}],

@@ -96,7 +96,7 @@ def with_bare_metal(**changes):
         ),
         (config(workers=[POOL, POOL]), "workers[1].name: is taken"),
         (config(namespace="fleet-default"), "namespace: a move takes all of fleet-default"),
-        (config(serviceCidr="10.45.1.0/24"), "overlaps podCidr"),
+        (config(serviceCidr="10.45.1.0/24"), "overlaps the pod range"),
         (
             config(bootstrap={"context": "rancher-desktop"}),
             "bootstrap.kubeconfig: is required with `context`",
@@ -121,7 +121,10 @@ def with_bare_metal(**changes):
         (config("metal3", infrastructure={"networks": [], "dnsServers": []}), "would have no address"),
         (config("metal3", infrastructure={"networks": [{"interface": "eno2"}]}), "needs a range for eno2"),
         (config("metal3", infrastructure={"endpoint": {"address": "192.0.2.21"}}), "is in the range of eno1"),
-        (config("metal3", infrastructure={"endpoint": {"address": "172.22.0.2"}}), "is Ironic's address"),
+        (
+            config("metal3", infrastructure={"endpoint": {"address": "172.22.0.2"}}),
+            "clashes with Ironic's address",
+        ),
         ({"selfManagedRancher": config("metal3")["selfManagedRancher"]}, "Metal3 needs hosts"),
         (with_bare_metal(mode="production"), "set `mode: pivot`"),
     ],

@@ -393,7 +393,11 @@ CLUSTER_API = {
     ),
     "a temporary cluster that exists": Example(self_managed("docker", bootstrap={"kubeconfig": "desktop", "context": "one"}), f"{SELF}.bootstrap"),
     "AWS": infrastructure("aws", cloudControllerChartVersion=versions.AWS_CLOUD_CONTROLLER_CHART),
-    "Harvester": infrastructure("harvester"),
+    "Harvester": Example(
+        self_managed("harvester"),
+        f"{SELF}.infrastructure",
+        (other_provider("harvester"), *({f"{SELF}/infrastructure/{key}": SecretStr(kubeconfig("harvester"))} for key in ("kubeconfig", "cloudConfig"))),
+    ),
     "vSphere": infrastructure("vsphere"),
     "Metal3": Example(
         ON_METAL,

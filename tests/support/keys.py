@@ -224,6 +224,8 @@ def outcomes(name):
             side = declare(_environment(edited(config, changes)))
         except Failure:
             return False
+        if any(side.environment.unworkable()):
+            return False
         text = f"{name}: {', '.join(join_path(path) for path in changes)}"
         for way, (old, new) in {text: (base, side), f"{text}, undone": (side, base)}.items():
             if (renamed := aliased(old.environment, new.environment)) != old.environment:

@@ -50,7 +50,6 @@ def _edits():
         return {"rancherVcluster": merge(base, keys)}
 
     rows = [
-        ("skip Rancher's newest patch", edit(version="2.15.0"), Level.DISRUPTIVE, "go to 2.14.4 or a later patch"),
         ("upgrade Rancher", edit(version="2.15.0"), Level.IRREVERSIBLE, "from 2.14.0 to 2.15.0"),
         ("upgrade Kubernetes", edit(vcluster={"kubernetesVersion": "v1.35.4"}), Level.IRREVERSIBLE, "to v1.35.4"),
         ("more memory", edit(vcluster={"memoryGib": 12}), Level.DISRUPTIVE, "restarts its control plane"),

@@ -11,9 +11,9 @@ from metalfleet.components.self_managed_rancher.machines import is_paused
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.api import Api
 from metalfleet.kube.objects import POD, SECRET, merge
+from support import ocm_fleet
 from support.bare_metal import DHCP, ON_A_NODE, fleet, host
 from support.direct import DirectStack
-from support.ocm_fleet import kubeconfig
 
 PASSWORD = "s3cret-rancher-pw"
 CLOUD_SECRET = "s3cret-cloud-login"
@@ -22,7 +22,7 @@ CLUSTER = kinds.CLUSTER.ref(NAME, NAMESPACE)
 NEXT_KUBERNETES = "v1.36.0+rke2r1"
 OS_IMAGE = {"url": "https://images.example.com/node.qcow2", "checksum": "0" * 64, "diskFormat": "qcow2"}
 HARVESTER_LOGINS = dict.fromkeys(
-    ("kubeconfig", "cloudConfig"), SecretStr(kubeconfig("harvester", {"token": CLOUD_SECRET}))
+    ("kubeconfig", "cloudConfig"), SecretStr(ocm_fleet.kubeconfig("harvester", {"token": CLOUD_SECRET}))
 )
 
 INFRASTRUCTURE = {
