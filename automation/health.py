@@ -13,13 +13,13 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.lifecycle import READY, State, rollout
-from metalfleet.kube.apply.readiness import member_state
 from metalfleet.kube.apply.set_state import Inputs, SetState, refs, unfinished
 from metalfleet.kube.client.connection import same_cluster
 from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.client.polling import Pending, concurrently, fetch
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import DEPLOYMENT, STATEFUL_SET, Ref
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.guard import lifecycle_of, secrets_of
 from metalfleet.kube.resources.hook import HookLifecycle, scrubbing
 from metalfleet.kube.resources.released_inputs import is_hook
@@ -88,7 +88,18 @@ def status(runner: Runner) -> Status:
             found = _judged(resource.name, {resource.name: State("unknown", message=str(failure))})
         return replace(found, component=component_of(resource, by_urn), cluster=resource.inputs["cluster"])
 
-    clusters = concurrently(lambda each: row(each, _cluster), state.of_type(IDENTITY))
+    dead = sites.outages(
+        (each for each in state.of_type(IDENTITY) if sites.SITE in each.inputs), state.connect
+    )
+
+    def cluster_row(resource: ResourceRecord) -> Row:
+        if why := dead.get(resource.inputs["cluster"]):
+            return row(
+                resource, lambda *_: _judged("API server", {resource.name: State("down", message=why)})
+            )
+        return row(resource, _cluster)
+
+    clusters = concurrently(cluster_row, state.of_type(IDENTITY))
     # One line says that a cluster is down. Asking it again for each row would only take time.
     down = {each.cluster for each in clusters if each.problems}
     looks = {OBJECT_SET: _set, PRECHECK: _release, WAIT: _recheck, HOOK: _recheck}
@@ -96,9 +107,14 @@ def status(runner: Runner) -> Status:
         each
         for each in state.resources
         if each.type in looks and not each.superseded and each.inputs["cluster"] not in down
+        if not sites.is_placeholder(each.inputs)
         if looks[each.type] is not _recheck or _is_rechecked(each.inputs)
     ]
     rows = [*clusters, *concurrently(lambda each: row(each, looks[each.type]), wanted)]
+    waiting = {
+        site: State("deferred", message=f"{why} at the last `up`") for site, why in state.deferred().items()
+    }
+    rows.append(_judged("changes for sites", waiting))
     if state.resources and not finished:
         # What a failed run did not get to is not in the state, and must not pass for healthy.
         rows.append(
@@ -116,11 +132,7 @@ def _last_up_finished(runner: Runner) -> bool:
 
 
 def _judged(name: str, states: Mapping[str, State], drift: Mapping[str, str] | None = None) -> Row:
-    problems = {
-        key: f"{state.phase}: {state.message}" if state.message else state.phase
-        for key, state in states.items()
-        if not state.done
-    }
+    problems = {key: str(state) for key, state in states.items() if not state.done}
     counts = dict(Counter(state.phase for state in states.values()).most_common())
     return Row(name, states=counts, problems=problems, drift=drift or {})
 
@@ -137,7 +149,7 @@ def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     lifecycle = state.lifecycle(api)
     members = {key: refs(state.objects(key)) for key in state.members}
     live = fetch(api, (ref for each in members.values() for ref in each))
-    states = {key: member_state(lifecycle, each, live, whole=True) for key, each in members.items()}
+    states = {key: lifecycle.member_state(each, live, whole=True) for key, each in members.items()}
     states = {
         key: each._replace(message=scrub(each.message, state.secrets(key))) for key, each in states.items()
     }

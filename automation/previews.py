@@ -33,6 +33,7 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
             variables={consequence_report.REPORT_TO: str(report)},
         )
         found, takeovers = consequence_report.reported(report), consequence_report.reported_takeovers(report)
+        unknown = consequence_report.reported_unknown(report)
     steps, complete, others = steps_in(run.events), True, []
     for urn, message in run.errors:
         if _PROTECTED.search(message):
@@ -46,7 +47,7 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
             others.append((urn, message))
     if others and not any(each.level is Level.REFUSED for each, _ in found):
         run._replace(errors=others).checked()
-    unknown = [f"The preview ended early: {message}" for _, message in others]
+    unknown += [f"The preview ended early: {message}" for _, message in others]
     if not complete:
         unknown.append("Whatever comes after the refusal, since it ended the preview.")
     ops = {event.get("resourcePreEvent", {}).get("metadata", {}).get("op") for event in run.events}

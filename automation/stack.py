@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from metalfleet.automation import health, previews, recovery
 from metalfleet.automation.errors import (
+    DeferredError,
     LockedError,
     NoSuchStackError,
     NotReviewedError,
@@ -28,6 +29,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable
 from metalfleet.catalog.cache import cache_folder
 from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.resources.shared_process import PARALLEL
 from metalfleet.kube.resources.state import OURS
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review
@@ -128,7 +130,7 @@ class Stack:
         on_event: OnEvent | None = None,
         cancel: threading.Event | None = None,
     ) -> Result:
-        """Preview, and apply unless that shows a reason to halt.
+        """Preview, and apply unless that shows a reason to halt. Raises `DeferredError` if a change waits for a site.
 
         :param stop_at: Change nothing if a consequence is of this level or worse. By default `DISRUPTIVE`,
             unless `reviewed` is given. `REFUSED` accepts whatever is not refused.
@@ -143,7 +145,11 @@ class Stack:
             run = self._apply(
                 "up", watch, *["--refresh"] * refresh, variables=_limit(review, stop_at, reviewed)
             )
-        return Result(self.name, _steps(run), review, SavedStack(self._runner).outputs())
+        saved = SavedStack(self._runner)
+        result = Result(self.name, _steps(run), review, saved.outputs())
+        if deferred := saved.deferred():
+            raise DeferredError(result, deferred)
+        return result
 
     def refresh(self, *, on_event: OnEvent | None = None, cancel: threading.Event | None = None) -> Result:
         """Note hand edits in the state, so that the next `up` repairs them. It changes no cluster."""
@@ -186,7 +192,7 @@ class Stack:
     def _apply(
         self, verb: str, watch: Watch, *flags: str, variables: Mapping[str, str] | None = None
     ) -> Finished:
-        arguments = (verb, "--yes", "--skip-preview", *flags)
+        arguments = (verb, "--yes", "--skip-preview", f"--parallel={PARALLEL}", *flags)
         return self._runner.operation(*arguments, watch=watch, variables=variables).checked()
 
     @contextmanager

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from metalfleet.kube.resources.cluster import Cluster as Cluster
+    from metalfleet.kube.resources.cluster import Credentials as Credentials
     from metalfleet.kube.resources.guard import Guard as Guard
     from metalfleet.kube.resources.hook import Hook as Hook
     from metalfleet.kube.resources.object_set import ObjectSet as ObjectSet
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "Cluster": "cluster",
+    "Credentials": "cluster",
     "Guard": "guard",
     "Hook": "hook",
     "ObjectSet": "object_set",

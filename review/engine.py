@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pydantic import SecretStr
 
 from metalfleet.base.masking import MASK
+from metalfleet.kube.resources.sites import is_placeholder
 from metalfleet.kube.resources.state import Json, decoded, record
 from metalfleet.review.steps import EngineStep
 
@@ -23,5 +24,7 @@ def steps_in(events: Iterable[Json]) -> list[EngineStep]:
                 for side in (step.get("old"), step["new"])
             )
             differs = step.get("diffs") or ["__unnamed"] if step["op"] in ("update", "replace") else ()
+            if old and new and is_placeholder(old.inputs) and not is_placeholder(new.inputs):
+                old = None  # Its site has answered at last.
             steps[step["urn"]] = EngineStep(old, new, frozenset(differs), step["op"] == "replace")
     return list(steps.values())

@@ -7,7 +7,7 @@ from metalfleet.base.consequence import unjudged
 from metalfleet.kube.apply.consequence_report import Located
 from metalfleet.kube.resources.removal import Connect, removal_consequences
 from metalfleet.kube.resources.state import (
-    OBJECT_SET,
+    OURS,
     PRECHECK,
     RELEASE,
     ResourceRecord,
@@ -41,7 +41,7 @@ def unchecked(steps: Sequence[EngineStep], connect: Connect | None) -> Iterator[
     declared = [step.new for step in steps if step.new]
     gone = [step.resource for step in steps if step.new is None]
     yield from removal_consequences(
-        gone, (each.inputs for each in declared if each.type == OBJECT_SET), connect
+        gone, [each.inputs for each in declared if each.type.startswith(OURS)], connect
     )
     ours = {each.name for each in declared if each.type == PRECHECK}
     for step in steps:

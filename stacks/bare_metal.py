@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import pulumi
 
-from metalfleet.base.model import Problem
+from metalfleet.base.model import Problem, nearest
 from metalfleet.components.bare_metal import addresses
 from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.component import BareMetalOperator
@@ -29,10 +29,22 @@ class BareMetalConfig(BareMetalOperatorArgs, ComponentConfig):
     def links(self, environment: Topology) -> Iterator[Link]:
         if self.hosts:
             yield Link("manages", f"{len(self.hosts)} host{'s' * (len(self.hosts) > 1)}")
+        for name in self.node_clusters:
+            yield Link("has nodes of", name)
         if self.mode == "external":
             yield Link("uses", "an Ironic elsewhere")
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
+        for name, host in self.node_clusters.items():
+            if environment.maker(name):
+                yield Problem(
+                    "hosts", f"{host}: nodeOf: {name} drains and replaces its own nodes; take it out"
+                )
+            elif name not in environment.clusters:
+                yield Problem(
+                    "hosts",
+                    f"{host}: nodeOf: there is no cluster {name}; {nearest(name, environment.clusters)}",
+                )
         for other in environment.of_type(BareMetalConfig):
             if other is self:
                 return
@@ -60,6 +72,11 @@ class BareMetalConfig(BareMetalOperatorArgs, ComponentConfig):
             and self.runs_on(environment) == other.runs_on(environment)
         ]
         metal = BareMetalOperator(
-            self.name, self, cluster=site.cluster(self.cluster), after=installers, opts=opts
+            self.name,
+            self,
+            cluster=site.cluster(self.cluster),
+            node_clusters=site.credentials(self.node_clusters),
+            after=installers,
+            opts=opts,
         )
         return Built(metal.outputs, hosts=metal.hosts)

@@ -1,5 +1,6 @@
 """Builds an environment: each cluster and component once, in the order in which they need each other."""
 
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import pulumi
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.kube.objects import dig
-from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After, options
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.stacks.air_gap_guard import AirGap, AirGapLifecycle
@@ -34,6 +35,7 @@ class StackBuilder:
         self._referenced: dict[str, pulumi.Output[str]] = {}
         self._components: dict[str, Built] = {}
         self._building: list[str] = []
+        self._sites = environment.sites()
 
     def build(self) -> None:
         """Declare everything, and export each component's outputs under its name."""
@@ -79,9 +81,22 @@ class StackBuilder:
             self._referenced[name] = outputs.apply(partial(_kubeconfig_in, name, args))
         return self._referenced.get(name, args.kubeconfig)
 
+    def credentials(self, names: Iterable[str]) -> dict[str, Credentials]:
+        return {
+            name: Credentials(self.kubeconfig(name), self.environment.clusters[name].context)
+            for name in names
+        }
+
     def _existing(self, name: str, args: ClusterArgs) -> Cluster:
         kubeconfig = self.kubeconfig(name)
-        return Cluster(name, kubeconfig=kubeconfig, context=args.context, uid=args.uid, sources=self.sources)
+        return Cluster(
+            name,
+            kubeconfig=kubeconfig,
+            context=args.context,
+            uid=args.uid,
+            sources=self.sources,
+            site=name in self._sites,
+        )
 
 
 def _kubeconfig_in(name: str, args: ClusterArgs, outputs: dict[str, Any]) -> str:

@@ -78,6 +78,10 @@ class ComponentConfig(Model):
         """Those of them that metalfleet itself talks to."""
         return self.uses().values()
 
+    def sites(self) -> Iterable[str]:
+        """Those of them that it can do without for a while."""
+        return ()
+
     def provides(self) -> Iterable[str]:
         """The names of the clusters that it makes."""
         return ()
@@ -127,6 +131,16 @@ class Topology:
     components: Sequence[ComponentConfig]
     clusters: Mapping[str, ClusterArgs]
     base: Path
+
+    def sites(self) -> set[str]:
+        """The clusters that exist, and that every component that talks to them can do without."""
+        needed = {
+            name
+            for entry in self.components
+            for name in {*map(self.cluster_name, entry.connects_to())}
+            - ({*entry.sites()} - {entry.runs_on(self)})
+        }
+        return {name for entry in self.components for name in entry.sites() if name in self.clusters} - needed
 
     def of_type(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.components if isinstance(entry, kind)]

@@ -11,7 +11,7 @@ from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.resources.engine import Engine, running_engine, stack_name
-from metalfleet.kube.resources.object_set import ObjectSet
+from metalfleet.kube.resources.provider import Resource
 from metalfleet.kube.resources.state import OURS, ResourceRecord
 
 
@@ -43,8 +43,8 @@ class RemovalCheck:
             from metalfleet.kube.resources.removal import require_removable
 
             gone = [each for each in engine.state(self._stack, secrets=True) if each.urn in urns]
-            sets = [each.declared for each in self._resources if isinstance(each, ObjectSet)]
-            for line in lines(require_removable(gone, sets, applied=not pulumi.runtime.is_dry_run())):
+            staying = [each.declared for each in self._resources if isinstance(each, Resource)]
+            for line in lines(require_removable(gone, staying, applied=not pulumi.runtime.is_dry_run())):
                 say(line)
         except Failure as failure:
             raise pulumi.RunError(f"{failure}\nNothing was deleted.") from None

@@ -1,6 +1,7 @@
 """How `SelfManagedRancher` takes its hosts and Ironic from `BareMetalOperator`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 
 import pulumi
 
@@ -25,7 +26,7 @@ from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Met
 from metalfleet.components.self_managed_rancher.kinds import CLUSTER
 from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.objects import Ref
-from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After
 
 
@@ -38,13 +39,16 @@ def host_supply(
     args: BareMetalOperatorArgs,
     sources: Sources | None = None,
     opts: pulumi.ResourceOptions | None = None,
+    node_clusters: Mapping[str, Cluster | Credentials] = MappingProxyType({}),
 ) -> HostSupply:
     """The `hosts` of a `SelfManagedRancher`, which then declares a `BareMetalOperator` of that name."""
     sources = sources or Sources()
 
     def install(cluster: Cluster, first_ironic_stopped: After) -> BareMetalOperator:
         pivot = Pivot(first_ironic_stopped, CLUSTER)
-        return BareMetalOperator(name, args, cluster=cluster, pivot=pivot, opts=opts)
+        return BareMetalOperator(
+            name, args, cluster=cluster, node_clusters=node_clusters, pivot=pivot, opts=opts
+        )
 
     return HostSupply(
         free=_free(args),

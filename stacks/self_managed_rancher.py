@@ -79,7 +79,13 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
         if supplier := self.companion(site.environment):
             from metalfleet.stacks.self_managed_metal3 import host_supply
 
-            hosts = host_supply(supplier.name, supplier, site.sources, site.options(supplier))
+            hosts = host_supply(
+                supplier.name,
+                supplier,
+                site.sources,
+                site.options(supplier),
+                site.credentials(supplier.node_clusters),
+            )
         imported = {name: site.cluster(name) for name in self.content.uses().values()}
         made = SelfManagedRancher(
             self.name, self, clusters=imported, hosts=hosts, sources=site.sources, opts=opts

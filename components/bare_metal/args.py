@@ -22,6 +22,7 @@ from metalfleet.components.bare_metal.kinds import OUR_IRONIC
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import HttpUrl, Name, Values, Version, reserved
 from metalfleet.components.common.marks import Immutable, Recorded
+from metalfleet.components.common.rollout import RolloutArgs
 
 Mode = Literal["production", "developer", "external", "pivot", "existing"]
 _LONGEST_NAME = 253 - len("-network-data")
@@ -54,6 +55,13 @@ class OperatorArgs(NoInspector):
         yield from pod_spec_problems(self.pod_spec)
 
 
+class HostRolloutArgs(RolloutArgs):
+    """How many hosts a new image, RAID or inspection takes out of service at a time. See [rollouts](rollouts.md)."""
+
+    drain_timeout_seconds: PositiveInt = 300
+    """For the pods of a wave's nodes to be evicted. After that the rollout stops."""
+
+
 class BareMetalOperatorArgs(HostList, NoInspector):
     """Metal3 on a cluster, and the hosts that it manages."""
 
@@ -71,9 +79,10 @@ class BareMetalOperatorArgs(HostList, NoInspector):
     wait_for_hosts: bool = True
     """False to finish once the hosts are written, without learning whether they work."""
     timeout_seconds: PositiveInt = 3600
-    """For Ironic, and then for the hosts, to be ready. It starts again whenever a delayed host gets its turn."""
+    """For Ironic, the hosts, and each wave of a rollout. It starts again whenever a delayed host gets its turn."""
     tolerate_failures: NonNegativeInt = 0
     """How many hosts may fail without failing the run. They are listed all the same."""
+    rollout: HostRolloutArgs = HostRolloutArgs()
     removing_hosts: PositiveInt | None = None
     """Consent to remove more than half of the hosts at once: exactly how many."""
 
@@ -86,9 +95,15 @@ class BareMetalOperatorArgs(HostList, NoInspector):
         dhcp = self.ironic.networking.dhcp
         return [each.network for each in dhcp.ranges] if dhcp else []
 
+    @property
+    def node_clusters(self) -> dict[str, str]:
+        """The clusters that hosts are nodes of, each with one such host."""
+        return {host.node_of: host.name for host in reversed(self.hosts) if host.node_of}
+
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         yield from self._mode_problems()
+        yield from self.rollout.misfits({host.name: host.labels for host in self.hosts})
         if self.namespace == OUR_IRONIC.namespace:
             yield Problem("namespace", f"{self.namespace} is where Ironic runs; choose another for the hosts")
         if long := [host.name for host in self.hosts if len(host.name) > _LONGEST_NAME]:

@@ -1,11 +1,13 @@
 """The `BareMetalOperator` component."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import pulumi
 
+from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.bare_metal import operators
@@ -24,7 +26,7 @@ from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.apply.registry import has_login
 from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Members, without_none
-from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard
 
@@ -45,12 +47,15 @@ def host_members(args: BareMetalOperatorArgs) -> Members:
 
 def host_settings(args: BareMetalOperatorArgs) -> HostSettings:
     given = {host.name: each for host in args.hosts if (each := consents(host))}
-    return HostSettings(consents=given, removing_hosts=args.removing_hosts)
+    settings = HostSettings(consents=given, removing_hosts=args.removing_hosts)
+    policy = args.rollout.policy()
+    return settings.model_copy(update={"rollout": policy}) if policy.model_fields_set else settings
 
 
 class BareMetalOperator(Component):
     """Metal3 on a cluster, and the hosts that it manages.
 
+    :param node_clusters: By name, each cluster that a host's `nodeOf` names.
     :param after: What must be done before anything is installed.
     """
 
@@ -60,11 +65,15 @@ class BareMetalOperator(Component):
         args: BareMetalOperatorArgs,
         *,
         cluster: Cluster,
+        node_clusters: Mapping[str, Cluster | Credentials] = MappingProxyType({}),
         after: After = (),
         pivot: Pivot | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        for each in args.node_clusters.keys() - node_clusters.keys():
+            raise Failure(f"{name}: {args.node_clusters[each]}: nodeOf: pass {each} in `node_clusters`")
         super().__init__("metalfleet:index:BareMetalOperator", name, opts)
+        self._node_clusters = {each: node_clusters[each] for each in args.node_clusters}
         self.outputs: dict[str, Any] = {"namespace": args.namespace, "hosts": len(args.hosts)}
         for note in args.notes:
             pulumi.log.warn(note, self)
@@ -101,6 +110,7 @@ class BareMetalOperator(Component):
             wait=args.wait_for_hosts and args.mode != "developer",
             timeout=args.timeout_seconds,
             tolerate=args.tolerate_failures,
+            peers=self._node_clusters,
         )
 
     def _install(

@@ -21,7 +21,7 @@ STOP_AT = "METALFLEET_STOP_AT"
 Located = tuple[Consequence, str | None]
 """With the name of the cluster, where the resource has one."""
 
-_TAKEOVERS = ".takeovers"
+_TAKEOVERS, _UNKNOWN = ".takeovers", ".unknown"
 _writing = threading.Lock()
 
 
@@ -58,6 +58,15 @@ def report_takeovers(takeovers: Iterable[Takeover]) -> None:
 
 def reported_takeovers(file: Path) -> list[Takeover]:
     return [Takeover(*row) for row in _rows(Path(f"{file}{_TAKEOVERS}"))]
+
+
+def report_unknown(text: str) -> None:
+    """What the review could not know. Unlike a consequence, it is no part of the fingerprint."""
+    _append([text], _UNKNOWN)
+
+
+def reported_unknown(file: Path) -> list[str]:
+    return sorted(_rows(Path(f"{file}{_UNKNOWN}")))
 
 
 def report_failure(failure: Failure, cluster: str | None) -> None:

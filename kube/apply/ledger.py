@@ -7,6 +7,7 @@ that one happened, and which objects it may have made.
 import base64
 import json
 import zlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from metalfleet.base.errors import Failure
@@ -32,6 +33,8 @@ class Ledger(NamedTuple):
     """The id of its lifecycle."""
     settings: str
     members: dict[str, list[Ref]]
+    rolling: Sequence[str] = []
+    """The members that a rollout has taken out of service, and has not seen working again."""
 
     @classmethod
     def read(cls, api: "Api", owner: Owner) -> Self | None:

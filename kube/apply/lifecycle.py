@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from metalfleet.base.consequence import Consequence
 from metalfleet.kube.apply.ownership import ADOPTED, Owner, is_adopted
+from metalfleet.kube.apply.waves import RolloutPolicy
+from metalfleet.kube.client.polling import fetch
 from metalfleet.kube.edits import HARMLESS, changed
 from metalfleet.kube.lifecycle import Change, Lifecycle, MemberChange, Settings
 from metalfleet.kube.objects import CRD, DEPLOYMENT, Kind, Object, Ref, condition, dig, is_true
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
+
+
+SITE_TIMEOUT = 180
+"""Seconds after which a run stops waiting for sites, once no more of them join."""
 
 
 class SetSettings(Settings):
@@ -25,6 +31,8 @@ class SetSettings(Settings):
     no_wait: bool = False
     timeout: int = 600
     tolerate: int = 0
+    rollout: RolloutPolicy = RolloutPolicy()
+    site_timeout: int = SITE_TIMEOUT
 
     def adopts(self, member: str) -> bool:
         return self.adopt if isinstance(self.adopt, bool) else member in self._adopted
@@ -45,6 +53,9 @@ class State(NamedTuple):
     """Upstream's own words."""
     queued: bool = False
     """It waits for its turn. The timeout starts again when it gets that."""
+
+    def __str__(self) -> str:
+        return f"{self.phase}: {self.message}" if self.message else self.phase
 
 
 class Removal(NamedTuple):
@@ -82,12 +93,16 @@ class SetLifecycle(Lifecycle):
     """Patterns of what a webhook says until its cache has seen the write before. Such a denial is retried."""
     kept: ClassVar[tuple[str, ...]] = (CRD.kind, "Namespace", "PersistentVolumeClaim")
     """They hold what is not ours to delete."""
+    is_rolled_apart: ClassVar[bool] = False
+    """Each member has a set of its own, and `Cluster.rollout` rolls them."""
     is_detailed: ClassVar[bool] = False
     """Whether a review lists the fields of a new member, as it does for every patch."""
 
     def __init__(self, settings: SetSettings, api: "Api | None", owner: Owner) -> None:
         super().__init__(settings, api)
         self.owner = owner
+        self.peers: Mapping[str, Any] = {}
+        """By name, the `kubeconfig` and `context` of the other clusters that it was given, as far as they are known."""
 
     def assess(self, change: Change[Any]) -> Iterable[Consequence]:
         return (each for member in change.members for each in self.effects(member))
@@ -125,6 +140,28 @@ class SetLifecycle(Lifecycle):
         """The members to apply again although nothing about them is edited, as their controller has backed off."""
         return ()
 
+    def may_be_down(self, member: str) -> bool:
+        """Whether it stands for a site. Such a member fails no run; a Wait after the set must report it."""
+        return False
+
+    def takes_out(self, change: MemberChange) -> bool:
+        """Whether writing this member interrupts its work, so that it must wait for its turn in a rollout."""
+        return False
+
+    def in_service(self, members: Mapping[str, Sequence[Ref]]) -> dict[str, State]:
+        """For a rollout: whether each works as it was last told to."""
+        return self.states(members)
+
+    def drain_refusals(self, changes: Sequence[MemberChange]) -> Iterable[Consequence]:
+        """For the members that `drain` could not deal with."""
+        return ()
+
+    def drain(self, changes: Sequence[MemberChange], timeout: int) -> None:
+        """Move work off the members of a wave. If that fails, leave them in service."""
+
+    def undrain(self, changes: Sequence[MemberChange]) -> None:
+        """They work again."""
+
     def before_write(self, changes: Sequence[MemberChange]) -> None:
         """Get members ready to be written, all at once, and wait until they are."""
 
@@ -151,6 +188,32 @@ class SetLifecycle(Lifecycle):
     def deleting(self, live: Object) -> str:
         """Why an object lingers after deletion. Raise `Failure` if it will never go."""
         return f"held by {', '.join(dig(live, 'metadata', 'finalizers', default=['its controller']))}"
+
+    def is_as_good_as_gone(self, live: Object) -> bool:
+        """Whether a deletion need not wait for an object that lingers."""
+        return False
+
+    def states(self, members: Mapping[str, Sequence[Ref]]) -> dict[str, State]:
+        live = fetch(self.api, (ref for refs in members.values() for ref in refs if ref.kind in self.awaited))
+        return {key: self.member_state(refs, live) for key, refs in members.items()}
+
+    def member_state(self, refs: Sequence[Ref], live: Mapping[Ref, Object], *, whole: bool = False) -> State:
+        """The state of the member's first awaited object that is not done, else of its last.
+
+        :param whole: `live` has every object of the member that exists, and not only the awaited ones.
+        """
+        state = READY
+        for ref in refs:
+            awaited = ref.kind in self.awaited
+            if ref not in live and (awaited or whole):
+                state = (
+                    State("not needed", done=True) if self.may_lack(ref) else State("missing", failed=True)
+                )
+            elif awaited:
+                state = self.state(live[ref])
+            if not state.done:
+                break
+        return state
 
     def state(self, live: Object) -> State:
         if live["kind"] == CRD.kind:

@@ -1,14 +1,15 @@
 """Waits for the members of a set, and reports on all of them."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
-from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, State
-from metalfleet.kube.client.polling import Pending, fetch, until
-from metalfleet.kube.objects import Object, Ref
+from metalfleet.kube.apply.lifecycle import SetLifecycle, State
+from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.objects import Ref
 
 _RETRY_GRACE = 60.0
 """Seconds for a controller to look again at what had failed before the edit."""
@@ -16,25 +17,59 @@ _QUIET, _LONGEST_AFTERMATH = 5.0, 120.0
 """Once the run has failed, it goes on while others still change, so that one failure does not hide them."""
 
 
-def member_state(
-    lifecycle: SetLifecycle, refs: Sequence[Ref], live: Mapping[Ref, Object], *, whole: bool = False
-) -> State:
-    """The state of the member's first awaited object that is not done, else of its last.
+class Progress:
+    """:param before: The members' states from before an edit."""
 
-    :param whole: `live` has every object of the member that exists, and not only the awaited ones.
-    """
-    state = READY
-    for ref in refs:
-        awaited = ref.kind in lifecycle.awaited
-        if ref not in live and (awaited or whole):
-            state = (
-                State("not needed", done=True) if lifecycle.may_lack(ref) else State("missing", failed=True)
-            )
-        elif awaited:
-            state = lifecycle.state(live[ref])
-        if not state.done:
-            break
-    return state
+    def __init__(
+        self,
+        name: str,
+        keys: Iterable[str],
+        observe: Callable[[Sequence[str]], Mapping[str, State]],
+        before: Mapping[str, State] | None = None,
+    ) -> None:
+        self._name, self._observe, self._before = name, observe, before or {}
+        self.states = dict.fromkeys(keys, State("waiting"))
+        self._started = self.changed_at = self.advanced_at = time.monotonic()
+        """When a member's state last changed, and when one last got done."""
+
+    @property
+    def failed(self) -> dict[str, State]:
+        return {key: state for key, state in self.states.items() if state.failed}
+
+    def wait(self, timeout: float, gives_up: Callable[[], bool] = bool) -> None:
+        """Until each member is done or has failed, or `gives_up` says so."""
+        while until(self._name, timeout, lambda: self._probe(gives_up)):
+            pass
+
+    def wait_for_sites(self, patience: float) -> None:
+        """The same, but only for as long as another member gets done every so many seconds."""
+        self.wait(math.inf, lambda: time.monotonic() - self.advanced_at > patience)
+
+    def _probe(self, gives_up: Callable[[], bool]) -> bool:
+        """True if the queue has moved, and there is more to wait for."""
+        states = self.states
+        queued = [key for key, state in states.items() if state.queued]
+        found, now = self._observe([key for key, state in states.items() if not state.done]), time.monotonic()
+        for key, state in found.items():
+            is_stale = state.failed and state == self._before.get(key) and now - self._started < _RETRY_GRACE
+            if (current := state._replace(failed=False) if is_stale else state) != states[key]:
+                states[key], self.changed_at = current, now
+                self.advanced_at = now if current.done else self.advanced_at
+        if gives_up() or all(state.done or state.failed for state in states.values()):
+            return False
+        if all(states[key].queued for key in queued):
+            raise Pending(self.report({key: state for key, state in states.items() if not state.done}))
+        return True
+
+    def report(self, named: Mapping[str, State]) -> str:
+        counts = Counter(state.phase for state in self.states.values())
+        return "\n".join(
+            [", ".join(f"{count} {phase}" for phase, count in counts.most_common()), *details(named)]
+        )
+
+
+def details(states: Mapping[str, State]) -> list[str]:
+    return [f"  {key}: {state}" for key, state in states.items()]
 
 
 def settle(
@@ -44,48 +79,29 @@ def settle(
     before: Mapping[str, State] | None = None,
 ) -> None:
     """Wait until each member is done or has failed. `before` holds their states from before an edit."""
-    states = dict.fromkeys(members, State("waiting"))
-    started = changed = time.monotonic()
-    doomed: float | None = None
+    settings = lifecycle.settings
 
-    def probe() -> bool:
-        """True if the queue has moved, and there is more to wait for."""
-        nonlocal changed, doomed
-        queued = [key for key, state in states.items() if state.queued]
-        waiting = [key for key, state in states.items() if not state.done]
-        live = fetch(
-            lifecycle.api, (ref for key in waiting for ref in members[key] if ref.kind in lifecycle.awaited)
+    def following(keys: Iterable[str]) -> Progress:
+        return Progress(
+            name, keys, lambda keys: lifecycle.states({key: members[key] for key in keys}), before
         )
-        now = time.monotonic()
-        for key in waiting:
-            state = member_state(lifecycle, members[key], live)
-            if state.failed and before and state == before.get(key) and now - started < _RETRY_GRACE:
-                state = state._replace(failed=False)
-            if state != states[key]:
-                states[key], changed = state, now
-        failures = sum(state.failed for state in states.values())
-        finished = all(state.done or state.failed for state in states.values())
-        if failures > lifecycle.settings.tolerate:
-            doomed = doomed or now
-            if finished or now - changed > _QUIET or now - doomed > _LONGEST_AFTERMATH:
-                raise Failure(f"{failures} of {len(states)} failed in {name}: {_report(states, False)}")
-        if not finished:
-            if not all(states[key].queued for key in queued):
-                return True
-            raise Pending(_report(states, True))
-        if failures:
-            say(f"{failures} of {len(states)} failed in {name}, which is tolerated: {_report(states, False)}")
-        return False
 
-    while until(name, lifecycle.settings.timeout, probe):
-        pass
+    excused = {*settings.rollout.down}
+    progress = following(key for key in members if key not in excused and not lifecycle.may_be_down(key))
+    doomed_at = math.inf
 
+    def gives_up() -> bool:
+        nonlocal doomed_at
+        if len(progress.failed) <= settings.tolerate:
+            return False
+        doomed_at = min(doomed_at, now := time.monotonic())
+        return now - progress.changed_at > _QUIET or now - doomed_at > _LONGEST_AFTERMATH
 
-def _report(states: Mapping[str, State], with_pending: bool) -> str:
-    counts = Counter(state.phase for state in states.values())
-    details = [
-        f"  {key}: {state.phase}{f': {state.message}' if state.message else ''}"
-        for key, state in states.items()
-        if state.failed or (with_pending and not state.done)
-    ]
-    return "\n".join([", ".join(f"{count} {phase}" for phase, count in counts.most_common()), *details])
+    progress.wait(settings.timeout, gives_up)
+    if failed := progress.failed:
+        summary = f"{len(failed)} of {len(progress.states)} failed in {name}"
+        if len(failed) > settings.tolerate:
+            raise Failure(f"{summary}: {progress.report(failed)}")
+        say(f"{summary}, which is tolerated: {progress.report(failed)}")
+    if sites := [*filter(lifecycle.may_be_down, members)]:
+        following(sites).wait_for_sites(settings.site_timeout)

@@ -57,6 +57,7 @@ class SetState:
 
     def lifecycle(self, api: "Api | None") -> SetLifecycle:
         lifecycle: SetLifecycle = load(self.inputs["rules"])(self.settings, api, self.owner)
+        lifecycle.peers = secrets_in(self.inputs.get("peers")) or {}
         return lifecycle
 
     def secrets(self, key: str) -> list[Any]:

@@ -257,7 +257,8 @@ class Writer:
 
         def gone() -> None:
             nonlocal left
-            if left := fetch(self.api, left):
+            left = fetch(self.api, left)
+            if left := {ref: obj for ref, obj in left.items() if not self.lifecycle.is_as_good_as_gone(obj)}:
                 reasons = [f"{ref}: {self.lifecycle.deleting(obj)}" for ref, obj in left.items()]
                 raise Pending("\n".join([f"{len(left)} left", *reasons]))
 

@@ -5,7 +5,11 @@ Import this inside functions, or for types only: a Pulumi program that declares 
 
 import copy
 import json
+import math
+import re
+import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -13,22 +17,25 @@ from typing import Any, Self
 import httpx2
 import tenacity
 
+from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable, scrub
 from metalfleet.kube.client import answers, permit
 from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.client.login import LoginError, http_client
+from metalfleet.kube.client.polling import OutageError
 from metalfleet.kube.objects import MANAGER, Kind, Object, Ref
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE = 2000
+_STORAGE_IS_AWAY = re.compile(r"etcdserver: |rpc error: code = (Unavailable|DeadlineExceeded)")
 
 
-class UnreachableError(Failure):
+class UnreachableError(OutageError):
     """The API server does not answer, or does not accept the credentials."""
 
 
-class OddAnswerError(Failure):
+class OddAnswerError(OutageError):
     """Something answers, but not as an API server would. That tells nothing of the cluster."""
 
 
@@ -38,6 +45,18 @@ class ApiError(Failure):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class BusyError(ApiError, OutageError):
+    """The API server turned a request away, and may take it later."""
+
+
+@dataclass
+class _Contact:
+    """What a client and its copies have seen of the server."""
+
+    has_answered: bool = False
+    lost_at: float = -math.inf
 
 
 class _TransientError(Exception):
@@ -53,6 +72,11 @@ def _gives_up(state: tenacity.RetryCallState) -> bool:
     return not patience or (state.attempt_number > 1 and (state.seconds_since_start or 0) >= patience)
 
 
+def _report(state: tenacity.RetryCallState) -> None:
+    if state.attempt_number % 30 == 0:
+        say(f"still trying ({state.seconds_since_start:.0f} s): {state.outcome.exception().failure}")  # type: ignore[union-attr]
+
+
 def connect(kubeconfig: str, context: str | None = None) -> "Api":
     """A client for a kubeconfig's path or text. A path is read afresh, so rotated credentials are seen."""
     return _connect(*kubeconfigs.read(kubeconfig), context)
@@ -66,6 +90,8 @@ def _connect(text: str, file: Path | None, context: str | None) -> "Api":
 class Api:
     patience = 15.0
     """Seconds for which a dropped connection, a timeout, a busy server or an odd answer is retried."""
+    endurance = 0.0
+    """The same for a server that has answered before, if that is longer. A run that is applying sets it."""
     startup = 120.0
     """Seconds for which a write waits for its CRD or its admission webhook to come up."""
 
@@ -76,12 +102,16 @@ class Api:
         name = cluster.get("tls-server-name")
         self._extensions = {"sni_hostname": name} if name else {}
         self._resources: dict[Kind, tuple[str, bool]] = {}
+        self._contact = _Contact()
 
     def impatient(self) -> Self:
         """A client that does not wait for a server that is away. This one may be shared, and stays as it is."""
         other = copy.copy(self)
         other.patience = 0
         return other
+
+    def _retried_for(self, at_least: float) -> float:
+        return max(at_least, self.endurance * self._contact.has_answered) if self.patience else 0
 
     def request(
         self,
@@ -109,6 +139,7 @@ class Api:
                 raise _TransientError(*self._unreachable(error)) from None
             answer = _decoded(response.content)
             if response.is_success and expect(answer):
+                self._contact.has_answered = True
                 return answer
             if response.status_code == 404 and absent and absent(answer):
                 return None
@@ -120,6 +151,7 @@ class Api:
                 retry=tenacity.retry_if_exception_type(_TransientError),
                 wait=tenacity.wait_exponential(0.1, max=2),
                 stop=_gives_up,
+                before_sleep=_report,
                 reraise=True,
             )(attempt)
         except _TransientError as last:
@@ -132,24 +164,32 @@ class Api:
         failure = UnreachableError(
             f"cannot reach {self.server} ({reason}); check the kubeconfig and the network, then run again"
         )
-        return failure, 0 if is_ours or isinstance(error, LoginError) else self.patience
+        if is_ours or isinstance(error, LoginError):
+            return failure, 0 if is_ours else self._retried_for(0)
+        self._contact.lost_at = time.monotonic()
+        return failure, self._retried_for(self.patience)
 
     def _refusal(self, response: httpx2.Response, refusal: Object | None) -> tuple[Failure, float]:
         status, request = response.status_code, response.request
+        # A server that has just started knows no token and no role yet.
+        is_starting = time.monotonic() - self._contact.lost_at < self.patience
         if status == 401:
-            return UnreachableError(f"{self.server} rejects the kubeconfig's credentials; renew them"), 0
+            rejected = UnreachableError(f"{self.server} rejects the kubeconfig's credentials; renew them")
+            return rejected, self.patience * is_starting
         if refusal is None or not response.is_error:
             content = response.headers.get("content-type", "").partition(";")[0] or "no content type"
             odd = OddAnswerError(
                 f"{self.server} did not answer {request.method} {request.url.path} as an API server would "
                 f"(HTTP {status}, {content}); check the address and any proxy on the way, then run again"
             )
-            return odd, self.patience
+            return odd, self._retried_for(self.patience)
         sent = request.headers.get("authorization", "").partition(" ")[2]
         message = scrub(refusal.get("message", f"HTTP {status}"), [*self._credentials, *maskable([sent])])
         if "failed calling webhook" in message:
             return ApiError(status, message), self.startup
-        return ApiError(status, message), self.patience if status in (429, 502, 503, 504) else 0
+        if status in (429, 502, 503, 504) or (status == 500 and _STORAGE_IS_AWAY.search(message)):
+            return BusyError(status, message), self._retried_for(self.patience)
+        return ApiError(status, message), self.patience * (status == 403 and is_starting)
 
     def _resource(self, kind: Kind) -> tuple[str, bool] | None:
         """The kind's plural and whether it is namespaced; None while it is not served."""
@@ -227,11 +267,17 @@ class Api:
         return self._if_exists("GET", ref)
 
     def list(
-        self, kind: Kind, namespace: str | None = None, *, labels: str = "", metadata_only: bool = False
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
     ) -> list[Object]:
-        """Every object that matches the label selector; none if the kind does not exist."""
+        """Every object that matches the selectors; none if the kind does not exist."""
         path, items = self._collection(kind, namespace), []
-        params = {"limit": _PAGE, "labelSelector": labels, "continue": ""}
+        params = {"limit": _PAGE, "labelSelector": labels, "fieldSelector": fields, "continue": ""}
         # The server would spend longer compressing a large answer than a data centre's network saves.
         headers = {
             "Accept": _METADATA_ONLY if metadata_only else "application/json",
@@ -311,6 +357,18 @@ class Api:
             body=changes,
             params={"fieldManager": manager},
             headers={"Content-Type": "application/merge-patch+json"},
+        )
+
+    def evict(self, pod: Ref) -> None:
+        """Raises `BusyError` while a disruption budget forbids it."""
+        eviction = Kind("policy/v1", "Eviction").new(pod.name, pod.namespace)
+        self.impatient()._if_exists(
+            "POST",
+            pod,
+            "/eviction",
+            body=eviction,
+            headers={"Content-Type": "application/json"},
+            expect=answers.is_success,
         )
 
     def delete(self, ref: Ref, *, uid: str | None = None, dry_run: bool = False) -> bool:

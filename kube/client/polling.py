@@ -25,8 +25,16 @@ class Pending(Exception):  # noqa: N818
     """Raised by a probe: not yet, and why."""
 
 
+class OutageError(Failure):
+    """The API server cannot be asked just now. That tells nothing of the cluster, so a wait goes on."""
+
+
+class TimedOutError(Failure):
+    """A wait has reached its limit."""
+
+
 def until(what: str, timeout: float, probe: Callable[[], T]) -> T:
-    """Call `probe` until it stops raising `Pending`, and show progress. A `Failure` ends the wait at once."""
+    """Call `probe` until it stops raising `Pending`, and show progress. Any `Failure` but an outage ends the wait."""
     started = reported = time.monotonic()
     shown = ""
     while True:
@@ -34,17 +42,17 @@ def until(what: str, timeout: float, probe: Callable[[], T]) -> T:
         before = time.monotonic()
         try:
             return probe()
-        except Pending as pending:
+        except (Pending, OutageError) as pending:
             reason = str(pending)
         now = time.monotonic()
         if now - started > timeout:
-            raise Failure(f"gave up waiting for {what} after {timeout:.0f} s: {reason}")
+            raise TimedOutError(f"gave up waiting for {what} after {timeout:.0f} s: {reason}")
         summary = reason.partition("\n")[0]
         if now - reported > (_REPORT_EVERY if summary != shown else 6 * _REPORT_EVERY):
             say(f"waiting for {what} ({now - started:.0f} s): {summary}")
             reported, shown = now, summary
         # Quick at first, and never so often that a large list keeps the API server busy.
-        time.sleep(max(now - before, min(0.05 + (now - started) / 10, 5)))
+        time.sleep(max(min(now - before, _REPORT_EVERY), min(0.05 + (now - started) / 10, 5)))
 
 
 def concurrently(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

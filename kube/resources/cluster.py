@@ -1,10 +1,12 @@
 """A cluster, and everything that a component declares on it."""
 
+import asyncio
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from concurrent.futures import Future
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pulumi
 from pydantic import SecretStr
@@ -13,13 +15,18 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.sources import Sources
+from metalfleet.kube.apply.consequence_report import report_unknown
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.apply.registry import PULL_SECRET, PullSecretLifecycle, login_objects
 from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.apply.waves import RolloutPolicy
+from metalfleet.kube.client.connection import client
 from metalfleet.kube.client.kubeconfig import is_inline
+from metalfleet.kube.client.outages import outage
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, without_none
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.component import After, Component, options
 from metalfleet.kube.resources.flags import not_replaced, on_the_same_cluster
 from metalfleet.kube.resources.guard import lifecycle_inputs, require_guard_ran
@@ -29,6 +36,7 @@ from metalfleet.kube.resources.object_set import ObjectSet, OwnedSet, set_is_rea
 from metalfleet.kube.resources.packing import as_inputs
 from metalfleet.kube.resources.release import NOT_REPLACEABLE, ReleaseFinalizer, ReleasePrecheck
 from metalfleet.kube.resources.release_lifecycle import ReleaseLifecycle, ReleaseSettings
+from metalfleet.kube.resources.rollout import SetRollout
 from metalfleet.kube.resources.state import RELEASE, WAIT
 from metalfleet.kube.resources.wait import Probe, S, Wait
 
@@ -41,6 +49,21 @@ _TIMEOUT = 600
 _NOT_REPLACED = f"{NOT_REPLACEABLE}; to undo hand edits, run `pulumi up --refresh`"
 
 
+class Credentials(NamedTuple):
+    """A cluster that nothing is declared on. Unlike a `Cluster`, it costs no resource and need not answer."""
+
+    kubeconfig: pulumi.Input[str] | SecretStr
+    """A path, or the text itself."""
+    context: str | None = None
+
+
+def _connections(clusters: Mapping[str, "Cluster | Credentials"]) -> pulumi.Output[str]:
+    given = {
+        name: {"kubeconfig": each.kubeconfig, "context": each.context} for name, each in clusters.items()
+    }
+    return pulumi.Output.secret(as_inputs(given)).apply(lambda found: json.dumps(found, sort_keys=True))
+
+
 class Cluster(Component):
     """A Kubernetes cluster that exists, or that an earlier resource makes.
 
@@ -50,6 +73,7 @@ class Cluster(Component):
     :param uid: The UID of `kube-system`. Set it to accept that the cluster was rebuilt.
     :param owner: A fixed token to mark what the stack owns there, in place of a random one. It is for a
         cluster whose content outlives the stack's state, and is taken up again when it is declared anew.
+    :param site: The stack goes on without it while it does not answer. It can hold no Helm release.
     :param after: What must be done before the cluster can be used.
     """
 
@@ -62,6 +86,7 @@ class Cluster(Component):
         sources: Sources | None = None,
         uid: str | None = None,
         owner: str | None = None,
+        site: bool = False,
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
@@ -75,16 +100,58 @@ class Cluster(Component):
         else:
             self.kubeconfig = pulumi.Output.secret(as_inputs(kubeconfig))
         self.connection: Inputs = {"cluster": name, "kubeconfig": self.kubeconfig, "context": context}
+        self.is_site = site
+        self._outage: Future[str | None] | None = None
+        self._down: list[pulumi.Input[Any]] = [name, self._ask(kubeconfig)] if site else []
+        as_site = {sites.SITE: True, sites.DOWN: self._down} if site else {}
         self.access = ClusterIdentity(
-            name, {**self.connection, "uid": uid, "token": owner}, options(self, after)
+            name, {**self.connection, **as_site, "uid": uid, "token": owner}, options(self, after)
         )
-        self.inputs: Inputs = {**self.connection, "uid": self.access.uid}
+        self.inputs: Inputs = {**self.connection, **as_site, "uid": self.access.uid}
         """What each resource saves of the cluster that it is on."""
         self.outlives_state = owner is not None
         self._owner = self.access.urn.apply(lambda _: owner) if owner else self.access.id
         self._declared: dict[str, tuple[str, type[SetLifecycle]]] = {}
         self._shared: dict[str, tuple[Any, Any]] = {}
         self.register_outputs({})
+
+    def _ask(self, kubeconfig: Any) -> pulumi.Input[str]:
+        """Every site is asked as it is declared, so they are all waited for at once."""
+        if not self.sources.fetch:
+            return ""
+
+        def asking(text: str) -> Future[str | None]:
+            return outage(partial(client, {"kubeconfig": text, "context": self.context}))
+
+        async def verdict(answer: Future[str | None]) -> str:
+            if not (why := await asyncio.wrap_future(answer)):
+                return ""
+            pulumi.log.warn(f"cluster {self.name} {sites.NO_ANSWER}, so this run leaves it as it is: {why}")
+            report_unknown(f"What cluster {self.name} holds, as it {sites.NO_ANSWER}. It is left as it is.")
+            return sites.NO_ANSWER
+
+        if isinstance(kubeconfig, str | Path | SecretStr):
+            self._outage = asking(
+                kubeconfig.get_secret_value() if isinstance(kubeconfig, SecretStr) else str(kubeconfig)
+            )
+            return pulumi.Output.from_input(verdict(self._outage))
+        return pulumi.Output.unsecret(
+            pulumi.Output.from_input(kubeconfig).apply(lambda text: verdict(asking(text)))
+        )
+
+    def is_known_to_be_down(self) -> bool:
+        """It waits for a site's answer. Of one whose kubeconfig is an `Output`, nothing is known this early."""
+        return bool(self._outage and self._outage.result())
+
+    @property
+    def down(self) -> list[pulumi.Input[Any]]:
+        """For a site: its name, and then each reason that may keep it from being changed."""
+        return self._down
+
+    def also_down_if(self, reason: pulumi.Input[str]) -> None:
+        """For whatever is declared on this site from now on. An empty reason is none."""
+        self._down = [*self._down, reason]
+        self.inputs = self.inputs | {sites.DOWN: self._down}
 
     @cached_property
     def provider(self) -> "pulumi_kubernetes.Provider":
@@ -143,6 +210,9 @@ class Cluster(Component):
         wait: bool = True,
         timeout: int = _TIMEOUT,
         tolerate: int = 0,
+        rollout: SetRollout | None = None,
+        needs: "Cluster | None" = None,
+        peers: Mapping[str, "Cluster | Credentials"] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> ObjectSet:
         """Declare objects. Any value in them may be a `SecretStr` or an `Output`.
@@ -162,6 +232,9 @@ class Cluster(Component):
         :param wait: False to go on without waiting for the members to be ready.
         :param timeout: Seconds to wait for the members to be ready, or to be gone.
         :param tolerate: How many members may fail to become ready.
+        :param rollout: From `rollout`, for a lifecycle that `is_rolled_apart`.
+        :param needs: While that site is down, members are only added. They must hold no secrets.
+        :param peers: By name, other clusters that the lifecycle contacts.
         """
         grouped = members if isinstance(members, Mapping) else {str(Ref.of(obj)): [obj] for obj in members}
         if not patch:
@@ -193,14 +266,30 @@ class Cluster(Component):
                 **self.inputs,
                 "owner": self._owner,
                 "declaredByOtherSets": pulumi.Output.from_input(elsewhere()),
+                **({sites.NEEDS: needs.down} if needs and needs.is_site else {}),
+                **({"peers": _connections(peers)} if peers else {}),
             },
-            options(parent, after, opts),
+            options(parent, [*after, rollout], opts),
         )
+        if rollout:
+            rollout.sets.append(result.declared)
+            rollout.after += after
         if wait and any(obj["kind"] in lifecycle.awaited for objects in grouped.values() for obj in objects):
             params = OwnedSet(owner=self.access.id, set=name)
             ready = self.wait(f"{name}-ready", set_is_ready, params, what=name, parent=parent, after=[result])
             result.extra_dependencies = [ready]
         return result
+
+    def rollout(
+        self, name: str, policy: RolloutPolicy, *, what: str, parent: pulumi.Resource, timeout: int
+    ) -> SetRollout:
+        """Rolls the edits of the sets that are given it, a few members at a time.
+
+        :param timeout: Seconds for each wave.
+        """
+        return SetRollout(
+            name, policy, {**self.inputs, "owner": self._owner, "what": what, "timeout": timeout}, parent
+        )
 
     def _register(
         self, name: str, members: Mapping[str, Sequence[Object]], lifecycle: type[SetLifecycle]
@@ -255,7 +344,13 @@ class Cluster(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> Hook:
         """Run the lifecycle's `apply` until it is satisfied. The other parameters are those of `wait`."""
-        inputs = {"what": what, "timeout": timeout, "triggers": [*triggers] or None, **self.inputs}
+        inputs = {
+            "what": what,
+            "timeout": timeout,
+            "triggers": [*triggers] or None,
+            "applied": None,
+            **self.inputs,
+        }
         # Format version 1 of the state has a Wait in its place.
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(aliases=[pulumi.Alias(type_=WAIT)]))
         return Hook(
@@ -291,6 +386,10 @@ class Cluster(Component):
         from pulumi_kubernetes.helm.v3 import Release, RepositoryOptsArgs
 
         title = f"{self.name}/{namespace}/{name}"
+        if self.is_site:
+            raise Failure(
+                f"{title}: Pulumi cannot leave a Helm release for later; declare its cluster without `site`"
+            )
         self.once(f"Helm release {namespace}/{name}", object(), lambda: None)
         location, repository = self.sources.chart(chart.at(version.value))
         target = {**self.inputs, "release": name, "namespace": namespace}

@@ -1,5 +1,6 @@
 """Judges plain settings against those last applied, and fails the preview on a change that is not safe."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pulumi
@@ -12,6 +13,7 @@ from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.lifecycle import Change, Lifecycle, MemberChange, Settings
 from metalfleet.kube.objects import Object, Ref
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.component import After, options
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import BaseProvider, Resource, program_error
@@ -60,6 +62,7 @@ class Guard(Resource, name="Guard", provider="metalfleet.kube.guard:GuardProvide
     """Whatever is declared `after` a Guard does not change while the Guard refuses.
 
     :param cluster: Gives the lifecycle a client.
+    :param force_remove: The sites that may be removed while they do not answer.
     """
 
     settings: pulumi.Output[str]
@@ -73,11 +76,17 @@ class Guard(Resource, name="Guard", provider="metalfleet.kube.guard:GuardProvide
         parent: pulumi.Resource | None,
         cluster: OnCluster | None = None,
         after: After = (),
+        force_remove: Sequence[str] = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         inputs = lifecycle_inputs(lifecycle, settings or Settings()) | (cluster.inputs if cluster else {})
+        inputs |= {sites.FORCE_REMOVE: [*force_remove]} if force_remove else {}
         super().__init__(name, inputs, options(parent, [*after, cluster.access if cluster else None], opts))
-        self.extra_dependencies = [require_guard_ran(self, name, self.settings, inputs["settings"])]
+        # On a site that is down, it keeps its old settings, and so does whatever comes after it.
+        checked = pulumi.Output.all(self.settings, inputs.get(sites.DOWN)).apply(
+            lambda both: inputs["settings"] if sites.why_down(both[1]) else both[0]
+        )
+        self.extra_dependencies = [require_guard_ran(self, name, checked, inputs["settings"])]
 
 
 def require_guard_ran(

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+import pulumi
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
-from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.client.polling import OutageError, Pending, until
 from metalfleet.kube.edits import DELETED, HARMLESS, Rule
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.objects import Kind, Object, without_none
@@ -55,6 +58,9 @@ class HookLifecycle(GuardLifecycle):
 class Hook(Resource, name="Hook", provider="metalfleet.kube.guard:HookProvider"):
     """Declare one with `Cluster.hook`."""
 
+    applied: pulumi.Output[str | None]
+    """Changes whenever it runs: a trigger for a Wait."""
+
 
 class HookProvider(GuardProvider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
@@ -68,7 +74,7 @@ class HookProvider(GuardProvider):
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         _run(lifecycle_of(news, writing_client(news)).apply, news)
-        return {}
+        return {"applied": uuid4().hex[:8]}
 
     def remove(self, id_: str, props: Inputs) -> None:
         if lifecycle_of(props, None).on_delete():
@@ -82,7 +88,8 @@ def scrubbing(hidden: Iterable[Any]) -> Iterator[None]:
     try:
         yield
     except (Pending, Failure) as error:
-        raise (Pending if isinstance(error, Pending) else Failure)(scrub(str(error), hidden)) from None
+        sort = next(each for each in (Pending, OutageError, Failure) if isinstance(error, each))
+        raise sort(scrub(str(error), hidden)) from None
 
 
 def _run(method: Callable[[], None], inputs: Inputs) -> None:

@@ -1,6 +1,6 @@
 """The first resource of every cluster: it proves that the cluster answers, and is the same as last time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.connection import same_cluster, uid_of, writing_client
 from metalfleet.kube.objects import without_none
 from metalfleet.kube.resources.provider import BaseProvider, Resource
+from metalfleet.kube.resources.sites import SITE
 from metalfleet.kube.resources.state import ResourceRecord
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ class IdentityProvider(BaseProvider):
             raise RefusalError(refusal(f"cluster {name}", reason))
         return without_none({**news, "uid": uid})
 
+    def hold_back(self, olds: Inputs, news: Inputs, down: Mapping[str, str]) -> Inputs:
+        return self.prepare(olds, news, None)
+
     def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         from metalfleet.kube.client.api import UnreachableError
 
@@ -69,6 +73,8 @@ class IdentityProvider(BaseProvider):
 
     def remove(self, id_: str, props: Inputs) -> None:
         """Every set in Pulumi's state has gone by now, so the ledgers that are left have none."""
+        if SITE in props and "uid" not in props:
+            return  # It has never answered.
         api = writing_client(props)
         for failed_create in _sets(api, id_, confirmed=False):
             failed_create.remove()

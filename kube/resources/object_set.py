@@ -16,21 +16,24 @@ from pydantic import SecretStr
 from metalfleet.base import certificates
 from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
-from metalfleet.kube.apply.ledger import Ledger, confirm, forget
+from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.lifecycle import Removal, SetLifecycle, SetSettings
 from metalfleet.kube.apply.packed import Described
-from metalfleet.kube.apply.readiness import member_state, settle
+from metalfleet.kube.apply.readiness import settle
+from metalfleet.kube.apply.rollout import Rollout, waves_offline
 from metalfleet.kube.apply.set_removal import SetRemoval, judged_offline
 from metalfleet.kube.apply.set_state import Inputs, SetState, changes, judge, refs, rotated, unfinished
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import SECRET, Object
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import BaseProvider, Resource, resumed
 from metalfleet.kube.resources.state import ResourceRecord
 
 if TYPE_CHECKING:
+    from metalfleet.kube.apply.set_update import SetUpdate
     from metalfleet.kube.client.api import Api
 
 
@@ -60,7 +63,6 @@ class ObjectSet(Resource, name="ObjectSet", provider="metalfleet.kube.object_set
             "secrets": secret_payload({key: hidden for key, (_, hidden) in packed.items()}),
             "applied": None,
         }
-        self.declared = inputs
         super().__init__(name, inputs, opts)
 
 
@@ -84,6 +86,10 @@ def _hidden(value: Any) -> Any:
 class ObjectSetProvider(BaseProvider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         elsewhere = news.pop("declaredByOtherSets", None)
+        if (down := sites.why_down(news.get(sites.NEEDS))) and not olds.get("members", {}).items() <= news[
+            "members"
+        ].items():
+            news = news | {"members": news["members"] | olds["members"], sites.DEFERRED: down}
         old, new = SetState(olds), SetState(news)
         # The secret half is one value, so counters name the members whose part of it changed.
         counters = {key: int(n) for key, n in olds.get("secretChanges", {}).items() if key in new.members}
@@ -114,55 +120,41 @@ class ObjectSetProvider(BaseProvider):
         old, new = SetState(olds), SetState(news)
         if api is None:
             found = judge(old, new, changes(old, new, None, None), None)
+            found += (
+                waves_offline(new.settings.rollout, [(old, new)])
+                if olds and news and not new.lifecycle(None).is_rolled_apart
+                else ()
+            )
             if olds and news and olds["cluster"] != news["cluster"]:
                 effect = f"hands its objects to {news['cluster']}, which `up` refuses unless that is the same cluster"
                 found.append(Consequence(Level.DISRUPTIVE, effect, f"cluster {olds['cluster']}"))
             return found
-        from metalfleet.kube.apply.adoption import adoptions, report_repairs
-        from metalfleet.kube.apply.drift import note_repairs
-        from metalfleet.kube.apply.writer import Writer
+        from metalfleet.kube.apply.adoption import report_repairs
 
-        writer = Writer(api, old, new)
-        members = changes(old, new, api, _ledger(api, old, new))
-        if conflicts := [*writer.ownership_conflicts(members)]:
+        update = _update(api, old, new)
+        if conflicts := update.conflicts():
             return conflicts
-        written = [member for member in members if member.new]
-        note_repairs(api, old, new, written)
-        report_repairs(writer, written)
-        return [*judge(old, new, written + writer.removals(members), api), *adoptions(writer, members)]
+        found = update.consequences()
+        report_repairs(update.writer, [*update.written.values()])
+        return found if update.lifecycle.is_rolled_apart else [*found, *_rollout(update).consequences()]
 
     def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:
         state = SetState(resource.inputs)
         return SetRemoval(api, state).judged(declared) if api else judged_offline(state, declared)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
-        from metalfleet.kube.apply.writer import Writer
-
-        api, old, new = writing_client(news), SetState(olds), SetState(news)
-        writer, ledger = Writer(api, old, new), _ledger(api, old, new)
-        found = changes(old, new, api, ledger)
-        refuse(writer.ownership_conflicts(found))
-        members = {key: refs(new.objects(key)) for key in new.members}
-        during = members | {change.key: [*dict.fromkeys(refs(change.old + change.new))] for change in found}
-        entry = Ledger(new.owner.set_name, new.digest, news["rules"], news["settings"], during)
-        entry.write(api, new.owner)
-
-        written = {change.key: members[change.key] for change in found if change.new}
-        before = {
-            c.key: member_state(writer.lifecycle, written[c.key], c.live) for c in found if c.new and c.live
-        }
-        writer.write(found)
-        if olds and not new.settings.no_wait:
+        update = _update(writing_client(news), SetState(olds), SetState(news))
+        refuse(update.conflicts())
+        settings = update.new.settings
+        if update.lifecycle.is_rolled_apart or not (rollout := _rollout(update)).is_needed:
+            update.record()
+            awaited, before = [*update.written], update.write(update.written)
+        else:
+            awaited, before = rollout.run(), rollout.before
+        if olds and not settings.no_wait:
             # A failed create saves nothing, so the first wait is a resource of its own.
-            settle(writer.lifecycle, new.owner.set_name, written, before)
-        writer.remove(found)
-        if during != members:
-            entry._replace(members=members).write(api, new.owner)
-        if old.owner != new.owner:
-            confirm(api, new.owner)
-            if olds:
-                writer.leave_old_name(found)
-                forget(api, old.owner)
+            settle(update.lifecycle, news["name"], {key: update.members[key] for key in awaited}, before)
+        update.finish()
         return {"applied": uuid4().hex[:8]}
 
     def remove(self, id_: str, props: Inputs) -> None:
@@ -178,9 +170,22 @@ class ObjectSetProvider(BaseProvider):
         return dynamic.ReadResult(id_, props, {k: v for k, v in props.items() if k != "applied"})
 
 
-def _ledger(api: "Api", old: SetState, new: SetState) -> Ledger | None:
-    owners = [each.owner for each in (new, old) if each.owner.token]
-    return next(filter(None, (Ledger.read(api, owner) for owner in dict.fromkeys(owners))), None)
+def _update(api: "Api", old: SetState, new: SetState) -> "SetUpdate":
+    from metalfleet.kube.apply.set_update import SetUpdate, ledger_of
+
+    return SetUpdate(api, old, new, ledger_of(api, old, new))
+
+
+def _rollout(update: "SetUpdate") -> Rollout:
+    name, settings = update.new.owner.set_name, update.new.settings
+    return Rollout(
+        name,
+        settings.rollout,
+        [update],
+        settings.timeout,
+        tolerate=settings.tolerate,
+        awaits_last=not settings.no_wait,
+    )
 
 
 class OwnedSet(Settings):

@@ -1,7 +1,7 @@
 """What metalfleet's dynamic resources share."""
 
 import pkgutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
@@ -18,9 +18,10 @@ from metalfleet.kube.apply.lifecycle import Removal
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import WrongClusterError, client, same_cluster
 from metalfleet.kube.ids import current_id
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.engine import stack_name
 from metalfleet.kube.resources.run import DECLARED_AS, Run
-from metalfleet.kube.resources.shared_process import wrap_operations
+from metalfleet.kube.resources.shared_process import widen_pool, wrap_operations
 from metalfleet.kube.resources.state import OURS, ResourceRecord, address
 
 if TYPE_CHECKING:
@@ -54,11 +55,14 @@ class Resource(dynamic.Resource):
     def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
         types = [opts.parent.pulumi_resource_type, self.type] if opts.parent else [self.type]
         inputs = {**inputs, DECLARED_AS: f"{stack_name()} {address(types, name)}"}
+        self.declared = inputs
         super().__init__(pkgutil.resolve_name(self._provider_path)(), name, inputs, opts)
 
 
 _IDS = ("rules", "probe", "recheck")
 """The inputs that name code."""
+_OUTAGE = 900.0
+"""Seconds for which a run that has begun to write outlasts a cluster that stops answering."""
 _run = cache(Run)
 
 
@@ -69,13 +73,14 @@ class BaseProvider(dynamic.ResourceProvider):
     """
 
     serialize_as_secret_always = False
-    unsaved: ClassVar[tuple[str, ...]] = (DECLARED_AS,)
+    unsaved: ClassVar[tuple[str, ...]] = (DECLARED_AS, sites.DOWN, sites.NEEDS)
     """The inputs that only `check` gets."""
     run: Run | None = None
     """None outside Pulumi's provider process."""
 
     def configure(self, req: dynamic.ConfigureRequest) -> None:
         wrap_operations(self)
+        widen_pool()
         self.run = _run()
 
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
@@ -116,12 +121,30 @@ class BaseProvider(dynamic.ResourceProvider):
     def to_save(self, inputs: Inputs) -> Inputs:
         return {key: value for key, value in inputs.items() if key not in self.unsaved}
 
+    def hold_back(self, olds: Inputs, news: Inputs, down: Mapping[str, str]) -> Inputs:
+        """The inputs to save while the resource's site is down."""
+        applied = sites.as_applied(olds)
+        wanted = self.to_save(self.prepare(applied, news, None))
+        same_code = {
+            key: applied[key]
+            for key in _IDS
+            if key in applied and current_id(applied[key]) == wanted.get(key)
+        }
+        return sites.held_back(olds, wanted | same_code, down)
+
     def check(self, _olds: Inputs, news: Inputs) -> dynamic.CheckResult:
         try:
             olds, news = self.run.checking(_olds, news) if self.run else (_olds, news)
-            api = self.reading_client(news) if self.reads_cluster(news) else None
-            news = self.prepare(olds, news, api)
-            found = list(self.consequences(olds, news, api))
+            if down := sites.why_down(news.get(sites.DOWN)):
+                news, found = self.hold_back(olds, news, down), []
+            else:
+                olds, api = (
+                    sites.as_applied(olds),
+                    self.reading_client(news) if self.reads_cluster(news) else None,
+                )
+                news = self.prepare(olds, news, api)
+                found = list(self.consequences(olds, news, api))
+            found += sites.waiting(news.get(sites.DEFERRED, {}))
             if not consequence_report.report(found, news.get("cluster")):
                 refuse(found)
                 for line in lines(found):
@@ -135,25 +158,42 @@ class BaseProvider(dynamic.ResourceProvider):
         is_same = news == _olds | {key: current_id(_olds[key]) for key in _IDS if _olds.get(key)}
         return dynamic.CheckResult(_olds if is_same else news, [])
 
-    def create(self, props: Inputs) -> dynamic.CreateResult:
+    def _begin_writing(self) -> None:
         consequence_report.require_enforcement()
+        if self.run:
+            from metalfleet.kube.client.api import Api
+
+            Api.endurance = _OUTAGE
+
+    def create(self, props: Inputs) -> dynamic.CreateResult:
+        self._begin_writing()
         old = self.run and self.run.replaced_by(props)
-        outputs = {**props, **self.apply(old.inputs if old else {}, props)}
+        outputs = self._applied(old.inputs if old else {}, props)
         return dynamic.CreateResult(old.id if old else uuid4().hex[:16], outputs)
 
     def update(self, _id: str, _olds: Inputs, _news: Inputs) -> dynamic.UpdateResult:
-        consequence_report.require_enforcement()
-        return dynamic.UpdateResult({**_news, **self.apply(_olds, _news)})
+        self._begin_writing()
+        return dynamic.UpdateResult(self._applied(_olds, _news))
+
+    def _applied(self, olds: Inputs, news: Inputs) -> Inputs:
+        olds = sites.as_applied(olds)
+        return {**olds, **news} if sites.HELD in news else {**news, **self.apply(olds, news)}
 
     def delete(self, _id: str, _props: Inputs) -> None:
-        consequence_report.require_enforcement()
+        self._begin_writing()
         if self.run:
             if self.run.is_superseded(_id, _props):
                 return
-            self.run.judge_removal()
-        self.remove(_id, _props)
+            if _props.get("cluster") in self.run.judge_removal():
+                return
+        if not sites.is_placeholder(_props):
+            self.remove(_id, _props)
 
     def read(self, id_: str, props: Inputs) -> dynamic.ReadResult:
+        if sites.is_placeholder(props) or (
+            sites.SITE in props and self.run and props["cluster"] in self.run.outages()
+        ):
+            return dynamic.ReadResult(id_, props)
         try:
             return self.observe(id_, props)
         except WrongClusterError:

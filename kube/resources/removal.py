@@ -1,14 +1,17 @@
 """Judges a removal whole: every resource that a run deletes, before any of them has gone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from metalfleet.base.consequence import Consequence, Level, refusal, unjudged
+from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.consequence_report import Located, refuse
 from metalfleet.kube.apply.lifecycle import Removal
 from metalfleet.kube.apply.set_state import Inputs, declared_objects
 from metalfleet.kube.client.connection import client, same_cluster
+from metalfleet.kube.client.polling import OutageError
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.engine import decrypted
 from metalfleet.kube.resources.state import (
     FINALIZER,
@@ -40,19 +43,26 @@ def protected(name: str) -> Consequence:
 
 
 def removal_consequences(
-    gone: Sequence[ResourceRecord], sets: Iterable[Inputs], connect: Connect | None, *, applied: bool = False
+    gone: Sequence[ResourceRecord],
+    staying: Sequence[Inputs],
+    connect: Connect | None,
+    *,
+    applied: bool = False,
 ) -> Iterator[Located]:
     """What deleting these resources does, refusals included. It changes nothing.
 
     :param gone: Each after those that it depends on.
-    :param sets: The inputs of the ObjectSets that are still declared. What they hold is handed over.
+    :param staying: The inputs of the resources that are still declared. What their sets hold is handed over.
     :param connect: None to judge without a cluster.
     :param applied: Those sets have had their turn, so a hand-over that has not happened never will.
     """
     leaving = {each.urn for each in gone}
     finalizers = {each.name: each.inputs for each in gone if each.type == FINALIZER}
+    sets = (inputs for inputs in staying if "members" in inputs and "rules" in inputs)
     declared = declared_objects(sets) if any(each.type == OBJECT_SET for each in gone) else {}
     clusters = _Clusters(connect)
+    unreachable = sites.unreachable_removals(gone, staying, connect) if connect else {}
+    yield from ((each, name) for name, each in unreachable.items())
     # Bit n of a resource's number says that Pulumi deletes the nth before it.
     earlier: dict[str, int] = defaultdict(int)
     for n, each in enumerate(reversed(gone)):
@@ -61,7 +71,12 @@ def removal_consequences(
         cluster = each.inputs.get("cluster")
         if each.protect and not each.superseded:
             yield protected(each.name), cluster
-        if each.retain_on_delete or each.deleted_with in leaving:
+        if (
+            each.retain_on_delete
+            or each.deleted_with in leaving
+            or cluster in unreachable
+            or sites.has_nothing_there(each)
+        ):
             continue
         if each.type == RELEASE:
             finalizer = finalizers.get(each.name, {})
@@ -89,11 +104,11 @@ def removal_consequences(
 
 
 def require_removable(
-    gone: Sequence[ResourceRecord], sets: Iterable[Inputs], *, applied: bool = True
+    gone: Sequence[ResourceRecord], staying: Sequence[Inputs], *, applied: bool = True
 ) -> list[Consequence]:
     """For a provider or a program: the consequences, or a failure if any is refused."""
     found = removal_consequences(
-        gone, sets, lambda inputs: client(decrypted(inputs, "kubeconfig")), applied=applied
+        gone, staying, lambda inputs: client(decrypted(inputs, "kubeconfig")), applied=applied
     )
     refuse(consequences := [each for each, _ in found])
     return consequences
@@ -119,5 +134,8 @@ class _Clusters:
 
         api = self._connect(inputs)
         if (api, inputs.get("uid")) not in self._verified:
-            self._verified.add((same_cluster(api, inputs), inputs.get("uid")))
+            try:
+                self._verified.add((same_cluster(api, inputs), inputs.get("uid")))
+            except OutageError as error:
+                raise Failure(f"cluster {inputs['cluster']}: {error}") from None
         return DeletionView(api, self._deleted[inputs["cluster"]], self._selected, earlier)

@@ -8,8 +8,10 @@ from metalfleet.base.consequence import lines
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.set_state import REPLACEMENT, Inputs
+from metalfleet.kube.client.connection import client
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.engine import Engine, decrypted, running_engine
-from metalfleet.kube.resources.state import OBJECT_SET, OURS, PRECHECK, RELEASE, ResourceRecord
+from metalfleet.kube.resources.state import IDENTITY, OURS, PRECHECK, RELEASE, ResourceRecord
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -29,6 +31,8 @@ class Run:
         self._replaced: dict[str, ResourceRecord] = {}
         self._lock = threading.RLock()
         self._refusal: str | None = None
+        self._abandoned: set[str] = set()
+        self._outages: dict[str, str] | None = None
 
     @cached_property
     def engine(self) -> Engine:
@@ -44,6 +48,21 @@ class Run:
     @cached_property
     def _state(self) -> list[ResourceRecord]:
         return self.engine.state(self._stack, secrets=True)
+
+    def saved(self, type_: str) -> list[ResourceRecord]:
+        """The state's resources of that type, with their secrets."""
+        with self._lock:
+            return [each for each in self._state if each.type == type_ and not each.superseded]
+
+    def outages(self) -> dict[str, str]:
+        """For a refresh: the state's sites that do not answer."""
+        with self._lock:
+            if self._outages is None:
+                there = (each for each in self.saved(IDENTITY) if sites.SITE in each.inputs)
+                self._outages = sites.outages(there, lambda inputs: client(decrypted(inputs, "kubeconfig")))
+                for name in self._outages:
+                    say(f"warning: cluster {name} {sites.NO_ANSWER}, so it is not refreshed")
+            return self._outages
 
     def checking(self, olds: Inputs, news: Inputs) -> tuple[Inputs, Inputs]:
         """The inputs of a `check`. Pulumi gives a replacement no old ones, so those come from the state."""
@@ -90,17 +109,19 @@ class Run:
             each for each in found if each.urn in gone or (each.type == RELEASE and each.name in releases)
         ]
 
-    def judge_removal(self) -> None:
-        """Fail if any part of what this command deletes is refused. The first deletion asks for all."""
+    def judge_removal(self) -> set[str]:
+        """Fail if any part of what this command deletes is refused. The first deletion asks for all.
+
+        Returns the sites on which nothing is to be deleted.
+        """
         from metalfleet.kube.resources.removal import require_removable
 
         with self._lock:
             if self._refusal is None:
-                declared = [] if self.engine.command.verb == "destroy" else self._checked.items()
+                declared = [] if self.engine.command.verb == "destroy" else [*self._checked.values()]
                 try:
-                    found = require_removable(
-                        self.removed, [news for at, news in declared if OBJECT_SET in at]
-                    )
+                    found = require_removable(self.removed, declared)
+                    self._abandoned = sites.abandoned(found)
                     # No program has said this, and Pulumi's preview of a `destroy` asks no provider.
                     for line in lines(found) if self.engine.command.verb == "destroy" else ():
                         say(line)
@@ -109,3 +130,4 @@ class Run:
                     self._refusal = f"{failure}\nNothing was deleted."
         if self._refusal:
             raise Failure(self._refusal)
+        return self._abandoned

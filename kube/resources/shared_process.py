@@ -5,11 +5,15 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.gc_tuning import raise_gc_threshold
+
+PARALLEL = 256
+"""How many operations may be under way at once."""
 
 _lock = threading.RLock()
 _thresholds: list[tuple[int, int, int]] = []
@@ -21,6 +25,16 @@ def wrap_operations(provider: object) -> None:
     """Each then collects less garbage, and shows a `Failure` with no traceback. A bug keeps its own."""
     for name in ("check", "create", "update", "delete", "read"):
         setattr(provider, name, partial(_call, getattr(provider, name)))
+
+
+def widen_pool() -> None:
+    """Pulumi's SDK serves a provider from four threads, and each wait holds one for as long as it lasts.
+
+    It has no setting for that, so this finds the pool through the thread that calls it. It is the one setting that stays.
+    """
+    for argument in getattr(threading.current_thread(), "_args", ())[:1]:
+        if isinstance(argument, weakref.ref) and isinstance(pool := argument(), ThreadPoolExecutor):
+            pool._max_workers = max(pool._max_workers, PARALLEL)
 
 
 def _call(operation: Callable[..., Any], *arguments: Any) -> Any:

@@ -16,9 +16,10 @@ import pulumi
 from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.provider import known
 from metalfleet.kube.resources.removal import require_removable
-from metalfleet.kube.resources.state import OBJECT_SET, RELEASE, ResourceRecord
+from metalfleet.kube.resources.state import RELEASE, ResourceRecord
 from metalfleet.sandbox import command_plugin
 from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.mock_run import run_with_mocks
@@ -143,9 +144,11 @@ class DirectStack:
 
     def _delete(self, urns, changed, preview):
         saved = {each.urn: each for each in self.saved()}
-        staying = [each.inputs for urn, each in saved.items() if urn not in urns and each.type == OBJECT_SET]
+        staying, abandoned = [each.inputs for urn, each in saved.items() if urn not in urns], set()
         if (urns and not preview) or any(saved[urn].protect for urn in urns):
-            require_removable([saved[urn] for urn in urns], staying, applied=not preview)
+            abandoned = sites.abandoned(
+                require_removable([saved[urn] for urn in urns], staying, applied=not preview)
+            )
         while urns:
             needed = {other for urn in urns for other in self.state[urn].declared.dependencies}
             urn = next(urn for urn in reversed(urns) if urn not in needed)
@@ -154,7 +157,11 @@ class DirectStack:
             changed[saved.declared.name] = "delete"
             if preview:
                 continue
-            if saved.declared.retain_on_delete or saved.declared.deleted_with in urns:
+            if (
+                saved.declared.retain_on_delete
+                or saved.declared.deleted_with in urns
+                or saved.inputs.get("cluster") in abandoned
+            ):
                 pass
             elif provider := _provider(saved.inputs):
                 provider.delete(saved.id, dict(saved.outputs))

@@ -18,7 +18,7 @@ from metalfleet.base.model import Model, Problem, nearest
 from metalfleet.components.bare_metal.hosts.bmc import Bmc
 from metalfleet.components.bare_metal.hosts.disks import Image, ImageUrl, Raid, RootDeviceHints
 from metalfleet.components.bare_metal.hosts.network_data import NetworkData
-from metalfleet.components.common.fields import DnsName, Labels, Secret, Values, reserved
+from metalfleet.components.common.fields import DnsName, Labels, Name, Secret, Values, reserved
 
 _SIX_GROUPS = re.compile(r"[0-9a-f]{1,2}([-:. ])(?:[0-9a-f]{1,2}\1){4}[0-9a-f]{1,2}")
 _LONG_GROUPS = re.compile(r"[0-9a-f]{4}(?:[-:. ][0-9a-f]{4}){2}|[0-9a-f]{6}[-:]?[0-9a-f]{6}")
@@ -94,6 +94,10 @@ class Host(Model):
     inspection: NonNegativeInt = 0
     """Raise it to inspect the host again."""
     on_remove: Literal["detach", "deprovision"] = "detach"
+    node_of: Name | None = None
+    """The cluster of the stack that it is a node of. A [rollout](rollouts.md) drains it, and waits for its Node."""
+    node_name: DnsName | None = None
+    """That of its Node, if it is not the host's."""
     adopt: bool = False
     """Take over a BareMetalHost of this name that exists already."""
     replaces_mac: Mac | None = Field(None, alias="replacesMAC")
@@ -130,6 +134,8 @@ class Host(Model):
         yield from self._running_problems() if self.state == "running" else self._disk_problems()
         if self.disable_power_off and self.online is False:
             yield Problem("online", "cannot be false with disablePowerOff")
+        if self.node_name and not self.node_of:
+            yield Problem("nodeName", "has no effect without `nodeOf`; name the cluster too")
         if self.renamed_from == self.name:
             yield Problem("renamedFrom", "is the host's present name; give the old one")
         if self.replaces_mac and self.replaces_mac == self.boot_mac_address:

@@ -6,9 +6,9 @@ from metalfleet.base.consequence import Consequence, refusal
 from metalfleet.base.masking import MASK
 from metalfleet.components.bare_metal.hosts.edits import Edit, enrolled_again, enrolment
 from metalfleet.components.bare_metal.hosts.erasing import Effects
-from metalfleet.components.bare_metal.hosts.marks import bmc_address, mac, spec
+from metalfleet.components.bare_metal.hosts.marks import UNREGISTERED, bmc_address, mac, spec
 from metalfleet.components.bare_metal.hosts.removal import removal
-from metalfleet.components.common.metal3 import HOST
+from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import Object, Ref, dig
@@ -68,6 +68,15 @@ def fleet_consequences(
             f"{count} of {whole.size} hosts would be removed, as if the inventory were cut short; "
             f"restore it, or set `removingHosts: {count}`",
         )
+
+
+def takes_out(change: MemberChange, *, online: bool) -> bool:
+    """Whether the operator will reboot a machine that it has enrolled, to image or inspect it or to build its RAID."""
+    old, new, live = change.of(HOST)
+    current = live if online else old and _as_it_would_be(old)
+    if not (new and current) or phase(current) in UNREGISTERED or spec(new, "externallyProvisioned"):
+        return False
+    return Edit(old, new, current, {}, login_changed=False, is_live=online).reboots
 
 
 def _login_changed(change: MemberChange) -> bool:

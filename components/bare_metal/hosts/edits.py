@@ -102,6 +102,19 @@ class Edit:
     def moves(self) -> bool:
         return marks.bmc_address(self.current) != marks.bmc_address(self.new)
 
+    @property
+    def reboots(self) -> bool:
+        old, new, current, result = self.old, self.new, self.current, self.result
+        if marks.replaces_board(current, new) or marks.inspections(new) > marks.inspections(current):
+            return True
+        if consumer(current):
+            return False
+        is_other = spec(current, "image", "url") != spec(result, "image", "url")
+        if phase(current) in marks.IN_USE:
+            return bool(is_other)
+        rebuilds = any(level is Level.DESTRUCTIVE for level, _ in disks.raid_edit(old, new, current))
+        return rebuilds or (_deploys(result) and (is_other or not _deploys(current)))
+
     def effects(self) -> Effects:
         old, new, current = self.old, self.new, self.current
         if marks.replaces_board(current, new):

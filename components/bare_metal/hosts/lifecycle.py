@@ -1,14 +1,15 @@
 """How hosts are written, awaited and removed without touching a machine that nobody asked to touch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.bare_metal.hosts import marks, removal
-from metalfleet.components.bare_metal.hosts.changes import HostSettings, fleet_consequences
+from metalfleet.components.bare_metal.hosts.changes import HostSettings, fleet_consequences, takes_out
 from metalfleet.components.bare_metal.hosts.edits import NEXT_TIME
 from metalfleet.components.bare_metal.hosts.marks import stays_detached
+from metalfleet.components.bare_metal.hosts.nodes import Nodes, node_of
 from metalfleet.components.bare_metal.hosts.selection import newly_selected
 from metalfleet.components.bare_metal.hosts.state import host_state
 from metalfleet.components.bare_metal.hosts.writing import as_written, is_on_offer
@@ -55,6 +56,10 @@ class HostLifecycle(SetLifecycle):
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         existing = (lambda: self.api.list(HOST)) if self.online else None
         yield from fleet_consequences(change, existing)
+        for member in change.members:
+            old, new, _ = member.of(HOST)
+            if (cluster := node_of(new)[0]) and marks.spec(old, "image") and self.takes_out(member):
+                yield Consequence(Level.DISRUPTIVE, f"is drained from cluster {cluster} first", member.key)
         if self.online:
             yield from newly_selected(self.api, change.members)
 
@@ -77,7 +82,30 @@ class HostLifecycle(SetLifecycle):
             for host in ours
             if marks.has_failed(host) and phase(host) not in marks.AT_REST and not marks.consumer(host)
         ]
+        failed = sorted({*failed} - {*self.settings.rollout.down})
         return failed if len(failed) > self.settings.tolerate else []
+
+    def takes_out(self, change: MemberChange) -> bool:
+        _, new, live = change.of(HOST)
+        former = dig(self.settings.consents, change.key, "renamedFrom")
+        if new and former and not (change.old or live or marks.spec(new, "externallyProvisioned")):
+            return not self.online or self.api.get(Ref.of(new)._replace(name=former)) is not None
+        return takes_out(change, online=self.online)
+
+    def in_service(self, members: Mapping[str, Sequence[Ref]]) -> dict[str, State]:
+        live = fetch(self.api, (refs[-1] for refs in members.values()))
+        states = {key: self.member_state(refs, live) for key, refs in members.items()}
+        finished = {key: live[members[key][-1]] for key, state in states.items() if state.done}
+        return states | dict(Nodes(self.peers).unready(finished))
+
+    def drain_refusals(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
+        return Nodes(self.peers).refusals(changes)
+
+    def drain(self, changes: Sequence[MemberChange], timeout: int) -> None:
+        Nodes(self.peers).drain(changes, timeout)
+
+    def undrain(self, changes: Sequence[MemberChange]) -> None:
+        Nodes(self.peers).undrain(change.new[-1] for change in changes)
 
     def before_write(self, changes: Sequence[MemberChange]) -> None:
         """Detach the hosts that get a new login, so that Ironic verifies it."""

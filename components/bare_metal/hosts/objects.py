@@ -5,6 +5,7 @@ from metalfleet.components.bare_metal.hosts.marks import (
     DETACHED,
     DETACHED_BY_US,
     INSPECTION,
+    NODE_OF,
     ON_REMOVE,
     POWER,
     RUNNING,
@@ -55,6 +56,7 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
     marks = {
         POWER: None if online is None else "on" if online else "off",
         INSPECTION: str(host.inspection) if host.inspection else None,
+        NODE_OF: host.node_of and f"{host.node_of}/{host.node_name or host.name}",
         ON_REMOVE: host.on_remove if host.on_remove != "detach" else None,
     }
     if host.state == "running" and not host.attach:

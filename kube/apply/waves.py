@@ -1,0 +1,61 @@
+"""Which members a rollout takes out of service next. It knows nothing of clusters."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+
+from metalfleet.kube.lifecycle import Settings
+
+
+class RolloutPolicy(Settings):
+    max_unavailable: int | str | None = None
+    """A count or a percentage. None is one member first, and then a tenth."""
+    by: str | None = None
+    stop_after_failures: int = 1
+    down: list[str] = []
+    """The members that count for nothing while they do not work."""
+    drain_timeout_seconds: int = 300
+
+    def limit(self, size: int) -> int:
+        """How many of that many members may be out of service at once."""
+        given = self.max_unavailable or "10%"
+        return max(1, size * int(given.removesuffix("%")) // 100) if isinstance(given, str) else given
+
+
+class Waves:
+    """Deals members out in waves.
+
+    :param groups: By member of the whole fleet, its value of the label `by`.
+    :param begun: Those that an earlier run has started on. They go before the others.
+    """
+
+    def __init__(
+        self,
+        policy: RolloutPolicy,
+        groups: Mapping[str, str],
+        todo: Collection[str],
+        begun: Collection[str] = (),
+    ) -> None:
+        self.limit, self._groups = policy.limit(len(groups)), groups
+        self.left = dict.fromkeys(sorted(todo, key=lambda key: (key not in begun, groups[key], key)))
+        self._size = self.limit if policy.max_unavailable else 1
+
+    def take(self, down: Collection[str]) -> list[str]:
+        """The next wave; empty if those that are down leave no room for one.
+
+        Members that are down go first: changing them takes nothing out of service, and may mend them.
+        """
+        mended = sorted((key for key in down if key in self.left), key=lambda key: (self._groups[key], key))
+        size = self._size if mended else min(self._size, self.limit - len(down))
+        wave = [*islice(mended or self.left, max(size, 0))]
+        wave = [key for key in wave if self._groups[key] == self._groups[wave[0]]]
+        for key in wave:
+            del self.left[key]
+        self._size = self.limit
+        return wave
+
+    def if_all_goes_well(self, down: Collection[str]) -> Iterator[Sequence[str]]:
+        """Every wave. Whatever is then `left` has no room."""
+        down = {*down}
+        while wave := self.take(down):
+            down -= {*wave}
+            yield wave

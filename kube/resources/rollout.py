@@ -1,0 +1,140 @@
+"""Rolls the edits of several ObjectSets together, where each member has a set of its own.
+
+It comes before the sets and writes their edits for them. Each set then finds its edit made, and Pulumi saves it.
+If the rollout stops, Pulumi has saved none, and the ledgers show which were written.
+"""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+
+from metalfleet.base.consequence import Consequence
+from metalfleet.kube.apply.consequence_report import refuse
+from metalfleet.kube.apply.ledger import Ledger
+from metalfleet.kube.apply.packed import secrets_in
+from metalfleet.kube.apply.rollout import Rollout, waves_offline
+from metalfleet.kube.apply.set_state import Inputs, SetState, changes
+from metalfleet.kube.apply.waves import RolloutPolicy
+from metalfleet.kube.client.connection import writing_client
+from metalfleet.kube.resources.component import options
+from metalfleet.kube.resources.provider import BaseProvider, Resource, resumed
+from metalfleet.kube.resources.state import OBJECT_SET
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
+
+_WRITTEN_AHEAD = "written ahead: "
+"""Starts a ledger's digest until its set has been applied as well."""
+_PUBLIC = ("name", "rules", "settings", "members")
+
+
+class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:RolloutProvider"):
+    """Declare one with `Cluster.rollout`, and give it to `Cluster.objects`."""
+
+    def __init__(self, name: str, policy: RolloutPolicy, inputs: Inputs, parent: pulumi.Resource) -> None:
+        self.sets: list[Inputs] = []
+        self.after: list[pulumi.Resource | None] = []
+
+        async def declared() -> None:
+            """This runs once the program has declared everything."""
+
+        def public(_: None) -> str:
+            text = json.dumps([{key: each[key] for key in _PUBLIC} for each in self.sets])
+            return base64.b64encode(zlib.compress(text.encode())).decode()
+
+        def secrets(_: None) -> pulumi.Output[str]:
+            halves = pulumi.Output.all(**{each["name"]: each["secrets"] for each in self.sets})
+            return halves.apply(lambda found: json.dumps(found, sort_keys=True))
+
+        def dependencies(_: None) -> Any:
+            return pulumi.Output.from_input(options(None, [*dict.fromkeys(self.after)]).depends_on)
+
+        late = pulumi.Output.from_input(declared())
+        inputs = inputs | {
+            "policy": json.dumps(policy.saved(), sort_keys=True),
+            "sets": late.apply(public),
+            "secrets": pulumi.Output.secret(late.apply(secrets)),
+        }
+        after = pulumi.ResourceOptions(depends_on=late.apply(dependencies))
+        super().__init__(name, inputs, options(parent, (), after))
+
+
+def _sets(inputs: Inputs) -> dict[str, SetState]:
+    listed = json.loads(zlib.decompress(base64.b64decode(inputs["sets"]))) if inputs else ()
+    halves: dict[str, Any] = secrets_in(inputs.get("secrets")) or {}
+    return {
+        each["name"]: SetState(each | {"owner": inputs.get("owner"), "secrets": halves.get(each["name"])})
+        for each in listed
+    }
+
+
+def _policy(inputs: Inputs) -> RolloutPolicy:
+    return RolloutPolicy.model_validate(json.loads(inputs["policy"]))
+
+
+def _ledgers(api: "Api", inputs: Inputs) -> dict[str, Ledger]:
+    token = inputs.get("owner")
+    return {
+        each.name: each
+        for each in (Ledger.of_stack(api, token, confirmed=True) if isinstance(token, str) else ())
+    }
+
+
+class RolloutProvider(BaseProvider):
+    def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
+        ledgers = _ledgers(api, news) if api and olds else {}
+        stopped = any(
+            ledgers[name].digest.startswith(_WRITTEN_AHEAD) for name in ledgers.keys() & _sets(news).keys()
+        )
+        return resumed(olds, news, stopped)
+
+    def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
+        """Each set says what its own edit does."""
+        if not news:
+            return ()
+        if api is None:
+            return waves_offline(_policy(news), [*self._pairs(olds, news)])
+        rollout, _ = self._rollout(olds, news, api)
+        return rollout.consequences() if rollout else ()
+
+    def apply(self, olds: Inputs, news: Inputs) -> Inputs:
+        rollout, found = self._rollout(olds, news, writing_client(news))
+        if rollout and rollout.is_needed:
+            refuse(found)
+            rollout.run()
+        return {}
+
+    def _pairs(self, olds: Inputs, news: Inputs) -> Iterator[tuple[SetState, SetState]]:
+        """Each set that exists. For a rollout that is itself new, the state tells."""
+        before = _sets(olds)
+        if self.run and not olds:
+            saved = (
+                each.inputs
+                for each in self.run.saved(OBJECT_SET)
+                if each.inputs.get("owner") == news.get("owner")
+            )
+            before = {each["name"]: SetState(each) for each in saved}
+        return ((before[name], new) for name, new in _sets(news).items() if name in before)
+
+    def _rollout(self, olds: Inputs, news: Inputs, api: "Api") -> tuple[Rollout | None, list[Consequence]]:
+        """With the consequences of the edits."""
+        from metalfleet.kube.apply.set_update import SetUpdate
+
+        ledgers, updates, found = _ledgers(api, news), [], list[Consequence]()
+        for old, new in self._pairs(olds, news):
+            if ledger := ledgers.get(new.owner.set_name):
+                update = SetUpdate(api, old, new, ledger, digest := _WRITTEN_AHEAD + new.digest)
+                was_written = ledger.digest.startswith(_WRITTEN_AHEAD)
+                is_due = ledger.digest != digest if was_written else bool(changes(old, new, None, None))
+                if is_due or ledger.rolling:
+                    found += update.conflicts() or update.consequences()
+                else:
+                    update.changes = []
+                updates.append(update)
+        if not any(each.changes for each in updates):
+            return None, []
+        return Rollout(news["what"], _policy(news), updates, int(news["timeout"])), found
