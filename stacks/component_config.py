@@ -114,6 +114,10 @@ class ComponentConfig(Model):
         """What `check` refuses although it loads, so that a stack that has it can be refreshed and destroyed."""
         return ()
 
+    def unworkable_conflicts(self, environment: "Topology") -> Iterable[Problem]:
+        """Like `unworkable`, for what lies between this and the rest of the environment."""
+        return ()
+
     def build(self, site: "Builder", opts: "pulumi.ResourceOptions") -> Built:
         raise NotImplementedError
 

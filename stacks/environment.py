@@ -106,7 +106,7 @@ class Environment(Topology):
         plans = []
         for entry in self.components:
             path = self.path(entry)
-            yield from (each.under(path) for each in entry.unworkable())
+            yield from (each.under(path) for each in (*entry.unworkable(), *entry.unworkable_conflicts(self)))
             plans += [each.under(path) for each in entry.address_plans(self)]
             plans.append(Plan(entry.runs_on(self), peers=[link.target for link in entry.links(self)]))
         yield from address_plan.clashes(plans)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import takewhile
 
 import pulumi
 
@@ -11,7 +12,7 @@ from metalfleet.components.common.address_plan import Plan, spans
 from metalfleet.components.common.fields import Ciphertext, Name
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.component import Credentials, OcmFleet
-from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
+from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig, SpokeKubeconfig
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.servers import fingerprints
 from metalfleet.kube.resources.cluster import Cluster
@@ -57,40 +58,51 @@ class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
             yield Problem(path, f"{hub} is the hub; remove this spoke and set `hubAsSpoke: true`")
         for index, _ in repeats(names):
             yield Problem(paths[index], f"{names[index]} is a spoke already; keep one")
-        yield from self._kubeconfig_problems(environment)
-        for other in environment.of_type(OcmFleetConfig):
-            if other is self:
-                return
+        yield from (each for each in self._uploads(environment).values() if isinstance(each, Problem))
+        for other in self._earlier(environment):
             if other.runs_on(environment) == hub:
                 yield Problem("cluster", f"{other.name} has its hub on {hub}, and a cluster can have one")
-            theirs = other._joins(environment)
-            for path in {path: None for each, path in self._joins(environment).items() if each in theirs}:
-                yield Problem(path, f"is a spoke of {other.name} too, and a cluster can join one hub")
 
-    def _joins(self, environment: Topology) -> dict[str, str]:
-        """By what identifies each spoke's cluster, where the settings have it."""
-        joins = {self.runs_on(environment): "hubAsSpoke"} if self.hub_as_spoke else {}
-        spokes = self.resolved_spokes.spokes
-        joins |= {each: spoke.path for spoke in spokes if spoke.upload for each in spoke.upload.fingerprints}
-        return joins | {name: path for path, name in self._named.items()}
-
-    def _kubeconfig_problems(self, environment: Topology) -> Iterator[Problem]:
+    def unworkable_conflicts(self, environment: Topology) -> Iterator[Problem]:
         servers, hub = self.resolved_spokes.servers(), self.runs_on(environment)
         if hub in environment.clusters and (source := at_hand(environment, hub)):
             # What is wrong with the hub's own kubeconfig is said where it is used.
             with suppress(Failure, ValueError):
                 entries = kubeconfig.select(kubeconfig.read(source)[0], environment.clusters[hub].context)
                 servers.hub |= fingerprints(*entries)
+        found = self._uploads(environment).items()
+        yield from self.resolved_spokes.objections(
+            servers, {name: each for name, each in found if not isinstance(each, Problem)}
+        )
+        for other in self._earlier(environment):
+            theirs = other._joins(environment)
+            for path in {path: None for each, path in self._joins(environment).items() if each in theirs}:
+                yield Problem(path, f"is a spoke of {other.name} too, and a cluster can join one hub")
+
+    def _earlier(self, environment: Topology) -> Iterator["OcmFleetConfig"]:
+        return takewhile(lambda other: other is not self, environment.of_type(OcmFleetConfig))
+
+    def _joins(self, environment: Topology) -> dict[str, str]:
+        """By what identifies each spoke's cluster, where the settings have it."""
+        joins = {self.runs_on(environment): "hubAsSpoke"} if self.hub_as_spoke else {}
+        spokes = self.resolved_spokes.spokes
+        joins |= {each: spoke.path for spoke in spokes for each in spoke.marks(spoke.upload)}
+        return joins | {name: path for path, name in self._named.items()}
+
+    def _uploads(self, environment: Topology) -> dict[str, SpokeKubeconfig | Problem]:
+        """By spoke, for those that name an existing cluster whose kubeconfig can be read here."""
+        uploads: dict[str, SpokeKubeconfig | Problem] = {}
+        hub = self.runs_on(environment)
         for spoke in self.resolved_spokes.spokes:
-            name, upload = spoke.cluster or "", spoke.upload
+            name = spoke.cluster or ""
             if name in environment.clusters and name != hub and (source := at_hand(environment, name)):
                 context = spoke.context or environment.clusters[name].context
                 try:
-                    upload = Kubeconfig.load(source).upload(context, spoke.server, self.kubernetes_provider)
+                    config = Kubeconfig.load(source)
+                    uploads[spoke.name] = config.upload(context, spoke.server, self.kubernetes_provider)
                 except Failure as failure:
-                    yield Problem(spoke.path, f"cluster {spoke.cluster}: {failure}")
-            if upload and (clash := servers.clash(spoke.name, upload.fingerprints)):
-                yield Problem(spoke.path, clash)
+                    uploads[spoke.name] = Problem(spoke.path, f"cluster {name}: {failure}")
+        return uploads
 
     def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
         clusters = {name: _spoke_cluster(site, name) for name in self._named.values()}

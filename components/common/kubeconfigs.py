@@ -16,14 +16,14 @@ _USE_A_TOKEN = "use a service account's token or a client certificate"
 def require_portable(
     cluster: Object, user: Object, where: str, new_server: str, plugin: str | None = None
 ) -> None:
-    """Fail unless a Go program can use the context there.
+    """Fail unless the context works there as it does here.
 
     :param new_server: How to give it another address.
     :param plugin: The one exec plugin that is there.
     """
     if key := next((key for key in FILE_KEYS if cluster.get(key) or user.get(key)), None):
         raise Failure(f"its {key} is a file, which {where} does not have; {EMBED}")
-    if any(value in ("REDACTED", "DATA+OMITTED") for value in (*user.values(), *cluster.values())):
+    if any(value in ("REDACTED", "DATA+OMITTED") for value in user.values()):
         raise Failure("its credentials are redacted; save it with `kubectl config view --raw`")
     if user.get("auth-provider"):
         raise Failure(f"it logs in by an auth-provider, which {where} cannot; {_USE_A_TOKEN}")
@@ -39,7 +39,6 @@ def require_portable(
         raise Failure(f"its server is a loopback address, which leads {where} to itself; {new_server}")
     if is_loopback(cluster.get("proxy-url") or ""):
         raise Failure(f"its proxy-url is a loopback address, which leads {where} to itself; take it out")
-    kubeconfigs.require_valid(cluster, user)
 
 
 def portable_server(text: str, where: str) -> str:
@@ -54,6 +53,7 @@ def portable_server(text: str, where: str) -> str:
     try:
         cluster, user = kubeconfigs.select(text, entries.current)
         require_portable(cluster, user, where, "give it an address that is reached from there")
+        kubeconfigs.require_valid(cluster, user)
         return str(cluster["server"])
     except (AttributeError, KeyError, TypeError, ValueError):
         raise Failure(kubeconfigs.MALFORMED) from None

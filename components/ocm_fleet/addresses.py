@@ -29,9 +29,10 @@ class Servers:
 
     def clash(self, spoke: str, prints: Mapping[str, str]) -> str | None:
         """Note the spoke's `fingerprints`, and say what is wrong if one is taken."""
+        unless = "or, if it is another cluster, set `distinct: true` on it"
         for digest, what in prints.items():
             if digest in self.hub:
-                return f"has the hub's own {what}; remove it and set `hubAsSpoke: true`"
+                return f"has the hub's own {what}; remove it and set `hubAsSpoke: true` {unless}"
             if (other := self._spokes.setdefault(digest, spoke)) != spoke:
-                return f"has the same {what} as spoke {other}, so one cluster would join twice; keep one"
+                return f"has the same {what} as spoke {other}, so one cluster would join twice; keep one {unless}"
         return None

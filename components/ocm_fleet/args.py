@@ -1,7 +1,7 @@
 """The settings of `OcmFleet`."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, Literal
 
 from pydantic import PositiveInt, field_validator
@@ -16,7 +16,7 @@ from metalfleet.components.common.marks import Immutable, Recorded
 from metalfleet.components.ocm_fleet import pins
 from metalfleet.components.ocm_fleet.fields import Provider
 from metalfleet.components.ocm_fleet.hub.args import HubArgs
-from metalfleet.components.ocm_fleet.kinds import BUILT_IN_SETS
+from metalfleet.components.ocm_fleet.kinds import ANNOTATION_PREFIX, BUILT_IN_SETS
 from metalfleet.components.ocm_fleet.placements import ClusterSetArgs, PlacementArgs
 from metalfleet.components.ocm_fleet.spokes.args import SpokeArgs, SpokeSettings
 from metalfleet.components.ocm_fleet.spokes.discovery import MAX_SPOKES, TOO_MANY, SpokesFrom
@@ -153,6 +153,31 @@ class OcmFleetArgs(Model):
         for index, first in repeats(spoke.arn for spoke in spokes):
             yield Problem(spokes[index].path, f"has the same clusterARN as {spokes[first].name}; keep one")
 
+    def unworkable(self) -> Iterator[Problem]:
+        if self.registry_login == "spec":
+            yield Problem(
+                "registryLogin",
+                "`spec` is withdrawn, as it shows the login to whoever reads the Hub or a Spoke; give the login to "
+                "the nodes of the hub and of every spoke, set `registryLogin: nodes`, and then change the password",
+            )
+        places = {
+            (self._place(spoke, "klusterlet", "klusterlet.annotations"), key): None
+            for spoke in self.resolved_spokes.spokes
+            for key in spoke.settings.klusterlet.annotations
+            if "/" in key.removeprefix(f"{ANNOTATION_PREFIX}/")
+        }
+        for path, key in places:
+            yield Problem(
+                path,
+                f"{key} cannot have that prefix, as upstream puts {ANNOTATION_PREFIX}/ before it; "
+                f"write {key.partition('/')[2]}",
+            )
+
+    def _place(self, spoke: Spoke, field: str, key: str) -> str:
+        """A mistake in the defaults is reported once, not for every spoke."""
+        inherited = getattr(spoke.settings, field) == getattr(self.spoke_defaults, field)
+        return f"{'spokeDefaults' if inherited else spoke.path}.{key}"
+
     def _hub_problems(self) -> Iterator[Problem]:
         bundle, hub = numbers(self.bundle.value), self.hub
         beyond_us = bundle > numbers(_BUNDLES[-1]) and numbers(self.chart.value) > numbers(_OLDEST_CHART)
@@ -181,13 +206,7 @@ class OcmFleetArgs(Model):
             yield Problem("hub.featureGates.AddonManagement", "is needed unless `addonMode` is false")
 
     def _spoke_problems(self, spoke: Spoke) -> Iterator[Problem]:
-        settings, offered = spoke.settings, self.hub.offered
-
-        def at(field: str, key: str) -> str:
-            """A mistake in the defaults is reported once, not for every spoke."""
-            inherited = getattr(settings, field) == getattr(self.spoke_defaults, field)
-            return f"{'spokeDefaults' if inherited else spoke.path}.{key}"
-
+        settings, offered, at = spoke.settings, self.hub.offered, partial(self._place, spoke)
         for name in (each.config_name for each in settings.add_ons if each.config_name not in offered):
             yield Problem(
                 at("add_ons", "addOns"),

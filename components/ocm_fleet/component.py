@@ -8,15 +8,14 @@ import pulumi
 from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
-from metalfleet.components.common.fields import Ciphertext
+from metalfleet.components.common.fields import Ciphertext, readable
 from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.ocm_fleet import controller, eks, images
-from metalfleet.components.ocm_fleet.addresses import Servers
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import given
 from metalfleet.components.ocm_fleet.hub.lifecycle import HubLifecycle, HubSettings, OcmLifecycle, OcmSettings
-from metalfleet.components.ocm_fleet.kinds import ANNOTATION_PREFIX, MANAGED_CLUSTER
-from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig
+from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
+from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig, SpokeKubeconfig
 from metalfleet.components.ocm_fleet.objects import hub_objects, spoke_objects
 from metalfleet.components.ocm_fleet.placements import (
     LabelLifecycle,
@@ -71,8 +70,9 @@ class OcmFleet(Component):
     ) -> None:
         super().__init__("metalfleet:index:OcmFleet", name, opts)
         args = images.with_mirror(name, args, cluster.sources)
-        _check_annotations(name, args)
         self._prefix, self._args, self._cluster = name, args, cluster
+        self._servers = args.resolved_spokes.servers()
+        self._uploads = _uploads_at_hand(args, spoke_clusters or {})
         for note in _notes(args):
             pulumi.log.warn(note, self)
         address = args.hub.to_dict("name", "namespace")
@@ -83,7 +83,7 @@ class OcmFleet(Component):
             immutable=marked(args),
             recorded=marked(args, Recorded),
             versions=[args.bundle],
-        )
+        ).refusing([*args.unworkable(), *args.resolved_spokes.objections(self._servers, self._uploads)])
         guard = Guard(name, OcmLifecycle, settings, parent=self, cluster=cluster, after=after)
         self.hub = self._hub([guard, controller.install(name, args, cluster, self, guard)])
         self.spokes = self._spokes(spoke_clusters or {}, [guard, self.hub])
@@ -147,14 +147,14 @@ class OcmFleet(Component):
         )
 
     def _spokes(self, clusters: Mapping[str, Cluster | Credentials], after: After) -> ObjectSet:
-        args, servers = self._args, self._args.resolved_spokes.servers()
+        args = self._args
         members, spokes = {}, args.resolved_spokes.spokes
         for spoke in spokes:
             access: tuple[Any, ...] = () if spoke.is_hub else (spoke.upload or _ENCRYPTED)[:2]
             if spoke.cluster:
                 if spoke.cluster not in clusters:
                     raise Failure(f"{spoke.path}.cluster: pass {spoke.cluster} in `spoke_clusters`")
-                access = _upload(args, spoke, clusters[spoke.cluster], servers)
+                access = self._access(spoke, clusters[spoke.cluster])
             members[spoke.name] = spoke_objects(args, spoke, *access)
         return self._cluster.objects(
             f"{self._prefix}-spokes",
@@ -168,6 +168,7 @@ class OcmFleet(Component):
                 **args.to_dict("removing_spokes"),
                 **given({"hubLookupIsSet": any(map(_sets_hub_lookup, spokes))}),
                 **given({"clusters": {spoke.name: spoke.cluster for spoke in spokes if spoke.cluster}}),
+                **given({"distinct": [spoke.name for spoke in spokes if spoke.settings.distinct]}),
                 **given({"pinnedImages": args.pinned_images}),
                 addon_mode=args.has_agents,
                 force_remove=args.force_remove,
@@ -176,6 +177,22 @@ class OcmFleet(Component):
             if_exists="set `adopt: true` on the spoke to manage it as it is",
             timeout=args.timeout,
         )
+
+    def _access(self, spoke: Spoke, source: Cluster | Credentials) -> tuple[Any, Any]:
+        """The parts of a `SpokeKubeconfig`, for a kubeconfig that may not exist until its cluster does."""
+        if isinstance(source.kubeconfig, Ciphertext):
+            return _ENCRYPTED
+
+        def prepare(kubeconfig: str) -> list[str]:
+            # The Guard judges those that were at hand.
+            if (upload := self._uploads.get(spoke.name)) is None:
+                upload = _upload(self._args, spoke, source, kubeconfig)
+                if objection := spoke.objection(upload, self._servers):
+                    raise pulumi.RunError(f"spoke {spoke.name}: {objection}")
+            return [upload.text.get_secret_value(), upload.server]
+
+        parts = pulumi.Output.secret(as_inputs(source.kubeconfig)).apply(prepare)
+        return parts[0], parts[1]
 
     def _labels(self, selecting: list[Object]) -> tuple[pulumi.Output[dict[str, str]], ObjectSet]:
         """OCM cannot label a cluster as it joins, and only then is its ManagedCluster's name known."""
@@ -214,40 +231,33 @@ class OcmFleet(Component):
         )
 
 
-def _check_annotations(name: str, args: OcmFleetArgs) -> None:
-    """Not a mistake of the model's, so that a stack that has such a key still loads and can be destroyed."""
-    for spoke in args.resolved_spokes.spokes:
-        for key in spoke.settings.klusterlet.annotations:
-            if "/" in key.removeprefix(f"{ANNOTATION_PREFIX}/"):
-                raise Failure(
-                    f"{name}: {spoke.path}: klusterlet.annotations: {key} cannot have that prefix, as upstream "
-                    f"puts {ANNOTATION_PREFIX}/ before it; write {key.partition('/')[2]}"
-                )
-
-
 def _sets_hub_lookup(spoke: Spoke) -> bool:
     return spoke.is_hub and spoke.settings.klusterlet.force_internal_endpoint_lookup is not None
 
 
 def _upload(
-    args: OcmFleetArgs, spoke: Spoke, source: Cluster | Credentials, servers: Servers
-) -> tuple[Any, Any]:
-    """The parts of a `SpokeKubeconfig`, for a kubeconfig that may not exist until its cluster does."""
-    if isinstance(source.kubeconfig, Ciphertext):
-        return _ENCRYPTED
+    args: OcmFleetArgs, spoke: Spoke, source: Cluster | Credentials, kubeconfig: str
+) -> SpokeKubeconfig:
+    try:
+        context = spoke.context or source.context
+        return Kubeconfig.load(kubeconfig).upload(context, spoke.server, args.kubernetes_provider)
+    except Failure as failure:
+        raise pulumi.RunError(f"spoke {spoke.name}: {failure}") from None
 
-    def prepare(kubeconfig: str) -> list[str]:
-        try:
-            context = spoke.context or source.context
-            upload = Kubeconfig.load(kubeconfig).upload(context, spoke.server, args.kubernetes_provider)
-        except Failure as failure:
-            raise pulumi.RunError(f"spoke {spoke.name}: {failure}") from None
-        if clash := servers.clash(spoke.name, upload.fingerprints):
-            raise pulumi.RunError(f"spoke {spoke.name}: {clash}")
-        return [upload.text.get_secret_value(), upload.server]
 
-    parts = pulumi.Output.secret(as_inputs(source.kubeconfig)).apply(prepare)
-    return parts[0], parts[1]
+def _uploads_at_hand(
+    args: OcmFleetArgs, clusters: Mapping[str, Cluster | Credentials]
+) -> dict[str, SpokeKubeconfig]:
+    """By spoke, for those that name a cluster whose kubeconfig is neither encrypted nor an Output."""
+    uploads = {}
+    for spoke in args.resolved_spokes.spokes:
+        if source := clusters.get(spoke.cluster or ""):
+            text = (
+                readable(source.kubeconfig) if isinstance(source.kubeconfig, SecretStr) else source.kubeconfig
+            )
+            if isinstance(text, str):
+                uploads[spoke.name] = _upload(args, spoke, source, text)
+    return uploads
 
 
 def _iam_roles(args: OcmFleetArgs) -> dict[str, Any]:

@@ -29,6 +29,16 @@ class SpokeKubeconfig(NamedTuple):
     server: str
     """Its `server_id`."""
     fingerprints: dict[str, str]
+    fault: str | None
+    """What the controller's client would refuse in it."""
+
+
+def _fault(cluster: Object, user: Object) -> str | None:
+    try:
+        kubeconfigs.require_valid(cluster, user)
+    except Failure as failure:
+        return str(failure)
+    return None
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,7 @@ class Kubeconfig:
             raise Failure(kubeconfigs.MALFORMED) from None
         if len(text) > _MAX_UPLOAD:
             raise Failure(f"the context is over {_MAX_UPLOAD >> 10} KiB; check its certificates")
-        return SpokeKubeconfig(SecretStr(text), address, prints)
+        return SpokeKubeconfig(SecretStr(text), address, prints, _fault(cluster, user))
 
     def _inlined(self, entry: Mapping[str, Any]) -> Object:
         result = {key: value for key, value in entry.items() if value and key != "extensions"}

@@ -118,6 +118,8 @@ def require_valid(cluster: Object, user: Object) -> None:
     ):
         if entry.get(key) and entry.get(f"{key}-data"):
             raise Failure(f"it has both {key} and {key}-data; keep one")
+    if cluster.get("certificate-authority-data") in ("REDACTED", "DATA+OMITTED"):
+        raise Failure("its CA is redacted; save it with `kubectl config view --raw`")
     has_ca = cluster.get("certificate-authority") or cluster.get("certificate-authority-data")
     if has_ca and cluster.get("insecure-skip-tls-verify"):
         raise Failure("it has both a CA and insecure-skip-tls-verify; keep the CA")

@@ -15,7 +15,7 @@ from metalfleet.kube.resources.object_set import ObjectSetProvider
 from metalfleet.stacks.mock_run import run_with_mocks
 from metalfleet.stacks.rendering import declared_by
 from support.ocm_fleet import BEFORE, EDITS, HUB_URL, PEM, add_on, edited, fleet, kubeconfig, spoke
-from support.settings import environment
+from support.settings import environment, mistakes
 
 PROVIDERS = {"ObjectSet": ObjectSetProvider(), "Guard": GuardProvider()}
 A, B, C = BEFORE["ocmFleet"]["spokes"]
@@ -119,6 +119,35 @@ def test_an_agent_that_would_register_by_token_is_refused():
     assert "a: with `klusterlet.addonKube" in refusals(fleet(spoke("a", **token)), fleet())
     assert not refusals(fleet(hubAsSpoke=True, spokeDefaults=token), fleet())
     assert not refusals(fleet(spoke("a", **token), addonMode=False), fleet(addonMode=False))
+
+
+INVALID = kubeconfig("a", {"token": "t", "username": "u", "password": "p"})
+
+
+def by_cluster(text, *others):
+    clusters = {"mgmt": {"kubeconfig": "absent"}, "edge": {"kubeconfig": SecretStr(text)}}
+    return {"clusters": clusters, **fleet(*others, {"name": "edge", "cluster": "edge"})}
+
+
+@pytest.mark.parametrize(
+    ("config", "phrase"),
+    [
+        (fleet(registryLogin="spec"), "registryLogin: `spec` is withdrawn"),
+        (
+            fleet(spoke("a"), spoke("b"), spokeDefaults={"klusterlet": {"annotations": {"a.com/b": "c"}}}),
+            "spokeDefaults.klusterlet.annotations: a.com/b cannot have that prefix",
+        ),
+        (fleet(spoke("a", kubeconfig=SecretStr(INVALID))), "spokes[0]: it has both a token and a password"),
+        (by_cluster(INVALID), "spokes[0]: it has both a token and a password"),
+        (by_cluster(kubeconfig("a"), spoke("a")), "spokes[1]: has the same API server as spoke a"),
+    ],
+    ids=["login", "annotation", "kubeconfig", "cluster", "double"],
+)
+def test_what_cannot_work_is_refused_and_can_still_be_the_base_of_a_review(config, phrase):
+    [mistake] = mistakes(config)
+    assert mistake.startswith(f"ocmFleet.{phrase}")
+    assert phrase in refusals(config, fleet())
+    assert phrase not in refusals(fleet(spoke("a")), config)
 
 
 def test_what_upstream_would_keep_or_overlook_is_named():

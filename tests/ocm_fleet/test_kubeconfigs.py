@@ -93,14 +93,6 @@ def test_the_plugin_that_the_image_has_is_called_by_its_bare_name(provider, comm
         (kubeconfig("a", {"tokenFile": "token"}), "its tokenFile is a file"),
         (kubeconfig("a", {"exec": {"command": "aws"}}), "it runs aws.*use aws-iam-authenticator"),
         (kubeconfig("a", {"auth-provider": {"name": "oidc"}}), "auth-provider"),
-        (kubeconfig("a", plugin(version="v1alpha1")), "apiVersion that kubectl refuses"),
-        (kubeconfig("a", plugin(version="v1")), "needs `interactiveMode: Never`"),
-        (kubeconfig("a", plugin(interactiveMode="Always")), "needs `interactiveMode: Never`"),
-        (kubeconfig("a", {"token": "t", "username": "u", "password": "p"}), "both a token and a password"),
-        (
-            kubeconfig("a", **{"certificate-authority-data": "Y2E=", "insecure-skip-tls-verify": True}),
-            "both a CA",
-        ),
         (kubeconfig("a", {}), "no credentials"),
         (kubeconfig("a", {"token": "REDACTED"}), "are redacted"),
         (merged("a") + merged("b"), "several kubeconfigs end to end"),
@@ -119,6 +111,25 @@ def test_a_kubeconfig_that_cannot_work_in_the_pod_is_refused(text, phrase):
     with pytest.raises(Failure, match=phrase) as refusal:
         uploaded(text, provider="EKS")
     assert "token-of" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        (kubeconfig("a", plugin(version="v1alpha1")), "apiVersion that kubectl refuses"),
+        (kubeconfig("a", plugin(version="v1")), "needs `interactiveMode: Never`"),
+        (kubeconfig("a", plugin(interactiveMode="Always")), "needs `interactiveMode: Never`"),
+        (kubeconfig("a", {"token": "t", "username": "u", "password": "p"}), "both a token and a password"),
+        (
+            kubeconfig("a", **{"certificate-authority-data": "Y2E=", "insecure-skip-tls-verify": True}),
+            "both a CA",
+        ),
+        (kubeconfig("a", plugin(), **{"certificate-authority-data": "DATA+OMITTED"}), "CA is redacted"),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_what_the_controllers_client_would_refuse_is_noted(text, phrase):
+    assert phrase in Kubeconfig.load(text).upload(None, None, "EKS").fault
 
 
 @pytest.mark.parametrize(

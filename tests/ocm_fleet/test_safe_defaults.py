@@ -50,11 +50,9 @@ def looks_inside(spoke):
 def test_a_hub_gets_its_ca_and_a_drain_that_would_hang_deletes_nothing(new_project, sandbox, hub, dialled):
     api, project = hub.api, new_project()
     elsewhere = {"apiServer": "https://proxy.example.com"}
-    shown = project.up(without_ca(sandbox, hub, hub=elsewhere, registryLogin="spec"), fails=True)
+    shown = project.up(without_ca(sandbox, hub, hub=elsewhere), fails=True)
     assert "hub.ca: is required" in shown
     assert "https://proxy.example.com has another certificate" in shown
-    assert "`spec` is withdrawn" in shown
-    assert "set `registryLogin: nodes`" in shown
     assert not api.list(DEPLOYMENT, "fleetconfig-system")
 
     shown = project.up(without_ca(sandbox, hub, spoke("a", cleanupConfig={"forceClusterDrain": True})))

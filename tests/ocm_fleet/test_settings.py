@@ -4,7 +4,6 @@ import hashlib
 
 import pytest
 
-from metalfleet.base.errors import Failure
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.rendering import declared_by, render
 from support.ocm_fleet import EKS, HUB_ARN, HUB_URL, PEM, add_on, fleet, kubeconfig, rendered, spoke
@@ -97,8 +96,8 @@ def test_an_annotation_takes_no_prefix_but_upstreams_own():
         return fleet(spoke("a", klusterlet={"annotations": {key: "x"}}))
 
     assert rendered(annotated("agent.open-cluster-management.io/owner"), "Spoke")
-    with pytest.raises(Failure, match=r"example\.com/owner cannot have that prefix.*write owner"):
-        declared_by(environment(annotated("example.com/owner")))
+    assert mistakes(annotated("agent.open-cluster-management.io/owner")) == []
+    refused(annotated("example.com/owner"), "spokes[0].klusterlet.annotations: example.com/owner cannot have")
 
 
 def test_aks_is_refused_as_upstream_lacks_it():
@@ -175,8 +174,12 @@ def test_clusters_behind_one_rancher_are_different_spokes():
 def test_a_cluster_has_one_hub_and_joins_one():
     first = fleet(spoke("a"))["ocmFleet"]
     assert mistakes({"ocmFleet": [first, first | {"name": "second"}]}) == [
-        "ocmFleet[1].cluster: ocm-fleet has its hub on mgmt, and a cluster can have one",
-        "ocmFleet[1].spokes[0]: is a spoke of ocm-fleet too, and a cluster can join one hub",
+        "ocmFleet[1].cluster: ocm-fleet has its hub on mgmt, and a cluster can have one"
+    ]
+    clusters = {name: {"kubeconfig": "absent"} for name in ("mgmt", "other")}
+    second = first | {"name": "second", "cluster": "other"}
+    assert mistakes({"clusters": clusters, "ocmFleet": [first, second]}) == [
+        "ocmFleet[1].spokes[0]: is a spoke of ocm-fleet too, and a cluster can join one hub"
     ]
 
 

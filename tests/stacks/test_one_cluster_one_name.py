@@ -19,6 +19,7 @@ from support.ocm_fleet import fleet, kubeconfig
 from support.self_managed_rancher import config as self_managed
 from support.settings import mistakes
 
+PROXY = "https://proxy.example.com"
 OLD_PLUGIN = {"exec": {"apiVersion": "client.authentication.k8s.io/v1alpha1", "command": "true"}}
 
 
@@ -83,6 +84,14 @@ def test_clusters_may_share_a_companys_ca_a_proxys_ca_or_a_persons_token():
     proxied = (under(own, each, server=f"https://proxy.example.com/{each}") for each in "ab")
     assert mistakes(joining(*proxied)) == []
     assert mistakes(joining(*(kubeconfig(each, token(sub="ann", iss="sso")) for each in "ab"))) == []
+
+
+def test_clones_with_one_ca_and_clusters_behind_one_address_can_be_declared_distinct():
+    ca = authority("kubernetes")
+    for texts in ([under(ca, each) for each in "ab"], [kubeconfig(each, server=PROXY) for each in "ab"]):
+        [found] = mistakes(joining(*texts))
+        assert "set `distinct: true`" in found
+        assert mistakes(joining(*texts, spokeDefaults={"distinct": True})) == []
 
 
 def test_a_service_accounts_token_belongs_to_one_cluster():

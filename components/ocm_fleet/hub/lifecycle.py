@@ -54,12 +54,6 @@ class OcmLifecycle(ComponentLifecycle):
         yield from super().assess(change)
         if (new := change.new) is None:
             return
-        if new.recorded.get("registryLogin") == "spec":
-            yield refusal(
-                "registryLogin",
-                "`spec` is withdrawn, as it shows the login to whoever reads the Hub or a Spoke; give the login to "
-                "the nodes of the hub and of every spoke, set `registryLogin: nodes`, and then change the password",
-            )
         if self.online and change.old is None:
             yield from _other_hubs(new, self.api)
         if self.online and new.find_ca_of:

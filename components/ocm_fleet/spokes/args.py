@@ -74,6 +74,8 @@ class SpokeSettings(Model):
     proxy_url: HttpUrl | None = None
     proxy_ca: Pem | None = None
     sync_labels: bool = False
+    distinct: bool = False
+    """It is a cluster of its own, although it shares its address, CA or token with the hub or another spoke."""
     adopt: bool = False
     """Manage a Spoke, or a cluster that has joined, as it is. It stays joined on removal."""
     namespace: Name | None = None

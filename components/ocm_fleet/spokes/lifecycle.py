@@ -68,6 +68,8 @@ class SpokesSettings(FleetSettings):
     other_add_ons: list[str]
     force_remove: list[str]
     removing_spokes: int | None = None
+    distinct: list[str] = []
+    """The spokes that may have another's address."""
     clusters: dict[str, str] = {}
     """By spoke, the cluster of the stack that it is. Its address may not be known in a review."""
     hub_lookup_is_set: bool = False
@@ -274,14 +276,21 @@ class SpokeLifecycle(FleetLifecycle):
         existing = self.api.list(SPOKE) if self.online else leaving
         by_name = {spoke["metadata"]["name"]: Ref.of(spoke) for spoke in existing}
         names = {change.key for change in declared}
-        by_server = {self._server(each): Ref.of(each) for each in existing if Ref.of(each).name not in names}
+        # The spokes that stay declared have been compared already, and by more than their addresses.
+        gone = {change.key for change in removed}
+        others = (each for each in existing if Ref.of(each).name in gone or not self.owner.same_stack(each))
+        by_server = {self._server(each): Ref.of(each) for each in others if Ref.of(each).name not in names}
         for change in declared:
             old, new, live = change.of(SPOKE)
             name, server = change.key, annotation(new, SERVER)
             if not (old or live) and (other := by_name.get(name)):
                 way_out = f"to manage it, set `adopt: true` and `namespace: {other.namespace}` on the spoke"
                 yield refusal(str(other), f"exists already; {way_out}")
-            elif server not in (None, MASK) and (other := by_server.get(server)):
+            elif (
+                server not in (None, MASK)
+                and name not in self.settings.distinct
+                and (other := by_server.get(server))
+            ):
                 yield refusal(name, f"has the API server of {other}; keep that name, or {_REJOIN}")
             elif self.online and not live and name in self._joined and not self.settings.adopts(name):
                 yield refusal(f"ManagedCluster {name}", "exists already; set `adopt: true` on the spoke")

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -45,6 +45,14 @@ class Spoke(NamedTuple):
             own = f"{own[: _LONGEST - 9]}-{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
         return self.settings.namespace or own
 
+    def marks(self, upload: SpokeKubeconfig | None) -> dict[str, str]:
+        """The fingerprints that no other spoke may have."""
+        return upload.fingerprints if upload and not self.settings.distinct else {}
+
+    def objection(self, upload: SpokeKubeconfig, servers: Servers) -> str | None:
+        """Why it must not join with this kubeconfig."""
+        return upload.fault or servers.clash(self.name, self.marks(upload))
+
 
 class SpokeSources(NamedTuple):
     """The settings of a fleet that decide which spokes it has."""
@@ -63,18 +71,20 @@ class ResolvedSpokes:
         self._args = args
         self.problems: list[Problem] = []
         self.spokes = list(self._gather())
-        servers = self.servers()
-        for spoke in self.spokes:
-            if spoke.upload and (clash := servers.clash(spoke.name, spoke.upload.fingerprints)):
-                self.problems.append(Problem(spoke.path, clash))
 
     def servers(self) -> Servers:
         """The clusters that are known without asking another component."""
         servers = Servers(self._args.hub.api_server, self._args.hub.ca)
         for spoke in self.spokes:
-            if spoke.upload:
-                servers.clash(spoke.name, spoke.upload.fingerprints)
+            servers.clash(spoke.name, spoke.marks(spoke.upload))
         return servers
+
+    def objections(self, servers: Servers, uploads: Mapping[str, SpokeKubeconfig]) -> Iterator[Problem]:
+        """They do not stop the settings from loading. `uploads` are of the spokes that name a `cluster`."""
+        for spoke in self.spokes:
+            upload = spoke.upload or uploads.get(spoke.name)
+            if upload and (objection := spoke.objection(upload, servers)):
+                yield Problem(spoke.path, objection)
 
     def _gather(self) -> Iterator[Spoke]:
         args = self._args
