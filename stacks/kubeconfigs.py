@@ -10,7 +10,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.model import Problem
 from metalfleet.components.common.fields import readable
 from metalfleet.kube.client import kubeconfig
-from metalfleet.kube.client.servers import fingerprints
+from metalfleet.kube.client.servers import proofs
 from metalfleet.stacks.component_config import Topology
 
 
@@ -36,7 +36,7 @@ def problems(environment: Topology) -> Iterator[Problem]:
         try:
             entries = kubeconfig.select(kubeconfig.read(source)[0], args.context)
             kubeconfig.require_valid(*entries)
-            prints = fingerprints(*entries)
+            prints = proofs(*entries)
         except (Failure, ValueError) as error:
             yield Problem(
                 f"clusters.{name}", str(error) if isinstance(error, Failure) else kubeconfig.MALFORMED

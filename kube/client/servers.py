@@ -16,6 +16,7 @@ _OWN_CA = re.compile(
     r"CN=(kubernetes|kube-ca|(rke2|k3s)-server-ca@\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 )
 """What kubeadm, EKS, RKE, RKE2, k3s and GKE call the CA that they make for one cluster. Any other may be shared."""
+_SERVER, _CA, _TOKEN = "API server", "cluster CA", "service account's token"
 
 
 def _host(url: str) -> str:
@@ -47,10 +48,10 @@ def server_id(url: str) -> str:
 
 
 def fingerprints(cluster: Object, user: Object) -> dict[str, str]:
-    """Digests that no other cluster's kubeconfig has, each with what it is of."""
+    """Digests that another cluster's kubeconfig is unlikely to have, each with what it is of."""
     found, route = {}, "".join(str(cluster.get(key) or "") for key in ("proxy-url", "tls-server-name"))
     if server := cluster.get("server"):
-        found[_digest(server_id(server) + route)] = "API server"
+        found[_digest(server_id(server) + route)] = _SERVER
     with suppress(TypeError, ValueError):
         authorities = certificates.parsed(
             base64.b64decode(cluster.get("certificate-authority-data") or "").decode()
@@ -58,7 +59,7 @@ def fingerprints(cluster: Object, user: Object) -> dict[str, str]:
         # Whatever is under a path, as behind Rancher, shows the certificate of the proxy.
         if len(authorities) == 1 and not urlsplit(server or "").path.strip("/"):
             found |= {
-                _digest(each.signature.hex()): "cluster CA"
+                _digest(each.signature.hex()): _CA
                 for each in authorities
                 if _OWN_CA.fullmatch(each.subject.rfc4514_string())
             }
@@ -68,5 +69,15 @@ def fingerprints(cluster: Object, user: Object) -> dict[str, str]:
             None,
             [claims["iss"]],
         ):
-            found[_digest(user["token"].strip())] = "service account's token"
+            found[_digest(user["token"].strip())] = _TOKEN
+    return found
+
+
+def proofs(cluster: Object, user: Object) -> dict[str, str]:
+    """Like `fingerprints`, but leaving no doubt. Clones share a CA, and a proxy may choose a cluster by the login."""
+    digests = {what: digest for digest, what in fingerprints(cluster, user).items()}
+    found = {digests[_TOKEN]: _TOKEN} if _TOKEN in digests else {}
+    for second in (digests.get(_CA), str(sorted(map(str, user.items())))):
+        if second and _SERVER in digests:
+            found[_digest(digests[_SERVER] + second)] = _SERVER
     return found

@@ -30,6 +30,9 @@ def authority(name):
     return made.public_bytes(serialization.Encoding.PEM).decode()
 
 
+OWN_CA = authority("kubernetes")
+
+
 def under(ca, name, **cluster):
     return kubeconfig(name, **{"certificate-authority-data": encode(ca)}, **cluster)
 
@@ -118,11 +121,14 @@ def test_a_user_that_no_context_needs_may_be_empty():
         (kubeconfig("a", server="https://A.example.com.:6443/"), "clusters.b: has the API server of a"),
         (kubeconfig("b", OLD_PLUGIN), "clusters.b: its exec plugin has an apiVersion that kubectl refuses"),
         (kubeconfig("a", **{"proxy-url": "socks5://b.example.com"}), None),
+        (under(OWN_CA, "a", user={"token": "another"}), "clusters.b: has the API server of a"),
+        (kubeconfig("a", {"token": "another"}), None),
+        (under(OWN_CA, "b"), None),
     ],
-    ids=["same", "plugin", "other site"],
+    ids=["same", "plugin", "other site", "other user", "routed by login", "clone"],
 )
 def test_check_reads_the_kubeconfigs_of_the_stacks_clusters(tmp_path, capsys, second, phrase):
-    for name, text in {"a": kubeconfig("a"), "b": second}.items():
+    for name, text in {"a": under(OWN_CA, "a"), "b": second}.items():
         (tmp_path / name).write_text(text)
     config = {
         "metalfleet:clusters": {name: {"kubeconfig": name} for name in "ab"},
