@@ -14,7 +14,7 @@ from metalfleet.base.model import join_path
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.ocm_fleet.fields import enabled_hub_gates
 from metalfleet.components.ocm_fleet.kinds import HUB, SPOKE
-from metalfleet.kube.objects import Object, Ref, annotation, dig
+from metalfleet.kube.objects import Object, Ref, annotation, dig, is_true
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -53,9 +53,11 @@ def _hashes(live: Object) -> tuple[str, str, str]:
 
 
 def note_applied(api: "Api", new: Object, live: Object) -> Object | None:
-    """The live object, with the note. One that is not Running needs none, as only a whole pass makes it so."""
+    """The live object, with the note. One whose last pass failed needs none, as only a whole pass mends it."""
     present, noted, _ = _hashes(live)
-    if present in ("", noted) or dig(live, "status", "phase") != "Running" or _digest(new) == _digest(live):
+    # A Spoke's phase can be put right by the hub alone, without the agent that applies the values.
+    has_passed = dig(live, "status", "phase") == "Running" or is_true(live, "KlusterletSynced")
+    if present in ("", noted) or not has_passed or _digest(new) == _digest(live):
         return live
     return api.patch(Ref.of(live), {"metadata": {"annotations": {_NOTE: f"{present} {_digest(live)}"}}})
 

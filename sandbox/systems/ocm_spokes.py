@@ -179,12 +179,13 @@ def _hub_work(sim: Simulator, spoke: Object) -> dict[str, str]:
 
 def run_add_on(sim: Simulator, add_on: Object) -> None:
     name, failure = add_on["metadata"]["name"], sim.fault(add_on)
-    template = label(sim.api.get(ADD_ON.ref(name)), "template") or name
+    template = label(sim.api.get(ADD_ON.ref(name)), "template")
     conditions = [
         status_condition(add_on, "ManifestApplied", True, "AddonManifestApplied"),
         status_condition(add_on, "Available", not failure, "Probed", failure or ""),
     ]
-    references = [{"group": _ADDON, "resource": "addontemplates", "name": template}]
+    templates = [{"group": _ADDON, "resource": "addontemplates", "name": template}] if template else []
+    references = [*templates, *dig(add_on, "spec", "configs", default=[])]
     sim.set_status(add_on, configReferences=references, conditions=conditions)
     if failure:
         raise Pending(failure)

@@ -88,6 +88,17 @@ def test_an_edit_fails_until_its_controller_has_acted(hub, cluster, asleep, edit
     hub.edit(**edit)
 
 
+def test_a_spoke_that_the_hub_alone_has_made_healthy_still_waits_for_its_agent(hub, cluster):
+    edit = of_edge(klusterlet={"values": {"replicaCount": 4}})
+    with cluster.asleep("Klusterlet"):
+        with cluster.asleep("Spoke"):
+            cluster.api.patch(EDGE, {"status": {"phase": "Unhealthy"}}, status=True)
+            hub.fails("", **edit)
+        until_phase(cluster, EDGE, "Running")
+        hub.fails("has not applied", **edit)
+    hub.edit(**edit)
+
+
 def test_what_upstream_has_no_need_to_apply_is_not_awaited(hub, cluster):
     with cluster.asleep("Hub"):
         hub.fails("has not applied", hub={"values": {"replicaCount": 3}})
@@ -135,8 +146,13 @@ def test_an_upgrade_takes_a_hub_add_on_off_the_spokes_and_puts_it_back(hub, clus
                 hub.stack.up(hub.config(bundleVersion="v1.2.0", timeoutSeconds=4, **of_edge(addOns=[])))
     hub.edit(bundleVersion="v1.2.0", **of_edge(addOns=[]))
     assert image(cluster).endswith(":v1.2.0")
-    hub.edit(bundleVersion="v1.2.1", **of_edge(addOns=[POLICY]))
-    hub.edit(hub={"hubAddOns": [], "removeAddOns": [POLICY, "argocd"]}, **of_edge(addOns=[]))
+    configured = {"configName": POLICY, "deploymentConfig": {"agentInstallNamespace": "policies"}}
+    hub.edit(bundleVersion="v1.2.1", **of_edge(addOns=[configured]))
+    dropped = {"hub": {"hubAddOns": [], "removeAddOns": [POLICY, "argocd"]}, **of_edge(addOns=[])}
+    with pytest.raises(Failure, match=f"{POLICY}: has a `deploymentConfig` on edge-"):
+        hub.stack.preview(hub.config(**dropped))
+    hub.edit(**of_edge(addOns=[POLICY]))
+    hub.edit(**dropped)
     assert cluster.api.get(kinds.ADD_ON.ref(POLICY)) is None
 
 

@@ -253,6 +253,20 @@ def test_a_cluster_that_was_joined_by_hand_is_refused_until_adopted_and_then_sta
     delete(cluster.api, SPOKE.ref("manual", "default"))
 
 
+def test_another_cluster_at_a_joined_spokes_address_can_be_added_later(hub):
+    def at_one_address(name, **cluster):
+        return SecretStr(kubeconfig(name, server="https://192.0.2.1", **cluster))
+
+    first = spoke("a", kubeconfig=at_one_address("a"))
+    hub.up(first)
+    proxied = spoke("b", kubeconfig=at_one_address("b", **{"proxy-url": "socks5://b.example.com"}))
+    assert hub.preview(first, proxied)
+    routed = spoke("b", kubeconfig=at_one_address("b"))
+    with pytest.raises(Failure, match="b: has the API server of Spoke ocm-spoke-a/a"):
+        hub.preview(routed)
+    assert hub.preview(routed | {"distinct": True})
+
+
 def test_a_second_hub_is_refused_by_name(hub, direct):
     with pytest.raises(Failure, match="Hub ocm-hub/hub: exists already, and a cluster can have one hub"):
         direct.preview(hub.config(hub={"name": "second"}, certManager={"existing": True}))

@@ -264,6 +264,13 @@ class HubLifecycle(FleetLifecycle):
         for name in sorted(gone):
             if name not in self.settings.remove_add_ons:
                 yield refusal(name, "would be uninstalled; put it back, or name it in `hub.removeAddOns`")
+            # The webhook takes a config that is named after the add-on for a use of it.
+            if self.online and (users := self._users(name)):
+                yield refusal(
+                    name,
+                    f"has a `deploymentConfig` on {abbreviate(users)}, so upstream refuses to drop it; take it out "
+                    "of the spokes' `addOns` with one `up`, and drop it with the next",
+                )
             yield Consequence(
                 Level.DESTRUCTIVE,
                 "is uninstalled from the hub, and nothing acts on its policies or applications any more",
@@ -286,12 +293,13 @@ class HubLifecycle(FleetLifecycle):
                     "version or taken the add-on off them",
                 )
 
-    def _users(self, template: str) -> list[str]:
+    def _users(self, config: str) -> list[str]:
+        """The clusters whose add-ons refer to a template, or any other config, of that name."""
         return [
             add_on["metadata"]["namespace"]
             for add_on in self.api.list(CLUSTER_ADD_ON)
             for each in dig(add_on, "status", "configReferences", default=[])
-            if template in (each.get("name"), dig(each, "lastAppliedConfig", "name"))
+            if config in (each.get("name"), dig(each, "lastAppliedConfig", "name"))
         ]
 
 

@@ -73,7 +73,6 @@ class SpokeProgress:
 
     def _works(self, live: Object, *, is_offline: bool) -> bool:
         """One that was installed another way may never report. One on a dead spoke cannot, so it need only be there."""
-        if is_offline:
-            return condition(live, "ManifestApplied").get("status") == "True"
         silent = "True" if live["metadata"]["name"] in self._others else "Unknown"
-        return bool(condition(live, "Available").get("status", silent) == "True")
+        signal = condition(live, "ManifestApplied" if is_offline else "Available")
+        return bool(signal.get("status", silent) == "True")
