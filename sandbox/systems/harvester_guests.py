@@ -2,7 +2,7 @@
 
 The driver makes VM and volume objects on the Harvester with the token of the guest's cloud credential, so
 its permissions are really checked. Events go under `guest/<name>` on Rancher's cluster, and the fault is
-`Cluster/<name>`. A guest gets an API server, `guest-<name>-<uid>`, when its kubeconfig is first used.
+`Cluster/<name>`.
 
 An edit is marked as seen first. Then its RKEControlPlane is written, unless that kind is asleep, and then the planner
 acts, unless `RKEControlPlane/<name>` is to stall. There are no MachineDeployments.
@@ -12,12 +12,7 @@ import base64
 import gzip
 import json
 import secrets
-import ssl
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
 
-import httpx2
 import yaml
 
 from metalfleet.catalog import artifacts
@@ -43,15 +38,14 @@ from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import StandInChart, System
 from metalfleet.sandbox.systems import rancher_kinds as kinds
 from metalfleet.sandbox.systems.harvester import IMAGE, NETWORK, VM
-from metalfleet.sandbox.systems.rancher_imports import link
 from metalfleet.sandbox.systems.rancher_kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
+from metalfleet.sandbox.systems.rancher_tunnels import plane_name
 
 MACHINE_CONFIG = Kind("rke-machine-config.cattle.io/v1", "HarvesterConfig")
 _OPERATIONS = ("etcdSnapshotCreate", "etcdSnapshotRestore", "rotateCertificates", "rotateEncryptionKeys")
 UI_PLUGIN = Kind("catalog.cattle.io/v1", "UIPlugin")
 _FINALIZER = "wrangler.cattle.io/harvester-machine-provision-cleanup"
 _GUEST = "guestcluster.harvesterhci.io/name"
-_started: dict[str, httpx2.Client] = {}
 
 
 def ui_extension(version: str) -> StandInChart:
@@ -176,7 +170,7 @@ def provision(sim: Simulator, seen: Object) -> None:
     name = guest["metadata"]["name"]
     login = SECRET.ref(f"{name}-kubeconfig", kinds.FLEET_DEFAULT)
     if deleting:
-        Sandbox(sim.cluster.sandbox).remove(_plane_name(guest))
+        Sandbox(sim.cluster.sandbox).remove(plane_name(guest))
         sim.api.delete(login)
         sim.api.delete(MANAGEMENT_CLUSTER.ref(id_))
         sim.set_finalizer(guest, _FINALIZER, False)
@@ -207,48 +201,6 @@ def _report(sim: Simulator, guest: Object, status: str, message: str, **fields: 
         {"type": each, "status": status, "message": message} for each in ("Provisioned", "Updated", "Ready")
     ]
     sim.set_status(guest, conditions=conditions, **fields)
-
-
-def _plane_name(guest: Object) -> str:
-    return f"guest-{guest['metadata']['name']}-{guest['metadata']['uid'][:8]}"
-
-
-def proxy(sim: Simulator, request: BaseHTTPRequestHandler) -> None:
-    """Rancher's `/k8s/clusters/<id>`."""
-    id_, _, path = request.path.removeprefix("/k8s/clusters/").partition("/")
-    guest = next(
-        (each for each in sim.api.list(PROVISIONING_CLUSTER) if dig(each, "status", "clusterName") == id_),
-        None,
-    )
-    login = guest and sim.api.get(SECRET.ref(f"{guest['metadata']['name']}-kubeconfig", kinds.FLEET_DEFAULT))
-    if not (guest and login and request.headers["Authorization"] == f"Bearer {secret_text(login, 'token')}"):
-        request.send_error(401)
-        return
-    body = request.rfile.read(int(request.headers["Content-Length"] or 0))
-    if (name := _plane_name(guest)) not in _started:
-        with ThreadPoolExecutor(1) as pool:
-            starting = pool.submit(Sandbox(sim.cluster.sandbox).start, name)
-            while wait([starting], timeout=15).not_done:
-                request.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\n")
-            cluster, user = kubeconfig.select(starting.result().kubeconfig.read_text(), None)
-        link(sim, id_, starting.result())
-        _started[name] = httpx2.Client(
-            base_url=cluster["server"],
-            verify=ssl.create_default_context(cadata=starting.result().ca),
-            headers={"Authorization": f"Bearer {user['token']}"},
-            timeout=None,
-            trust_env=False,
-        )
-    headers = {key: request.headers[key] for key in ("Accept", "Content-Type") if key in request.headers}
-    with (
-        suppress(httpx2.HTTPError),
-        _started[name].stream(request.command, path, content=body, headers=headers) as answer,
-    ):
-        request.send_response(answer.status_code)
-        request.send_header("Content-Type", answer.headers.get("Content-Type", "text/plain"))
-        request.end_headers()
-        for chunk in answer.iter_bytes():
-            request.wfile.write(chunk)
 
 
 SYSTEM = System(

@@ -44,6 +44,7 @@ from metalfleet.sandbox.systems.rancher_kinds import (
     PROVISIONING_CLUSTER,
     SYSTEM_NAMESPACE,
 )
+from metalfleet.sandbox.systems.rancher_tunnels import link, linked, proxy
 
 OWN_CA = SECRET.ref("tls-rancher", SYSTEM_NAMESPACE)
 INGRESS = Kind("networking.k8s.io/v1", "Ingress").ref("rancher", SYSTEM_NAMESPACE)
@@ -91,24 +92,6 @@ def clean_up(sim: Simulator, job: Object) -> None:
         for name in () if sim.api.get(kinds.SERVER) else _CLEANED:
             sim.api.delete(NAMESPACE.ref(f"cattle-{name}"))
         sim.api.delete(Ref.of(job))
-
-
-def link(rancher: Simulator, id_: str, managed: ControlPlane) -> None:
-    """Stands for the agent's tunnel, through which Rancher's controllers reach a cluster."""
-    for here, subject, there in (
-        (rancher.cluster, f"cluster/{id_}", managed),
-        (managed, "rancher", rancher.cluster),
-    ):
-        if here.events(subject)[-1:] != [there.name]:
-            here.record(subject, there.name)
-
-
-def linked(sim: Simulator, subject: str) -> Simulator | None:
-    """The other end of a `link`: `rancher`, or `cluster/<id>`."""
-    for name in sim.cluster.events(subject)[-1:]:
-        if (other := ControlPlane(sim.cluster.sandbox, name)).kubeconfig.exists():
-            return Simulator(other)
-    return None
 
 
 def issue_token(sim: Simulator, id_: str) -> str:
@@ -231,8 +214,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def parse_request(self) -> bool:
         """False once the request is answered, as one for a guest's API is here, whatever its method."""
-        from metalfleet.sandbox.systems.harvester_guests import proxy
-
         parsed = super().parse_request()
         if parsed and self.path.startswith("/k8s/clusters/"):
             proxy(self.server.sim, self)

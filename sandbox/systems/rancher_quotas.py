@@ -15,8 +15,8 @@ from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, annotation, dig
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import System
-from metalfleet.sandbox.systems.rancher_imports import linked
 from metalfleet.sandbox.systems.rancher_kinds import LOCAL, PROJECT, PROJECT_ID
+from metalfleet.sandbox.systems.rancher_tunnels import linked
 
 _QUOTA, _RANGE = Kind("v1", "ResourceQuota"), Kind("v1", "LimitRange")
 _QUOTA_STAMP, _RANGE_STAMP = "field.cattle.io/resourceQuota", "field.cattle.io/containerDefaultResourceLimit"
