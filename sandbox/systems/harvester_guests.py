@@ -4,12 +4,9 @@ The driver makes VM and volume objects on the Harvester with the token of the gu
 its permissions are really checked. Events go under `guest/<name>` on Rancher's cluster, and the fault is
 `Cluster/<name>`.
 
-An edit is marked as seen first. Then its RKEControlPlane is written, unless that kind is asleep, and then the planner
-acts, unless `RKEControlPlane/<name>` is to stall. There are no MachineDeployments.
+An edit is marked as seen first, and the conditions stay true until the driver has something to say.
 """
 
-import base64
-import gzip
 import json
 import secrets
 
@@ -37,12 +34,11 @@ from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import StandInChart, System
 from metalfleet.sandbox.systems import rancher_kinds as kinds
+from metalfleet.sandbox.systems import rancher_provisioning as provisioning
 from metalfleet.sandbox.systems.harvester import IMAGE, NETWORK, VM
 from metalfleet.sandbox.systems.rancher_kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.sandbox.systems.rancher_tunnels import plane_name
 
-MACHINE_CONFIG = Kind("rke-machine-config.cattle.io/v1", "HarvesterConfig")
-_OPERATIONS = ("etcdSnapshotCreate", "etcdSnapshotRestore", "rotateCertificates", "rotateEncryptionKeys")
 UI_PLUGIN = Kind("catalog.cattle.io/v1", "UIPlugin")
 _FINALIZER = "wrangler.cattle.io/harvester-machine-provision-cleanup"
 _GUEST = "guestcluster.harvesterhci.io/name"
@@ -56,7 +52,7 @@ def ui_extension(version: str) -> StandInChart:
 def activate_driver(sim: Simulator, feature: Object) -> None:
     needed = ("harvester", kinds.MULTI_CLUSTER)
     if feature["metadata"]["name"] in needed and all(kinds.is_enabled(sim.api, each) for each in needed):
-        sim.serve([Served(MACHINE_CONFIG, "harvesterconfigs", status=False)])
+        sim.serve([Served(provisioning.MACHINE_CONFIG, "harvesterconfigs", status=False)])
 
 
 def _driver(sim: Simulator, guest: Object) -> Api:
@@ -79,9 +75,7 @@ def _machines(sim: Simulator, driver: Api, guest: Object) -> list[Object]:
     """Each VM that the pools ask for, after its disk."""
     objects, labels = [], {_GUEST: guest["metadata"]["name"]}
     for pool in guest["spec"]["rkeConfig"]["machinePools"]:
-        config = sim.api.get(MACHINE_CONFIG.ref(pool["machineConfigRef"]["name"], kinds.FLEET_DEFAULT))
-        if config is None:
-            raise Pending(f"the machine config of {pool['name']} is missing")
+        config = provisioning.config_of(sim, pool)
         disk, interfaces = (
             json.loads(config["diskInfo"])["disks"][0],
             json.loads(config["networkInfo"])["interfaces"],
@@ -134,22 +128,6 @@ def _converge(sim: Simulator, guest: Object, *, deleting: bool) -> int:
     return len(wanted) // 2
 
 
-def _write_control_plane(sim: Simulator, guest: Object) -> Object:
-    if sim.cluster.is_asleep(kinds.CONTROL_PLANE.kind):
-        raise Pending("asleep")
-    config = guest["spec"]["rkeConfig"]
-    filtered = guest["spec"] | {"rkeConfig": {key: config[key] for key in config if key not in _OPERATIONS}}
-    packed = base64.b64encode(gzip.compress(json.dumps(filtered).encode(), mtime=0)).decode()
-    spec = {key: value for key, value in config.items() if not key.startswith("machinePool")}
-    plane = kinds.CONTROL_PLANE.new(
-        guest["metadata"]["name"],
-        kinds.FLEET_DEFAULT,
-        annotations={"rke.cattle.io/cluster-spec": packed},
-        spec=spec | {"kubernetesVersion": guest["spec"]["kubernetesVersion"]},
-    )
-    return sim.apply(plane, guest)
-
-
 def provision(sim: Simulator, seen: Object) -> None:
     guest = sim.api.get(Ref.of(seen))
     if guest is None or dig(guest, "spec", "rkeConfig", "machinePools") is None:
@@ -158,8 +136,10 @@ def provision(sim: Simulator, seen: Object) -> None:
     if not deleting:
         sim.set_finalizer(guest, _FINALIZER, True)
         sim.set_status(guest, observedGeneration=guest["metadata"]["generation"])
-        plane = _write_control_plane(sim, guest)
-        sim.fault(plane)
+        plane = provisioning.write_control_plane(sim, guest)
+        pools = provisioning.write_pools(sim, guest)
+        for each in (plane, *pools):
+            sim.fault(each)
     try:
         if not deleting and (failure := sim.fault(guest)):
             raise Pending(failure)
@@ -187,12 +167,9 @@ def provision(sim: Simulator, seen: Object) -> None:
     )
     if not sim.api.get(login):
         sim.apply(SECRET.new(login.name, login.namespace, stringData={"token": secrets.token_hex()}))
-    sim.api.request(
-        "PATCH",
-        f"/apis/rke.cattle.io/v1/namespaces/{kinds.FLEET_DEFAULT}/rkecontrolplanes/{name}/status",
-        body=[{"op": "add", "path": "/status", "value": {"appliedSpec": plane["spec"]}}],
-        headers={"Content-Type": "application/json-patch+json"},
-    )
+    for pool in pools:
+        provisioning.mark_rolled_out(sim, pool)
+    provisioning.mark_planned(sim, guest, plane)
     _report(sim, guest, "True", "", ready=True, clusterName=id_, clientSecretName=login.name)
 
 

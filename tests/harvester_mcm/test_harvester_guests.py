@@ -10,7 +10,7 @@ import yaml
 
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
-from metalfleet.components.harvester_mcm.guests.readiness import NamedGuest, is_ready
+from metalfleet.components.harvester_mcm.guests.readiness import NamedGuest, deployments, is_ready
 from metalfleet.components.harvester_mcm.kinds import (
     IMAGE,
     IP_POOL,
@@ -44,7 +44,7 @@ from metalfleet.kube.objects import (
 from metalfleet.kube.resources.removal import removal_consequences
 from support import harvester_mcm as given
 from support.harvester_mcm import guest, pool, provisioning_cluster, settings
-from support.rancher import deny_once, fails_until_woken
+from support.rancher import deny_once, eventually, fails_until_woken, gives_up
 
 UPLINK = {"name": "data", "mtu": 9000, "uplinks": [{"nics": ["eno2"]}]}
 VLAN = {**given.NETWORK, "clusterNetwork": "data"}
@@ -201,29 +201,19 @@ def test_reverting_a_pool_that_a_failed_run_added_deletes_its_vms(running, site,
 
 
 def test_a_guest_is_not_ready_while_a_pool_still_has_old_machines(running, rancher):
-    pools, templates = [], {}
-    for each in provisioning_cluster(rancher, "web")["spec"]["rkeConfig"]["machinePools"]:
-        name = each["name"]
-        templates[name] = {
-            "metadata": {"annotations": {"rke.cattle.io/cloned-from-name": each["machineConfigRef"]["name"]}},
-            "spec": {"template": {"spec": {"cpuCount": "2"}}},
-        }
-        machine = {
-            "metadata": {"labels": {"rke.cattle.io/rke-machine-pool-name": name}},
-            "spec": {"infrastructureRef": {"kind": "HarvesterMachineTemplate", "name": name}},
-        }
-        status = {"observedGeneration": 2, "replicas": 1, "upToDateReplicas": 1}
-        metadata = {"name": f"web-{name}", "generation": 2}
-        pools.append({"metadata": metadata, "spec": {"replicas": 1, "template": machine}, "status": status})
+    pools = deployments(rancher.api, "web")
+    [workers] = [each for each in pools if each["metadata"]["name"] == "web-workers"]
+    source = workers["spec"]["template"]["spec"]["infrastructureRef"]
+    ref = Kind(f"{source['apiGroup']}/v1", source["kind"]).ref(source["name"], kinds.FLEET_DEFAULT)
+    template = rancher.api.get(ref)
     api = SimpleNamespace(
-        get=lambda ref: templates.get(ref.name) or rancher.api.get(ref), list=lambda *_, **__: pools
+        get=lambda asked: template if asked == ref else rancher.api.get(asked), list=lambda *_, **__: pools
     )
     assert is_ready(api, NamedGuest(guest="web")) is None
     for part, stale in (
-        (pools[1]["status"], {"upToDateReplicas": 0}),
-        (pools[1]["spec"], {"replicas": 2}),
-        (templates["workers"]["metadata"], {"annotations": {"rke.cattle.io/cloned-from-name": "earlier"}}),
-        (templates["workers"]["spec"]["template"]["spec"], {"cpuCount": "1"}),
+        (workers["status"], {"upToDateReplicas": 0}),
+        (workers["spec"], {"replicas": 2}),
+        (template["spec"]["template"]["spec"], {"cpuCount": "1"}),
     ):
         with mock.patch.dict(part, stale), pytest.raises(Pending, match="replacing the VMs of web-workers"):
             is_ready(api, NamedGuest(guest="web"))
@@ -244,6 +234,29 @@ def test_an_edit_that_rancher_has_only_marked_as_seen_is_not_done(running, site,
     assert vms(harvester) != before
     tuned = site({**WEB, "spec": {"rkeConfig": {"machineGlobalConfig": {"etcd-expose-metrics": True}}}})
     fails_until_woken(stalled(rancher, "RKEControlPlane/web"), lambda: running.up(tuned), "edit")
+
+
+def test_a_rebuild_is_not_done_before_its_machine_deployment_has_rolled_out(
+    running, site, harvester, rancher
+):
+    before, larger = vms(harvester), site(guest("web", SERVERS, {**WORKERS, "memoryGib": 8}))
+    with stalled(rancher, "MachineDeployment/web-workers"):
+        with rancher.asleep("MachineDeployment"):
+            gives_up(lambda: running.up(larger), "replacing the VMs of web-workers")
+        eventually(
+            lambda: any(
+                each["metadata"]["generation"] != each["status"]["observedGeneration"]
+                for each in deployments(rancher.api, "web")
+            )
+        )
+        gives_up(lambda: running.up(larger), "replacing the VMs of web-workers")
+    running.up(larger)
+    assert vms(harvester) != before
+
+
+def test_an_amount_that_rancher_spells_in_its_own_way_does_not_hold_up_a_guest(running, site):
+    agent = {"overrideResourceRequirements": {"limits": {"cpu": 1}}}
+    running.up(site({**WEB, "spec": {"clusterAgentDeploymentCustomization": agent}}, timeout=30))
 
 
 @pytest.mark.long

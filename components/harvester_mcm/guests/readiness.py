@@ -29,6 +29,7 @@ from metalfleet.kube.objects import (
     dig,
     is_true,
     label,
+    merge,
     secret_text,
 )
 
@@ -39,6 +40,9 @@ _CONDITIONS = ("Provisioned", "Updated", "Ready")
 _CONTROL_PLANE = Kind("rke.cattle.io/v1", "RKEControlPlane")
 _OPERATIONS = ("etcdSnapshotCreate", "etcdSnapshotRestore", "rotateCertificates", "rotateEncryptionKeys")
 """Rancher leaves these out of the copy of the spec that it puts on the control plane."""
+_PLANNED = ("kubernetesVersion", "agentEnvVars", "localClusterAuthEndpoint", "rkeConfig")
+_OF_A_POOL = ("name", "quantity", "machineConfigRef", "labels", "taints")
+"""What reaches the nodes. The rest has durations and quantities, which that copy spells in Go's way."""
 _USUAL_CAUSES = (
     "If this does not move: each VM needs an address from DHCP on its first network, a running "
     "qemu-guest-agent to report it, and a route to Rancher and to port 6443 of Harvester's VIP"
@@ -73,7 +77,7 @@ def is_ready(api: "Api", params: NamedGuest) -> None:
         reason = "; ".join(said) or f"it is not {unmet[0]}"
     elif not (plane and _is_made_from(plane, cluster["spec"])):
         reason = "Rancher has not taken up the edit yet"
-    elif without_zeros(dig(plane, "status", "appliedSpec")) != without_zeros(plane["spec"]):
+    elif _as_planned(dig(plane, "status", "appliedSpec", default={})) != _as_planned(plane["spec"]):
         reason = "Rancher has not brought the edit to every node yet"
     elif condition(record, "Connected").get("status") != "True":
         reason = "its agent is not connected"
@@ -91,7 +95,20 @@ def _is_made_from(plane: Object, spec: Object) -> bool:
         return False
     source = json.loads(gzip.decompress(base64.b64decode(packed)))
     source["rkeConfig"] |= {key: plane["spec"].get(key) for key in _OPERATIONS}
-    return bool(without_zeros(source) == without_zeros(spec))
+    return bool(_for_nodes(source) == _for_nodes(spec))
+
+
+def _for_nodes(spec: Object) -> Any:
+    pools = [{key: pool.get(key) for key in _OF_A_POOL} for pool in pools_of({"spec": spec}).values()]
+    return without_zeros(
+        merge({key: spec.get(key) for key in _PLANNED}, {"rkeConfig": {"machinePools": pools}})
+    )
+
+
+def _as_planned(spec: Object) -> Any:
+    """The planner writes the cluster's id into each chart's values before it saves the spec that it applied."""
+    charts = {name: {"global": {"cattle": {"clusterId": None}}} for name in spec.get("chartValues") or ()}
+    return without_zeros(merge(spec, {"chartValues": charts}))
 
 
 def deployments(api: "Api", guest: str) -> list[Object]:
