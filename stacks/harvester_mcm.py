@@ -75,7 +75,7 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
         return addresses.plans(self, self.runs_on(environment), [self._rancher_cluster(environment)])
 
     def unworkable(self) -> Iterator[Problem]:
-        return addresses.sizes(self)
+        return addresses.unworkable(self)
 
     def warnings(self) -> Iterator[Problem]:
         return addresses.warnings(self)

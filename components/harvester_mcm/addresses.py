@@ -63,7 +63,7 @@ def plans(args: HarvesterMcmArgs, harvester: str, manager: Sequence[str] = ()) -
         yield own.under(f"guests[{index}]")
 
 
-def sizes(args: HarvesterMcmArgs) -> Iterator[Problem]:
+def unworkable(args: HarvesterMcmArgs) -> Iterator[Problem]:
     if args.installer:
         yield from (problem.under("installer") for problem in _installer_problems(args.installer))
     for index, guest in enumerate(args.guests):
@@ -135,6 +135,7 @@ def _installed(installer: InstallerArgs, harvester: str) -> Plan:
 
 
 def _installer_problems(installer: InstallerArgs) -> Iterator[Problem]:
+    yield from installer.unworkable()
     ranges = _ranges(installer)
     yield from size_problems(ranges, len(installer.nodes), has_own_mask=False)
     services = [each for each in ranges if each.what == SERVICES]

@@ -75,7 +75,7 @@ class HarvesterMcm(Component):
             name,
             lifecycle.HarvesterMcmLifecycle,
             settings.refusing(
-                [*addresses.sizes(args), *address_plan.clashes([*addresses.plans(args, known_as)])]
+                [*addresses.unworkable(args), *address_plan.clashes([*addresses.plans(args, known_as)])]
             ),
             parent=self,
             cluster=None if isinstance(cluster, str) else cluster,

@@ -23,7 +23,7 @@ from support.direct import DirectStack
 from support.ocm_fleet import fleet
 from support.reviews import Repository, assert_found
 from support.self_managed_rancher import config
-from support.settings import mistakes
+from support.settings import environment, mistakes
 
 PROXY = {"url": SecretStr("http://proxy.example.com:3128")}
 CLUSTERS = {"clusters": {name: {"kubeconfig": name} for name in ("mgmt", "harvester")}}
@@ -123,6 +123,12 @@ def test_addresses_that_cannot_work_together_are_refused(stack, phrase):
 @pytest.mark.parametrize("stack", ACCEPTED)
 def test_addresses_that_never_meet_are_accepted(stack):
     assert mistakes(stack) == []
+
+
+@pytest.mark.parametrize("vip", ["198.51.100.1", "198.51.100.255"])
+def test_a_vip_that_the_release_accepted_still_loads(vip):
+    [problem] = environment(harvester(installer=installer(vip=vip))).unworkable()
+    assert problem.path == "harvesterMcm.installer.vip"
 
 
 def test_a_component_with_no_stack_around_it_checks_its_own_addresses(sandbox):

@@ -130,23 +130,28 @@ class InstallerArgs(Model):
         yield from self._setting_problems()
         yield from config_problems(self.config)
 
+    def unworkable(self) -> Iterator[Problem]:
+        ends = [str(ip_network(self.subnet)[index]) for index in (0, -1)] if self.subnet else []
+        for path, address in without_none({"vip": self.vip, "gateway": self.gateway, **self._static}).items():
+            if address in ends:
+                yield Problem(
+                    path, f"{address} is the first or last address of {self.subnet}; choose another"
+                )
+            elif path != "gateway" and address == self.gateway:
+                yield Problem(path, f"{address} is the gateway; choose a free address")
+
+    @property
+    def _static(self) -> dict[str, str]:
+        return {f"nodes[{index}].ip": node.ip for index, node in enumerate(self.nodes) if node.ip}
+
     def _address_problems(self) -> Iterator[Problem]:
-        static = {f"nodes[{index}].ip": node.ip for index, node in enumerate(self.nodes) if node.ip}
+        static = self._static
         needed = {"subnet": self.subnet, "gateway": self.gateway, "dnsNameservers": self.dns_nameservers}
         for key in (key for key, value in needed.items() if static and not value):
             yield Problem(key, "is required when a node has an `ip`")
         for path, address in without_none({"vip": self.vip, "gateway": self.gateway, **static}).items():
             if self.subnet and ip_address(address) not in ip_network(self.subnet):
                 yield Problem(path, f"{address} is outside {self.subnet}")
-            elif self.subnet and ip_address(address) in (
-                ip_network(self.subnet)[0],
-                ip_network(self.subnet)[-1],
-            ):
-                yield Problem(
-                    path, f"{address} is the first or last address of {self.subnet}; choose another"
-                )
-            if path != "gateway" and address == self.gateway:
-                yield Problem(path, f"{address} is the gateway; choose a free address")
             if path in static and address == self.vip:
                 yield Problem(path, f"{address} is the VIP; give the node its own address")
 
