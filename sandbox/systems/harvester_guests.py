@@ -2,22 +2,14 @@
 
 The driver makes VM and volume objects on the Harvester with the token of the guest's cloud credential, so
 its permissions are really checked. Events go under `guest/<name>` on Rancher's cluster, and the fault is
-`Cluster/<name>`. A guest gets an API server, `guest-<name>-<uid>`, when its kubeconfig is first used.
+`Cluster/<name>`.
 
-An edit is marked as seen first. Then its RKEControlPlane is written, unless that kind is asleep, and then the planner
-acts, unless `RKEControlPlane/<name>` is to stall. There are no MachineDeployments.
+An edit is marked as seen first, and the conditions stay true until the driver has something to say.
 """
 
-import base64
-import gzip
 import json
 import secrets
-import ssl
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
 
-import httpx2
 import yaml
 
 from metalfleet.catalog import artifacts
@@ -42,16 +34,14 @@ from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.system import StandInChart, System
 from metalfleet.sandbox.systems import rancher_kinds as kinds
+from metalfleet.sandbox.systems import rancher_provisioning as provisioning
 from metalfleet.sandbox.systems.harvester import IMAGE, NETWORK, VM
-from metalfleet.sandbox.systems.rancher_imports import link
 from metalfleet.sandbox.systems.rancher_kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
+from metalfleet.sandbox.systems.rancher_tunnels import plane_name
 
-MACHINE_CONFIG = Kind("rke-machine-config.cattle.io/v1", "HarvesterConfig")
-_OPERATIONS = ("etcdSnapshotCreate", "etcdSnapshotRestore", "rotateCertificates", "rotateEncryptionKeys")
 UI_PLUGIN = Kind("catalog.cattle.io/v1", "UIPlugin")
 _FINALIZER = "wrangler.cattle.io/harvester-machine-provision-cleanup"
 _GUEST = "guestcluster.harvesterhci.io/name"
-_started: dict[str, httpx2.Client] = {}
 
 
 def ui_extension(version: str) -> StandInChart:
@@ -62,7 +52,7 @@ def ui_extension(version: str) -> StandInChart:
 def activate_driver(sim: Simulator, feature: Object) -> None:
     needed = ("harvester", kinds.MULTI_CLUSTER)
     if feature["metadata"]["name"] in needed and all(kinds.is_enabled(sim.api, each) for each in needed):
-        sim.serve([Served(MACHINE_CONFIG, "harvesterconfigs", status=False)])
+        sim.serve([Served(provisioning.MACHINE_CONFIG, "harvesterconfigs", status=False)])
 
 
 def _driver(sim: Simulator, guest: Object) -> Api:
@@ -85,9 +75,7 @@ def _machines(sim: Simulator, driver: Api, guest: Object) -> list[Object]:
     """Each VM that the pools ask for, after its disk."""
     objects, labels = [], {_GUEST: guest["metadata"]["name"]}
     for pool in guest["spec"]["rkeConfig"]["machinePools"]:
-        config = sim.api.get(MACHINE_CONFIG.ref(pool["machineConfigRef"]["name"], kinds.FLEET_DEFAULT))
-        if config is None:
-            raise Pending(f"the machine config of {pool['name']} is missing")
+        config = provisioning.config_of(sim, pool)
         disk, interfaces = (
             json.loads(config["diskInfo"])["disks"][0],
             json.loads(config["networkInfo"])["interfaces"],
@@ -140,22 +128,6 @@ def _converge(sim: Simulator, guest: Object, *, deleting: bool) -> int:
     return len(wanted) // 2
 
 
-def _write_control_plane(sim: Simulator, guest: Object) -> Object:
-    if sim.cluster.is_asleep(kinds.CONTROL_PLANE.kind):
-        raise Pending("asleep")
-    config = guest["spec"]["rkeConfig"]
-    filtered = guest["spec"] | {"rkeConfig": {key: config[key] for key in config if key not in _OPERATIONS}}
-    packed = base64.b64encode(gzip.compress(json.dumps(filtered).encode(), mtime=0)).decode()
-    spec = {key: value for key, value in config.items() if not key.startswith("machinePool")}
-    plane = kinds.CONTROL_PLANE.new(
-        guest["metadata"]["name"],
-        kinds.FLEET_DEFAULT,
-        annotations={"rke.cattle.io/cluster-spec": packed},
-        spec=spec | {"kubernetesVersion": guest["spec"]["kubernetesVersion"]},
-    )
-    return sim.apply(plane, guest)
-
-
 def provision(sim: Simulator, seen: Object) -> None:
     guest = sim.api.get(Ref.of(seen))
     if guest is None or dig(guest, "spec", "rkeConfig", "machinePools") is None:
@@ -164,8 +136,10 @@ def provision(sim: Simulator, seen: Object) -> None:
     if not deleting:
         sim.set_finalizer(guest, _FINALIZER, True)
         sim.set_status(guest, observedGeneration=guest["metadata"]["generation"])
-        plane = _write_control_plane(sim, guest)
-        sim.fault(plane)
+        plane = provisioning.write_control_plane(sim, guest)
+        pools = provisioning.write_pools(sim, guest)
+        for each in (plane, *pools):
+            sim.fault(each)
     try:
         if not deleting and (failure := sim.fault(guest)):
             raise Pending(failure)
@@ -176,7 +150,7 @@ def provision(sim: Simulator, seen: Object) -> None:
     name = guest["metadata"]["name"]
     login = SECRET.ref(f"{name}-kubeconfig", kinds.FLEET_DEFAULT)
     if deleting:
-        Sandbox(sim.cluster.sandbox).remove(_plane_name(guest))
+        Sandbox(sim.cluster.sandbox).remove(plane_name(guest))
         sim.api.delete(login)
         sim.api.delete(MANAGEMENT_CLUSTER.ref(id_))
         sim.set_finalizer(guest, _FINALIZER, False)
@@ -193,12 +167,9 @@ def provision(sim: Simulator, seen: Object) -> None:
     )
     if not sim.api.get(login):
         sim.apply(SECRET.new(login.name, login.namespace, stringData={"token": secrets.token_hex()}))
-    sim.api.request(
-        "PATCH",
-        f"/apis/rke.cattle.io/v1/namespaces/{kinds.FLEET_DEFAULT}/rkecontrolplanes/{name}/status",
-        body=[{"op": "add", "path": "/status", "value": {"appliedSpec": plane["spec"]}}],
-        headers={"Content-Type": "application/json-patch+json"},
-    )
+    for pool in pools:
+        provisioning.mark_rolled_out(sim, pool)
+    provisioning.mark_planned(sim, guest, plane)
     _report(sim, guest, "True", "", ready=True, clusterName=id_, clientSecretName=login.name)
 
 
@@ -207,48 +178,6 @@ def _report(sim: Simulator, guest: Object, status: str, message: str, **fields: 
         {"type": each, "status": status, "message": message} for each in ("Provisioned", "Updated", "Ready")
     ]
     sim.set_status(guest, conditions=conditions, **fields)
-
-
-def _plane_name(guest: Object) -> str:
-    return f"guest-{guest['metadata']['name']}-{guest['metadata']['uid'][:8]}"
-
-
-def proxy(sim: Simulator, request: BaseHTTPRequestHandler) -> None:
-    """Rancher's `/k8s/clusters/<id>`."""
-    id_, _, path = request.path.removeprefix("/k8s/clusters/").partition("/")
-    guest = next(
-        (each for each in sim.api.list(PROVISIONING_CLUSTER) if dig(each, "status", "clusterName") == id_),
-        None,
-    )
-    login = guest and sim.api.get(SECRET.ref(f"{guest['metadata']['name']}-kubeconfig", kinds.FLEET_DEFAULT))
-    if not (guest and login and request.headers["Authorization"] == f"Bearer {secret_text(login, 'token')}"):
-        request.send_error(401)
-        return
-    body = request.rfile.read(int(request.headers["Content-Length"] or 0))
-    if (name := _plane_name(guest)) not in _started:
-        with ThreadPoolExecutor(1) as pool:
-            starting = pool.submit(Sandbox(sim.cluster.sandbox).start, name)
-            while wait([starting], timeout=15).not_done:
-                request.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\n")
-            cluster, user = kubeconfig.select(starting.result().kubeconfig.read_text(), None)
-        link(sim, id_, starting.result())
-        _started[name] = httpx2.Client(
-            base_url=cluster["server"],
-            verify=ssl.create_default_context(cadata=starting.result().ca),
-            headers={"Authorization": f"Bearer {user['token']}"},
-            timeout=None,
-            trust_env=False,
-        )
-    headers = {key: request.headers[key] for key in ("Accept", "Content-Type") if key in request.headers}
-    with (
-        suppress(httpx2.HTTPError),
-        _started[name].stream(request.command, path, content=body, headers=headers) as answer,
-    ):
-        request.send_response(answer.status_code)
-        request.send_header("Content-Type", answer.headers.get("Content-Type", "text/plain"))
-        request.end_headers()
-        for chunk in answer.iter_bytes():
-            request.wfile.write(chunk)
 
 
 SYSTEM = System(
