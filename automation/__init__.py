@@ -3,6 +3,7 @@
 from metalfleet.automation.comparison import compare
 from metalfleet.automation.errors import (
     CancelledError,
+    DeferredError,
     HaltedError,
     LockedError,
     NoSuchStackError,
@@ -28,6 +29,7 @@ __all__ = [
     "Change",
     "ClusterArgs",
     "Consequence",
+    "DeferredError",
     "Environment",
     "Event",
     "Failure",

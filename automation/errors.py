@@ -1,14 +1,11 @@
 """What can go wrong. Each is a `Failure`, whose message holds no secret."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from metalfleet.base.consequence import Consequence, lines
 from metalfleet.base.errors import Failure
 from metalfleet.review.model import Review
-
-if TYPE_CHECKING:
-    from metalfleet.automation.stack import Result
 
 
 class RunFailedError(Failure):
@@ -26,10 +23,10 @@ class LockedError(RunFailedError):
 class DeferredError(RunFailedError):
     """Everything was applied but what needs these sites. A later `up` catches up."""
 
-    def __init__(self, result: "Result", sites: Mapping[str, str]) -> None:
-        title = f"{result.stack}: the rest is applied, but changes wait for these sites; run `up` again once they are back"
-        super().__init__("\n".join([title, *(f"  {site}: {why}" for site, why in sites.items())]))
-        self.result, self.sites = result, sites
+    def __init__(self, stack: str, sites: Mapping[str, str], outputs: Mapping[str, Any]) -> None:
+        title = f"{stack}: the rest is applied, but changes wait for these sites; run `up` again once they are back"
+        super().__init__("\n".join([title, *(f"  {site} {why}" for site, why in sites.items())]))
+        self.sites, self.outputs = sites, outputs
 
 
 class CancelledError(Failure):

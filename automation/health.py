@@ -112,7 +112,7 @@ def status(runner: Runner) -> Status:
     ]
     rows = [*clusters, *concurrently(lambda each: row(each, looks[each.type]), wanted)]
     waiting = {
-        site: State("deferred", message=f"{why} at the last `up`") for site, why in state.deferred().items()
+        site: State("deferred", message=f"at the last `up`: {why}") for site, why in state.deferred().items()
     }
     rows.append(_judged("changes for sites", waiting))
     if state.resources and not finished:
@@ -187,7 +187,10 @@ def _recheck(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     state = READY
     try:
         if "probe" in inputs and not is_hook(inputs):
-            ask(inputs["recheck"], inputs, api)
+            if down := ask(inputs["recheck"], inputs, api).get(sites.DOWN):
+                return _judged(
+                    inputs["what"], {site: State("down", message=why) for site, why in down.items()}
+                )
         else:
             with scrubbing(secrets_of(inputs)):
                 lifecycle_of(inputs, api).verify()

@@ -146,10 +146,9 @@ class Stack:
                 "up", watch, *["--refresh"] * refresh, variables=_limit(review, stop_at, reviewed)
             )
         saved = SavedStack(self._runner)
-        result = Result(self.name, _steps(run), review, saved.outputs())
         if deferred := saved.deferred():
-            raise DeferredError(result, deferred)
-        return result
+            raise DeferredError(self.name, deferred, saved.outputs())
+        return Result(self.name, _steps(run), review, saved.outputs())
 
     def refresh(self, *, on_event: OnEvent | None = None, cancel: threading.Event | None = None) -> Result:
         """Note hand edits in the state, so that the next `up` repairs them. It changes no cluster."""

@@ -84,6 +84,15 @@ _BY_MODULE = {
         "rancher.import/v1": "ImportLifecycle",
         "rancher.importable/v1": "ImportableLifecycle",
     },
+    "metalfleet.components.rancher.joining": {
+        "rancher.agents/v1": "await_agents",
+        "rancher.connections/v1": "connections",
+        "rancher.force-remove/v1": "ForceRemoveLifecycle",
+        "rancher.registration-commands/v1": "commands",
+    },
+    "metalfleet.components.ocm_fleet.spokes.readiness": {
+        "ocm.absent-spokes/v1": "absent_spokes",
+    },
     "metalfleet.components.rancher.content.limits": {
         "rancher.lower-quotas/v1": "LowerQuotasHook",
     },

@@ -170,7 +170,8 @@ def _unknown_clusters(uses: Mapping[str, str | None], known: Sequence[str], give
         if name is None and given != 1:
             yield Problem(setting, f"is required unless {PREFIX}clusters holds exactly one cluster")
         elif name is not None and name not in known:
-            yield Problem(setting, f"there is no cluster {name}; {nearest(name, known)}")
+            manual = ", or set `manual: true` to import it with no kubeconfig" * (".imports[" in setting)
+            yield Problem(setting, f"there is no cluster {name}; {nearest(name, known)}{manual}")
 
 
 def _unknown_sole_cluster(config: Mapping[str, Any]) -> Iterator[Problem]:

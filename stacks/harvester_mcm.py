@@ -1,6 +1,6 @@
 """`metalfleet:harvesterMcm`"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import pulumi
 
@@ -52,6 +52,9 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
         manager = {"manager": self._elsewhere} if self._elsewhere else {}
         imports = {f"content.{key}": name for key, name in self.content.uses().items()}
         return {"cluster": self.cluster, **manager, **imports} if self.installed else manager
+
+    def sites(self) -> Iterable[str]:
+        return self.content.uses().values()
 
     def provides(self) -> list[str]:
         return [guest.name for guest in self.all_guests if self.installed]
@@ -157,9 +160,7 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
             cluster=site.cluster(harvester) if self.installed else harvester,
             rancher=owner.rancher if owner else site.cluster(self._elsewhere) if self._elsewhere else None,
             imported=imported if imported and imported.cluster.name == harvester else None,
-            clusters={
-                each.cluster: site.cluster(each.cluster) for each in self.content.imports if self.installed
-            },
+            clusters={name: site.cluster(name) for name in self.content.uses().values() if self.installed},
             sources=site.sources,
             opts=opts,
         )

@@ -11,11 +11,11 @@ from metalfleet.base.model import Problem, repeats
 from metalfleet.components.common.address_plan import Plan, spans
 from metalfleet.components.common.fields import Ciphertext, Name
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
-from metalfleet.components.ocm_fleet.component import Credentials, OcmFleet
+from metalfleet.components.ocm_fleet.component import OcmFleet
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig, SpokeKubeconfig
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.servers import fingerprints
-from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, Topology
 from metalfleet.stacks.kubeconfigs import at_hand
 

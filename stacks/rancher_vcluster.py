@@ -1,6 +1,6 @@
 """`metalfleet:rancherVcluster`"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
 import pulumi
@@ -33,6 +33,9 @@ class RancherVclusterConfig(RancherVclusterArgs, ComponentConfig):
         return {"cluster": self.cluster} | {
             f"content.{key}": name for key, name in self.content.uses().items()
         }
+
+    def sites(self) -> Iterable[str]:
+        return self.content.uses().values()
 
     def provides(self) -> list[str]:
         return [self.name]
@@ -81,7 +84,7 @@ class RancherVclusterConfig(RancherVclusterArgs, ComponentConfig):
                 yield Problem("importHarvester", f"{peer.name} imports this host already; keep one")
 
     def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
-        imports = {each.cluster: site.cluster(each.cluster) for each in self.content.imports}
+        imports = {name: site.cluster(name) for name in self.content.uses().values()}
         made = RancherVcluster(
             self.name,
             self._for_its_host(site),

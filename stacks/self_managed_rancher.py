@@ -1,6 +1,6 @@
 """`metalfleet:selfManagedRancher`"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, cast
 
 import pulumi
@@ -28,6 +28,9 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
 
     def uses(self) -> Mapping[str, str | None]:
         return {f"content.{key}": name for key, name in self.content.uses().items()}
+
+    def sites(self) -> Iterable[str]:
+        return self.content.uses().values()
 
     def provides(self) -> list[str]:
         return [self.cluster_name]

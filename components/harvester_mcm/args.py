@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 from pydantic.alias_generators import to_camel
@@ -10,6 +10,8 @@ from pydantic.alias_generators import to_camel
 from metalfleet.base.model import Model, Problem, nearest, repeats
 from metalfleet.components.common.address_plan import AllowedOverlaps
 from metalfleet.components.common.fields import Name
+from metalfleet.components.common.marks import Recorded
+from metalfleet.components.common.rollout import RolloutArgs
 from metalfleet.components.harvester_mcm.embedded import EmbeddedArgs
 from metalfleet.components.harvester_mcm.fields import PUBLIC
 from metalfleet.components.harvester_mcm.guests.args import AdoptedGuestArgs, GuestArgs
@@ -49,6 +51,8 @@ class HarvesterMcmArgs(Model):
     ip_pools: tuple[IpPoolArgs, ...] = ()
     guests: tuple[GuestArgs, ...] = ()
     adopted_guests: tuple[AdoptedGuestArgs, ...] = ()
+    rollout: Annotated[RolloutArgs, Recorded("rollout_settings")] = RolloutArgs()
+    """How many guests are upgraded, rebuilt or restarted at a time."""
     content: RancherContentArgs = Field(default_factory=RancherContentArgs)
     """What is inside the Rancher. A project or cluster binding that names no cluster is the Harvester's."""
     delete_namespaces: bool = False
@@ -59,7 +63,7 @@ class HarvesterMcmArgs(Model):
     installed: bool = True
     """False until the machines are installed: only the installer's files and the registration are made."""
     timeout: PositiveInt = 3600
-    """Seconds to wait for each stage."""
+    """Seconds to wait for each stage, and for each wave of a rollout."""
 
     @property
     def all_guests(self) -> list[GuestArgs | AdoptedGuestArgs]:
@@ -99,6 +103,10 @@ class HarvesterMcmArgs(Model):
                 yield from ((f"{path}.extraNetworks", "networks", name) for name in pool.extra_networks)
         for index, ip_pool in enumerate(self.ip_pools):
             yield f"ipPools[{index}].network", "networks", ip_pool.network
+
+    @property
+    def rollout_settings(self) -> dict[str, Any] | None:
+        return self.rollout.to_dict() if self.rollout.changed_keys() else None
 
     def content_for(self, harvester: str) -> RancherContentArgs:
         """What goes inside the Rancher, given the Harvester's name."""
@@ -148,6 +156,10 @@ class HarvesterMcmArgs(Model):
         yield from self._nic_problems()
         yield from self._guest_problems()
         yield from self._pool_problems()
+        labels = {each.name: {} for each in self.adopted_guests} | {
+            each.name: each.labels for each in self.guests
+        }
+        yield from self.rollout.misfits(labels)
 
     def _manager_problems(self) -> Iterator[Problem]:
         for flag in LOCKED_FLAGS:

@@ -13,7 +13,7 @@ from metalfleet.components.common import address_plan
 from metalfleet.components.harvester_mcm import addresses, lifecycle, shared
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
-from metalfleet.components.harvester_mcm.guests.declare import Guest
+from metalfleet.components.harvester_mcm.guests.declare import Guest, member_key
 from metalfleet.components.harvester_mcm.installer import registration as before_installation
 from metalfleet.components.harvester_mcm.installer.args import InstallerArgs
 from metalfleet.components.harvester_mcm.installer.files import files
@@ -21,7 +21,7 @@ from metalfleet.components.harvester_mcm.installer.images import installer_with_
 from metalfleet.components.harvester_mcm.installer.lifecycle import InstallerFiles, InstallerLifecycle
 from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
 from metalfleet.components.harvester_mcm.workloads import declare as workloads
-from metalfleet.components.rancher.content.declare import configure_rancher
+from metalfleet.components.rancher.content.declare import Content, configure_rancher
 from metalfleet.components.rancher.handle import Managed, Rancher, await_rancher
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import LOCAL
@@ -190,13 +190,25 @@ class HarvesterMcm(Component):
                 for each in self._guests.values()
             },
             "imports": {
-                each.cluster: _endpoints(rancher, others[each.cluster].id, harvester=each.harvester)
+                each.cluster: _endpoints(rancher, others.ids[each.cluster], harvester=each.harvester)
+                | {**others.manual.get(each.cluster, {})}
                 for each in args.content.imports
             },
         }
 
     def _declare_guests(self, rancher: Rancher, host: Managed, after: After) -> None:
-        for each in self._args.all_guests:
+        args, rollout = self._args, None
+        keys = {each.name: member_key(each) for each in args.all_guests}
+        if len(keys) > 1:
+            policy = args.rollout.policy(keys.__getitem__)
+            rollout = rancher.cluster.rollout(
+                f"{self._title}-guests",
+                policy,
+                what=f"the guests of {self._title}",
+                parent=self,
+                timeout=args.timeout,
+            )
+        for each in args.all_guests:
             self._guests[each.name] = Guest(
                 f"{self._title}-guest-{each.name}",
                 each,
@@ -206,12 +218,13 @@ class HarvesterMcm(Component):
                 networks=self._args.network_addresses,
                 parent=self,
                 after=after,
-                timeout=self._args.timeout,
+                rollout=rollout,
+                timeout=args.timeout,
             )
 
     def _configure(
         self, rancher: Rancher, host: Managed, clusters: Mapping[str, Cluster], after: After
-    ) -> Mapping[str, Managed]:
+    ) -> Content:
         content = self._args.content_for(host.cluster.name)
         named = {each.cluster for each in content.projects} | {
             each.cluster for each in content.cluster_bindings
@@ -221,7 +234,7 @@ class HarvesterMcm(Component):
             for name, guest in self._guests.items()
             if name in named
         }
-        configured = configure_rancher(
+        return configure_rancher(
             f"{self._title}-content",
             content,
             rancher=rancher,
@@ -231,7 +244,6 @@ class HarvesterMcm(Component):
             parent=self,
             after=after,
         )
-        return configured.managed
 
 
 def _endpoints(rancher: Rancher, id_: str, *, harvester: bool = False) -> dict[str, Any]:

@@ -86,6 +86,8 @@ class OcmFleetArgs(Model):
     """Manage the release, hub, sets and Placements that the cluster has. They stay on removal."""
     timeout_seconds: PositiveInt | None = None
     """For the hub, and for all spokes, to be ready or gone. By default it grows with the fleet."""
+    join_timeout_seconds: PositiveInt | None = None
+    """For spokes that are offline or not joining, by default 180. They are then [left for a later `up`](sites.md)."""
 
     @field_validator("kubernetes_provider", mode="before")
     @classmethod

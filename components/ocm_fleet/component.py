@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import pulumi
 from pydantic import SecretStr
@@ -32,23 +32,16 @@ from metalfleet.components.ocm_fleet.spokes.lifecycle import (
     SpokesSettings,
     managed_clusters,
 )
+from metalfleet.components.ocm_fleet.spokes.readiness import absent_spokes
 from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
 from metalfleet.kube.objects import Object
-from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After, Component
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 from metalfleet.kube.resources.object_set import ObjectSet, OwnedSet, set_is_ready
 from metalfleet.kube.resources.packing import Item, as_inputs
 
 _ENCRYPTED = Ciphertext(""), Ciphertext("")
-
-
-class Credentials(NamedTuple):
-    """A cluster that only the hub contacts. Unlike a `Cluster`, it costs no resource."""
-
-    kubeconfig: pulumi.Input[str] | SecretStr
-    """A path, or the text itself."""
-    context: str | None = None
 
 
 class OcmFleet(Component):
@@ -111,11 +104,20 @@ class OcmFleet(Component):
         klusterlets = cluster.wait(
             f"{name}-klusterlets",
             set_is_ready,
-            OwnedSet(owner=cluster.access.id, set=f"{name}-spokes"),
+            OwnedSet(owner=cluster.access.id, set=f"{name}-spokes", awaits_sites=False),
             what="the klusterlets",
             parent=self,
             after=[self.spokes, hub_is_ready],
             triggers=[args.bundle.value],
+        )
+        cluster.wait(
+            f"{name}-absent-spokes",
+            absent_spokes,
+            OwnedSet(owner=cluster.access.id, set=f"{name}-spokes"),
+            what="the spokes' connections",
+            parent=self,
+            after=[klusterlets],
+            recheck=absent_spokes,
         )
         # The sets refuse a removal by themselves. This has Pulumi refuse it too, even in the preview of `destroy`.
         protected = pulumi.ResourceOptions(protect=args.hub.protect or None)
@@ -170,6 +172,7 @@ class OcmFleet(Component):
                 **given({"clusters": {spoke.name: spoke.cluster for spoke in spokes if spoke.cluster}}),
                 **given({"distinct": [spoke.name for spoke in spokes if spoke.settings.distinct]}),
                 **given({"pinnedImages": args.pinned_images}),
+                **given({"siteTimeout": args.join_timeout_seconds}),
                 addon_mode=args.has_agents,
                 force_remove=args.force_remove,
             ),
@@ -206,6 +209,7 @@ class OcmFleet(Component):
             parent=self,
             after=[self.spokes],
             triggers=[hashlib.sha256(" ".join(listed).encode()).hexdigest()[:16]],
+            recheck=managed_clusters,
         )
         # A preview that follows a failed update may hold the names of other spokes than these.
         names = joined.value("names").apply(lambda found: {name: found.get(name, "") for name in listed})

@@ -20,7 +20,7 @@ from metalfleet.components.ocm_fleet.kinds import (
     WORK_REPLICA_SET,
 )
 from metalfleet.components.ocm_fleet.spokes.args import SpokeSettings
-from metalfleet.kube.apply.lifecycle import SetLifecycle
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
 from metalfleet.kube.objects import NAMESPACE, Object, Ref, dig, without_none
@@ -128,6 +128,14 @@ class LabelLifecycle(SetLifecycle):
             if old and new and member.live:
                 edits[member.key] = {key: live[key] for key in live.keys() & {*old, *new}}, new
         return _relabelling(edits, "", self.cluster)
+
+    def may_lack(self, ref: Ref) -> bool:
+        """A spoke that has not joined has no name yet."""
+        return not ref.name
+
+    def write(self, change: MemberChange, apply: Apply) -> None:
+        if not self.may_lack(Ref.of(change.new[0])):
+            super().write(change, apply)
 
 
 class Selection(Settings):

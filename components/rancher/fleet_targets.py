@@ -16,7 +16,7 @@ from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.edits import ASSESSED, DELETED
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
-from metalfleet.kube.objects import Kind, Object, dig
+from metalfleet.kube.objects import Kind, Object, dig, is_true
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 from metalfleet.kube.selectors import selects
@@ -111,6 +111,21 @@ def relabelling(api: "Api", live: Object, new: Object | None, manager: str) -> I
         for each in api.list(kind, FLEET_DEFAULT)
     }
     yield from label_effects(name, added | before, added | after, specs, api.list(_GROUP, FLEET_DEFAULT))
+
+
+def offline_targets(api: "Api", repo: Object) -> int:
+    """How many of the clusters that a repository deploys to are disconnected from Rancher."""
+    offline = {
+        each["metadata"]["name"] for each in api.list(MANAGEMENT_CLUSTER) if not is_true(each, "Connected")
+    }
+    if repo["metadata"]["namespace"] != FLEET_DEFAULT:
+        return 0
+    groups, count = api.list(_GROUP, FLEET_DEFAULT), 0
+    for cluster in api.list(_CLUSTER, FLEET_DEFAULT):
+        name, labels = cluster["metadata"]["name"], dig(cluster, "metadata", "labels", default={})
+        if labels.get("management.cattle.io/cluster-name") in offline:
+            count += any(_matches(target, name, labels, groups) for target in targets_of(repo["spec"]))
+    return count
 
 
 class ImportLabelLifecycle(SetLifecycle):

@@ -1,6 +1,6 @@
 """Imports a Kubernetes cluster or a Harvester into a Rancher."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pulumi
@@ -10,7 +10,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.components.rancher import kinds, system_agent
-from metalfleet.components.rancher.fleet_targets import ImportLabelLifecycle, relabelling
+from metalfleet.components.rancher.fleet_targets import relabelling
 from metalfleet.components.rancher.handle import Managed, Rancher
 from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.components.rancher.registration import (
@@ -27,9 +27,12 @@ from metalfleet.kube.objects import SECRET, Object, annotation, dig, label, secr
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
 from metalfleet.kube.resources.guard import Guard
+from metalfleet.kube.resources.object_set import ObjectSet
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
+
+_TIMEOUT = 900
 
 
 def imported_cluster(
@@ -49,6 +52,39 @@ def imported_cluster(
     )
 
 
+def import_record(
+    name: str,
+    *,
+    rancher: Rancher,
+    harvester: bool,
+    parent: pulumi.Resource,
+    after: After,
+    known_as: str,
+    cluster_id: str | None = None,
+    node_agent: bool | None = None,
+    adopt: bool = False,
+    if_exists: str | None = None,
+    timeout: int = _TIMEOUT,
+    opts: pulumi.ResourceOptions | None = None,
+) -> ObjectSet:
+    """Rancher's side of `import_cluster`, which needs no route to the cluster."""
+    id_ = cluster_id or kinds.cluster_id(known_as)
+    record = imported_cluster(
+        known_as, id_, harvester=harvester, stays=bool(cluster_id), node_agent=node_agent
+    )
+    return rancher.cluster.objects(
+        f"{name}-cluster",
+        {f"cluster {known_as}": [record]},
+        parent=parent,
+        after=[*after, rancher.ready],
+        lifecycle=ImportLifecycle,
+        adopt=adopt,
+        if_exists=if_exists,
+        timeout=timeout,
+        opts=opts,
+    )
+
+
 def import_cluster(
     name: str,
     *,
@@ -59,17 +95,15 @@ def import_cluster(
     after: After = (),
     known_as: str | None = None,
     cluster_id: str | None = None,
-    labels: Mapping[str, str] | None = None,
     node_agent: bool | None = None,
     adopt: bool = False,
-    timeout: int = 900,
+    timeout: int = _TIMEOUT,
     opts: pulumi.ResourceOptions | None = None,
 ) -> Managed:
-    """Register `cluster` with TLS verified, and wait until Rancher reports it connected.
+    """Register `cluster` with TLS verified, and unless it is a site, wait until Rancher reports it connected.
 
     :param known_as: Its name in Rancher; by default the cluster's own.
     :param cluster_id: The id that it has already, when an import is adopted.
-    :param labels: For Fleet's selectors.
     :param node_agent: Whether its nodes get Rancher's system agent. None leaves one that they have.
     :param adopt: Accept that this Rancher has imported it already. It then stays imported on removal.
     """
@@ -94,6 +128,7 @@ def import_cluster(
     settings = Registration(
         rancher=without_none(rancher.cluster.connection), address=rancher.address, id=id_, harvester=harvester
     )
+    settings = settings.model_copy(update={"waits": False}) if cluster.is_site else settings
     # It comes first so that it is deleted last, and also cleans up after a registration that failed.
     preflight = cluster.hook(
         f"{name}-agent",
@@ -105,18 +140,15 @@ def import_cluster(
         timeout=timeout,
         opts=opts,
     )
-    record = rancher.cluster.objects(
-        f"{name}-cluster",
-        {
-            f"cluster {known_as}": [
-                imported_cluster(
-                    known_as, id_, harvester=harvester, stays=bool(cluster_id), node_agent=node_agent
-                )
-            ]
-        },
+    record = import_record(
+        name,
+        rancher=rancher,
+        harvester=harvester,
         parent=parent,
-        after=[guard, preflight, rancher.ready],
-        lifecycle=ImportLifecycle,
+        after=[guard, preflight],
+        known_as=known_as,
+        cluster_id=cluster_id,
+        node_agent=node_agent,
         adopt=adopt,
         timeout=timeout,
         opts=opts,
@@ -131,19 +163,6 @@ def import_cluster(
         triggers=[record.applied],
         timeout=timeout,
     )
-    if labels is not None:
-        # Rancher copies labels from the provisioning object only when it makes the management one.
-        # The set outlasts the last label, so that losing it is judged like any other edit.
-        labelled = [MANAGEMENT_CLUSTER.new(id_, labels=labels)] if labels else []
-        rancher.cluster.objects(
-            f"{name}-labels",
-            labelled,
-            parent=parent,
-            after=[connected],
-            lifecycle=ImportLabelLifecycle,
-            patch=True,
-            opts=opts,
-        )
     return Managed(id_, cluster, connected)
 
 

@@ -54,6 +54,8 @@ class Registration(Settings):
     """Where to connect in place of what Rancher's hostname resolves to."""
     id: str
     harvester: bool
+    waits: bool = True
+    """False for a site, which is left once it has been told where to dial in."""
 
 
 def removals(*, is_harvester: bool) -> list[str]:
@@ -162,12 +164,16 @@ def _register(api: "Api", settings: Registration) -> None:
     if not marked:
         api.apply(NAMESPACE.new(kinds.SYSTEM_NAMESPACE, annotations={_CLUSTER_ID: id_}), manager=_MARKER)
     if not agent.server(api):
-        _annotate(api, _NAMESPACE, _CONNECTING, "true")
+        _annotate(api, _NAMESPACE, _CONNECTING, "true" if settings.waits else None)
     with scrubbing([url, token]):
         if settings.harvester and verifies:
             _tell_harvester(api, url, ca)
+            if settings.waits:
+                _configured(api, harvester.REGISTRATION)
         elif not (marked and agent.server(api)):
             _apply_manifest(api, url, ca, settings.address)
+    if not settings.waits:
+        return
     said = "; ".join(filter(None, (condition(record, name).get("message") for name in unmet)))
     raise Pending(
         f"Rancher does not report it connected{f' ({said})' if said else ''}; its pods must resolve and reach "
@@ -222,7 +228,6 @@ def _tell_harvester(api: "Api", url: str, ca: str) -> None:
         refuse(harvester.upgrade_refusals(api))
         _trust(api, ca)
         api.patch(harvester.REGISTRATION, {"value": harvester.verified(url)})
-    _configured(api, harvester.REGISTRATION)
 
 
 def _configured(api: "Api", ref: Ref) -> None:

@@ -59,7 +59,7 @@ class RancherVcluster(Component):
         installed = self._addon(before) if args.route == "addon" else self._chart(before)
         if installed and args.enabled:
             rancher = self._rancher(guard, *installed)
-            configure_rancher(
+            content = configure_rancher(
                 f"{name}-rancher",
                 args.content,
                 rancher=rancher,
@@ -67,6 +67,7 @@ class RancherVcluster(Component):
                 managed={cluster.name: self.harvester} if self.harvester else {},
                 parent=rancher.cluster,
             )
+            self.outputs |= {"imports": content.manual} if content.manual else {}
         else:
             self._guard_removal([guard, self._keep_keys(before)])
         self.register_outputs(self.outputs)

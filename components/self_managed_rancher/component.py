@@ -160,6 +160,7 @@ class SelfManagedRancher(Component):
         self.managed = content.managed
         self.clusters = {args.cluster_name: cluster}
         self.outputs: dict[str, Any] = {**final, "address": address, "url": rancher.url, "ca": rancher.ca}
+        self.outputs |= {"imports": content.manual} if content.manual else {}
         self.register_outputs(self.outputs)
 
     def _step(self, role: str, plan: dict[str, Any], after: After, **actions: Any) -> Step:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 SITE_TIMEOUT = 180
-"""Seconds after which a run stops waiting for sites, once no more of them join."""
+"""Seconds after which a run stops waiting for sites, once none of them makes progress."""
 
 
 class SetSettings(Settings):
@@ -53,6 +53,8 @@ class State(NamedTuple):
     """Upstream's own words."""
     queued: bool = False
     """It waits for its turn. The timeout starts again when it gets that."""
+    is_away: bool = False
+    """It is a site that has not joined or is offline. It fails no run, so a Wait after the set must report it."""
 
     def __str__(self) -> str:
         return f"{self.phase}: {self.message}" if self.message else self.phase
@@ -139,10 +141,6 @@ class SetLifecycle(Lifecycle):
     def to_try_again(self) -> Iterable[str]:
         """The members to apply again although nothing about them is edited, as their controller has backed off."""
         return ()
-
-    def may_be_down(self, member: str) -> bool:
-        """Whether it stands for a site. Such a member fails no run; a Wait after the set must report it."""
-        return False
 
     def takes_out(self, change: MemberChange) -> bool:
         """Whether writing this member interrupts its work, so that it must wait for its turn in a rollout."""

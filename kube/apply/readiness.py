@@ -29,23 +29,31 @@ class Progress:
     ) -> None:
         self._name, self._observe, self._before = name, observe, before or {}
         self.states = dict.fromkeys(keys, State("waiting"))
-        self._started = self.changed_at = self.advanced_at = time.monotonic()
-        """When a member's state last changed, and when one last got done."""
+        self._started = self.changed_at = self._advanced_at = time.monotonic()
+        self._seen: set[tuple[str, str]] = set()
 
     @property
     def failed(self) -> dict[str, State]:
         return {key: state for key, state in self.states.items() if state.failed}
 
-    def wait(self, timeout: float, gives_up: Callable[[], bool] = bool) -> None:
-        """Until each member is done or has failed, or `gives_up` says so."""
-        while until(self._name, timeout, lambda: self._probe(gives_up)):
+    def wait(
+        self, timeout: float = math.inf, gives_up: Callable[[], bool] = bool, patience: float = math.inf
+    ) -> None:
+        """Until each member is done or has failed, or `gives_up` says so.
+
+        :param patience: Those that are away are left once no member has reached a new phase for so many seconds.
+        """
+
+        def is_over() -> bool:
+            is_late = time.monotonic() - self._advanced_at >= patience
+            return gives_up() or all(
+                each.done or each.failed or (each.is_away and is_late) for each in self.states.values()
+            )
+
+        while until(self._name, timeout, lambda: self._probe(is_over)):
             pass
 
-    def wait_for_sites(self, patience: float) -> None:
-        """The same, but only for as long as another member gets done every so many seconds."""
-        self.wait(math.inf, lambda: time.monotonic() - self.advanced_at > patience)
-
-    def _probe(self, gives_up: Callable[[], bool]) -> bool:
+    def _probe(self, is_over: Callable[[], bool]) -> bool:
         """True if the queue has moved, and there is more to wait for."""
         states = self.states
         queued = [key for key, state in states.items() if state.queued]
@@ -54,8 +62,10 @@ class Progress:
             is_stale = state.failed and state == self._before.get(key) and now - self._started < _RETRY_GRACE
             if (current := state._replace(failed=False) if is_stale else state) != states[key]:
                 states[key], self.changed_at = current, now
-                self.advanced_at = now if current.done else self.advanced_at
-        if gives_up() or all(state.done or state.failed for state in states.values()):
+            if (key, state.phase) not in self._seen:
+                self._seen.add((key, state.phase))
+                self._advanced_at = now
+        if is_over():
             return False
         if all(states[key].queued for key in queued):
             raise Pending(self.report({key: state for key, state in states.items() if not state.done}))
@@ -77,17 +87,16 @@ def settle(
     name: str,
     members: Mapping[str, Sequence[Ref]],
     before: Mapping[str, State] | None = None,
+    *,
+    awaits_sites: bool = True,
 ) -> None:
     """Wait until each member is done or has failed. `before` holds their states from before an edit."""
     settings = lifecycle.settings
-
-    def following(keys: Iterable[str]) -> Progress:
-        return Progress(
-            name, keys, lambda keys: lifecycle.states({key: members[key] for key in keys}), before
-        )
-
     excused = {*settings.rollout.down}
-    progress = following(key for key in members if key not in excused and not lifecycle.may_be_down(key))
+    counted = [key for key in members if key not in excused]
+    progress = Progress(
+        name, counted, lambda keys: lifecycle.states({key: members[key] for key in keys}), before
+    )
     doomed_at = math.inf
 
     def gives_up() -> bool:
@@ -97,11 +106,12 @@ def settle(
         doomed_at = min(doomed_at, now := time.monotonic())
         return now - progress.changed_at > _QUIET or now - doomed_at > _LONGEST_AFTERMATH
 
-    progress.wait(settings.timeout, gives_up)
+    # Sites are left well before the timeout, which fails the run.
+    progress.wait(
+        settings.timeout, gives_up, min(settings.site_timeout, settings.timeout / 2) if awaits_sites else 0
+    )
     if failed := progress.failed:
         summary = f"{len(failed)} of {len(progress.states)} failed in {name}"
         if len(failed) > settings.tolerate:
             raise Failure(f"{summary}: {progress.report(failed)}")
         say(f"{summary}, which is tolerated: {progress.report(failed)}")
-    if sites := [*filter(lifecycle.may_be_down, members)]:
-        following(sites).wait_for_sites(settings.site_timeout)

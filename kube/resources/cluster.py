@@ -102,7 +102,9 @@ class Cluster(Component):
         self.connection: Inputs = {"cluster": name, "kubeconfig": self.kubeconfig, "context": context}
         self.is_site = site
         self._outage: Future[str | None] | None = None
-        self._down: list[pulumi.Input[Any]] = [name, self._ask(kubeconfig)] if site else []
+        self.silence = self._ask(kubeconfig) if site else ""
+        """Empty, unless it is a site that does not answer."""
+        self._down: list[pulumi.Input[str]] = [name, self.silence]
         as_site = {sites.SITE: True, sites.DOWN: self._down} if site else {}
         self.access = ClusterIdentity(
             name, {**self.connection, **as_site, "uid": uid, "token": owner}, options(self, after)
@@ -142,11 +144,6 @@ class Cluster(Component):
     def is_known_to_be_down(self) -> bool:
         """It waits for a site's answer. Of one whose kubeconfig is an `Output`, nothing is known this early."""
         return bool(self._outage and self._outage.result())
-
-    @property
-    def down(self) -> list[pulumi.Input[Any]]:
-        """For a site: its name, and then each reason that may keep it from being changed."""
-        return self._down
 
     def also_down_if(self, reason: pulumi.Input[str]) -> None:
         """For whatever is declared on this site from now on. An empty reason is none."""
@@ -266,7 +263,7 @@ class Cluster(Component):
                 **self.inputs,
                 "owner": self._owner,
                 "declaredByOtherSets": pulumi.Output.from_input(elsewhere()),
-                **({sites.NEEDS: needs.down} if needs and needs.is_site else {}),
+                **({sites.NEEDS: needs._down} if needs and needs.is_site else {}),
                 **({"peers": _connections(peers)} if peers else {}),
             },
             options(parent, [*after, rollout], opts),

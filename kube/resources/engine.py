@@ -98,3 +98,12 @@ def decrypted(inputs: Inputs, *keys: str) -> Inputs:
             "the prompt does not reach metalfleet; set PULUMI_CONFIG_PASSPHRASE or PULUMI_CONFIG_PASSPHRASE_FILE"
         )
     return inputs
+
+
+@cache
+def saved_resources() -> list[ResourceRecord]:
+    """For a program: the state before this run, without secrets. Empty where it cannot be read."""
+    with suppress(Failure):
+        if engine := running_engine():
+            return [each for each in engine.state(None) if not each.superseded]
+    return []

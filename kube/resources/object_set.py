@@ -191,10 +191,16 @@ def _rollout(update: "SetUpdate") -> Rollout:
 class OwnedSet(Settings):
     owner: Any
     set: str
+    awaits_sites: bool = True
 
 
 def set_is_ready(api: "Api", params: OwnedSet) -> None:
     """The probe of the Wait that follows a set's creation."""
     state = SetState({"owner": params.owner, "name": params.set})
     if ledger := Ledger.read(api, state.owner):
-        settle(SetState.from_ledger(ledger, state.owner.token).lifecycle(api), ledger.name, ledger.members)
+        settle(
+            SetState.from_ledger(ledger, state.owner.token).lifecycle(api),
+            ledger.name,
+            ledger.members,
+            awaits_sites=params.awaits_sites,
+        )

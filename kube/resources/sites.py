@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 SITE = "site"
 """A saved input of each resource on a site."""
 DOWN = "down"
-"""An input that is not saved: the site's name, and then whatever keeps it from being changed, if anything does."""
+"""An input that is not saved: the site's name, and then whatever keeps it from being changed, if anything does.
+
+As a Wait's finding: by site, why it is down.
+"""
 NEEDS = "needs"
 """The same for a set on another cluster whose members cannot change without the site."""
 DEFERRED = "deferred"

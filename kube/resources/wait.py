@@ -10,7 +10,9 @@ import pulumi
 from pulumi import dynamic
 from pydantic import SecretStr
 
+from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
+from metalfleet.kube.apply.consequence_report import report_unknown
 from metalfleet.kube.apply.lifecycle import Removal
 from metalfleet.kube.apply.packed import unpack
 from metalfleet.kube.apply.set_state import Inputs
@@ -19,6 +21,7 @@ from metalfleet.kube.client.polling import until
 from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.lifecycle import Settings, settings_for
 from metalfleet.kube.objects import without_none
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.guard import secrets_of
 from metalfleet.kube.resources.hook import HookProvider, scrubbing
 from metalfleet.kube.resources.packing import pack, secret_payload
@@ -83,6 +86,9 @@ class WaitProvider(BaseProvider):
             try:
                 found = _run(news["recheck"], news, self.reading_client(news), 0)
                 seen = hashlib.sha256(json.dumps(_findings(found)).encode()).hexdigest() if found else None
+                for site, why in found.get(sites.DOWN, {}).items():
+                    say(f"warning: cluster {site} {why}")
+                    report_unknown(f"What cluster {site} does, as it {why}.")
             except Failure:
                 failed = True
         return resumed(olds, {**news, **without_none({"seen": seen})}, bool(olds) and failed)

@@ -156,7 +156,9 @@ def run_agent(sim: Simulator, obj: Object) -> None:
             link(rancher, id_, sim.cluster)
             conditions = [status_condition(record, name, True, "") for name in ("Connected", "Ready")]
             driver = "rke2" if sim.cluster.name.startswith(("harvester", "rke2")) else "imported"
-            rancher.set_status(record, conditions=conditions, driver=driver)
+            rancher.set_status(
+                record, conditions=conditions, driver=driver, version={"gitVersion": "v1.34.3"}
+            )
 
 
 def on_setting(sim: Simulator, setting: Object) -> None:

@@ -7,8 +7,9 @@ from metalfleet.base.model import nearest
 from metalfleet.components.harvester_mcm.guests.args import AdoptedGuestArgs
 from metalfleet.components.harvester_mcm.guests.lifecycle import version_effects
 from metalfleet.components.harvester_mcm.guests.pools import POOLS, pools_effects, pools_of
+from metalfleet.components.harvester_mcm.guests.rolling import RolledGuestLifecycle
 from metalfleet.components.rancher.kinds import FLEET_DEFAULT, PROVISIONING_CLUSTER
-from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
+from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import Object, dig, merge, without_none
@@ -27,7 +28,7 @@ class AdoptedGuest(SetSettings):
     id: str
 
 
-class AdoptedGuestLifecycle(SetLifecycle):
+class AdoptedGuestLifecycle(RolledGuestLifecycle):
     settings: AdoptedGuest
     rules = {
         PROVISIONING_CLUSTER.kind: {
@@ -35,7 +36,6 @@ class AdoptedGuestLifecycle(SetLifecycle):
             DELETED: HARMLESS,
         }
     }
-    awaited = ()
     created_only = {PROVISIONING_CLUSTER.kind: ()}
 
     def desired(self, obj: Object, live: Object | None) -> Object:

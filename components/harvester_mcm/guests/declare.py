@@ -33,9 +33,14 @@ from metalfleet.kube.objects import encode, without_none
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
 from metalfleet.kube.resources.object_set import ObjectSet
+from metalfleet.kube.resources.rollout import SetRollout
 
 _REMOVAL_TIMEOUT = 1800
 _ADOPT = "list the guest under `adoptedGuests` to manage it as it is, or choose another `name`"
+
+
+def member_key(args: GuestArgs | AdoptedGuestArgs) -> str:
+    return f"guest {args.name} ({args.id})" if isinstance(args, AdoptedGuestArgs) else f"guest {args.name}"
 
 
 class Guest:
@@ -50,21 +55,23 @@ class Guest:
         networks: Addresses,
         parent: pulumi.Resource,
         after: After,
+        rollout: SetRollout | None,
         timeout: int,
     ) -> None:
         self.name = args.name
-        self._parent, self._sources = parent, host.cluster.sources
+        self._parent, self._sources, self._rollout = parent, host.cluster.sources, rollout
         subject = f"guest {args.name}"
         if isinstance(args, AdoptedGuestArgs):
             self.id = args.id
             record = rancher.cluster.objects(
                 f"{name}-adopted",
-                {f"{subject} ({args.id})": [guest_patch(args)]},
+                {member_key(args): [guest_patch(args)]},
                 parent=parent,
                 after=[*after, host.ready, rancher.ready],
                 lifecycle=AdoptedGuestLifecycle,
                 settings=AdoptedGuest(id=args.id),
                 patch=True,
+                rollout=rollout,
                 wait=False,
             )
         else:
@@ -135,12 +142,13 @@ class Guest:
         # The wait is apart, so that `protect: false` is saved even for a guest that never comes up.
         return rancher.cluster.objects(
             f"{name}-cluster",
-            {subject: [*login, *objects]},
+            {member_key(args): [*login, *objects]},
             parent=parent,
             after=[*after, logins, host.ready, rancher.ready],
             lifecycle=lifecycle.GuestLifecycle,
             hands_over=False,
             if_exists=_ADOPT,
+            rollout=self._rollout,
             wait=False,
             timeout=max(timeout, _REMOVAL_TIMEOUT),
             # False would override a `protect` that the caller gave the component.

@@ -21,10 +21,10 @@ from metalfleet.components.harvester_mcm.guests.pools import (
     size,
 )
 from metalfleet.components.harvester_mcm.guests.readiness import deployments, without_zeros
+from metalfleet.components.harvester_mcm.guests.rolling import RolledGuestLifecycle
 from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, MACHINE_CONFIG, VM
 from metalfleet.components.rancher.fleet_targets import relabelling
 from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER
-from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
@@ -53,7 +53,7 @@ def _is_protected(cluster: Object | None) -> bool:
 _PASSWORD = re.compile(r"password|\w*passwd|ssh_keys")
 
 
-class GuestLifecycle(SetLifecycle):
+class GuestLifecycle(RolledGuestLifecycle):
     rules = {
         PROVISIONING_CLUSTER.kind: {
             f"spec.kubernetesVersion spec.rkeConfig.etcdSnapshotRestore.* metadata.annotations.{PROTECTED} {DELETED} "
@@ -84,7 +84,6 @@ class GuestLifecycle(SetLifecycle):
             f"data.harvestercredentialConfig-kubeconfigContent {DELETED}": HARMLESS,
         },
     }
-    awaited = ()
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
         old, new, live = change.of(PROVISIONING_CLUSTER)

@@ -7,7 +7,7 @@ from pydantic import SecretStr
 
 from metalfleet.components.rancher import kinds
 from metalfleet.components.rancher.handle import Rancher
-from metalfleet.components.rancher.imports import ImportLifecycle, imported_cluster
+from metalfleet.components.rancher.imports import import_record
 from metalfleet.components.rancher.registration import manifest_url
 from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.resources.component import After
@@ -21,12 +21,13 @@ def registration(
 ) -> pulumi.Output[dict[str, Any]]:
     """Rancher's `url` and `ca`. The set is the one that `import_cluster` declares later under this name."""
     id_ = kinds.cluster_id(harvester)
-    record = rancher.cluster.objects(
-        f"{name}-cluster",
-        {f"cluster {harvester}": [imported_cluster(harvester, id_, harvester=True)]},
+    record = import_record(
+        name,
+        rancher=rancher,
+        harvester=True,
         parent=parent,
-        after=[*after, rancher.ready],
-        lifecycle=ImportLifecycle,
+        after=after,
+        known_as=harvester,
         if_exists="if that is this Harvester, it is installed; remove `installed: false`",
         timeout=timeout,
     )

@@ -123,6 +123,10 @@ class SpokeLifecycle(FleetLifecycle):
         return {each["metadata"]["name"] for each in self.api.list(MANAGED_CLUSTER, metadata_only=True)}
 
     def state(self, live: Object) -> State:
+        state = self._state(live)
+        return state if state.done else state._replace(is_away=bool(self._progress.absence(live)))
+
+    def _state(self, live: Object) -> State:
         state, joined = progress(live), condition(live, "SpokeJoined").get("status") == "True"
         if not joined and state.message:
             return state._replace(message=f"{state.message}; {_WHERE_TO_LOOK}")

@@ -10,15 +10,22 @@ from metalfleet.components.ocm_fleet.kinds import (
     ANNOTATION_PREFIX,
     AVAILABLE,
     CLUSTER_ADD_ON,
+    HUB_AS_SPOKE,
     MANAGED_CLUSTER,
+    SPOKE,
 )
 from metalfleet.components.ocm_fleet.removal import cluster_name
-from metalfleet.components.ocm_fleet.values import values_of, without_zeros
-from metalfleet.kube.objects import Kind, Object, Ref, condition, dig
+from metalfleet.components.ocm_fleet.values import unapplied, values_of, without_zeros
+from metalfleet.kube.apply.ownership import OWNER, Owner
+from metalfleet.kube.objects import Kind, Object, Ref, condition, dig, is_true
+from metalfleet.kube.resources.object_set import OwnedSet
+from metalfleet.kube.resources.sites import DEFERRED, DOWN
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
+_NOT_JOINED = "has not joined the hub (`metalfleet status` has the controller's reason)"
+_OFFLINE = "is offline, as the hub sees it"
 _FRESH = 0.5
 """Seconds for which one list serves every spoke."""
 
@@ -38,6 +45,15 @@ class SpokeProgress:
             found = {Ref.of(each): each for each in self._api.list(ref.type)}
             self._lists[ref.type] = time.monotonic(), found
         return self._lists[ref.type][1].get(ref)
+
+    def absence(self, spoke: Object) -> str | None:
+        """Why a remote spoke can act on nothing, if it cannot."""
+        if spoke["metadata"]["name"] == HUB_AS_SPOKE:
+            return None
+        if not is_true(spoke, "SpokeJoined"):
+            return _NOT_JOINED
+        available = condition(self._get(MANAGED_CLUSTER.ref(cluster_name(spoke))), AVAILABLE)
+        return _OFFLINE if available.get("status") in ("False", "Unknown") else None
 
     def outstanding(self, spoke: Object) -> Iterator[str]:
         cluster = self._get(MANAGED_CLUSTER.ref(name := cluster_name(spoke)))
@@ -76,3 +92,14 @@ class SpokeProgress:
         silent = "True" if live["metadata"]["name"] in self._others else "Unknown"
         signal = condition(live, "ManifestApplied" if is_offline else "Available")
         return bool(signal.get("status", silent) == "True")
+
+
+def absent_spokes(api: "Api", params: OwnedSet) -> dict[str, dict[str, str]]:
+    """Those that are down, and those of them that a join or an edit has yet to reach."""
+    progress, down, deferred = SpokeProgress(api, ()), {}, {}
+    for spoke in api.list(SPOKE, labels=f"{OWNER}={Owner(params.owner, params.set).mark}"):
+        if why := progress.absence(spoke):
+            down[name := spoke["metadata"]["name"]] = why
+            if why == _NOT_JOINED or unapplied(spoke) or any(progress.outstanding(spoke)):
+                deferred[name] = why
+    return {DOWN: down, DEFERRED: deferred}

@@ -10,6 +10,7 @@ from metalfleet.base.model import nearest
 from metalfleet.components.rancher import kinds
 from metalfleet.components.rancher.content.args import RancherContentArgs, RoleArgs
 from metalfleet.components.rancher.content.project_args import BindingArgs
+from metalfleet.components.rancher.joining import is_offline
 from metalfleet.components.rancher.kinds import (
     CLUSTER_BINDING,
     GLOBAL_BINDING,
@@ -201,7 +202,17 @@ class BindingLifecycle(SetLifecycle):
             super().write(change, apply)
 
     def state(self, live: Object) -> State:
-        return _in_force(live)
+        state = _in_force(live)
+        return (
+            State("waits for its cluster", done=True)
+            if not state.done and self.is_as_good_as_gone(live)
+            else state
+        )
+
+    def is_as_good_as_gone(self, live: Object) -> bool:
+        """Its last finalizer is that of the cluster's own controllers."""
+        id_ = live.get("clusterName") or live.get("projectName", "").partition(":")[0]
+        return bool(id_) and is_offline(self.api, id_)
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         added = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from metalfleet.base.model import Model, Problem, nearest, repeats
 from metalfleet.components.common.fields import (
@@ -22,6 +22,7 @@ from metalfleet.components.rancher.content.login_args import USERNAME, LoginArgs
 from metalfleet.components.rancher.content.project_args import BindingArgs, ClusterBindingArgs, ProjectArgs
 from metalfleet.components.rancher.kinds import LOCAL, MULTI_CLUSTER, derived_name
 from metalfleet.components.rancher.server_args import SHORTEST_PASSWORD
+from metalfleet.kube.apply.lifecycle import SITE_TIMEOUT
 
 Context = Literal["global", "cluster", "project"]
 _BUILT_IN: dict[str, Context] = {
@@ -150,6 +151,8 @@ class ImportArgs(Model):
     """A cluster of the stack to import. Its name alone will do."""
 
     cluster: Name
+    manual: bool = False
+    """It has no kubeconfig in the stack. You run its `registrationCommand`, from the outputs, on it."""
     harvester: bool = False
     labels: Labels = Field(default_factory=dict)
     system_agent: bool | None = None
@@ -191,12 +194,20 @@ class RancherContentArgs(Model):
         ],
         ...,
     ] = ()
+    join_timeout_seconds: PositiveInt = SITE_TIMEOUT
+    """For the next import to connect. Those that have not by then are [left for a later `up`](sites.md)."""
+    force_remove: tuple[Name, ...] = ()
+    """Consent to remove these imports while they do not answer. Rancher's agent then stays on them."""
     adopt: bool = False
     """Take over the settings, login provider, roles, bindings, namespaces and repositories that exist."""
 
     def uses(self) -> dict[str, str]:
         """The stack's clusters that it imports, by the setting that names each."""
-        return {f"imports[{index}].cluster": each.cluster for index, each in enumerate(self.imports)}
+        return {
+            f"imports[{index}].cluster": each.cluster
+            for index, each in enumerate(self.imports)
+            if not each.manual
+        }
 
     def placed(self) -> dict[str, str]:
         """The managed clusters that bindings and projects name, by the setting that names each."""
@@ -207,7 +218,7 @@ class RancherContentArgs(Model):
 
     def unmanaged(self, managed: Sequence[str] = ()) -> Iterator[Problem]:
         """Problems for names that are neither `local`, in `imports`, nor among the caller's `managed`."""
-        known = [LOCAL, *managed, *self.uses().values()]
+        known = [LOCAL, *managed, *(each.cluster for each in self.imports)]
         for path, name in self.placed().items():
             if name not in known:
                 yield Problem(path, f"this Rancher does not manage {name}; {nearest(name, known)}")
@@ -216,6 +227,13 @@ class RancherContentArgs(Model):
         yield from self._server_problems()
         yield from self._repeats()
         yield from self._binding_problems()
+        manual = {each.cluster for each in self.imports if each.manual}
+        for index, project in enumerate(self.projects):
+            if project.cluster in manual:
+                yield Problem(
+                    f"projects[{index}].cluster",
+                    f"a project's namespaces are on {project.cluster}, which has no kubeconfig; give it one, and take out `manual`",
+                )
         try:
             TopologicalSorter({role.name: role.inherits for role in self.roles}).prepare()
         except CycleError as error:

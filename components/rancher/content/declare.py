@@ -16,11 +16,11 @@ from metalfleet.components.rancher.content.git_repos import (
     GitRepoSettings,
     git_repo_members,
 )
+from metalfleet.components.rancher.content.imports import declare_imports
 from metalfleet.components.rancher.content.login import LoginLifecycle, LoginSecretLifecycle, login_objects
 from metalfleet.components.rancher.content.users import UserLifecycle, user_members
 from metalfleet.components.rancher.fleet_targets import guard_labels
 from metalfleet.components.rancher.handle import Managed, Rancher, is_ready
-from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import LOCAL
 from metalfleet.components.rancher.settings import (
     FeatureLifecycle,
@@ -31,6 +31,7 @@ from metalfleet.components.rancher.settings import (
 from metalfleet.kube.objects import NAMESPACE, Members
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
+from metalfleet.kube.resources.engine import saved_resources
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.kube.resources.hook import Hook
 from metalfleet.kube.resources.object_set import ObjectSet
@@ -39,7 +40,11 @@ from metalfleet.kube.resources.object_set import ObjectSet
 @dataclass(frozen=True)
 class Content:
     managed: Mapping[str, Managed]
-    """Every cluster that projects and bindings can name, `local` included."""
+    """Every cluster that projects can name, `local` included."""
+    ids: Mapping[str, str]
+    """Rancher's id of those, and of the manual imports."""
+    manual: Mapping[str, Mapping[str, Any]]
+    """The outputs of each manual import."""
     done: After
     """What to come after for all of it to be in place."""
 
@@ -66,12 +71,11 @@ def configure_rancher(
         raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
     builder = _Builder(name, args, rancher, parent, [*after, rancher.ready], opts)
     builder.server()
-    builder.managed |= managed
-    builder.imports(clusters)
+    manual = builder.imports(clusters, managed)
     builder.login()
     builder.access()
     builder.git_repos(labels)
-    return Content(builder.managed, [*builder.base, *builder.done])
+    return Content(builder.managed, builder.ids, manual, [*builder.base, *builder.done])
 
 
 class _Builder:
@@ -88,6 +92,9 @@ class _Builder:
         self.base = [*base]
         self.done: list[pulumi.Resource] = []
         self.managed = {LOCAL: Managed(LOCAL, rancher.cluster, rancher.ready)}
+        self.ids: dict[str, str] = {}
+        self.on_silent_sites: set[str] = set()
+        self.ready: dict[str, list[pulumi.Resource]] = {}
 
     def objects(
         self,
@@ -97,14 +104,27 @@ class _Builder:
         on: Cluster | None = None,
         **options: Any,
     ) -> ObjectSet | None:
-        if not members:
-            return None
         cluster, title = on or self.rancher.cluster, f"{self.name}-{what}"
+        if not (members or title in self.on_silent_sites):
+            return None
         declared = cluster.objects(
             title, members, parent=self.parent, after=[*self.base, *after], opts=self.opts, **options
         )
         self.done.append(declared)
         return declared
+
+    def held_for_silent_sites(self) -> set[str]:
+        """The resources of the state that serve a site which does not answer.
+
+        Pulumi cannot put off a deletion, so they stay declared, and go with a later run.
+        """
+        silent = [name for name, each in self.managed.items() if each.cluster.is_known_to_be_down()]
+        saved = {each.name for each in saved_resources()} if silent else set()
+        sorts = ("projects", "namespaces", "memberships", "quotas")
+        return {f"{self.name}-{sort}-{name}" for sort in sorts for name in silent} & saved
+
+    def held(self, sort: str) -> set[str]:
+        return {name for name in self.managed if f"{self.name}-{sort}-{name}" in self.on_silent_sites}
 
     def server(self) -> None:
         """Everything else comes after these: a flag can restart Rancher, and a setting can shape an import."""
@@ -132,23 +152,22 @@ class _Builder:
             )
             self.base.append(restarted)
 
-    def imports(self, clusters: Mapping[str, Cluster]) -> None:
-        for each in self.args.imports:
-            self.managed[each.cluster] = imported = import_cluster(
-                f"{self.name}-import-{each.cluster}",
-                rancher=self.rancher,
-                cluster=clusters[each.cluster],
-                harvester=each.harvester,
-                parent=self.parent,
-                after=self.base,
-                known_as=each.cluster,
-                cluster_id=each.id,
-                labels=each.labels,
-                node_agent=each.system_agent,
-                adopt=each.id is not None,
-                opts=self.opts,
-            )
-            self.done.append(imported.ready)
+    def imports(self, clusters: Mapping[str, Cluster], managed: Mapping[str, Managed]) -> Mapping[str, Any]:
+        found = declare_imports(
+            self.name,
+            self.args,
+            rancher=self.rancher,
+            clusters=clusters,
+            parent=self.parent,
+            after=self.base,
+            opts=self.opts,
+        )
+        self.managed |= {**managed, **found.managed}
+        self.ids = {name: each.id for name, each in self.managed.items()} | found.ids
+        self.ready = {name: [each.ready] for name, each in self.managed.items()} | found.ready
+        self.done += dict.fromkeys(each for steps in found.ready.values() for each in steps)
+        self.on_silent_sites = self.held_for_silent_sites()
+        return found.outputs
 
     def login(self) -> None:
         if login := self.args.login:
@@ -177,23 +196,22 @@ class _Builder:
             adopt=args.adopt,
             settings=access.RoleSettings(roles=contexts),
         )
-        ids = {name: each.id for name, each in self.managed.items()}
         named = sorted({*args.placed().values()})
-        ready = [self.managed[name].ready for name in named]
-        made = self.projects(ids)
+        ready = [each for name in named for each in self.ready[name]]
+        made = self.projects()
         self.objects(
             "bindings",
-            access.binding_members(args, ids),
+            access.binding_members(args, self.ids),
             *(users, roles, *made, *ready),
             lifecycle=access.BindingLifecycle,
             adopt=args.adopt,
             settings=access.RoleSettings(roles=contexts),
         )
 
-    def projects(self, ids: Mapping[str, str]) -> list[ObjectSet | None]:
+    def projects(self) -> list[ObjectSet | None]:
         """A set for each cluster, so that its guards are deleted on either side of it."""
         sets: list[ObjectSet | None] = []
-        for name in sorted({project.cluster for project in self.args.projects}):
+        for name in sorted({project.cluster for project in self.args.projects} | self.held("projects")):
             managed = self.managed[name]
             here = [project for project in self.args.projects if project.cluster == name]
             guard = partial(projects.guard_namespaces, projects=here, managed=managed, parent=self.parent)
@@ -204,11 +222,12 @@ class _Builder:
             edits = guard(f"{self.name}-project-edits-{name}", after=managed.ready)
             made = self.objects(
                 f"projects-{name}",
-                projects.project_members(here, ids),
+                projects.project_members(here, self.ids),
                 managed.ready,
                 edits,
                 self.lower_quotas(name, shares, edits),
                 lifecycle=projects.ProjectLifecycle,
+                needs=managed.cluster,
                 adopt=adopted,
                 settings=projects.ProjectSettings(backing=adopted),
             )
@@ -233,7 +252,8 @@ class _Builder:
         return sets
 
     def lower_quotas(self, name: str, shares: Mapping[str, limits.Limits], after: Guard) -> Hook | None:
-        if not (limited := {id_: each for id_, each in shares.items() if each.quota}):
+        limited = {id_: each for id_, each in shares.items() if each.quota}
+        if not (limited or name in self.held("quotas")):
             return None
         return self.managed[name].cluster.hook(
             f"{self.name}-quotas-{name}",
@@ -258,7 +278,7 @@ class _Builder:
         self.objects(
             "git-repos",
             members,
-            *(each.ready for each in self.managed.values()),
+            *dict.fromkeys(each for steps in self.ready.values() for each in steps),
             lifecycle=GitRepoLifecycle,
             adopt=self.args.adopt,
             settings=GitRepoSettings(awaited_repos=[repo.name for repo in repos if repo.wait]),

@@ -6,7 +6,7 @@ from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.rancher.content.args import GitRepoArgs
-from metalfleet.components.rancher.fleet_targets import targets_of, without_ours
+from metalfleet.components.rancher.fleet_targets import offline_targets, targets_of, without_ours
 from metalfleet.components.rancher.kinds import FLEET_DEFAULT, FLEET_LOCAL, GIT_REPO, JOB, LOCAL, PROVIDER
 from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, SetSettings, State
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule
@@ -105,9 +105,12 @@ class GitRepoLifecycle(SetLifecycle):
         ready, wanted = (
             dig(live, "status", key, default=0) for key in ("readyClusters", "desiredReadyClusters")
         )
-        if 0 < wanted <= ready and all(
+        # Fleet brings those up to date when they are back.
+        offline = offline_targets(self.api, live)
+        if 0 < wanted <= ready + offline and all(
             dig(each, "status", "observedGeneration") == each["metadata"]["generation"]
-            and dig(each, "status", "summary", "ready") == dig(each, "status", "summary", "desiredReady")
+            and dig(each, "status", "summary", "ready", default=0) + offline
+            >= dig(each, "status", "summary", "desiredReady", default=0)
             for each in self.api.list(_BUNDLE, namespace, labels=f"fleet.cattle.io/repo-name={name}")
         ):
             return READY

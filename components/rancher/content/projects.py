@@ -12,6 +12,7 @@ from metalfleet.components.rancher.content.limits import DEFAULTS, QUOTA, Limits
 from metalfleet.components.rancher.content.project_args import ProjectArgs
 from metalfleet.components.rancher.fleet_targets import without_ours
 from metalfleet.components.rancher.handle import Managed
+from metalfleet.components.rancher.joining import is_offline
 from metalfleet.components.rancher.kinds import NO_CREATOR, PROJECT, PROJECT_ID, adoption
 from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, SetSettings, State
 from metalfleet.kube.apply.ownership import OWNER, is_adopted
@@ -83,6 +84,10 @@ class ProjectLifecycle(SetLifecycle):
         return (
             READY if backed.get("status") == "True" else State("starting", message=backed.get("message", ""))
         )
+
+    def is_as_good_as_gone(self, live: Object) -> bool:
+        """Its last finalizer is that of the cluster's own controllers."""
+        return is_offline(self.api, live["metadata"]["namespace"])
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         added = [
