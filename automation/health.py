@@ -153,10 +153,11 @@ def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     states = {
         key: each._replace(message=scrub(each.message, state.secrets(key))) for key, each in states.items()
     }
-    row = _judged(state.owner.set_name, states, drift(api, state, live))
     if unfinished(state, Ledger.read(api, state.owner)):
+        # What that run wrote is no hand edit.
+        row = _judged(state.owner.set_name, states)
         return replace(row, problems={**row.problems, row.name: "the last `up` has not finished"})
-    return row
+    return _judged(state.owner.set_name, states, drift(api, state, live))
 
 
 def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:

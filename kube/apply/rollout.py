@@ -167,7 +167,7 @@ class Rollout:
             if len(self._failed) >= self._policy.stop_after_failures and waves.left:
                 raise self._stopped(
                     waves,
-                    f"{len(self._failed)} failed, and `rollout.stopAfterFailures` is {self._policy.stop_after_failures}",
+                    f"{len(self._failed)} failed, which is `rollout.stopAfterFailures` or more",
                 )
             if waves.left:
                 # One that has had a harmless edit is not down for as long as its controller takes to notice.

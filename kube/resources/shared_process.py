@@ -30,7 +30,7 @@ def wrap_operations(provider: object) -> None:
 def widen_pool() -> None:
     """Pulumi's SDK serves a provider from four threads, and each wait holds one for as long as it lasts.
 
-    It has no setting for that, so this finds the pool through the thread that calls it. It is the one setting that stays.
+    It has no setting for that, so this finds the pool through the calling thread. It is the one setting that stays.
     """
     for argument in getattr(threading.current_thread(), "_args", ())[:1]:
         if isinstance(argument, weakref.ref) and isinstance(pool := argument(), ThreadPoolExecutor):

@@ -86,13 +86,13 @@ class Nodes:
         hosts = {change.key: change.new[-1] for change in changes if _system(change.of(HOST).live)}
         for key, node in self._read(hosts).items():
             if not isinstance(node, dict):
-                cluster, name = node_of(hosts[key])
+                cluster = node_of(hosts[key])[0]
                 why = (
                     "does not answer" if node else "has no Node of its `nodeName`, by default the host's name"
                 )
                 yield refusal(
                     key,
-                    f"cannot be drained, as cluster {cluster} {why}; put that right, or name the host in `rollout.down`",
+                    f"cannot be drained, as cluster {cluster} {why}; mend that, or name the host in `rollout.down`",
                 )
 
     def drain(self, changes: Sequence[MemberChange], timeout: int) -> None:

@@ -232,7 +232,8 @@ class RancherContentArgs(Model):
             if project.cluster in manual:
                 yield Problem(
                     f"projects[{index}].cluster",
-                    f"a project's namespaces are on {project.cluster}, which has no kubeconfig; give it one, and take out `manual`",
+                    f"a project's namespaces are on {project.cluster}, which has no kubeconfig; "
+ "give it one, and take out `manual`",
                 )
         try:
             TopologicalSorter({role.name: role.inherits for role in self.roles}).prepare()
