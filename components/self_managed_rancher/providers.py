@@ -24,8 +24,8 @@ from metalfleet.kube.objects import (
     Object,
     Ref,
     annotation,
+    condition,
     dig,
-    is_true,
     label,
     merge,
 )
@@ -155,9 +155,12 @@ class ProviderLifecycle(SetLifecycle):
             if ref.kind == CONFIG_MAP.kind:
                 # Another version's. The operator stops while two match the selector.
                 self.api.delete(ref)
-        super().write(change, apply)
-        # A new Secret moves no generation, so the operator's mark is taken off for it to write again.
-        if change.secret_changed and (provider := Ref.of(change.new[-1])).kind in self.awaited:
+        found = [change.live.get(Ref.of(obj)) for obj in change.new]
+        written = [apply(obj, live) for obj, live in zip(change.new, found, strict=True)]
+        # Generations miss a new Secret or ConfigMap, and Turtles reports one that it has put off. So the
+        # operator's mark is taken off for it to write again.
+        is_stale = _is_edited(change) or _sources(filter(None, found)) != _sources(written)
+        if is_stale and (provider := Ref.of(change.new[-1])).kind in self.awaited:
             self.api.patch(provider, {"metadata": {"annotations": {_APPLIED: None}}})
 
     def state(self, live: Object) -> State:
@@ -178,7 +181,7 @@ class ProviderLifecycle(SetLifecycle):
         acted = (
             status.get("observedGeneration") == generation and annotation(live, _APPLIED) and not preflight
         )
-        if acted and status.get("installedVersion") == wanted and is_true(live, "Ready"):
+        if acted and status.get("installedVersion") == wanted and _is_available(live):
             # `Ready` mirrors the Deployment's `Available`, which the old pod keeps up.
             return next((each for each in map(rollout, controllers(self.api, live)) if not each.done), READY)
         message = "; ".join(each["message"] for each in unmet.values() if each.get("message"))
@@ -186,6 +189,20 @@ class ProviderLifecycle(SetLifecycle):
         if no_such_version or (preflight and "WaitingFor" not in preflight.get("reason", "")):
             return State("refused", failed=True, message=message)
         return State("installing", message=message)
+
+
+def _sources(objects: Iterable[Object]) -> list[object]:
+    """What the operator installs a provider from."""
+    return [[obj.get(key) for key in ("spec", "data", "binaryData")] for obj in objects]
+
+
+def _is_edited(change: MemberChange) -> bool:
+    return change.secret_changed or bool(change.old and _sources(change.old) != _sources(change.new))
+
+
+def _is_available(provider: Object | None) -> bool:
+    """The operator writes `Ready` only when it flips, so its `observedGeneration` stays behind after an edit."""
+    return condition(provider, "Ready").get("status") == "True"
 
 
 def controllers(api: "Api", provider: Object) -> list[Object]:
@@ -221,7 +238,7 @@ class TurtlesLifecycle(ProviderLifecycle):
                 f"restarts to go from {was} to {now}; machines keep running",
                 change.key,
             )
-        elif old["spec"] != new["spec"] or change.secret_changed or (noted and noted != rancher):
+        elif _is_edited(change) or (noted and noted != rancher):
             yield Consequence(Level.DISRUPTIVE, "restarts; machines keep running", change.key)
         elif noted != rancher:
             yield Consequence(Level.NOTICE, "gets an annotation with Rancher's version", change.key)
@@ -246,5 +263,5 @@ def turtles_is_running(api: "Api", params: Turtles) -> None:
         raise Failure(
             f"providers.core.version: this Rancher's Turtles has only {held[0]}, not {params.core}; set that"
         )
-    if not is_true(api.get(TURTLES_CORE), "Ready"):
+    if not _is_available(api.get(TURTLES_CORE)):
         raise Pending(f"{TURTLES_CORE} is not ready; see the pods in {_TURTLES}")

@@ -1,6 +1,7 @@
 """The Cluster API operator and Turtles: a provider object brings its CRDs and a Deployment.
 
-With `asleep("Turtles")`, Rancher does not get round to installing or upgrading it.
+With `asleep("Turtles")`, Rancher does not get round to installing or upgrading it. With
+`asleep("ClusterctlConfig")`, Turtles waits for its own configuration, and reports each generation all the same.
 """
 
 import base64
@@ -19,8 +20,8 @@ from metalfleet.kube.objects import (
     Object,
     Ref,
     annotation,
+    condition,
     dig,
-    is_true,
     label,
     merge,
     secret_text,
@@ -148,7 +149,7 @@ def _load(sim: Simulator, provider: Object) -> None:
 
 
 def install(sim: Simulator, seen: Object) -> None:
-    """The fault `CAPIProvider/<name>` fails its preflight check. Only a success moves `observedGeneration`."""
+    """The fault `CAPIProvider/<name>` fails its preflight check. A failure leaves `observedGeneration` alone."""
     if (provider := sim.api.get(Ref.of(seen))) is None:
         return
     spec, namespace = provider["spec"], provider["metadata"]["namespace"]
@@ -159,6 +160,9 @@ def install(sim: Simulator, seen: Object) -> None:
         sim.require("cluster-api-operator", "capi-operator-system")
         secret = sim.api.get(SECRET.ref(spec["configSecret"]["name"], namespace))
         gates = {gate: secret_text(secret, key) or "false" for gate, key in _GATES.items()}
+    elif sim.cluster.is_asleep("ClusterctlConfig"):
+        sim.set_status(provider, observedGeneration=provider["metadata"]["generation"])
+        raise Pending("its configuration is not mounted yet")
     if failure := sim.fault(provider):
         _report(sim, provider, status_condition(provider, "PreflightCheckPassed", False, "Failed", failure))
         raise Pending(failure)
@@ -176,6 +180,8 @@ def install(sim: Simulator, seen: Object) -> None:
         sim.cluster.record("upgrades", f"{type_} provider {spec['version']}")
     if annotation(provider, _APPLIED) != str(generation := provider["metadata"]["generation"]):
         sim.patch(provider, {"metadata": {"annotations": {_APPLIED: str(generation)}}})
+    # It mirrors the Deployment's `Available`, which a rollout does not take away, and is written only when that moves.
+    ready = condition(provider, "Ready")
     _report(
         sim,
         provider,
@@ -184,8 +190,9 @@ def install(sim: Simulator, seen: Object) -> None:
             for each in ("PreflightCheckPassed", "ProviderInstalled")
         ),
         status_condition(provider, "CheckLatestVersionTime", type_ == "core", "UpdateAvailable"),
-        # It mirrors the Deployment's `Available`, which a rollout does not take away.
-        status_condition(provider, "Ready", running or is_true(provider, "Ready"), "Deployment"),
+        ready
+        if ready.get("status") == "True"
+        else status_condition(provider, "Ready", running, "Deployment"),
         observedGeneration=generation,
         installedVersion=spec["version"],
     )

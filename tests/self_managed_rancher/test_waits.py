@@ -12,9 +12,20 @@ from metalfleet.components.rancher.kinds import setting
 from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.declare import DayTwo
 from metalfleet.components.self_managed_rancher.objects import day_two_objects
-from metalfleet.components.self_managed_rancher.providers import TURTLES_CORE, providers
+from metalfleet.components.self_managed_rancher.providers import TURTLES_CORE, TurtlesLifecycle, providers
 from metalfleet.kube import Cluster
-from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE, dig, label, merge
+from metalfleet.kube.apply.lifecycle import SetSettings
+from metalfleet.kube.objects import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    NAMESPACE,
+    annotation,
+    condition,
+    dig,
+    label,
+    merge,
+)
+from metalfleet.sandbox.simulator import has_rolled_out
 from metalfleet.sandbox.systems.rancher import server
 from support.direct import DirectStack
 from support.rancher import eventually
@@ -23,6 +34,9 @@ from support.settings import environment
 
 pytestmark = pytest.mark.timeout(600)
 RKE2 = kinds.CAPI_PROVIDER.ref("rke2-bootstrap", "rke2-bootstrap-system")
+AWS = kinds.CAPI_PROVIDER.ref("aws", "capa-system")
+AWS_CONTROLLER = DEPLOYMENT.ref("controller-manager", AWS.namespace)
+APPLIED = "operator.cluster.x-k8s.io/applied-spec-hash"
 POOL = {"name": "apps", "replicas": 1}
 
 
@@ -31,6 +45,7 @@ class Site:
 
     def __init__(self, sandbox, cluster):
         self.cluster, self.api, self.stack = cluster, cluster.api, DirectStack(sandbox)
+        self.components = "as released"
         self.settings = {
             "rancher": {"version": "2.14.4"},
             "providers": {"core": {"version": "v1.12.7", "spec": {"manager": {"verbosity": 3}}}},
@@ -57,14 +72,14 @@ class Site:
         self.stack.up(program)
         self.settings = settings
 
-    @staticmethod
-    def preloaded(provider):
+    def preloaded(self, provider):
         """The RKE2 bootstrap provider loads from a ConfigMap, as behind an air gap."""
         if provider.type != "bootstrap":
             return provider
         labels = {"provider.cluster.x-k8s.io/name": "rke2"}
         marks = labels | {"provider.cluster.x-k8s.io/version": provider.version}
-        objects = [CONFIG_MAP.new(f"rke2-{provider.version}", provider.namespace, labels=marks)]
+        data = {"components": self.components}
+        objects = [CONFIG_MAP.new(f"rke2-{provider.version}", provider.namespace, labels=marks, data=data)]
         spec = {"fetchConfig": {"selector": {"matchLabels": labels}}}
         return provider._replace(preloaded={"objects": objects, "spec": spec})
 
@@ -130,19 +145,38 @@ def test_a_core_provider_that_turtles_does_not_have_fails_at_once(site):
     ids=["spec", "credentials"],
 )
 def test_an_edit_of_a_provider_waits_for_the_operator(site, edits):
-    site.waits_for(site.cluster.asleep("CAPIProvider"), "provider aws: installing", **edits)
+    site.waits_for(site.cluster.asleep("ClusterctlConfig"), "provider aws: installing", **edits)
+    provider = site.api.get(AWS)
+    # The operator does not date `Ready` anew while it stays true.
+    assert condition(provider, "Ready")["observedGeneration"] < provider["metadata"]["generation"]
+
+
+def test_taking_back_new_credentials_waits_for_the_operator(site):
+    with fault(site.cluster, "Pod/controller-manager", "stall"):
+        site.api.patch(AWS_CONTROLLER, {"spec": {"template": {"metadata": {"labels": {"restarted": "yes"}}}}})
+        with pytest.raises(Failure, match="provider aws: "):
+            site.up(1, infrastructure={"credentials": SecretStr("mistyped")})
+    eventually(
+        lambda: annotation(site.api.get(AWS), APPLIED) and has_rolled_out(site.api.get(AWS_CONTROLLER))
+    )
+    with site.cluster.asleep("CAPIProvider"), pytest.raises(Failure, match="provider aws: installing"):
+        site.up(1)
+    site.up()
+
+
+def test_a_new_mirror_restarts_a_provider_and_waits_for_the_operator(site, capsys):
+    site.components = "from another registry"
+    site.waits_for(site.cluster.asleep("CAPIProvider"), "bootstrap provider rke2: installing")
+    assert "disruptive: bootstrap provider rke2: restarts" in capsys.readouterr().err
 
 
 def test_an_edit_of_a_provider_waits_for_its_new_pod(site):
     edits = {"providers": {"infrastructure": {"spec": {"manager": {"featureGates": {"EKS": False}}}}}}
-    ref = kinds.CAPI_PROVIDER.ref("aws", "capa-system")
     with fault(site.cluster, "Pod/controller-manager", "stall"):
         with pytest.raises(Failure, match="provider aws: "):
             site.up(1, **edits)
-        generation = site.api.get(ref)["metadata"]["generation"]
-        eventually(lambda: site.api.get(ref)["status"]["observedGeneration"] == generation)
-        with pytest.raises(Failure, match="provider aws: rolling out"):
-            site.up(1, **edits)
+        lifecycle = TurtlesLifecycle(SetSettings(), site.api, None)
+        eventually(lambda: lifecycle.state(site.api.get(AWS)).phase == "rolling out")
     site.up(**edits)
 
 
