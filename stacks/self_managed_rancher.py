@@ -59,7 +59,7 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
         return next(found, None) if isinstance(self.infrastructure, Metal3) else None
 
     def unworkable(self) -> list[Problem]:
-        return [*self.infrastructure_problems(), *addresses.sizes(self)]
+        return [*self.upstream_problems(), *addresses.sizes(self)]
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
         if not isinstance(self.infrastructure, Metal3):

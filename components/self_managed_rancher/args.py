@@ -191,8 +191,16 @@ class SelfManagedRancherArgs(Model):
         """How many there are while every group rolls."""
         return sum(group.replicas + group.max_surge for group in self.groups.values() if group.replicas)
 
-    def infrastructure_problems(self) -> Iterator[Problem]:
-        return (each.under("infrastructure") for each in self.infrastructure.unworkable())
+    def upstream_problems(self) -> Iterator[Problem]:
+        """What Turtles or a provider cannot work with. It loads, so that a stack that has it can be destroyed."""
+        yield from compatibility.core_problems(self.rancher.chart_version, self.core_version)
+        yield from (each.under("infrastructure") for each in self.infrastructure.unworkable())
+        inherited = [*self.infrastructure.machine.unworkable()]
+        yield from dict.fromkeys(
+            each.under(f"{'infrastructure' if each in inherited else path}.machine")
+            for path, group in self.groups.items()
+            for each in self.machine_of(group).unworkable()
+        )
 
     def machine_of(self, group: ControlPlaneArgs | PoolArgs) -> Any:
         return self.infrastructure.machine_with(group.machine)

@@ -17,11 +17,8 @@ _MANAGES_FROM = {(1, 12): range(31, 36), (1, 13): range(32, 37)}
 _OLDEST_RANCHER = (2, 14)
 
 
-def problems(rancher: str, core: str, kubernetes: str) -> Iterator[Problem]:
-    """Versions that are newer than these tables pass."""
-    if numbers(rancher) < _OLDEST_RANCHER:
-        yield Problem("rancher.version", f"{rancher} has no Cluster API v1beta2; use 2.14 or later")
-        return
+def core_problems(rancher: str, core: str) -> Iterator[Problem]:
+    """A core provider that this Rancher's Turtles cannot install."""
     release = numbers(rancher)
     earlier = [pin for known, pin in _CORE.items() if known[:2] == release[:2] and known < release]
     if pin := _CORE.get(release):
@@ -30,6 +27,13 @@ def problems(rancher: str, core: str, kubernetes: str) -> Iterator[Problem]:
     elif earlier and ((now := numbers(core)) < (least := numbers(earlier[-1])) or now[:2] != least[:2]):
         reason = f"Rancher {rancher} runs {earlier[-1]} or a later patch of it, not {core}; set that"
         yield Problem("providers.core.version", reason)
+
+
+def problems(rancher: str, core: str, kubernetes: str) -> Iterator[Problem]:
+    """Versions that are newer than these tables pass."""
+    if numbers(rancher) < _OLDEST_RANCHER:
+        yield Problem("rancher.version", f"{rancher} has no Cluster API v1beta2; use 2.14 or later")
+        return
     supporters = {
         f"Rancher {rancher}": kubernetes_minors(rancher),
         f"Cluster API {core}": _MANAGES_FROM.get((numbers(core)[0], numbers(core)[1])),

@@ -81,7 +81,9 @@ class SelfManagedRancher(Component):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
         if problems := [*host_supply.shortages(args, hosts.free)] if hosts else []:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
-        self._versions, self._newer = kept_versions.of(f"{name}-upgrades", args)
+        aliases = (opts.aliases if opts else None) or ()
+        former = [each.name for each in aliases if isinstance(each, pulumi.Alias)]
+        self._versions, self._newer = kept_versions.of([f"{each}-upgrades" for each in (name, *former)], args)
         args = kept_versions.applied(args, self._versions)
         self._prefix, self._args = name, args
         self._protected = pulumi.ResourceOptions(protect=args.deletion_protection or None)
@@ -187,7 +189,7 @@ class SelfManagedRancher(Component):
             lifecycle.IdentityLifecycle,
             settings.refusing(
                 [
-                    *args.infrastructure_problems(),
+                    *args.upstream_problems(),
                     *addresses.sizes(args),
                     *address_plan.clashes(addresses.plans(args)),
                 ]

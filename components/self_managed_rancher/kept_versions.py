@@ -19,13 +19,16 @@ from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.kube.resources.state import GUARD, ResourceRecord
 
 
-def of(guard: str, args: SelfManagedRancherArgs) -> tuple[list[Versioned], dict[str, str]]:
-    """Those versions, with the defaults that this Guard last recorded; and by setting, today's where it differs."""
+def of(names: Sequence[str], args: SelfManagedRancherArgs) -> tuple[list[Versioned], dict[str, str]]:
+    """Those versions, with the defaults that a Guard last recorded; and by setting, today's where it differs.
+
+    :param names: The Guard's, then those that it had before a rename.
+    """
     today = [
         Versioned("kubernetesVersion", args.kubernetes_version, versions.RKE2),
         *args.infrastructure.versions(),
     ]
-    saved = [each for each in _guards() if each.name == guard]
+    saved = [each for name in names for each in _guards() if each.name == name]
     recorded: list[Versioned] = lifecycle_of(saved[0].inputs, None).settings.versions if saved else []
     earlier = {each.setting: each.default for each in recorded if each.named is None}
     kept = [

@@ -72,6 +72,18 @@ class UpgradeLifecycle(ComponentLifecycle):
                 if newer := change.new.newer.get(each.setting):
                     effect = f'stays at {each.value}; set it to "{newer}", which new clusters get, to roll that out'
                     yield Consequence(Level.NOTICE, effect, each.setting)
+        if change.old and change.new and self.cluster is None:
+            yield from _named_defaults(change.old, change.new)
+
+
+def _named_defaults(old: Upgrades, new: Upgrades) -> Iterator[Consequence]:
+    """Two revisions build the same objects when one names today's default, but the stack may keep an earlier one."""
+    defaults = {each.setting: each.default for each in old.versions if each.named is None}
+    of_providers = {each.setting for each in new.providers}
+    for each in new.versions:
+        if each.setting not in of_providers and each.named == each.default == defaults.get(each.setting):
+            effect = "replaces the machines if the stack has kept an earlier default, which only a real preview sees"
+            yield Consequence(Level.DESTRUCTIVE, effect, each.setting)
 
 
 def _upgrades(old: Upgrades | None, new: Upgrades, api: "Api | None") -> Iterator[Consequence]:

@@ -23,7 +23,7 @@ from metalfleet.stacks.rendering import declared_by, render
 from support.bare_metal import PASSWORD as BMC_PASSWORD
 from support.bare_metal import host
 from support.leaks import leaked
-from support.self_managed_rancher import CLOUD_SECRET, EDITS, INFRASTRUCTURE, PASSWORD, config
+from support.self_managed_rancher import CLOUD_SECRET, EDITS, INFRASTRUCTURE, PASSWORD, config, edited
 from support.settings import environment, mistakes
 
 S3 = {
@@ -79,11 +79,8 @@ def with_bare_metal(**changes):
         (with_core("2.15.9", "v1.13.2"), "Rancher 2.15.9 runs v1.13.3 or a later patch of it"),
         (with_core("2.15.9", "v1.14.0"), "Rancher 2.15.9 runs v1.13.3 or a later patch of it"),
         (
-            config(
-                "vsphere",
-                controlPlane={"machine": {"spec": {"network": {"devices": [{"ipAddrs": ["192.0.2.5/24"]}]}}}},
-            ),
-            "allows no `ipAddrs` in a template",
+            config("harvester", infrastructure={"server": "https://other.example.com"}),
+            "infrastructure.server: differs from the server in `kubeconfig`",
         ),
         (config(rancher={"features": {"turtles": False}}), "rancher.features.turtles: is what manages"),
         (config(content={"imports": ["rancher"]}), "content.imports[0].cluster: is Rancher's own cluster"),
@@ -145,7 +142,33 @@ def test_metal3_needs_the_images_format():
     machine = INFRASTRUCTURE["metal3"]["machine"]
     image = {key: machine["image"][key] for key in ("url", "checksum")}
     configuration["selfManagedRancher"]["infrastructure"]["machine"] = machine | {"image": image}
-    assert "machine.image.diskFormat: is required" in mistakes(configuration)[0]
+    [problem] = environment(configuration).unworkable()
+    assert "selfManagedRancher.infrastructure.machine.image.diskFormat: is required" in str(problem)
+    for own in ({"image": {"diskFormat": "raw"}}, {"spec": {"image": {"diskFormat": "raw"}}}):
+        assert not mistakes(edited(configuration, controlPlane={"machine": own}))
+
+
+@pytest.mark.parametrize(
+    ("configuration", "path"),
+    [
+        (with_core("2.15.0", "v1.13.2"), "providers.core.version"),
+        (with_core("2.14.0", "v1.12.7"), "providers.core.version"),
+        (
+            config(
+                "vsphere",
+                controlPlane={"machine": {"spec": {"network": {"devices": [{"ipAddrs": ["192.0.2.5/24"]}]}}}},
+            ),
+            "controlPlane.machine.spec.network.devices",
+        ),
+    ],
+)
+def test_what_the_release_accepted_and_cannot_work_loads_and_is_refused(configuration, path):
+    loaded = environment(configuration)
+    assert [each.path for each in loaded.unworkable()] == [f"selfManagedRancher.{path}"]
+    [guard] = [each for each in declared_by(loaded) if each.name == "self-managed" and "rules" in each.inputs]
+    found = GuardProvider().consequences({}, guard.inputs)
+    assert [(each.level, each.subject) for each in found] == [(Level.REFUSED, path)]
+    assert GuardProvider().consequences(guard.inputs, {}) == []
 
 
 def test_metal3_has_cloud_init_name_each_interface():
@@ -335,7 +358,7 @@ def test_a_default_that_has_moved_stays_until_the_new_one_is_named(monkeypatch):
         [found] = [
             each
             for each in declared_by(environment(config("vsphere", **settings)))
-            if each.name == "self-managed-upgrades"
+            if each.name.endswith("-upgrades")
         ]
         return found
 
@@ -355,6 +378,13 @@ def test_a_default_that_has_moved_stays_until_the_new_one_is_named(monkeypatch):
     assert rendered() == objects
     assert said(guard()) == [(Level.NOTICE, each) for each in moved]
     assert said(guard(kubernetesVersion=versions.RKE2)) == [(Level.NOTICE, moved[1])]
+    assert said(guard(name="other", renamedFrom="self-managed")) == [(Level.NOTICE, each) for each in moved]
+
+
+def test_comparing_revisions_warns_that_naming_todays_default_may_replace_the_machines():
+    named = config(kubernetesVersion=versions.RKE2, providers={"rke2": {"version": versions.RKE2_PROVIDER}})
+    found = GuardProvider().consequences(guard_inputs(config(), "upgrades"), guard_inputs(named, "upgrades"))
+    assert [(each.level, each.subject) for each in found] == [(Level.DESTRUCTIVE, "kubernetesVersion")]
 
 
 def test_rancher_cannot_go_first_onto_a_kubernetes_that_is_too_old_for_it():

@@ -63,6 +63,10 @@ class Machine(Model):
     spec: Values = Field(default_factory=dict)
     """Other fields of the provider's machine."""
 
+    def unworkable(self) -> Iterable[Problem]:
+        """See `Infrastructure.unworkable`."""
+        return ()
+
 
 class Infrastructure(Model):
     """A subclass narrows `provider` to its own word, and `machine` to its own model."""

@@ -66,7 +66,7 @@ class Harvester(Infrastructure):
                 continue
             if key == "kubeconfig" and server and self.server not in (None, server):
                 yield Problem(
-                    "server", "the provider replaces it with the other one of `kubeconfig`; remove it"
+                    "server", "differs from the server in `kubeconfig`, which the provider uses; remove it"
                 )
 
     def parts(self, place: Place) -> Parts:

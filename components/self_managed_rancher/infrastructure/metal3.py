@@ -19,7 +19,7 @@ from metalfleet.components.self_managed_rancher.infrastructure.base import (
     Place,
     Release,
 )
-from metalfleet.kube.objects import Kind, Object, without_none
+from metalfleet.kube.objects import Kind, Object, dig, without_none
 
 IP_POOL = Kind("ipam.metal3.io/v1alpha1", "IPPool")
 
@@ -31,8 +31,8 @@ class Image(Model):
     checksum: str
     """The digest, or the URL of a file that holds it."""
     checksum_type: Literal["md5", "sha256", "sha512"] = "sha256"
-    disk_format: Literal["raw", "qcow2", "vdi", "vmdk"]
-    """The Metal3 provider cannot claim a host without it."""
+    disk_format: Literal["raw", "qcow2", "vdi", "vmdk"] | None = None
+    """Required: the Metal3 provider cannot claim a host without it."""
 
 
 class Metal3Machine(Machine):
@@ -44,6 +44,13 @@ class Metal3Machine(Machine):
         if not self.host_selector:
             yield Problem(
                 "hostSelector", "is empty, so any host could be overwritten; name at least one label"
+            )
+
+    def unworkable(self) -> Iterator[Problem]:
+        if not (self.image.disk_format or dig(self.spec, "image", "diskFormat")):
+            yield Problem(
+                "image.diskFormat",
+                "is required, as the provider can claim no host without it; set raw, qcow2, vdi or vmdk",
             )
 
 

@@ -41,7 +41,7 @@ class VSphereMachine(Machine):
     memory_gib: PositiveInt = 16
     disk_gib: PositiveInt = 80
 
-    def problems(self) -> Iterator[Problem]:
+    def unworkable(self) -> Iterator[Problem]:
         if any("ipAddrs" in each for each in dig(self.spec, "network", "devices", default=[])):
             yield Problem("spec.network.devices", "the provider allows no `ipAddrs` in a template; use DHCP")
 
