@@ -23,6 +23,8 @@ _OPERATOR = "ironic-standalone-operator"
 _CONFIG = CONFIG_MAP.ref(f"{_OPERATOR}-{_OPERATOR}-config", f"{_OPERATOR}-system")
 _VISIBLE = f"environment.metal3.io/{_OPERATOR}"
 _one_at_a_time = threading.Lock()
+_migrations: dict[tuple[str, str | None, str], Object] = {}
+"""The pod annotations of each Job that migrates a database, by the Ironic's uid and the two versions."""
 _KEPT = (
     "nodeSelector tls.insecureRPC networking.disableHostNetwork networking.ingress.annotations "
     "networking.keepalived.additionalVIPs.prefix overrides.annotations overrides.labels "
@@ -82,6 +84,11 @@ def _reconcile(sim: Simulator, ironic: Object) -> None:
         sim.patch(ironic, {"spec": {"apiCredentialsName": f"{name}-generated"}})
         return
     failure, marks = sim.fault(ironic), dict(dig(spec, "overrides", "annotations", default={}))
+    installed, version = dig(ironic, "status", "installedVersion"), spec.get("version", "38.0")
+    if spec.get("database") and installed != version:
+        job = _migrations.setdefault((ironic["metadata"]["uid"], installed, version), dict(marks))
+        if job != job | marks:
+            raise Pending("the Job gets the overrides too, and its template cannot change")
     # These two alone restart the pod.
     for sort, secret in {
         "api": spec["apiCredentialsName"],
@@ -98,7 +105,11 @@ def _reconcile(sim: Simulator, ironic: Object) -> None:
     if exporter.get("enabled") and not exporter.get("disableServiceMonitor"):
         ready = ready and sim.api.serves(_SERVICE_MONITOR)
     reason = "DeploymentAvailable" if ready else "DeploymentFailed" if failure else "DeploymentInProgress"
-    sim.set_status(ironic, conditions=[status_condition(ironic, "Ready", ready, reason, failure or "")])
+    sim.set_status(
+        ironic,
+        conditions=[status_condition(ironic, "Ready", ready, reason, failure or "")],
+        **{"installedVersion": version} if ready else {},
+    )
     if not ready:
         raise Pending(reason)
 

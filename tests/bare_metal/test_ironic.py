@@ -137,3 +137,17 @@ def test_the_operators_temporary_files_are_bounded_from_its_next_restart(up, clu
     assert (up(LOGINS), limit()) == ({}, None)
     up(LOGINS, operator={"env": {"PROVISIONING_LIMIT": "5"}})
     assert limit() == "1Gi"
+
+
+def test_a_restart_waits_until_the_database_is_migrated(up, cluster):
+    up(LOGINS)
+    cluster.set_fault("Ironic/ironic", "the pod cannot download the agent")
+    with pytest.raises(Failure, match="cannot download"):
+        up(upgraded := LOGINS | {"version": "37.0"})
+    before = pod(cluster)["metadata"]["annotations"].get("metalfleet.io/restart")
+    edited = merge(upgraded, {"database": {"password": SecretStr("three")}})
+    with pytest.raises(Failure, match="cannot download"):
+        up(edited, timeoutSeconds=1)
+    cluster.set_fault("Ironic/ironic", None)
+    up(edited)
+    assert pod(cluster)["metadata"]["annotations"]["metalfleet.io/restart"] != before

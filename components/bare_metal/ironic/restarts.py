@@ -38,9 +38,18 @@ def pass_on_stamps(api: "Api") -> Object | None:
     inputs = [api.get(IRONIC_OPERATOR), *api.list(SECRET, OUR_IRONIC.namespace, metadata_only=True)]
     stamps = ",".join(filter(None, (annotation(each, _STAMP) for each in inputs)))
     ironic = api.get(OUR_IRONIC) if stamps else None
-    if ironic and dig(ironic, "spec", "overrides", "annotations", _STAMP) != stamps:
-        return api.patch(OUR_IRONIC, {"spec": {"overrides": {"annotations": {_STAMP: stamps}}}})
-    return ironic
+    if not ironic or _migrates(ironic) or dig(ironic, "spec", "overrides", "annotations", _STAMP) == stamps:
+        return ironic
+    return api.patch(OUR_IRONIC, {"spec": {"overrides": {"annotations": {_STAMP: stamps}}}})
+
+
+def _migrates(ironic: Object) -> bool:
+    """The operator would put a new stamp on its Jobs too, be refused, and do nothing more until they expire."""
+    spec = ironic["spec"]
+    is_installed = is_true(ironic, "Ready") or dig(ironic, "status", "installedVersion") == spec.get(
+        "version"
+    )
+    return bool(spec.get("database")) and not is_installed
 
 
 def readiness(live: Object) -> State:
