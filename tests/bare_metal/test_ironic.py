@@ -65,6 +65,14 @@ def test_every_block_that_was_added_can_be_removed(up, cluster, stack):
     assert up({}) == {}
 
 
+def test_a_database_that_would_get_no_tables_is_announced(up, capsys):
+    up({})
+    for version, is_announced in (("35.0", True), ("37.0", False)):
+        capsys.readouterr()
+        up(LOGINS | {"version": version}, preview=True)
+        assert ("ironic-dbsync" in capsys.readouterr().err) == is_announced
+
+
 def test_an_edit_is_announced_reaches_the_pod_and_is_awaited(up, cluster, capsys):
     up(edited := LOGINS)
     for edit in (

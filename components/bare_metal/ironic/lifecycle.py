@@ -81,7 +81,7 @@ class IronicLifecycle(SetLifecycle):
                 yield Consequence(Level.DISRUPTIVE, RESTARTS.effect, change.key)
         old, new, live = change.of(IRONIC)
         if new and (current := live or old):
-            yield from _database_refusals(current["spec"], new["spec"])
+            yield from _database_effects(current["spec"], new["spec"])
         if new and self.online:
             yield from self._placement_refusals(new["spec"])
             yield from self._second_dhcp_refusals(new)
@@ -126,14 +126,23 @@ def _served(ironic: Object) -> list[str]:
     return [each["networkCIDR"] for each in (dhcp, *dhcp.get("extraRanges", ())) if "networkCIDR" in each]
 
 
-def _database_refusals(current: Object, wanted: Object) -> Iterator[Consequence]:
-    if not (current.get("database") and wanted.get("database")):
+def _database_effects(current: Object, wanted: Object) -> Iterator[Consequence]:
+    if not wanted.get("database"):
+        return
+    was, now = current.get("version", "latest"), wanted["version"]
+    if not current.get("database"):
+        if was == now:
+            yield Consequence(
+                Level.DISRUPTIVE,
+                "gets its tables only with a new `ironic.version`, and Ironic cannot start on an empty one; "
+                "raise the version in the same edit, or first run `ironic-dbsync upgrade` on it",
+                "ironic.database",
+            )
         return
     if current["database"] != wanted["database"]:
         yield refusal(
             "ironic.database", "cannot be edited; remove it with one `up`, and add it with the next"
         )
-    was, now = current.get("version", "latest"), wanted["version"]
     if now != "latest" and (was == "latest" or numbers(now) < numbers(was)):
         yield refusal(
             "ironic.version", f"{now} is older than {was}, and a database cannot go back; keep {was}"
