@@ -7,6 +7,7 @@ import pytest
 
 from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.hosts import marks
+from metalfleet.components.bare_metal.hosts.state import host_state
 from metalfleet.components.bare_metal.kinds import OPERATOR_CONFIG
 from metalfleet.components.common.metal3 import HOST, PAUSED, phase
 from metalfleet.kube.objects import dig, merge
@@ -91,6 +92,34 @@ def test_an_unchanged_up_makes_the_operator_try_a_mended_bmc_again(rack, capsys)
     assert "is told to try again" in capsys.readouterr().err
     rack.up(machine)
     assert (phase(rack.live(machine)), rack.up(machine)) == ("available", {})
+
+
+def test_a_bmc_that_failed_after_enrolment_is_verified_before_a_run_that_wakes_it_succeeds(rack):
+    """The operator clears the error as soon as Ironic begins to verify."""
+    machine = host()
+    rack.up(machine)
+    rack.api.patch(rack.ref(machine), {"metadata": {"annotations": {marks.DETACHED: ""}}}, manager="kubectl")
+    rack.shows(machine, "status", "operationalStatus", value="detached")
+    rack.cluster.set_fault(f"BareMetalHost/{machine['name']}", "no route to host")
+    rack.api.patch(
+        rack.ref(machine), {"metadata": {"annotations": {marks.DETACHED: None}}}, manager="kubectl"
+    )
+    rack.shows(machine, "status", "errorType", value="registration error")
+    with pytest.raises(Failure, match=r"no route to host \(try 2\)"):
+        rack.up(machine | {"labels": {"rack": "r2"}})
+    rack.cluster.set_fault(f"BareMetalHost/{machine['name']}", None)
+    rack.up(machine | {"labels": {"rack": "r2"}})
+
+
+def test_a_host_that_a_failed_run_left_detached_is_not_well_until_it_is_handed_back(rack):
+    machine = host()
+    rack.up(machine)
+    with rack.cluster.asleep(HOST.kind), pytest.raises(Failure, match="gave up waiting"):
+        rack.up(merge(machine, {"bmc": {"password": "another"}}), timeoutSeconds=1)
+    rack.shows(machine, "status", "operationalStatus", value="detached")
+    assert not host_state(rack.api, rack.live(machine)).done
+    rack.up(machine)
+    assert rack.live(machine)["status"]["operationalStatus"] == "OK"
 
 
 @pytest.mark.long

@@ -139,10 +139,12 @@ class HostLifecycle(SetLifecycle):
         ours = annotation(before, marks.DETACHED_BY_US) or annotation(written, marks.DETACHED_BY_US)
         if ours and not stays_detached(written):
             notes |= {marks.DETACHED: None, marks.DETACHED_BY_US: None}
+        registers = bool(notes) or dig(written, "status", "errorType") == "registration error"
+        if registers:
             # Nothing in the status shows that Ironic has verified a BMC, but the record of a new login.
             woken = {"metadata": {"annotations": {marks.WOKEN: uuid4().hex[:8]}}}
             login = self.api.patch(Ref.of(login), woken) or login
-        if notes or login["data"] != dig(old_login, "data"):
+        if registers or login["data"] != dig(old_login, "data"):
             notes[marks.LOGIN] = f"{written['metadata']['uid']} {login['metadata']['resourceVersion']}"
         if str(annotation(written, marks.UNHEALTHY)).startswith(marks.LEAVING):
             notes[marks.UNHEALTHY] = None

@@ -25,6 +25,7 @@ _POWER_FAILURE = State(
     failed=True,
     message="Ironic cannot read its power, and looks again every five minutes; check the BMC and its login",
 )
+_LEFT_DETACHED = State("detached", message="a run that did not finish has left it so; run `up`")
 
 
 def failure(api: "Api", host: Object) -> State | None:
@@ -39,8 +40,10 @@ def failure(api: "Api", host: Object) -> State | None:
 def host_state(api: "Api", host: Object) -> State:
     status, now = host.get("status", {}), phase(host)
     running = marks.stays_detached(host)
-    if marks.is_paused(host) or (annotation(host, marks.DETACHED) is not None and not running):
+    if marks.is_paused(host) or marks.is_detached_by_others(host):
         return State("detached or paused", done=True)
+    if annotation(host, marks.DETACHED) is not None and not running:
+        return _LEFT_DETACHED
     if running and is_detached(host) and now in marks.AT_REST:
         return State(now, done=True)
     if is_detached(host) or marks.lags_login(host, "triedCredentials"):
