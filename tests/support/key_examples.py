@@ -179,6 +179,10 @@ BARE_METAL = {
     "Ironic with a database": Example(
         metal(ironic={"highAvailability": True, "database": DATABASE, "tls": {"insecureRPC": True}, "networking": {"ingress": {"host": "ironic.example.com"}}}, certManager={}),
         ("bareMetal.ironic", "bareMetal.certManager"),
+        (
+            {"bareMetal/ironic/highAvailability": False, "bareMetal/ironic/tls": None},
+            under("bareMetal/ironic/tls", {"insecureRPC": False, **certificate(name="192.0.2.2")}),
+        ),
     ),
     "an external Ironic": Example(metal(mode="external", ironic={"url": "https://ironic.example.com:6385/v1/", "ca": ROOT_PEM}), "bareMetal.ironic"),
 }  # fmt: skip
