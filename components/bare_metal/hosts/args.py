@@ -186,7 +186,9 @@ class Host(Model):
         # By key alone, so that an empty `raid: {hardwareRAIDVolumes: []}` is caught too.
         yield from reserved("spec", dict.fromkeys(self.spec), _RESERVED)
         mode = self.spec.get("inspectionMode", "agent")
-        if mode not in ("agent", "disabled"):
+        if mode == "fast":
+            yield Problem("spec.inspectionMode", "`fast` is not supported; use `agent` or `disabled`")
+        elif mode not in ("agent", "disabled"):
             yield Problem("spec.inspectionMode", f"is unknown; {nearest(str(mode), ('agent', 'disabled'))}")
         elif mode == "disabled" and self.inspection:
             yield Problem("inspection", "has no effect while spec.inspectionMode is disabled")
