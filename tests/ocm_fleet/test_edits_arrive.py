@@ -126,7 +126,7 @@ def test_a_dead_spokes_add_on_holds_up_no_edit_that_does_not_need_it(hub, cluste
 
 def test_an_upgrade_takes_a_hub_add_on_off_the_spokes_and_puts_it_back(hub, cluster):
     hub.edit(hub={"hubAddOns": [{"name": POLICY}, {"name": "argocd"}]}, **of_edge(addOns=[POLICY]))
-    way_out = f"{POLICY}: .*runs on edge-.*take it out of the spokes' `addOns`"
+    way_out = f"{POLICY}: .*runs on edge-.*take it out of every spoke's `addOns`"
     with pytest.raises(Failure, match=way_out):
         hub.stack.preview(hub.config(bundleVersion="v1.2.0"))
 

@@ -38,8 +38,8 @@ def installed(hub: Object | None) -> set[Installation]:
 def in_use(name: str, where: str) -> Consequence:
     return refusal(
         name,
-        f"has to be uninstalled first, which upstream refuses while it runs on {where}; take it out of the "
-        "spokes' `addOns` for this `up`, and put it back with the next",
+        f"has to be uninstalled first, which upstream refuses while it runs on {where}; take it out of every "
+        "spoke's `addOns` for this `up`, and put it back with the next",
     )
 
 

@@ -269,7 +269,7 @@ class HubLifecycle(FleetLifecycle):
                 yield refusal(
                     name,
                     f"has a `deploymentConfig` on {abbreviate(users)}, so upstream refuses to drop it; take it out "
-                    "of the spokes' `addOns` with one `up`, and drop it with the next",
+                    "of every spoke's `addOns` with one `up`, and drop it with the next",
                 )
             yield Consequence(
                 Level.DESTRUCTIVE,
