@@ -23,7 +23,9 @@ _DIGEST = re.compile(r"-[0-9a-f]{8,}$")
 
 
 def repair_note(drift: str | None) -> str:
-    return f"undoes a hand edit: {drift}" if drift else "overwrites what a hand edit or an unfinished run left"
+    return (
+        f"undoes a hand edit: {drift}" if drift else "overwrites what a hand edit or an unfinished run left"
+    )
 
 
 def set_changes(

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from metalfleet.catalog.sources import Sources
     from metalfleet.components.rancher.content.args import RancherContentArgs
     from metalfleet.components.rancher.handle import Managed, Rancher
-    from metalfleet.kube.resources.cluster import Cluster
+    from metalfleet.kube.resources.cluster import Cluster, Credentials
 
 COMPONENTS = {
     "bareMetal": "metalfleet.stacks.bare_metal:BareMetalConfig",
@@ -179,6 +179,8 @@ class Builder(Protocol):
     def cluster(self, name: str | None) -> "Cluster": ...
 
     def kubeconfig(self, name: str) -> Any: ...
+
+    def credentials(self, names: Iterable[str]) -> dict[str, "Credentials"]: ...
 
     def component(self, entry: ComponentConfig) -> Built: ...
 

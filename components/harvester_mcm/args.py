@@ -156,7 +156,7 @@ class HarvesterMcmArgs(Model):
         yield from self._nic_problems()
         yield from self._guest_problems()
         yield from self._pool_problems()
-        labels = {each.name: {} for each in self.adopted_guests} | {
+        labels = {each.name: dict[str, str]() for each in self.adopted_guests} | {
             each.name: each.labels for each in self.guests
         }
         yield from self.rollout.misfits(labels)

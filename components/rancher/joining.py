@@ -21,7 +21,9 @@ from metalfleet.kube.resources.sites import DEFERRED, DOWN
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-_NOT_JOINED = "has not joined Rancher (its pods must reach Rancher's URL: see the log of cattle-cluster-agent)"
+_NOT_JOINED = (
+    "has not joined Rancher (its pods must reach Rancher's URL: see the log of cattle-cluster-agent)"
+)
 _NOT_REGISTERED = "has not dialled in to Rancher (run its `registrationCommand`, from the stack's outputs)"
 _DISCONNECTED = "is disconnected from Rancher"
 

@@ -4,19 +4,16 @@ Only a run under Pulumi can read the state. Anywhere else today's defaults count
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
-from metalfleet.kube.resources.engine import running_engine
+from metalfleet.kube.resources.engine import saved_resources
 from metalfleet.kube.resources.guard import lifecycle_of
-from metalfleet.kube.resources.state import GUARD, ResourceRecord
+from metalfleet.kube.resources.state import GUARD
 
 
 def of(names: Sequence[str], args: SelfManagedRancherArgs) -> tuple[list[Versioned], dict[str, str]]:
@@ -28,7 +25,7 @@ def of(names: Sequence[str], args: SelfManagedRancherArgs) -> tuple[list[Version
         Versioned("kubernetesVersion", args.kubernetes_version, versions.RKE2),
         *args.infrastructure.versions(),
     ]
-    saved = [each for name in names for each in _guards() if each.name == name]
+    saved = [each for name in names for each in saved_resources() if (each.type, each.name) == (GUARD, name)]
     recorded: list[Versioned] = lifecycle_of(saved[0].inputs, None).settings.versions if saved else []
     earlier = {each.setting: each.default for each in recorded if each.named is None}
     kept = [
@@ -50,11 +47,3 @@ def _with(model: Any, path: Sequence[str], value: str) -> Any:
     return model.model_copy(
         update={field: _with(getattr(model, field), path[1:], value) if path[1:] else value}
     )
-
-
-@cache
-def _guards() -> list[ResourceRecord]:
-    with suppress(Failure):
-        if engine := running_engine():
-            return [each for each in engine.state(None) if each.type == GUARD and not each.superseded]
-    return []

@@ -80,6 +80,8 @@ class Rollout:
         self._resumed = {
             key for each in updates if each.ledger for key in each.ledger.rolling if key in self._written
         }
+        self._begun = self._resumed - self._taken_out
+        """The members whose edit may have been written."""
         self._done: list[str] = []
         self._failed: dict[str, State] = {}
         self.before: dict[str, State] = {}
@@ -163,7 +165,7 @@ class Rollout:
             try:
                 self._wave(f"wave {number} of {self._name}", wave, is_last=not waves.left)
             except Failure as failure:
-                raise self._stopped(waves, str(failure), under_way=wave) from None
+                raise self._stopped(waves, str(failure), wave) from None
             if len(self._failed) >= self._policy.stop_after_failures and waves.left:
                 raise self._stopped(
                     waves,
@@ -189,7 +191,7 @@ class Rollout:
             )
 
     def _wave(self, title: str, wave: Sequence[str], *, is_last: bool) -> None:
-        parts, before = self._by_set(wave), {}
+        parts, before = self._by_set(wave), dict[str, State]()
         if len(wave) < len(self._taken_out):
             say(f"{title}: {abbreviate(wave)}")
         for update, keys in parts:
@@ -201,6 +203,7 @@ class Rollout:
         for update, keys in parts:
             leaving = [update.written[key] for key in keys if key in self._taken_out]
             update.lifecycle.drain(leaving, self._policy.drain_timeout_seconds)
+        self._begun |= {*wave}
         for update, keys in parts:
             before |= update.write(keys)
         if is_last and not (self._awaits_last or any(each.lifecycle.peers for each, _ in parts)):
@@ -225,11 +228,12 @@ class Rollout:
 
     def _stopped(self, waves: Waves, reason: str, under_way: Sequence[str] = ()) -> Failure:
         known = {*self._done, *self._failed}
+        rest = [key for key in (*under_way, *waves.left) if key not in known]
         sorts = {
             "done": self._done,
             "failed": [*self._failed],
-            "interrupted": [key for key in under_way if key not in known],
-            "untouched": [*waves.left],
+            "under way": [key for key in rest if key in self._begun],
+            "untouched": [key for key in rest if key not in self._begun],
         }
         return Failure(
             "\n".join(
@@ -239,7 +243,7 @@ class Rollout:
                     *(
                         f"{sort} ({len(keys)}): {abbreviate(keys, _NAMED) or 'none'}"
                         for sort, keys in sorts.items()
-                        if keys or sort != "interrupted"
+                        if keys or sort != "under way"
                     ),
                     "The next `up` goes on from here. To go on without a member, name it in `rollout.down`.",
                 ]

@@ -39,21 +39,21 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
         self.sets: list[Inputs] = []
         self.after: list[pulumi.Resource | None] = []
 
-        async def declared() -> None:
-            """This runs once the program has declared everything."""
+        async def declared() -> str:
+            # This runs once the program has declared everything.
+            return json.dumps([{key: each[key] for key in _PUBLIC} for each in self.sets])
 
-        def public(_: None) -> str:
-            text = json.dumps([{key: each[key] for key in _PUBLIC} for each in self.sets])
+        def public(text: str) -> str:
             return base64.b64encode(zlib.compress(text.encode())).decode()
 
-        def secrets(_: None) -> pulumi.Output[str]:
+        def secrets(_: str) -> Any:
             halves = pulumi.Output.all(**{each["name"]: each["secrets"] for each in self.sets})
             return halves.apply(lambda found: json.dumps(found, sort_keys=True))
 
-        def dependencies(_: None) -> Any:
+        def dependencies(_: str) -> Any:
             return pulumi.Output.from_input(options(None, [*dict.fromkeys(self.after)]).depends_on)
 
-        late = pulumi.Output.from_input(declared())
+        late: pulumi.Output[str] = pulumi.Output.from_input(declared())
         inputs = inputs | {
             "policy": json.dumps(policy.saved(), sort_keys=True),
             "sets": late.apply(public),

@@ -44,7 +44,7 @@ _ABANDONED = (
 
 def why_down(given: Any) -> dict[str, str]:
     """For the value of `DOWN` or `NEEDS`: empty, or the site with its reason."""
-    name, *reasons = given if isinstance(given, list) else [None]
+    name, *reasons = given if isinstance(given, list) else [""]
     return next(({name: each} for each in reasons if isinstance(each, str) and each), {})
 
 

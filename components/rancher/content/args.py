@@ -233,7 +233,7 @@ class RancherContentArgs(Model):
                 yield Problem(
                     f"projects[{index}].cluster",
                     f"a project's namespaces are on {project.cluster}, which has no kubeconfig; "
- "give it one, and take out `manual`",
+                    "give it one, and take out `manual`",
                 )
         try:
             TopologicalSorter({role.name: role.inherits for role in self.roles}).prepare()

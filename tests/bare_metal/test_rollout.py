@@ -1,0 +1,263 @@
+"""A change that takes hosts out of service reaches a few at a time."""
+
+import threading
+from contextlib import contextmanager
+from unittest import mock
+from uuid import uuid4
+
+import pytest
+
+from metalfleet.base.errors import Failure
+from metalfleet.kube.apply.writer import Writer
+from metalfleet.kube.objects import NAMESPACE, NODE, POD, Kind, Ref, dig, label
+from metalfleet.review.revisions import compare
+from support.bare_metal import IMAGE, IMAGED, OTHER_IMAGE, fleet, host
+from support.rancher import eventually
+from support.reviews import Repository
+from support.rollouts import Outages, reimaged
+from support.settings import mistakes, on
+
+BUDGET = Kind("policy/v1", "PodDisruptionBudget")
+
+
+@pytest.fixture
+def hosts(unique):
+    """Makes so many hosts with an image, whose names sort as they are listed."""
+    return lambda count, **fields: [
+        host(f"{unique}-{n:02}", labels={"rack": f"r{n % 2}"}, **IMAGED, **fields) for n in range(count)
+    ]
+
+
+def names(hosts):
+    return [each["name"] for each in hosts]
+
+
+def imagings(rack, hosts):
+    return [rack.events(each).count("imaged") - 1 for each in hosts]
+
+
+def test_one_host_goes_first_and_then_a_tenth_and_the_preview_lists_them(rack, hosts, capfd):
+    listed = hosts(20)
+    rack.up(*listed)
+    outages = Outages(rack.api, rack.namespace)
+    rack.stack.preview(rack.config(reimaged(listed[:5]) + listed[5:], {}))
+    said, order = capfd.readouterr().err, names(listed)
+    for number, wave in enumerate([order[:1], order[1:3], order[3:5]], 1):
+        assert f"notice: {', '.join(wave)}: goes in wave {number} of 3\n" in said
+    rack.up(*reimaged(listed[:5]), *listed[5:])
+    assert (outages.most, outages.order[0], imagings(rack, listed)) == (2, order[0], [1] * 5 + [0] * 15)
+
+
+def test_a_failure_stops_the_rest_and_later_runs_go_on_or_back(rack, hosts):
+    listed, settings = hosts(6), {"rollout": {"maxUnavailable": 2}}
+    rack.up(*listed)
+    outages, order = Outages(rack.api, rack.namespace), names(listed)
+    rack.agent(listed[2], "no disk")
+    relabelled = [*reimaged(listed[:5]), listed[5] | {"labels": {"rack": "r9"}}]
+    with pytest.raises(Failure) as stopped:
+        rack.up(*relabelled, added := host(), **settings)
+    for line in (
+        f"{order[2]}: provisioning error: no disk",
+        f"done (3): {order[0]}, {order[1]}, {order[3]}\n",
+        f"failed (1): {order[2]}\n",
+        f"untouched (1): {order[4]}\n",
+    ):
+        assert line in str(stopped.value)
+    assert label(rack.live(listed[5]), "rack") == "r9", "a harmless edit is not held back"
+    rack.reaches(added, "available")
+
+    with pytest.raises(Failure, match=rf"untouched \(1\): {order[4]}"):
+        rack.up(*relabelled, added, **settings)
+    assert imagings(rack, listed) == [1, 1, 0, 1, 0, 0]
+
+    rack.agent(listed[2], None)
+    rack.up(*reimaged(listed, IMAGE, OTHER_IMAGE), added, **settings)
+    assert imagings(rack, listed) == [2, 2, 1, 2, 0, 0]
+    assert outages.most == 2 + 1, "the added host has no image, and so always counts here"
+    assert rack.stack.preview(rack.config([*reimaged(listed, IMAGE, OTHER_IMAGE), added], settings)) == {}
+
+
+def test_after_a_kill_the_wave_under_way_is_finished_first(rack, hosts):
+    listed, settings = hosts(6), {"rollout": {"maxUnavailable": 2, "by": "rack"}}
+    rack.up(*listed)
+    outages, write = Outages(rack.api, rack.namespace), Writer.write
+
+    def killed(writer, changes):
+        write(writer, changes[:1])
+        raise KeyboardInterrupt
+
+    rack.agent(listed[0], "stall")
+    with mock.patch.object(Writer, "write", killed), pytest.raises(KeyboardInterrupt):
+        rack.up(*reimaged(listed), **settings)
+    with pytest.raises(Failure, match=f"{listed[0]['name']}: still deprovisioning after 2 s"):
+        rack.up(*reimaged(listed), timeoutSeconds=2, **settings)
+    rack.agent(listed[0], None)
+    rack.up(*reimaged(listed), **settings)
+    assert (outages.most, outages.most_racks, imagings(rack, listed)) == (2, 1, [1] * 6)
+
+
+def test_a_host_that_is_down_takes_room_until_it_is_named(rack, hosts):
+    *listed, dead = hosts(3)
+    rack.up(*listed, dead)
+    rack.cluster.set_fault(f"BareMetalHost/{dead['name']}", "no route to host")
+    rack.switch(dead, on=True)
+    eventually(lambda: "PowerFailure" in str(rack.live(dead)))
+    rack.refuses(rf"are already: {dead['name']} \(power failure\).*rollout.down", *reimaged(listed), dead)
+    rack.up(*reimaged([*listed, dead]), rollout={"down": [dead["name"]]})
+    assert imagings(rack, [*listed, dead]) == [1, 1, 0]
+
+
+def test_more_failures_can_be_allowed_and_still_fail_the_run(rack, hosts):
+    listed = hosts(4)
+    rack.up(*listed)
+    rack.agent(listed[0], "no disk")
+    outages = Outages(rack.api, rack.namespace)
+    with pytest.raises(Failure, match=r"(?s)1 failed\n.*done \(3\).*untouched \(0\)"):
+        rack.up(*reimaged(listed), rollout={"maxUnavailable": 2, "stopAfterFailures": 2})
+    assert outages.most == 2
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [{"inspection": 1}, {"cleaning": True, "raid": {"softwareRAIDVolumes": [{"level": "1"}]}}, IMAGED],
+    ids=str,
+)
+def test_idle_hosts_take_turns_too(rack, unique, edit):
+    first, second = (host(f"{unique}-{n}") for n in range(2))
+    rack.up(first, second)
+    rack.agent(first, "no disk")
+    with pytest.raises(Failure, match=rf"untouched \(1\): {second['name']}"):
+        rack.up(first | edit, second | edit)
+    assert rack.events(second) == ["inspected"]
+
+
+def test_a_review_of_revisions_lists_the_waves(tmp_path):
+    listed, repository = [host(name, **IMAGED) for name in "abc"], Repository(tmp_path)
+    repository.commit({"bareMetal": fleet(*listed)})
+    repository.write({"bareMetal": fleet(*reimaged(listed), rollout={"maxUnavailable": 2})})
+    found = [each[1:] for each in compare(repository.file, "HEAD").consequences if "wave" in each.effect]
+    assert found == [("goes in wave 1 of 2", "a"), ("goes in wave 1 of 2", "b"), ("goes in wave 2 of 2", "c")]
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        (fleet(host("a"), rollout={"down": ["b"]}), "rollout.down[0]: there is no b"),
+        (
+            fleet(host(labels={"rack": "1"}), rollout={"by": "labels.rack"}),
+            "nothing has the label labels.rack",
+        ),
+        (fleet(rollout={"maxUnavailable": 0}), "rollout.maxUnavailable"),
+        (fleet(rollout={"maxUnavailable": "150%"}), "a percentage such as 20%"),
+        (fleet(host("a", nodeOf="mgmtt")), "a: nodeOf: there is no cluster mgmtt; did you mean mgmt?"),
+        (fleet(host(nodeName="a")), "has no effect without `nodeOf`"),
+    ],
+)
+def test_check_names_the_mistake(settings, said):
+    assert said in "\n".join(mistakes({"bareMetal": settings}))
+
+
+class Nodes:
+    """The Nodes of some hosts, each with a pod. A pod ends when it is told to, and a Node reboots when a test says."""
+
+    def __init__(self, cluster, namespace, hosts):
+        self.api, self.namespace, self.evicted = cluster.api, namespace, []
+        self.api.apply(NAMESPACE.new(namespace))
+        self.api.apply(Kind("v1", "ServiceAccount").new("default", namespace))
+        for name in names(hosts):
+            self.api.apply(NODE.new(name))
+            self.boot(name)
+            spec = {
+                "nodeName": name,
+                "containers": [{"name": "app", "image": "app"}],
+                "terminationGracePeriodSeconds": 0,
+            }
+            pod = self.api.apply(POD.new(name, namespace, labels={"app": name}, spec=spec))
+            ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+            self.api.patch(Ref.of(pod), {"status": ready}, status=True)
+
+    def boot(self, name, ready="True"):
+        status = {"nodeInfo": {"bootID": uuid4().hex}, "conditions": [{"type": "Ready", "status": ready}]}
+        self.api.patch(NODE.ref(name), {"status": status}, status=True)
+
+    def is_cordoned(self, name):
+        return bool(dig(self.api.get(NODE.ref(name)), "spec", "unschedulable"))
+
+    def has_pod(self, name):
+        return self.api.get(POD.ref(name, self.namespace)) is not None
+
+    @contextmanager
+    def booting(self, rack, hosts):
+        """Each comes back once its host has a new image. Yields whether each was drained by then."""
+        over, drained, before = threading.Event(), {}, imagings(rack, hosts)
+
+        def follow():
+            while not over.wait(0.05):
+                for name, was, now in zip(names(hosts), before, imagings(rack, hosts), strict=True):
+                    if now > was and name not in drained:
+                        drained[name] = self.is_cordoned(name) and not self.has_pod(name)
+                        self.boot(name)
+
+        (thread := threading.Thread(target=follow)).start()
+        try:
+            yield drained
+        finally:
+            over.set()
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def apps(start_cluster):
+    return start_cluster("apps", simulate=False)
+
+
+@pytest.fixture
+def nodes(sandbox, rack, apps, hosts):
+    """Three hosts that are up, and their Nodes."""
+    rack.base, listed = on(sandbox, mgmt=rack.cluster, apps=apps), hosts(3, nodeOf="apps")
+    rack.up(*listed)
+    return listed, Nodes(apps, rack.namespace, listed)
+
+
+def test_a_node_is_drained_first_and_is_done_only_when_it_has_booted(rack, nodes, capfd):
+    listed, cluster = nodes
+    first, second, third = names(listed)
+    cluster.api.patch(NODE.ref(third), {"spec": {"unschedulable": True}})
+    for _ in range(2):
+        with pytest.raises(Failure, match=rf"(?s){first}: still booting.*untouched \(2\)"):
+            rack.up(*reimaged(listed), timeoutSeconds=3)
+    assert "is drained from cluster apps first" in capfd.readouterr().err
+    assert [*map(cluster.is_cordoned, (first, second))] == [True, False]
+    cluster.boot(first)
+    with cluster.booting(rack, listed) as drained:
+        rack.up(*reimaged(listed))
+    assert (drained, imagings(rack, listed)) == ({second: True, third: True}, [1] * 3)
+    assert [*map(cluster.is_cordoned, names(listed))] == [False, False, True]
+
+
+def test_a_disruption_budget_stops_the_rollout_by_name_and_leaves_the_node_in_service(rack, nodes):
+    listed, cluster = nodes
+    first = listed[0]["name"]
+    budget = BUDGET.new(
+        "keep", rack.namespace, spec={"minAvailable": 1, "selector": {"matchLabels": {"app": first}}}
+    )
+    cluster.api.apply(budget)
+    with pytest.raises(
+        Failure, match=rf"(?s){first} is held by PodDisruptionBudget \S+/keep.*untouched \(3\)"
+    ):
+        rack.up(*reimaged(listed), rollout={"drainTimeoutSeconds": 1})
+    assert (cluster.is_cordoned(first), cluster.has_pod(first), imagings(rack, listed)) == (
+        False,
+        True,
+        [0] * 3,
+    )
+    rack.up(*listed)
+    assert imagings(rack, listed) == [0] * 3
+
+
+def test_a_node_that_is_not_ready_counts_as_down_and_one_that_is_missing_is_refused(rack, nodes):
+    listed, cluster = nodes
+    cluster.boot(listed[2]["name"], ready="Unknown")
+    rack.refuses(rf"{listed[2]['name']} \(not ready\)", *reimaged(listed[:2]), listed[2])
+    misnamed = [each | {"nodeName": f"{each['name']}.example.com"} for each in reimaged(listed)]
+    rack.refuses("cannot be drained, as cluster apps has no Node", *misnamed)
