@@ -65,6 +65,14 @@ def test_every_block_that_was_added_can_be_removed(up, cluster, stack):
     assert up({}) == {}
 
 
+def test_a_database_that_would_get_no_tables_is_announced(up, capsys):
+    up({})
+    for version, is_announced in (("35.0", True), ("37.0", False)):
+        capsys.readouterr()
+        up(LOGINS | {"version": version}, preview=True)
+        assert ("ironic-dbsync" in capsys.readouterr().err) == is_announced
+
+
 def test_an_edit_is_announced_reaches_the_pod_and_is_awaited(up, cluster, capsys):
     up(edited := LOGINS)
     for edit in (
@@ -137,3 +145,17 @@ def test_the_operators_temporary_files_are_bounded_from_its_next_restart(up, clu
     assert (up(LOGINS), limit()) == ({}, None)
     up(LOGINS, operator={"env": {"PROVISIONING_LIMIT": "5"}})
     assert limit() == "1Gi"
+
+
+def test_a_restart_waits_until_the_database_is_migrated(up, cluster):
+    up(LOGINS)
+    cluster.set_fault("Ironic/ironic", "the pod cannot download the agent")
+    with pytest.raises(Failure, match="cannot download"):
+        up(upgraded := LOGINS | {"version": "37.0"})
+    before = pod(cluster)["metadata"]["annotations"].get("metalfleet.io/restart")
+    edited = merge(upgraded, {"database": {"password": SecretStr("three")}})
+    with pytest.raises(Failure, match="cannot download"):
+        up(edited, timeoutSeconds=1)
+    cluster.set_fault("Ironic/ironic", None)
+    up(edited)
+    assert pod(cluster)["metadata"]["annotations"]["metalfleet.io/restart"] != before
