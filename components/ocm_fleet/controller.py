@@ -1,22 +1,18 @@
-"""The fleetconfig-controller chart: a right that it lacks, its CRDs, and what it loses with a Hub."""
+"""The fleetconfig-controller chart: a right that it lacks, and its CRDs."""
 
-import base64
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pulumi
-import yaml
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
-from metalfleet.catalog.sources import read_objects
 from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
+from metalfleet.components.ocm_fleet.chart_record import chart_crds, recorded_release
 from metalfleet.components.ocm_fleet.images import controller_values
 from metalfleet.components.ocm_fleet.kinds import (
-    ADD_ON,
-    ADD_ON_TEMPLATE,
     CLUSTER_SET,
     FLEETCONFIG,
     HUB,
@@ -25,7 +21,6 @@ from metalfleet.components.ocm_fleet.kinds import (
 )
 from metalfleet.kube.accounts import binding
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
-from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.edits import DELETED, HARMLESS
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
@@ -34,14 +29,9 @@ from metalfleet.kube.objects import (
     CRD,
     SERVICE_ACCOUNT,
     Object,
-    Ref,
-    dig,
     merge,
 )
 from metalfleet.kube.resources.cluster import Cluster
-
-if TYPE_CHECKING:
-    from metalfleet.kube.client.api import Api
 
 _BINDER = f"{RELEASE}-bind-cluster-sets"
 _VERSION = "metalfleet.io/chart-version"
@@ -125,39 +115,7 @@ class ChartCrdLifecycle(SetLifecycle):
 
     def desired(self, obj: Object, live: Object | None) -> Object:
         name = obj["metadata"]["name"]
-        for crd in _chart_crds(_release(self.api, self.settings.namespace), name.partition(".")[0]):
+        for crd in chart_crds(recorded_release(self.api, self.settings.namespace), name.partition(".")[0]):
             if crd["metadata"]["name"] == name:
                 return obj | {"spec": crd["spec"]}
         raise Failure(f"Helm release {RELEASE} has no CRD {name} in crds/; use upstream's chart")
-
-
-def _release(api: "Api", namespace: str) -> dict[str, Any]:
-    """The content of Helm's last record, if there is one."""
-    return next((record.content() for record in history(api, namespace, RELEASE)[-1:]), {})
-
-
-def _chart_crds(release: dict[str, Any], named: str = "") -> Iterator[Object]:
-    for file in dig(release, "chart", "files", default=[]):
-        if file["name"].startswith("crds/") and named in file["name"]:
-            yield from read_objects(base64.b64decode(file["data"]), file["name"])
-
-
-def lost_objects(api: "Api", namespace: str) -> list[Object]:
-    """Deleting a Hub deletes the chart's CRDs of OCM, and so the agent's add-on. Helm brings back neither."""
-    release = _release(api, namespace)
-    helms = {
-        "labels": {"app.kubernetes.io/managed-by": "Helm"},
-        "annotations": {"meta.helm.sh/release-name": RELEASE, "meta.helm.sh/release-namespace": namespace},
-    }
-    agent = [
-        merge(obj, {"metadata": helms})
-        for obj in yaml.load_all(release.get("manifest", ""), yaml.CSafeLoader)
-        if obj and obj["kind"] in (ADD_ON.kind, ADD_ON_TEMPLATE.kind)
-    ]
-    lost = [obj for obj in agent if not api.get(Ref.of(obj))]
-    return [*(crd for crd in _chart_crds(release) if not api.get(Ref.of(crd))), *lost]
-
-
-def restore(api: "Api", namespace: str) -> None:
-    for obj in lost_objects(api, namespace):
-        api.apply(obj, manager="helm")

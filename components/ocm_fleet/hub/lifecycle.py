@@ -8,7 +8,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.components.ocm_fleet import pins
-from metalfleet.components.ocm_fleet.controller import lost_objects, restore
+from metalfleet.components.ocm_fleet.chart_record import lost_objects, restore
 from metalfleet.components.ocm_fleet.hub import add_ons
 from metalfleet.components.ocm_fleet.hub import ca as hub_ca
 from metalfleet.components.ocm_fleet.hub.readiness import outstanding, running_image, templates
