@@ -19,6 +19,7 @@ from support.ocm_fleet import fleet, kubeconfig
 from support.self_managed_rancher import config as self_managed
 from support.settings import mistakes
 
+PROXY = "https://proxy.example.com"
 OLD_PLUGIN = {"exec": {"apiVersion": "client.authentication.k8s.io/v1alpha1", "command": "true"}}
 
 
@@ -27,6 +28,9 @@ def authority(name):
     now = datetime.datetime.now(datetime.UTC)
     made = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now, now).sign(key, None)
     return made.public_bytes(serialization.Encoding.PEM).decode()
+
+
+OWN_CA = authority("kubernetes")
 
 
 def under(ca, name, **cluster):
@@ -85,6 +89,14 @@ def test_clusters_may_share_a_companys_ca_a_proxys_ca_or_a_persons_token():
     assert mistakes(joining(*(kubeconfig(each, token(sub="ann", iss="sso")) for each in "ab"))) == []
 
 
+def test_clones_with_one_ca_and_clusters_behind_one_address_can_be_declared_distinct():
+    ca = authority("kubernetes")
+    for texts in ([under(ca, each) for each in "ab"], [kubeconfig(each, server=PROXY) for each in "ab"]):
+        [found] = mistakes(joining(*texts))
+        assert "set `distinct: true`" in found
+        assert mistakes(joining(*texts, spokeDefaults={"distinct": True})) == []
+
+
 def test_a_service_accounts_token_belongs_to_one_cluster():
     login = token(sub="system:serviceaccount:default:joiner", iss="kubernetes/serviceaccount")
     [found] = mistakes(joining(kubeconfig("a", login), kubeconfig("b", login)))
@@ -109,11 +121,14 @@ def test_a_user_that_no_context_needs_may_be_empty():
         (kubeconfig("a", server="https://A.example.com.:6443/"), "clusters.b: has the API server of a"),
         (kubeconfig("b", OLD_PLUGIN), "clusters.b: its exec plugin has an apiVersion that kubectl refuses"),
         (kubeconfig("a", **{"proxy-url": "socks5://b.example.com"}), None),
+        (under(OWN_CA, "a", user={"token": "another"}), "clusters.b: has the API server of a"),
+        (kubeconfig("a", {"token": "another"}), None),
+        (under(OWN_CA, "b"), None),
     ],
-    ids=["same", "plugin", "other site"],
+    ids=["same", "plugin", "other site", "other user", "routed by login", "clone"],
 )
 def test_check_reads_the_kubeconfigs_of_the_stacks_clusters(tmp_path, capsys, second, phrase):
-    for name, text in {"a": kubeconfig("a"), "b": second}.items():
+    for name, text in {"a": under(OWN_CA, "a"), "b": second}.items():
         (tmp_path / name).write_text(text)
     config = {
         "metalfleet:clusters": {name: {"kubeconfig": name} for name in "ab"},
