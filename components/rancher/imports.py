@@ -201,7 +201,7 @@ def _cleaning(subject: str, *, is_harvester: bool) -> Consequence:
         "Rancher deletes these namespaces there, with whatever is in them: cattle-system, cattle-fleet-system, "
         "cattle-impersonation-system, cattle-logging, cattle-prometheus and cattle-turtles-system"
     )
-    return Consequence(Level.IRREVERSIBLE, effect, subject)
+    return Consequence(Level.DESTRUCTIVE, effect, subject)
 
 
 class ImportLifecycle(SetLifecycle):
