@@ -112,7 +112,8 @@ def status(runner: Runner) -> Status:
     ]
     rows = [*clusters, *concurrently(lambda each: row(each, looks[each.type]), wanted)]
     waiting = {
-        site: State("deferred", message=f"at the last `up`: {why}") for site, why in state.deferred().items()
+        site: State("deferred", message=f"at the last `up`: {why}")
+        for site, why in sites.deferred(state.resources).items()
     }
     rows.append(_judged("changes for sites", waiting))
     if state.resources and not finished:

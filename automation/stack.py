@@ -29,6 +29,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable
 from metalfleet.catalog.cache import cache_folder
 from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.shared_process import PARALLEL
 from metalfleet.kube.resources.state import OURS
 from metalfleet.review.graph import mermaid
@@ -146,7 +147,7 @@ class Stack:
                 "up", watch, *["--refresh"] * refresh, variables=_limit(review, stop_at, reviewed)
             )
         saved = SavedStack(self._runner)
-        if deferred := saved.deferred():
+        if deferred := sites.deferred(saved.resources):
             raise DeferredError(self.name, deferred, saved.outputs())
         return Result(self.name, _steps(run), review, saved.outputs())
 

@@ -1,6 +1,5 @@
 """A stack's saved resources, and the clusters that they are on."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +9,7 @@ from metalfleet.automation.runner import Runner
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.kubeconfig import is_inline
 from metalfleet.kube.objects import mapped
-from metalfleet.kube.resources.sites import DEFERRED
-from metalfleet.kube.resources.state import OURS, Json, ResourceRecord, decoded, resources_in, saved
+from metalfleet.kube.resources.state import Json, ResourceRecord, decoded, resources_in, saved
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -32,14 +30,6 @@ class SavedStack:
         root: Json = next((each for each in self._raw if each["type"] == "pulumi:pulumi:Stack"), {})
         outputs: dict[str, Any] = decoded(root.get("outputs", {}), _concealed)
         return outputs
-
-    def deferred(self) -> dict[str, str]:
-        """By site, why a change waits for it."""
-        found: dict[str, str] = {}
-        for each in (each for each in self.resources if each.type.startswith(OURS)):
-            findings = json.loads(each.inputs.get("found", "{}"))
-            found |= findings.get(DEFERRED, {}) | each.inputs.get(DEFERRED, {})
-        return dict(sorted(found.items()))
 
     def connect(self, inputs: Inputs) -> "Api":
         from metalfleet.kube.client.api import connect

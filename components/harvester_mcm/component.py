@@ -219,6 +219,7 @@ class HarvesterMcm(Component):
                 parent=self,
                 after=after,
                 rollout=rollout,
+                is_down=each.name in args.rollout.down,
                 timeout=args.timeout,
             )
 

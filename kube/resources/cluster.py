@@ -269,7 +269,7 @@ class Cluster(Component):
             options(parent, [*after, rollout], opts),
         )
         if rollout:
-            rollout.sets.append(result.declared)
+            rollout.enlisted.append(result.declared)
             rollout.after += after
         if wait and any(obj["kind"] in lifecycle.awaited for objects in grouped.values() for obj in objects):
             params = OwnedSet(owner=self.access.id, set=name)

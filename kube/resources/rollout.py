@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
-from metalfleet.base.consequence import Consequence
+from metalfleet.base.consequence import Consequence, lines
+from metalfleet.base.console import say
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.packed import secrets_in
@@ -36,18 +37,18 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
     """Declare one with `Cluster.rollout`, and give it to `Cluster.objects`."""
 
     def __init__(self, name: str, policy: RolloutPolicy, inputs: Inputs, parent: pulumi.Resource) -> None:
-        self.sets: list[Inputs] = []
+        self.enlisted: list[Inputs] = []
         self.after: list[pulumi.Resource | None] = []
 
         async def declared() -> str:
             # This runs once the program has declared everything.
-            return json.dumps([{key: each[key] for key in _PUBLIC} for each in self.sets])
+            return json.dumps([{key: each[key] for key in _PUBLIC} for each in self.enlisted])
 
         def public(text: str) -> str:
             return base64.b64encode(zlib.compress(text.encode())).decode()
 
         def secrets(_: str) -> Any:
-            halves = pulumi.Output.all(**{each["name"]: each["secrets"] for each in self.sets})
+            halves = pulumi.Output.all(**{each["name"]: each["secrets"] for each in self.enlisted})
             return halves.apply(lambda found: json.dumps(found, sort_keys=True))
 
         def dependencies(_: str) -> Any:
@@ -105,6 +106,9 @@ class RolloutProvider(BaseProvider):
         rollout, found = self._rollout(olds, news, writing_client(news))
         if rollout and rollout.is_needed:
             refuse(found)
+            # The sets will find nothing left to say.
+            for line in lines(found):
+                say(line)
             rollout.run()
         return {}
 

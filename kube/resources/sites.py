@@ -4,6 +4,7 @@ A failed step makes Pulumi skip every deletion, so a resource on a site that is 
 inputs that were last applied, and a later run finds the same difference again.
 """
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ import pulumi
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.outages import outage
-from metalfleet.kube.resources.state import IDENTITY, ResourceRecord
+from metalfleet.kube.resources.state import IDENTITY, OURS, WAIT, ResourceRecord
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -111,6 +112,7 @@ def unreachable_removals(
         each
         for each in gone
         if "kubeconfig" in each.inputs
+        and each.type != WAIT
         and not (has_nothing_there(each) or each.superseded or each.retain_on_delete)
         if SITE in each.inputs or each.inputs.get("cluster") in forced
     ]
@@ -130,3 +132,10 @@ def unreachable_removals(
 def abandoned(consequences: Iterable[Consequence]) -> set[str]:
     """The sites that a removal with these consequences leaves alone."""
     return {each.subject.removeprefix("cluster ") for each in consequences if each.effect == _ABANDONED}
+
+
+def deferred(resources: Iterable[ResourceRecord]) -> dict[str, str]:
+    """For a state: by site, why a change waits for it. That it does not answer explains the most."""
+    ours = [each.inputs for each in resources if each.type.startswith(OURS)]
+    found = [*(json.loads(each.get("found", "{}")) for each in ours), *ours]
+    return dict(sorted({site: why for each in found for site, why in each.get(DEFERRED, {}).items()}.items()))

@@ -67,7 +67,7 @@ def test_a_failure_stops_the_rest_and_later_runs_go_on_or_back(rack, hosts):
     rack.reaches(added, "available")
 
     with pytest.raises(Failure, match=rf"untouched \(1\): {order[4]}"):
-        rack.up(*relabelled, added, **settings)
+        rack.up(*relabelled, added, timeoutSeconds=3, **settings)
     assert imagings(rack, listed) == [1, 1, 0, 1, 0, 0]
 
     rack.agent(listed[2], None)

@@ -9,7 +9,7 @@ from support.harvester_mcm import guest, pool, provisioning_cluster, settings
 from support.rancher import eventually
 from support.reviews import Repository
 
-NAMES, OLD, NEW = ("a", "b", "c"), "v1.35.8+rke2r1", "v1.35.9+rke2r1"
+NAMES, OLD, NEW = ("ant", "bee", "cat"), "v1.35.8+rke2r1", "v1.35.9+rke2r1"
 
 
 def guests(version=OLD, **fields):
@@ -24,16 +24,16 @@ def test_an_upgrade_stops_at_the_guest_that_fails_and_goes_on_later(stack, confi
     stack.up(config(settings(*guests())))
     upgraded = config(settings(*guests(NEW), timeout=6))
     stack.preview(upgraded)
-    assert "notice: guest b: goes in wave 2 of 3" in capfd.readouterr().err
-    rancher.set_fault("RKEControlPlane/b", "stall")
+    assert "notice: guest bee: goes in wave 2 of 3" in capfd.readouterr().err
+    rancher.set_fault("RKEControlPlane/bee", "stall")
     with pytest.raises(
-        Failure, match=r"done \(1\): guest a\nfailed \(1\): guest b\nuntouched \(1\): guest c"
+        Failure, match=r"done \(1\): guest ant\nfailed \(1\): guest bee\nuntouched \(1\): guest cat"
     ):
         stack.up(upgraded)
-    with pytest.raises(Failure, match=r"failed \(1\): guest b\nuntouched \(1\): guest c"):
+    with pytest.raises(Failure, match=r"failed \(1\): guest bee\nuntouched \(1\): guest cat"):
         stack.up(upgraded)
     assert versions(rancher) == [NEW, NEW, OLD]
-    rancher.set_fault("RKEControlPlane/b", None)
+    rancher.set_fault("RKEControlPlane/bee", None)
     stack.up(config(settings(*guests(NEW))))
     assert versions(rancher) == [NEW] * 3
     assert stack.preview(config(settings(*guests(NEW)))) == {}
@@ -48,34 +48,34 @@ def test_reverting_a_stopped_rebuild_rolls_back_only_the_guests_that_it_reached(
     def generations():
         return [provisioning_cluster(rancher, name)["metadata"]["generation"] for name in NAMES]
 
-    larger = [guest(name, pool(cpus=8), kubernetesVersion=NEW) for name in NAMES]
-    larger[2] = guest("c", kubernetesVersion=NEW, labels={"tier": "gold"})
+    larger = [guest(name, pool(cpuCount=8), kubernetesVersion=NEW) for name in NAMES]
+    larger[2] = guest("cat", kubernetesVersion=NEW, labels={"tier": "gold"})
     before = rebuilds()
-    rancher.set_fault("MachineDeployment/a-all", "stall")
-    with pytest.raises(Failure, match=r"failed \(1\): guest a\nuntouched \(1\): guest b"):
+    rancher.set_fault("MachineDeployment/ant-all", "stall")
+    with pytest.raises(Failure, match=r"failed \(1\): guest ant\nuntouched \(1\): guest bee"):
         stack.up(config(settings(*larger, timeout=3)))
-    assert label(provisioning_cluster(rancher, "c"), "tier") == "gold", "a harmless edit is not held back"
+    assert label(provisioning_cluster(rancher, "cat"), "tier") == "gold", "a harmless edit is not held back"
     untouched = generations()[1]
-    rancher.set_fault("MachineDeployment/a-all", None)
+    rancher.set_fault("MachineDeployment/ant-all", None)
     eventually(lambda: rebuilds()[0] > before[0])
     capfd.readouterr()
     stack.up(config(settings(*guests(NEW))))
     said = capfd.readouterr().err
-    assert ("destructive: guest a" in said, "guest b" in said) == (True, False)
+    assert ("destructive: guest ant" in said, "guest bee" in said) == (True, False)
     assert (rebuilds()[1:], generations()[1]) == (before[1:], untouched)
-    assert label(provisioning_cluster(rancher, "c"), "tier") is None
+    assert label(provisioning_cluster(rancher, "cat"), "tier") is None
     assert stack.preview(config(settings(*guests(NEW)))) == {}
 
 
 def test_a_guest_that_is_down_takes_room_until_it_is_named(stack, config, rancher):
-    rancher.set_fault("Cluster/c", "no capacity")
-    scaled = guest("c", pool(quantity=3), kubernetesVersion=NEW)
+    rancher.set_fault("Cluster/cat", "no capacity")
+    scaled = guest("cat", pool(quantity=3), kubernetesVersion=NEW)
     with pytest.raises(Failure, match="no capacity"):
         stack.up(config(settings(*guests(NEW)[:2], scaled, timeout=3)))
-    newer = [guest("a", kubernetesVersion="v1.35.10+rke2r1"), guests(NEW)[1], scaled]
-    with pytest.raises(Failure, match=r"refused: .* are already: guest c \(not ready\)"):
+    newer = [guest("ant", kubernetesVersion="v1.35.10+rke2r1"), guests(NEW)[1], scaled]
+    with pytest.raises(Failure, match=r"refused: .* are already: guest cat \(not ready\)"):
         stack.preview(config(settings(*newer)))
-    stack.up(config(settings(*newer, timeout=20, rollout={"down": ["c"]})))
+    stack.up(config(settings(*newer, timeout=20, rollout={"down": ["cat"]})))
     assert versions(rancher) == ["v1.35.10+rke2r1", NEW, NEW]
 
 
@@ -95,7 +95,7 @@ def test_a_review_of_revisions_lists_the_waves_by_label(tmp_path):
     repository.write(written(NEW))
     found = [f"{each.subject} {each.effect}" for each in compare(repository.file, "HEAD").consequences]
     assert [each for each in found if "wave" in each] == [
-        "guest a goes in wave 1 of 2",
-        "guest c goes in wave 1 of 2",
-        "guest b goes in wave 2 of 2",
+        "guest ant goes in wave 1 of 2",
+        "guest cat goes in wave 1 of 2",
+        "guest bee goes in wave 2 of 2",
     ]

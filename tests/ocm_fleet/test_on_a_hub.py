@@ -30,6 +30,7 @@ from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from support.direct import DirectStack
 from support.ocm_fleet import PEM, add_on, fleet, kubeconfig, spoke
+from support.rancher import eventually
 from support.settings import on
 
 CONFIG_MAP = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "default"}}
@@ -150,17 +151,36 @@ def test_a_removal_that_would_hang_lists_its_workloads_and_a_dead_spoke_is_force
     assert api.get(MANAGED_CLUSTER.ref(dead)) is None
 
 
-def test_a_spoke_that_cannot_reach_the_hub_is_named_with_its_conditions(hub, cluster):
-    spokes = [adopted("fine"), adopted("lost")]
+def test_a_spoke_that_does_not_join_or_is_offline_holds_up_no_other(hub, cluster, capfd):
+    def tier(name):
+        return label(cluster.api.get(MANAGED_CLUSTER.ref(hub.name(name))), "tier")
+
+    spokes, quickly = (
+        [adopted(name, labels={"tier": "edge"}) for name in ("fine", "lost")],
+        {"joinTimeoutSeconds": 3},
+    )
     cluster.set_fault("Spoke/lost", "no CSR to approve")
-    with pytest.raises(Failure, match="gave up waiting") as failure:
-        hub.up(*spokes, timeoutSeconds=3)
-    assert "lost: Unhealthy: SpokeJoined=False (no CSR to approve)" in str(failure.value)
-    assert "1 Unhealthy" in str(failure.value)
-    assert "kubectl describe klusterlet" in str(failure.value)
+    for _ in range(2):
+        hub.up(*spokes, **quickly)
+        assert ([*hub.stack.deferred()], tier("fine")) == (["lost"], "edge")
+        assert "warning: cluster lost has not joined the hub" in capfd.readouterr().err
     cluster.set_fault("Spoke/lost", None)
-    hub.up(*spokes)
-    assert is_true(cluster.api.get(SPOKE.ref("lost", "default")), "KlusterletSynced")
+    eventually(lambda: is_true(cluster.api.get(SPOKE.ref("lost", "default")), "KlusterletSynced"))
+    hub.up(*spokes, **quickly)
+    assert (hub.stack.deferred(), tier("lost")) == ({}, "edge")
+
+    lost = cluster.api.get(MANAGED_CLUSTER.ref(hub.name("lost")))
+    Simulator(cluster).set_status(lost, conditions=[status_condition(lost, kinds.AVAILABLE, False, "Lease")])
+    cluster.set_fault("Spoke/lost", "no answer")
+    hub.up(spokes[0] | {"labels": {"tier": "core"}}, spokes[1], **quickly)
+    assert (hub.stack.deferred(), tier("fine")) == ({}, "core")
+    assert "warning: cluster lost is offline" in capfd.readouterr().err
+    values = {"klusterlet": {"values": {"replicaCount": 2}}}
+    hub.up(*(each | values for each in spokes), **quickly)
+    assert [*hub.stack.deferred()] == ["lost"]
+    hub.up(spokes[0] | values, forceRemove=["lost"])
+    assert hub.stack.deferred() == {}
+    cluster.set_fault("Spoke/lost", None)
 
 
 def test_a_drain_is_refused_for_a_work_that_it_would_leave_and_can_be_resumed(hub, cluster):

@@ -106,6 +106,9 @@ class DirectStack:
             for each in self.state.values()
         ]
 
+    def deferred(self):
+        return sites.deferred(self.saved())
+
     def refresh(self):
         for saved in self.state.values():
             if provider := _provider(saved.inputs):

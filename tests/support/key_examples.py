@@ -123,6 +123,14 @@ BARE_METAL = {
             {f"{HOST}/image/ociAuthSecretName": "pull", f"{HOST}/image/url": "oci://registry.example.com/os:1"},
         ],
     ),
+    "a rollout of nodes": Example(
+        metal(
+            cluster="mgmt", hostDefaults={"state": "new", **LOGIN}, rollout={"maxUnavailable": 2},
+            hosts=[host(1, labels={"rack": "r1"}, nodeOf="edge", nodeName="n1.example.com")],
+        ) | {"clusters": CLUSTERS},
+        ("bareMetal.rollout", "bareMetal.hosts[0].node"),
+        ({"bareMetal/rollout/by": "rack"}, {"bareMetal/rollout/down": ["n1"]}, {f"{HOST}/nodeOf": "spare"}),
+    ),
     "an idle host": hosts(
         host(1, cleaning=True, inspection=1, networkData={"address": "198.51.100.31/24", "gateway": "198.51.100.1"}, raid={
             "hardwareRAIDVolumes": [{"level": "1", "controller": "RAID.1", "physicalDisks": ["d1", "d2"]}],
@@ -314,6 +322,11 @@ HARVESTER = {
             {f"{MCM}/networks/0/namespace": "other"},
             {f"{MCM}/guests/0/spec": {"rkeConfig": {"etcdSnapshotRestore": {"name": "yesterday"}}}},
         ),
+    ),
+    "a rollout of guests": Example(
+        harvester(guests=[GUEST, GUEST | {"name": "mail"}], images=IMAGES, networks=NETWORKS, uiExtension={"existing": True}, rollout={"maxUnavailable": 2}),
+        f"{MCM}.rollout",
+        ({f"{MCM}/rollout/by": "tier"}, {f"{MCM}/rollout/down": ["mail"]}),
     ),
     "networks": Example(
         harvester(

@@ -56,6 +56,7 @@ class Guest:
         parent: pulumi.Resource,
         after: After,
         rollout: SetRollout | None,
+        is_down: bool,
         timeout: int,
     ) -> None:
         self.name = args.name
@@ -80,7 +81,7 @@ class Guest:
         self.ready = rancher.cluster.wait(
             f"{name}-ready",
             readiness.is_ready,
-            readiness.NamedGuest(guest=args.name),
+            readiness.NamedGuest(guest=args.name, **{"is_down": True} if is_down else {}),
             what=subject,
             parent=parent,
             after=[record],

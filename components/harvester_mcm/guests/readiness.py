@@ -51,6 +51,8 @@ _USUAL_CAUSES = (
 
 class NamedGuest(Settings):
     guest: str
+    is_down: bool = False
+    """The settings say so, and it is not waited for."""
 
 
 def without_zeros(value: Any) -> Any:
@@ -61,6 +63,8 @@ def without_zeros(value: Any) -> Any:
 
 
 def is_ready(api: "Api", params: NamedGuest) -> None:
+    if params.is_down:
+        return
     cluster = api.get(PROVISIONING_CLUSTER.ref(params.guest, FLEET_DEFAULT))
     if cluster is None:
         raise Failure(f"guest {params.guest} was deleted in Rancher; run `pulumi refresh`, then `up`")
