@@ -150,7 +150,7 @@ def test_a_review_of_revisions_lists_the_waves(tmp_path):
         (fleet(rollout={"maxUnavailable": 0}), "rollout.maxUnavailable"),
         (fleet(rollout={"maxUnavailable": "150%"}), "a percentage such as 20%"),
         (fleet(host("a", nodeOf="mgmtt")), "a: nodeOf: there is no cluster mgmtt; did you mean mgmt?"),
-        (fleet(host(nodeName="a")), "has no effect without `nodeOf`"),
+        (fleet(host(kubernetesNode="a")), "has no effect without `nodeOf`"),
     ],
 )
 def test_check_names_the_mistake(settings, said):
@@ -259,5 +259,5 @@ def test_a_node_that_is_not_ready_counts_as_down_and_one_that_is_missing_is_refu
     listed, cluster = nodes
     cluster.boot(listed[2]["name"], ready="Unknown")
     rack.refuses(rf"{listed[2]['name']} \(not ready\)", *reimaged(listed[:2]), listed[2])
-    misnamed = [each | {"nodeName": f"{each['name']}.example.com"} for each in reimaged(listed)]
+    misnamed = [each | {"kubernetesNode": f"{each['name']}.example.com"} for each in reimaged(listed)]
     rack.refuses("cannot be drained, as cluster apps has no Node", *misnamed)

@@ -68,7 +68,8 @@ def test_200_hosts_in_5_racks_are_never_over_the_limit_whatever_fails_or_is_kill
             endings.append("killed")
         elif run.returncode:
             said = eventually(lambda run=run: getattr(run, "said", None))
-            assert (failed := {name for name in failing if f"{name}: provisioning error" in said}), said
+            failed = {name for name in failing if f"{name}: provisioning error" in said}
+            assert failed, said
             for name in failed:
                 metal3.set_fault(f"Agent/{name}", None)
             failing -= failed

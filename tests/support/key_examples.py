@@ -126,9 +126,9 @@ BARE_METAL = {
     "a rollout of nodes": Example(
         metal(
             cluster="mgmt", hostDefaults={"state": "new", **LOGIN}, rollout={"maxUnavailable": 2},
-            hosts=[host(1, labels={"rack": "r1"}, nodeOf="edge", nodeName="n1.example.com")],
+            hosts=[host(1, labels={"rack": "r1"}, nodeOf="edge", kubernetesNode="n1.example.com")],
         ) | {"clusters": CLUSTERS},
-        ("bareMetal.rollout", "bareMetal.hosts[0].node"),
+        ("bareMetal.rollout", "bareMetal.hosts[0].node", "bareMetal.hosts[0].kubernetesNode"),
         ({"bareMetal/rollout/by": "rack"}, {"bareMetal/rollout/down": ["n1"]}, {f"{HOST}/nodeOf": "spare"}),
     ),
     "an idle host": hosts(

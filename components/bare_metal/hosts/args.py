@@ -96,8 +96,8 @@ class Host(Model):
     on_remove: Literal["detach", "deprovision"] = "detach"
     node_of: Name | None = None
     """The cluster of the stack that it is a node of. A [rollout](rollouts.md) drains it, and waits for its Node."""
-    node_name: DnsName | None = None
-    """That of its Node, if it is not the host's."""
+    kubernetes_node: DnsName | None = None
+    """The name of its Node, if that is not the host's."""
     adopt: bool = False
     """Take over a BareMetalHost of this name that exists already."""
     replaces_mac: Mac | None = Field(None, alias="replacesMAC")
@@ -134,8 +134,8 @@ class Host(Model):
         yield from self._running_problems() if self.state == "running" else self._disk_problems()
         if self.disable_power_off and self.online is False:
             yield Problem("online", "cannot be false with disablePowerOff")
-        if self.node_name and not self.node_of:
-            yield Problem("nodeName", "has no effect without `nodeOf`; name the cluster too")
+        if self.kubernetes_node and not self.node_of:
+            yield Problem("kubernetesNode", "has no effect without `nodeOf`; name the cluster too")
         if self.renamed_from == self.name:
             yield Problem("renamedFrom", "is the host's present name; give the old one")
         if self.replaces_mac and self.replaces_mac == self.boot_mac_address:

@@ -88,7 +88,9 @@ class Nodes:
             if not isinstance(node, dict):
                 cluster = node_of(hosts[key])[0]
                 why = (
-                    "does not answer" if node else "has no Node of its `nodeName`, by default the host's name"
+                    "does not answer"
+                    if node
+                    else "has no Node of its `kubernetesNode`, by default the host's name"
                 )
                 yield refusal(
                     key,

@@ -56,7 +56,7 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
     marks = {
         POWER: None if online is None else "on" if online else "off",
         INSPECTION: str(host.inspection) if host.inspection else None,
-        NODE_OF: host.node_of and f"{host.node_of}/{host.node_name or host.name}",
+        NODE_OF: host.node_of and f"{host.node_of}/{host.kubernetes_node or host.name}",
         ON_REMOVE: host.on_remove if host.on_remove != "detach" else None,
     }
     if host.state == "running" and not host.attach:

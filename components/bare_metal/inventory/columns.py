@@ -74,9 +74,11 @@ def probably_meant(header: str, present: Collection[str]) -> str | None:
         inside := {squeezed(path): path for path in FIELDS if path.lower().startswith(group)}
     ):
         return inside[difflib.get_close_matches(squeezed(header), inside, n=1, cutoff=0)[0]]
-    close = difflib.get_close_matches(squeezed(header), HEADERS, n=1, cutoff=0.8)
-    # Beside the real column, a near name such as "MAC Address 2" is other data.
-    return HEADERS[close[0]] if close and HEADERS[close[0]] not in present else None
+    close = difflib.get_close_matches(squeezed(header), HEADERS, cutoff=0.8)
+    # Beside the real column, a near name such as "MAC Address 2" is other data. So is "Node No" beside the name.
+    fields = [HEADERS[each] for each in close]
+    best = fields[:2] if fields[:1] == ["nodeOf"] else fields[:1]
+    return best[0] if best and {*best}.isdisjoint(present) else None
 
 
 _FREE_TEXT = [path for path in FIELDS if path.startswith(("description", "architecture", "rootDeviceHints."))]
