@@ -229,20 +229,27 @@ def test_a_move_that_exits_0_having_moved_nothing_is_a_failure(stack):
 
 def test_a_newer_provider_or_another_feature_gate_on_the_source_stops_the_move(stack):
     api = stack.temporary.api
+
+    def installed():
+        providers = map(api.get, (RKE2, CORE))
+        return all(
+            each["status"]["observedGeneration"] == each["metadata"]["generation"] for each in providers
+        )
+
     api.patch(RKE2, {"spec": {"version": "v0.26.0"}})
     api.patch(CORE, {"spec": {"manager": {"featureGates": {"RuntimeSDK": True}}}})
     stack.final.api.patch(
         kinds.CAPI_PROVIDER.ref("cluster-api", "cattle-capi-system"),
         {"spec": {"manager": {"featureGates": {"RuntimeSDK": False}}}},
     )
-    eventually(lambda: is_true(api.get(RKE2), "Ready") and is_true(api.get(CORE), "Ready"))
+    eventually(installed)
     with pytest.raises(Failure, match="nothing was moved") as failure:
         stack.go()
     assert "is v0.25.0 on the final cluster, which is older than v0.26.0" in str(failure.value)
     assert "feature gate RuntimeSDK on, but off on the final cluster" in str(failure.value)
     api.patch(RKE2, {"spec": {"version": "v0.25.0"}})
     api.patch(CORE, {"spec": {"manager": None}})
-    eventually(lambda: is_true(api.get(RKE2), "Ready") and is_true(api.get(CORE), "Ready"))
+    eventually(installed)
 
 
 def test_a_target_that_would_refuse_an_object_stops_the_move(stack):
