@@ -30,7 +30,7 @@ class SetUpdate:
         self.api, self.old, self.new, self.ledger = api, old, new, ledger
         self.writer = Writer(api, old, new)
         self.lifecycle = self.writer.lifecycle
-        self._digest = digest or new.digest
+        self._digest = digest
 
     @cached_property
     def changes(self) -> list[MemberChange]:
@@ -73,7 +73,12 @@ class SetUpdate:
     def _record(self, members: dict[str, list[Ref]], rolling: Sequence[str]) -> None:
         new = self.new
         ledger = Ledger(
-            new.owner.set_name, self._digest, new.inputs["rules"], new.inputs["settings"], members, [*rolling]
+            new.owner.set_name,
+            self._digest or new.digest,
+            new.inputs["rules"],
+            new.inputs["settings"],
+            members,
+            [*rolling],
         )
         if ledger != self.ledger:
             ledger.write(self.api, new.owner)
