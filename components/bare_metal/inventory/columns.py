@@ -14,6 +14,8 @@ NETMASK = "netmask"
 """Not a field: it completes `networkData.address`."""
 ESCAPED = "escaped"
 """Not a field: it names the cells of its row, other than free text, whose first apostrophe is not theirs."""
+NODE_NAME = "kubernetesNode"
+"""Unless a sheet has `nodeOf` or spells it so, a "Kubernetes node" or "Kubernetes role" is merely on record."""
 
 
 def _fields() -> list[str]:
@@ -74,7 +76,8 @@ def probably_meant(header: str, present: Collection[str]) -> str | None:
         inside := {squeezed(path): path for path in FIELDS if path.lower().startswith(group)}
     ):
         return inside[difflib.get_close_matches(squeezed(header), inside, n=1, cutoff=0)[0]]
-    close = difflib.get_close_matches(squeezed(header), HEADERS, cutoff=0.8)
+    known = [word for word, path in HEADERS.items() if path != NODE_NAME or "nodeOf" in present]
+    close = difflib.get_close_matches(squeezed(header), known, cutoff=0.8)
     # Beside the real column, a near name such as "MAC Address 2" is other data. So is "Node No" beside the name.
     fields = [HEADERS[each] for each in close]
     best = fields[:2] if fields[:1] == ["nodeOf"] else fields[:1]

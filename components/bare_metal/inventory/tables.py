@@ -12,6 +12,7 @@ from metalfleet.components.bare_metal.inventory.columns import (
     IGNORE,
     JSON_CELLS,
     NETMASK,
+    NODE_NAME,
     STATIC_ADDRESS,
     field_of,
     probably_meant,
@@ -105,6 +106,9 @@ def _columns(
     mapped = {header: path for header, path in mapped.items() if path not in INTERFACE_FIELDS}
     columns: dict[int, str] = {}
     unknown, mistakes = [], []
+    has_nodes = "nodeOf" in (mapped.get(squeezed(each)) or field_of(each, headers) for each in sheet.header)
+    if not (has_nodes or NODE_NAME in sheet.header):
+        headers = {word: path for word, path in headers.items() if path != NODE_NAME}
     for index, header in enumerate(sheet.header):
         path = mapped.get(squeezed(header))
         if path is None and (path := field_of(header, headers)) in mapped.values():
