@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
-from metalfleet.base.consequence import Consequence, lines
+from metalfleet.base.consequence import Consequence, RefusalError, lines, refusal
 from metalfleet.base.console import say
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger
@@ -64,11 +64,17 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
         super().__init__(name, inputs, options(parent, (), after))
 
 
-def _sets(inputs: Inputs) -> dict[str, SetState]:
+_Members = tuple[str, ...]
+"""Tells a set from the others. Unlike its name, it outlasts a rename of the component."""
+
+
+def _sets(inputs: Inputs) -> dict[_Members, SetState]:
     listed = json.loads(zlib.decompress(base64.b64decode(inputs["sets"]))) if inputs else ()
     halves: dict[str, Any] = secrets_in(inputs.get("secrets")) or {}
     return {
-        each["name"]: SetState(each | {"owner": inputs.get("owner"), "secrets": halves.get(each["name"])})
+        tuple(each["members"]): SetState(
+            each | {"owner": inputs.get("owner"), "secrets": halves.get(each["name"])}
+        )
         for each in listed
     }
 
@@ -77,10 +83,10 @@ def _policy(inputs: Inputs) -> RolloutPolicy:
     return RolloutPolicy.model_validate(json.loads(inputs["policy"]))
 
 
-def _ledgers(api: "Api", inputs: Inputs) -> dict[str, Ledger]:
+def _ledgers(api: "Api", inputs: Inputs) -> dict[_Members, Ledger]:
     token = inputs.get("owner")
     return {
-        each.name: each
+        tuple(each.members): each
         for each in (Ledger.of_stack(api, token, confirmed=True) if isinstance(token, str) else ())
     }
 
@@ -89,7 +95,7 @@ class RolloutProvider(BaseProvider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         ledgers = _ledgers(api, news) if api and olds else {}
         stopped = any(
-            ledgers[name].digest.startswith(_WRITTEN_AHEAD) for name in ledgers.keys() & _sets(news).keys()
+            ledgers[key].digest.startswith(_WRITTEN_AHEAD) for key in ledgers.keys() & _sets(news).keys()
         )
         return resumed(olds, news, stopped)
 
@@ -121,16 +127,19 @@ class RolloutProvider(BaseProvider):
                 for each in self.run.saved(OBJECT_SET)
                 if each.inputs.get("owner") == news.get("owner")
             )
-            before = {each["name"]: SetState(each) for each in saved}
-        return ((before[name], new) for name, new in _sets(news).items() if name in before)
+            before = {tuple(each["members"]): SetState(each) for each in saved}
+        return ((before[key], new) for key, new in _sets(news).items() if key in before)
 
     def _rollout(self, olds: Inputs, news: Inputs, api: "Api") -> tuple[Rollout | None, list[Consequence]]:
         """With the consequences of the edits."""
         from metalfleet.kube.apply.set_update import SetUpdate
 
         ledgers, updates, found = _ledgers(api, news), [], list[Consequence]()
-        for old, new in self._pairs(olds, news):
-            if ledger := ledgers.get(new.owner.set_name):
+        is_renamed = False
+        for pair in self._pairs(olds, news):
+            if ledger := ledgers.get(tuple(pair[1].members)):
+                is_renamed |= ledger.name != pair[1].owner.set_name
+                old, new = (SetState(each.inputs | {"name": ledger.name}) for each in pair)
                 update = SetUpdate(api, old, new, ledger, digest := _WRITTEN_AHEAD + new.digest)
                 was_written = ledger.digest.startswith(_WRITTEN_AHEAD)
                 is_due = ledger.digest != digest if was_written else bool(changes(old, new, None, None))
@@ -141,4 +150,9 @@ class RolloutProvider(BaseProvider):
                 updates.append(update)
         if not any(each.changes for each in updates):
             return None, []
-        return Rollout(news["what"], _policy(news), updates, int(news["timeout"])), found
+        rollout = Rollout(news["what"], _policy(news), updates, int(news["timeout"]))
+        if is_renamed and rollout.is_needed:
+            # If it stopped, Pulumi would have renamed the component, and would take its sets for new ones.
+            reason = "cannot go in waves during a rename; rename with one `up`, and edit them with another"
+            raise RefusalError(refusal(news["what"], reason))
+        return rollout, found

@@ -22,6 +22,8 @@ def versions(rancher):
 
 def test_an_upgrade_stops_at_the_guest_that_fails_and_goes_on_later(stack, config, rancher, capfd):
     stack.up(config(settings(*guests())))
+    added = stack.preview(config(settings(*guests(), guest("dog"))))
+    assert added["harvester-mcm-guest-dog-cluster"] == "create", "though its logins are not known yet"
     upgraded = config(settings(*guests(NEW), timeout=6))
     stack.preview(upgraded)
     assert "notice: guest bee: goes in wave 2 of 3" in capfd.readouterr().err
@@ -77,6 +79,21 @@ def test_a_guest_that_is_down_takes_room_until_it_is_named(stack, config, ranche
         stack.preview(config(settings(*newer)))
     stack.up(config(settings(*newer, timeout=20, rollout={"down": ["cat"]})))
     assert versions(rancher) == ["v1.35.10+rke2r1", NEW, NEW]
+
+
+def test_a_new_name_for_the_component_is_no_way_past_the_waves(stack, config):
+    # As Pulumi's aliases do.
+    stack.state = {urn.replace("::harvester-mcm", "::hv"): each for urn, each in stack.state.items()}
+    listed = [
+        guest("ant", kubernetesVersion="v1.35.10+rke2r1"),
+        guests(NEW)[1],
+        guest("cat", pool(quantity=3), kubernetesVersion=NEW),
+    ]
+    renamed = {"name": "hv", "renamedFrom": "harvester-mcm", "rollout": {"down": ["cat"]}}
+    assert stack.preview(config(settings(*listed, **renamed)))["hv-guests"] == "update"
+    listed[1]["kubernetesVersion"] = "v1.35.10+rke2r1"
+    with pytest.raises(Failure, match="the guests of hv: cannot go in waves during a rename"):
+        stack.preview(config(settings(*listed, **renamed)))
 
 
 def test_a_review_of_revisions_lists_the_waves_by_label(tmp_path):
