@@ -80,6 +80,7 @@ class Rollout:
         self._resumed = {
             key for each in updates if each.ledger for key in each.ledger.rolling if key in self._written
         }
+        self._rolled = self._taken_out | self._resumed
         self._begun = self._resumed - self._taken_out
         """The members whose edit may have been written."""
         self._done: list[str] = []
@@ -89,7 +90,7 @@ class Rollout:
 
     @property
     def is_needed(self) -> bool:
-        return bool(self._taken_out or self._resumed)
+        return bool(self._rolled)
 
     def _by_set(self, keys: Iterable[str]) -> list[tuple["SetUpdate", list[str]]]:
         found: dict[SetUpdate, list[str]] = {}
@@ -110,20 +111,29 @@ class Rollout:
         added = {
             key
             for key, change in self._written.items()
-            if not (change.live and (key in self._homes[key].old.members or key in self._taken_out))
+            if not (change.live and (key in self._homes[key].old.members or key in self._rolled))
         }
         return self._states(key for key in self._homes if key not in added)
 
     @cached_property
     def _excused(self) -> set[str]:
-        return {key for key in self._policy.down if key in self._at_start and not self._at_start[key].done}
+        """Of one that gets a new name nothing is known, so the settings are believed."""
+        states = self._at_start
+        return {
+            key
+            for key in self._policy.down
+            if (not states[key].done if key in states else key in self._rolled)
+        }
 
     def _waves(self) -> Waves:
         groups = _groups(self._policy, (each.new for each in self._updates))
-        return Waves(self._policy, groups, (self._taken_out | self._resumed) - self._excused, self._resumed)
+        return Waves(self._policy, groups, self._rolled - self._excused, self._resumed)
 
     def _down(self, states: Mapping[str, State]) -> dict[str, State]:
         return {key: state for key, state in states.items() if not state.done and key not in self._excused}
+
+    def _down_now(self) -> dict[str, State]:
+        return self._down(self._states({*self._at_start, *self._done, *self._failed}))
 
     def _no_room(self, waves: Waves, down: Mapping[str, State]) -> str:
         names = [f"{key} ({down[key].phase})" for key in sorted(down)]
@@ -153,17 +163,25 @@ class Rollout:
         for update, keys in self._by_set(at_once):
             self._record(update, ())
             self.before |= update.write(keys)
-        self._roll(waves, {*at_once})
+        self._roll(waves, at_once)
         return at_once
 
     def _roll(self, waves: Waves, at_once: Collection[str]) -> None:
         down, number = self._down(self._at_start), 0
+        settling = {*at_once} - down.keys()
         while waves.left:
-            if not (wave := waves.take(down)):
+            if not (wave := waves.take(down)) and (busy := [key for key in down if key in settling]):
+                # A harmless edit takes room only until its controller has seen to it.
+                with suppress(TimedOutError):
+                    Progress(self._name, busy, self._states, self.before).wait(self._timeout)
+                settling -= {*busy}
+                down = self._down_now()
+                continue
+            if not wave:
                 raise self._stopped(waves, self._no_room(waves, down))
             number += 1
             try:
-                self._wave(f"wave {number} of {self._name}", wave, is_last=not waves.left)
+                self._wave(f"wave {number} of {self._name}", wave, waves.left)
             except Failure as failure:
                 raise self._stopped(waves, str(failure), wave) from None
             if len(self._failed) >= self._policy.stop_after_failures and waves.left:
@@ -172,12 +190,7 @@ class Rollout:
                     f"{len(self._failed)} failed, which is `rollout.stopAfterFailures` or more",
                 )
             if waves.left:
-                # One that has had a harmless edit is not down for as long as its controller takes to notice.
-                down = {
-                    key: state
-                    for key, state in self._down(self._states({*self._at_start, *self._failed})).items()
-                    if key not in at_once or state.failed or key in down
-                }
+                down = self._down_now()
         if len(self._failed) > self._tolerate:
             raise self._stopped(waves, f"{len(self._failed)} failed")
         if self._failed:
@@ -190,14 +203,16 @@ class Rollout:
                 )
             )
 
-    def _wave(self, title: str, wave: Sequence[str], *, is_last: bool) -> None:
+    def _wave(self, title: str, wave: Sequence[str], later: Collection[str]) -> None:
         parts, before = self._by_set(wave), dict[str, State]()
         if len(wave) < len(self._taken_out):
             say(f"{title}: {abbreviate(wave)}")
         for update, keys in parts:
             # Hours may have passed since the change was judged.
             update.read_again(keys)
-            refuse(update.judged(keys))
+            # Without those that are yet to get a new name, their old names would seem to be removed.
+            unnamed = [key for key, change in update.written.items() if key in later and not change.live]
+            refuse(update.judged([*keys, *unnamed]))
         for update, keys in parts:
             self._record(update, keys)
         for update, keys in parts:
@@ -206,7 +221,7 @@ class Rollout:
         self._begun |= {*wave}
         for update, keys in parts:
             before |= update.write(keys)
-        if is_last and not (self._awaits_last or any(each.lifecycle.peers for each, _ in parts)):
+        if not (later or self._awaits_last or any(each.lifecycle.peers for each, _ in parts)):
             return
         progress = Progress(title, wave, self._states, before)
         with suppress(TimedOutError):

@@ -30,7 +30,7 @@ class SetUpdate:
         self.api, self.old, self.new, self.ledger = api, old, new, ledger
         self.writer = Writer(api, old, new)
         self.lifecycle = self.writer.lifecycle
-        self._digest = digest or new.digest
+        self._digest = digest
 
     @cached_property
     def changes(self) -> list[MemberChange]:
@@ -57,10 +57,11 @@ class SetUpdate:
         return judge(self.old, self.new, members, self.api)
 
     def read_again(self, keys: Collection[str]) -> None:
-        wanted = {key: refs(self.written[key].old + self.written[key].new) for key in keys}
-        live = fetch(self.api, (ref for each in wanted.values() for ref in each))
-        for key, each in wanted.items():
-            self.written[key].live = {ref: live[ref] for ref in each if ref in live}
+        """Those members, and the ones that are to be removed."""
+        members = [*(self.written[key] for key in keys), *(each for each in self.changes if not each.new)]
+        live = fetch(self.api, (ref for each in members for ref in refs(each.old + each.new)))
+        for each in members:
+            each.live = {ref: live[ref] for ref in refs(each.old + each.new) if ref in live}
 
     @cached_property
     def _during(self) -> dict[str, list[Ref]]:
@@ -71,9 +72,10 @@ class SetUpdate:
         self._record(self._during, rolling)
 
     def _record(self, members: dict[str, list[Ref]], rolling: Sequence[str]) -> None:
-        new = self.new
+        # In a preview, secrets that are not known yet have no digest.
+        new, digest = self.new, self._digest or self.new.digest
         ledger = Ledger(
-            new.owner.set_name, self._digest, new.inputs["rules"], new.inputs["settings"], members, [*rolling]
+            new.owner.set_name, digest, new.inputs["rules"], new.inputs["settings"], members, [*rolling]
         )
         if ledger != self.ledger:
             ledger.write(self.api, new.owner)

@@ -8,6 +8,8 @@ from uuid import uuid4
 import pytest
 
 from metalfleet.base.errors import Failure
+from metalfleet.components.bare_metal.host_list import HostList
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.apply.writer import Writer
 from metalfleet.kube.objects import NAMESPACE, NODE, POD, Kind, Ref, dig, label
 from metalfleet.review.revisions import compare
@@ -131,6 +133,21 @@ def test_idle_hosts_take_turns_too(rack, unique, edit):
     assert rack.events(second) == ["inspected"]
 
 
+def renamed(hosts):
+    return [each | {"name": f"{each['name']}-new", "renamedFrom": each["name"]} for each in hosts]
+
+
+def test_renaming_every_host_is_no_mass_removal_and_can_go_on_without_one_that_fails(rack, unique):
+    listed = [host(f"{unique}-{n}") for n in range(5)]
+    rack.up(*listed)
+    listed = renamed(listed)
+    rack.agent(listed[0], "no disk")
+    with pytest.raises(Failure, match=r"failed \(1\).*\nuntouched \(4\)"):
+        rack.up(*listed)
+    rack.up(*listed, rollout={"down": [listed[0]["name"]]})
+    assert [each["metadata"]["name"] for each in rack.api.list(HOST, rack.namespace)] == names(listed)
+
+
 def test_a_review_of_revisions_lists_the_waves(tmp_path):
     listed, repository = [host(name, **IMAGED) for name in "abc"], Repository(tmp_path)
     repository.commit({"bareMetal": fleet(*listed)})
@@ -155,6 +172,25 @@ def test_a_review_of_revisions_lists_the_waves(tmp_path):
 )
 def test_check_names_the_mistake(settings, said):
     assert said in "\n".join(mistakes({"bareMetal": settings}))
+
+
+def from_sheet(folder, headers, cells, **defaults):
+    (file := folder / "hosts.csv").write_text(
+        f"name,bmc,mac,{headers}\nn1,ipmi://bmc,52:54:00:00:00:01,{cells}\n"
+    )
+    defaults |= {"state": "new", "bmc": {"username": "admin", "password": "secret"}}
+    return HostList.model_validate({"hosts": str(file), "hostDefaults": defaults})
+
+
+@pytest.mark.parametrize("header", ["Kubernetes", "Kubernetes Node", "Kubernetes Role", "Node No", "Node OS"])
+def test_a_column_that_only_sounds_like_a_setting_for_nodes_is_left_out(tmp_path, header):
+    assert f"Columns left out: {header}" in from_sheet(tmp_path, header, "yes").notes
+
+
+@pytest.mark.parametrize("headers", ["Node of,Kubernetes Node", "Cluster,kubernetesNode"])
+def test_the_name_of_a_node_is_read_beside_its_cluster_or_as_the_manual_spells_it(tmp_path, headers):
+    [read] = from_sheet(tmp_path, headers, "apps,n1.lan", nodeOf="apps").hosts
+    assert (read.node_of, read.kubernetes_node) == ("apps", "n1.lan")
 
 
 class Nodes:
@@ -253,6 +289,31 @@ def test_a_disruption_budget_stops_the_rollout_by_name_and_leaves_the_node_in_se
     )
     rack.up(*listed)
     assert imagings(rack, listed) == [0] * 3
+
+
+def test_a_host_that_is_renamed_is_drained_as_the_node_that_it_was(rack, nodes):
+    listed, cluster = nodes
+    first = listed[0]["name"]
+    with pytest.raises(Failure, match=f"{first}-new: still"):
+        rack.up(*renamed(reimaged(listed[:1])), *listed[1:], timeoutSeconds=3)
+    assert (cluster.is_cordoned(first), cluster.has_pod(first)) == (True, False)
+
+
+def test_a_node_that_goes_down_meanwhile_takes_room_though_it_had_a_harmless_edit(rack, nodes):
+    (*listed, other), cluster = nodes
+    write = Writer.write
+
+    def losing_a_node(writer, changes):
+        cluster.boot(other["name"], ready="Unknown")
+        write(writer, changes)
+
+    with (
+        mock.patch.object(Writer, "write", losing_a_node),
+        cluster.booting(rack, listed),
+        pytest.raises(Failure, match=rf"are already: {other['name']} \(not ready\)"),
+    ):
+        rack.up(*reimaged(listed), other | {"description": "spare"}, timeoutSeconds=5)
+    assert imagings(rack, listed) == [1, 0]
 
 
 def test_a_node_that_is_not_ready_counts_as_down_and_one_that_is_missing_is_refused(rack, nodes):

@@ -58,7 +58,7 @@ class HostLifecycle(SetLifecycle):
         yield from fleet_consequences(change, existing)
         for member in change.members:
             old, new, _ = member.of(HOST)
-            if (cluster := node_of(new)[0]) and marks.spec(old, "image") and self.takes_out(member):
+            if (cluster := node_of(new)[0]) and marks.spec(old or new, "image") and self.takes_out(member):
                 yield Consequence(Level.DISRUPTIVE, f"is drained from cluster {cluster} first", member.key)
         if self.online:
             yield from newly_selected(self.api, change.members)
@@ -86,11 +86,24 @@ class HostLifecycle(SetLifecycle):
         return failed if len(failed) > self.settings.tolerate else []
 
     def takes_out(self, change: MemberChange) -> bool:
-        _, new, live = change.of(HOST)
-        former = dig(self.settings.consents, change.key, "renamedFrom")
-        if new and former and not (change.old or live or marks.spec(new, "externallyProvisioned")):
-            return not self.online or self.api.get(Ref.of(new)._replace(name=former)) is not None
+        if former := self._former(change):
+            return not self.online or self.api.get(former) is not None
         return takes_out(change, online=self.online)
+
+    def _former(self, change: MemberChange) -> Ref | None:
+        """The old name of a machine that is to be enrolled again under a new one."""
+        _, new, live = change.of(HOST)
+        name = dig(self.settings.consents, change.key, "renamedFrom")
+        if new and name and not (live or marks.spec(new, "externallyProvisioned")):
+            return Ref.of(new)._replace(name=name)
+        return None
+
+    def _as_it_runs(self, change: MemberChange) -> MemberChange:
+        """A host that is renamed is still the Node that it was under its old name."""
+        new = change.new[-1]
+        if node_of(new)[0] and (former := self._former(change)) and (live := self.api.get(former)):
+            return MemberChange(change.key, [], [live if node_of(live)[0] else new], live={former: live})
+        return change
 
     def in_service(self, members: Mapping[str, Sequence[Ref]]) -> dict[str, State]:
         live = fetch(self.api, (refs[-1] for refs in members.values()))
@@ -99,10 +112,10 @@ class HostLifecycle(SetLifecycle):
         return states | dict(Nodes(self.peers).unready(finished))
 
     def drain_refusals(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
-        return Nodes(self.peers).refusals(changes)
+        return Nodes(self.peers).refusals([*map(self._as_it_runs, changes)])
 
     def drain(self, changes: Sequence[MemberChange], timeout: int) -> None:
-        Nodes(self.peers).drain(changes, timeout)
+        Nodes(self.peers).drain([*map(self._as_it_runs, changes)], timeout)
 
     def undrain(self, changes: Sequence[MemberChange]) -> None:
         Nodes(self.peers).undrain(change.new[-1] for change in changes)
