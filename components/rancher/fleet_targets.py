@@ -6,7 +6,7 @@ See Fleet's internal/cmd/controller/target/matcher.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pulumi
 
@@ -16,7 +16,7 @@ from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.edits import ASSESSED, DELETED
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
-from metalfleet.kube.objects import Kind, Object, dig, is_true
+from metalfleet.kube.objects import Kind, Object, dig, is_true, label
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 from metalfleet.kube.selectors import selects
@@ -31,6 +31,7 @@ Specs = Mapping[str, Object]
 _CLUSTER, _GROUP, _HELM_OP = (
     Kind(GIT_REPO.api_version, each) for each in ("Cluster", "ClusterGroup", "HelmOp")
 )
+_ID = "management.cattle.io/cluster-name"
 _DISPLAY_NAME = "management.cattle.io/cluster-display-name"
 
 
@@ -113,19 +114,37 @@ def relabelling(api: "Api", live: Object, new: Object | None, manager: str) -> I
     yield from label_effects(name, added | before, added | after, specs, api.list(_GROUP, FLEET_DEFAULT))
 
 
-def offline_targets(api: "Api", repo: Object) -> int:
-    """How many of the clusters that a repository deploys to are disconnected from Rancher."""
-    offline = {
-        each["metadata"]["name"] for each in api.list(MANAGEMENT_CLUSTER) if not is_true(each, "Connected")
-    }
+class OfflineTargets(NamedTuple):
+    """The clusters that a repository is for, and that are not connected to Rancher."""
+
+    counted: set[str]
+    """By Fleet's name. Fleet goes on counting them, as ready for whatever has not changed since they left."""
+    unknown: set[str]
+    """By Rancher's id. Fleet learns of a cluster only once that has been ready."""
+
+
+def offline_targets(api: "Api", repo: Object) -> OfflineTargets:
+    found = OfflineTargets(set(), set())
     if repo["metadata"]["namespace"] != FLEET_DEFAULT:
-        return 0
-    groups, count = api.list(_GROUP, FLEET_DEFAULT), 0
-    for cluster in api.list(_CLUSTER, FLEET_DEFAULT):
-        name, labels = cluster["metadata"]["name"], dig(cluster, "metadata", "labels", default={})
-        if labels.get("management.cattle.io/cluster-name") in offline:
-            count += any(_matches(target, name, labels, groups) for target in targets_of(repo["spec"]))
-    return count
+        return found
+    records = [each for each in api.list(MANAGEMENT_CLUSTER) if not is_true(each, "Connected")]
+    if not records:
+        return found
+    groups = api.list(_GROUP, FLEET_DEFAULT)
+    in_fleet = {label(each, _ID): each for each in api.list(_CLUSTER, FLEET_DEFAULT)}
+    for record in records:
+        cluster = in_fleet.get(id_ := record["metadata"]["name"])
+        name = cluster["metadata"]["name"] if cluster else dig(record, "spec", "displayName", default=id_)
+        labels = {**dig(cluster or record, "metadata", "labels", default={}), _ID: id_}
+        if any(
+            _matches(target, name, {_DISPLAY_NAME: name, **labels}, groups)
+            for target in targets_of(repo["spec"])
+        ):
+            if cluster:
+                found.counted.add(name)
+            else:
+                found.unknown.add(id_)
+    return found
 
 
 class ImportLabelLifecycle(SetLifecycle):

@@ -22,6 +22,7 @@ from metalfleet.kube.objects import (
     condition,
     dig,
     encode,
+    label,
     merge,
     without_none,
 )
@@ -35,6 +36,7 @@ _LAST_POLL = "metalfleet.io/last-poll-of-earlier-source"
 _POLLING_PATIENCE = 60
 """Seconds for which polls may fail. Fleet tries every 15."""
 _BUNDLE = Kind(GIT_REPO.api_version, "Bundle")
+_DEPLOYMENT = Kind(GIT_REPO.api_version, "BundleDeployment")
 
 
 def git_repo_members(repos: Sequence[GitRepoArgs]) -> Members:
@@ -62,6 +64,19 @@ def _objects(repo: GitRepoArgs) -> list[Object]:
 class GitRepoSettings(SetSettings):
     awaited_repos: list[str] = []
     """Those whose deployments must be ready, and not only fetched."""
+
+
+def _behind(clusters: set[str], bundles: Sequence[str], deployments: Sequence[Object]) -> dict[str, set[str]]:
+    """By bundle, those of the clusters that Fleet counts as not ready. See its `GetDeploymentState`."""
+    behind: dict[str, set[str]] = {name: set() for name in bundles}
+    for each in deployments:
+        spec, status = each.get("spec", {}), each.get("status", {})
+        ids = {spec.get("deploymentID"), spec.get("stagedDeploymentID"), status.get("appliedDeploymentID")}
+        cluster, bundle = (label(each, f"fleet.cattle.io/{key}") for key in ("cluster", "bundle-name"))
+        is_ready = len(ids) == 1 and status.get("ready") and status.get("nonModified")
+        if cluster in clusters and bundle in behind and not is_ready:
+            behind[bundle].add(cluster)
+    return behind
 
 
 class GitRepoLifecycle(SetLifecycle):
@@ -106,12 +121,24 @@ class GitRepoLifecycle(SetLifecycle):
             dig(live, "status", key, default=0) for key in ("readyClusters", "desiredReadyClusters")
         )
         # Fleet brings those up to date when they are back.
-        offline = offline_targets(self.api, live)
-        if 0 < wanted <= ready + offline and all(
-            dig(each, "status", "observedGeneration") == each["metadata"]["generation"]
-            and dig(each, "status", "summary", "ready", default=0) + offline
-            >= dig(each, "status", "summary", "desiredReady", default=0)
-            for each in self.api.list(_BUNDLE, namespace, labels=f"fleet.cattle.io/repo-name={name}")
+        offline, ours = offline_targets(self.api, live), f"fleet.cattle.io/repo-name={name}"
+        bundles = self.api.list(_BUNDLE, namespace, labels=ours)
+        deployments = (
+            self.api.list(_DEPLOYMENT, labels=f"{ours},fleet.cattle.io/bundle-namespace={namespace}")
+            if offline.counted
+            else []
+        )
+        behind = _behind(offline.counted, [each["metadata"]["name"] for each in bundles], deployments)
+        is_counted = wanted > 0 or bool(bundles and offline.unknown)
+        if (
+            is_counted
+            and wanted <= ready + len(set().union(*behind.values()))
+            and all(
+                dig(each, "status", "observedGeneration") == each["metadata"]["generation"]
+                and dig(each, "status", "summary", "ready", default=0) + len(behind[each["metadata"]["name"]])
+                >= dig(each, "status", "summary", "desiredReady", default=0)
+                for each in bundles
+            )
         ):
             return READY
         message = f"{ready} of {wanted} clusters. {condition(live, 'Ready').get('message', '')}"
