@@ -1,11 +1,11 @@
 """Judges plain settings against those last applied, and fails the preview on a change that is not safe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pulumi
 
-from metalfleet.base.consequence import Consequence, RefusalError, refusal
+from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.packed import secrets_in, unpack
 from metalfleet.kube.apply.set_state import Inputs
@@ -82,7 +82,7 @@ class Guard(Resource, name="Guard", provider="metalfleet.kube.guard:GuardProvide
         inputs = lifecycle_inputs(lifecycle, settings or Settings()) | (cluster.inputs if cluster else {})
         inputs |= {sites.FORCE_REMOVE: [*force_remove]} if force_remove else {}
         super().__init__(name, inputs, options(parent, [*after, cluster.access if cluster else None], opts))
-        # On a site that is down, it keeps its old settings, and so does whatever comes after it.
+        # On a site that is down, it keeps its old settings, and so does whatever comes after it there.
         checked = pulumi.Output.all(self.settings, inputs.get(sites.DOWN)).apply(
             lambda both: inputs["settings"] if sites.why_down(both[1]) else both[0]
         )
@@ -115,6 +115,12 @@ class GuardProvider(BaseProvider):
             for obj in (now or was)[-1:]
         ]
         return lifecycle.judge(Change(old and old.settings, new and new.settings, members))
+
+    def hold_back(self, olds: Inputs, news: Inputs, down: Mapping[str, str]) -> Inputs:
+        """What comes after it on other clusters goes ahead, so what it can refuse without the site it does now."""
+        found = self.consequences(sites.as_applied(olds), news)
+        refuse(each for each in found if each.level is Level.REFUSED)
+        return super().hold_back(olds, news, down)
 
     def remove(self, id_: str, props: Inputs) -> None:
         refuse(self.consequences(props, {}, writing_client(props) if self.reads_cluster(props) else None))

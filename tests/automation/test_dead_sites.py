@@ -25,9 +25,9 @@ def fleet(sandbox, start_cluster, new_stack):
     with Relay(edge) as route, Relay(mgmt) as to_mgmt:
 
         def declare(**content):
-            """With the cluster `edge` unless `imports` is given."""
+            """With the cluster `edge` if it is imported."""
             clusters = {"mgmt": to_mgmt, "harvester": harvester} | (
-                {} if "imports" in content else {"edge": route}
+                {"edge": route} if "edge" in str(content.get("imports", "edge")) else {}
             )
             mcm = {"cluster": "harvester", "manager": "mgmt", "uiExtension": {"existing": True}}
             content = {"imports": ["edge"], "joinTimeoutSeconds": 2} | content
@@ -107,6 +107,14 @@ def test_a_change_for_it_waits_and_a_later_up_catches_up(fleet, in_sandbox, caps
     assert annotation(fleet.edge.api.get(NAMESPACE.ref("shop")), kinds.PROJECT_ID) is None
     assert annotation(fleet.edge.api.get(NAMESPACE.ref("till")), kinds.PROJECT_ID)
     assert fleet.stack.status().healthy
+
+
+def test_what_cannot_change_is_refused_though_the_site_is_down(fleet):
+    """Rancher's record of it would be written meanwhile."""
+    cut(fleet.route)
+    fleet.declare(imports=[{"cluster": "edge", "harvester": True}])
+    with pytest.raises(RefusedError, match="whether edge is a Harvester"):
+        fleet.stack.up(stop_at=Level.REFUSED)
 
 
 @pytest.mark.long
