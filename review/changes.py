@@ -13,6 +13,7 @@ from metalfleet.kube.resources.guard import GuardLifecycle, lifecycle_of
 from metalfleet.kube.resources.hook import HookLifecycle
 from metalfleet.kube.resources.provider import known
 from metalfleet.kube.resources.released_inputs import is_hook
+from metalfleet.kube.resources.sites import HELD, is_placeholder
 from metalfleet.kube.resources.state import (
     GUARD,
     HOOK,
@@ -119,7 +120,8 @@ def _of_settings(step: EngineStep, component: str) -> Iterator[Change]:
         ):
             fields.append(Field("its secrets", MASK, NEW_SECRET))
     if isinstance(lifecycle, HookLifecycle):
-        if (writes := lifecycle.on_apply() if new else lifecycle.on_delete()) or fields:
+        is_idle = HELD in step.resource.inputs if new else is_placeholder(step.resource.inputs)
+        if (writes := [] if is_idle else lifecycle.on_apply() if new else lifecycle.on_delete()) or fields:
             yield Change(component, "Hook", name, action, tuple(fields), tuple(writes))
     elif fields or (lifecycle.objects() and action != "change"):
         kind = next((obj["kind"] for obj in lifecycle.objects()), "Settings")

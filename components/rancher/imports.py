@@ -12,6 +12,7 @@ from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.components.rancher import kinds, system_agent
 from metalfleet.components.rancher.fleet_targets import relabelling
 from metalfleet.components.rancher.handle import Managed, Rancher
+from metalfleet.components.rancher.joining import is_offline
 from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.components.rancher.registration import (
     DeregisterHook,
@@ -209,7 +210,7 @@ def _obstacles(subject: str, new: Importable, api: "Api") -> Iterator[Consequenc
     yield from harvesters.upgrade_refusals(api)
 
 
-def _cleaning(subject: str, *, is_harvester: bool) -> Consequence:
+def _cleaning(subject: str, *, is_harvester: bool, is_away: bool) -> Consequence:
     """What Rancher's clean-up Job does. See its pkg/agent/clean/cluster.go."""
     if is_harvester:
         effect = (
@@ -220,7 +221,7 @@ def _cleaning(subject: str, *, is_harvester: bool) -> Consequence:
         "Rancher deletes these namespaces there, with whatever is in them: cattle-system, cattle-fleet-system, "
         "cattle-impersonation-system, cattle-logging, cattle-prometheus and cattle-turtles-system"
     )
-    return Consequence(Level.DESTRUCTIVE, effect, subject)
+    return Consequence(Level.DESTRUCTIVE, "only if it connects meanwhile, " * is_away + effect, subject)
 
 
 class ImportLifecycle(SetLifecycle):
@@ -232,8 +233,13 @@ class ImportLifecycle(SetLifecycle):
         actual = dig(live, "status", "clusterName")
         if new is None:
             if not any(each and is_adopted(each) for each in (old, live)):
-                yield from self._removal(change.key, actual or annotation(live or old, kinds.CHOSEN_ID))
-                yield _cleaning(change.key, is_harvester=label(live or old, kinds.PROVIDER) == "harvester")
+                id_ = actual or annotation(live or old, kinds.CHOSEN_ID)
+                yield from self._removal(change.key, id_)
+                yield _cleaning(
+                    change.key,
+                    is_harvester=label(live or old, kinds.PROVIDER) == "harvester",
+                    is_away=bool(self.online and id_ and is_offline(self.api, id_)),
+                )
         elif live is None and is_adopted(new) and self.online and self.api.serves(PROVISIONING_CLUSTER):
             yield refusal(change.key, "Rancher has no cluster of that name; check it, or leave out `id`")
         elif dig(live, "spec", "rkeConfig") is not None:

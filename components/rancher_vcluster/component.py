@@ -7,6 +7,7 @@ import pulumi
 
 from metalfleet.catalog import artifacts
 from metalfleet.components.rancher.content.declare import configure_rancher
+from metalfleet.components.rancher.content.imports import declare_consent
 from metalfleet.components.rancher.handle import Managed, Rancher
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import cluster_id
@@ -69,6 +70,7 @@ class RancherVcluster(Component):
             )
             self.outputs |= {"imports": content.manual} if content.manual else {}
         else:
+            declare_consent(name, args.content, imports or {}, self)
             self._guard_removal([guard, self._keep_keys(before)])
         self.register_outputs(self.outputs)
 

@@ -106,9 +106,19 @@ class Cluster(Component):
         """Empty, unless it is a site that does not answer."""
         self._down: list[pulumi.Input[str]] = [name, self.silence]
         as_site = {sites.SITE: True, sites.DOWN: self._down} if site else {}
-        self.access = ClusterIdentity(
-            name, {**self.connection, **as_site, "uid": uid, "token": owner}, options(self, after)
-        )
+        self.may_be_dropped = False
+        """Set it to consent to a later run, such as a `destroy`, removing this site while it does not answer."""
+
+        async def consent() -> bool | None:
+            # This runs once the program has declared everything. Of all on a cluster, its identity is deleted last.
+            return self.may_be_dropped or None
+
+        own: Inputs = {
+            "uid": uid,
+            "token": owner,
+            sites.MAY_BE_DROPPED: pulumi.Output.from_input(consent()) if site else None,
+        }
+        self.access = ClusterIdentity(name, {**self.connection, **as_site, **own}, options(self, after))
         self.inputs: Inputs = {**self.connection, **as_site, "uid": self.access.uid}
         """What each resource saves of the cluster that it is on."""
         self.outlives_state = owner is not None

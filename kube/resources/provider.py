@@ -144,10 +144,10 @@ class BaseProvider(dynamic.ResourceProvider):
                 )
                 news = self.prepare(olds, news, api)
                 found = list(self.consequences(olds, news, api))
-            found += sites.waiting(news.get(sites.DEFERRED, {}))
-            if not consequence_report.report(found, news.get("cluster")):
+            waiting = sites.waiting(news.get(sites.DEFERRED, {}))
+            if not consequence_report.report([*found, *waiting], news.get("cluster")):
                 refuse(found)
-                for line in lines(found):
+                for line in lines([*found, *(self.run.unsaid(waiting) if self.run else waiting)]):
                     say(line)
         except Failure as failure:
             consequence_report.report_failure(failure, news.get("cluster"))

@@ -4,7 +4,7 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from metalfleet.base.consequence import lines
+from metalfleet.base.consequence import Consequence, lines
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.set_state import REPLACEMENT, Inputs
@@ -33,6 +33,7 @@ class Run:
         self._refusal: str | None = None
         self._abandoned: set[str] = set()
         self._outages: dict[str, str] | None = None
+        self._said: set[str] = set()
 
     @cached_property
     def engine(self) -> Engine:
@@ -63,6 +64,13 @@ class Run:
                 for name in self._outages:
                     say(f"warning: cluster {name} {sites.NO_ANSWER}, so it is not refreshed")
             return self._outages
+
+    def unsaid(self, notices: list[Consequence]) -> list[Consequence]:
+        """Those about a site that no other resource has brought up yet."""
+        with self._lock:
+            new = [each for each in notices if each.subject not in self._said]
+            self._said.update(each.subject for each in new)
+        return new
 
     def checking(self, olds: Inputs, news: Inputs) -> tuple[Inputs, Inputs]:
         """The inputs of a `check`. Pulumi gives a replacement no old ones, so those come from the state."""

@@ -12,8 +12,12 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 
 from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.client.connection import same_cluster
 from metalfleet.kube.client.outages import outage
+from metalfleet.kube.client.polling import concurrently
+from metalfleet.kube.resources.engine import decrypted
 from metalfleet.kube.resources.state import IDENTITY, OURS, WAIT, ResourceRecord
 
 if TYPE_CHECKING:
@@ -34,6 +38,8 @@ HELD = "held"
 """A saved input: the last create or update did nothing, as the site was down."""
 FORCE_REMOVE = "forceRemove"
 """An input of a Guard: the sites that may be removed while they do not answer."""
+MAY_BE_DROPPED = "mayBeDropped"
+"""The same consent as a saved input of the site's identity, which outlasts the Guard in a `destroy`."""
 NO_ANSWER = "does not answer"
 
 _CREATION, _UPDATE = "creation", "update"
@@ -108,25 +114,42 @@ def unreachable_removals(
         for inputs in (*declared, *(each.inputs for each in gone))
         for name in inputs.get(FORCE_REMOVE) or ()
     }
+    forced |= {each.inputs["cluster"] for each in gone if each.inputs.get(MAY_BE_DROPPED)}
+    urns = {each.urn for each in gone}
     there = [
         each
         for each in gone
         if "kubeconfig" in each.inputs
         and each.type != WAIT
+        and each.deleted_with not in urns
         and not (has_nothing_there(each) or each.superseded or each.retain_on_delete)
         if SITE in each.inputs or each.inputs.get("cluster") in forced
     ]
     leaving = {each.inputs["cluster"] for each in gone if each.type == IDENTITY}
+    down = outages(there, connect)
+    rest = [each.inputs for each in there if each.type == IDENTITY and each.inputs["cluster"] not in down]
+    for inputs, why in zip(rest, concurrently(partial(_why_lost, connect), rest), strict=True):
+        down |= {inputs["cluster"]: why} if why else {}
     return {
         name: Consequence(Level.IRREVERSIBLE, _ABANDONED, f"cluster {name}")
         if name in forced and name in leaving
         else refusal(
             f"cluster {name}",
             f"{NO_ANSWER}, and this run removes something from it. Run again once it answers; or, if it is gone for "
-            f"good, take it out of the stack and add it to `content.forceRemove`. The cause: {why}",
+            f"good, add it to `content.forceRemove` and take it out of the stack with an `up`. The cause: {why}",
         )
-        for name, why in outages(there, connect).items()
+        for name, why in down.items()
     }
+
+
+def _why_lost(connect: Callable[[Inputs], "Api"], inputs: Inputs) -> str | None:
+    """A site that is gone for good may have lost its kubeconfig too, or left its address to another cluster."""
+    decrypted(inputs, "kubeconfig")
+    try:
+        same_cluster(connect(inputs), inputs)
+    except Failure as failure:
+        return str(failure)
+    return None
 
 
 def abandoned(consequences: Iterable[Consequence]) -> set[str]:

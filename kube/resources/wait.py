@@ -82,7 +82,7 @@ class WaitProvider(BaseProvider):
         if not news.get("recheck"):
             return news
         seen, failed = olds.get("seen"), False
-        if all(map(known, news.values())):
+        if all(map(known, news.values())) and not sites.why_down(news.get(sites.DOWN)):
             try:
                 found = _run(news["recheck"], news, self.reading_client(news), 0)
                 seen = hashlib.sha256(json.dumps(_findings(found)).encode()).hexdigest() if found else None

@@ -27,6 +27,24 @@ class Imported(NamedTuple):
     """For each manual one."""
 
 
+def declare_consent(
+    name: str, args: RancherContentArgs, clusters: Mapping[str, Cluster], parent: pulumi.Resource
+) -> None:
+    """`forceRemove`: for this run in a Guard, and for a later one on each site that is still declared."""
+    if not args.force_remove:
+        return
+    consent = joining.ForceRemove(clusters=[*args.force_remove])
+    Guard(
+        f"{name}-force-remove",
+        joining.ForceRemoveLifecycle,
+        consent,
+        parent=parent,
+        force_remove=args.force_remove,
+    )
+    for key in clusters.keys() & args.force_remove:
+        clusters[key].may_be_dropped = True
+
+
 def declare_imports(
     name: str,
     args: RancherContentArgs,
@@ -37,15 +55,7 @@ def declare_imports(
     after: After,
     opts: pulumi.ResourceOptions | None,
 ) -> Imported:
-    if args.force_remove:
-        consent = joining.ForceRemove(clusters=[*args.force_remove])
-        Guard(
-            f"{name}-force-remove",
-            joining.ForceRemoveLifecycle,
-            consent,
-            parent=parent,
-            force_remove=args.force_remove,
-        )
+    declare_consent(name, args, clusters, parent)
     found = Imported(
         {}, {each.cluster: each.id or kinds.cluster_id(each.cluster) for each in args.imports}, {}, {}
     )
