@@ -22,8 +22,8 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable, scrub
 from metalfleet.kube.client import answers, permit
 from metalfleet.kube.client import kubeconfig as kubeconfigs
+from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.client.login import LoginError, http_client
-from metalfleet.kube.client.polling import OutageError
 from metalfleet.kube.objects import MANAGER, Kind, Object, Ref
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"

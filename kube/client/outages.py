@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from metalfleet.base.errors import Failure
-from metalfleet.kube.client.polling import OutageError
+from metalfleet.kube.client.errors import OutageError
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.client import permit
+from metalfleet.kube.client.errors import OutageError as OutageError
 from metalfleet.kube.objects import Kind, Object, Ref
 
 if TYPE_CHECKING:
@@ -23,10 +24,6 @@ _REPORT_EVERY = 10.0
 
 class Pending(Exception):  # noqa: N818
     """Raised by a probe: not yet, and why."""
-
-
-class OutageError(Failure):
-    """The API server cannot be asked just now. That tells nothing of the cluster, so a wait goes on."""
 
 
 class TimedOutError(Failure):

@@ -10,7 +10,7 @@ from metalfleet.kube.apply.consequence_report import Located, refuse
 from metalfleet.kube.apply.lifecycle import Removal
 from metalfleet.kube.apply.set_state import Inputs, declared_objects
 from metalfleet.kube.client.connection import client, same_cluster
-from metalfleet.kube.client.polling import OutageError
+from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.engine import decrypted
 from metalfleet.kube.resources.state import (
