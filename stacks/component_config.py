@@ -136,15 +136,20 @@ class Topology:
     clusters: Mapping[str, ClusterArgs]
     base: Path
 
-    def sites(self) -> set[str]:
-        """The clusters that exist, and that every component that talks to them can do without."""
-        needed = {
+    def needed(self) -> set[str]:
+        """The clusters that some component cannot do without."""
+        return {
             name
             for entry in self.components
             for name in {*map(self.cluster_name, entry.connects_to())}
             - ({*entry.sites()} - {entry.runs_on(self)})
         }
-        return {name for entry in self.components for name in entry.sites() if name in self.clusters} - needed
+
+    def sites(self) -> set[str]:
+        """The clusters that exist, and that the stack goes on without while they are down."""
+        return {
+            name for entry in self.components for name in entry.sites() if name in self.clusters
+        } - self.needed()
 
     def of_type(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.components if isinstance(entry, kind)]

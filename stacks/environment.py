@@ -146,7 +146,16 @@ class Environment(Topology):
             for entry in self.components
             for each in entry.claims(self)
         )
-        yield from dangling or [*conflicts] or clashes([*claims])
+        yield from dangling or [*conflicts, *self._forced_removals()] or clashes([*claims])
+
+    def _forced_removals(self) -> Iterator[Problem]:
+        needed = self.needed()
+        for entry in self.components:
+            for name in sorted({*use.content.force_remove} & needed) if (use := entry.rancher_use()) else ():
+                yield Problem(
+                    f"{self.path(entry)}.content.forceRemove",
+                    f"a component runs on {name}, so it is no site; take it out",
+                )
 
 
 def _common_keys() -> list[str]:

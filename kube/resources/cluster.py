@@ -276,7 +276,7 @@ class Cluster(Component):
                 **({sites.NEEDS: needs._down} if needs and needs.is_site else {}),
                 **({"peers": _connections(peers)} if peers else {}),
             },
-            options(parent, [*after, rollout], opts),
+            options(parent, [*after, rollout if rollout and rollout.may_write(grouped) else None], opts),
         )
         if rollout:
             rollout.enlisted.append(result.declared)

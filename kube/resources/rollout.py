@@ -22,6 +22,7 @@ from metalfleet.kube.apply.set_state import Inputs, SetState, changes
 from metalfleet.kube.apply.waves import RolloutPolicy
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.resources.component import options
+from metalfleet.kube.resources.engine import saved_resources
 from metalfleet.kube.resources.provider import BaseProvider, Resource, resumed
 from metalfleet.kube.resources.state import OBJECT_SET
 
@@ -62,6 +63,13 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
         }
         after = pulumi.ResourceOptions(depends_on=late.apply(dependencies))
         super().__init__(name, inputs, options(parent, (), after))
+        self._applied = {
+            key for each in saved_resources() if each.type == OBJECT_SET for key in each.inputs["members"]
+        }
+
+    def may_write(self, members: Iterable[str]) -> bool:
+        """False for a set that the state shows to be new, and that therefore need not wait for the last wave."""
+        return not (self._applied and self._applied.isdisjoint(members))
 
 
 _Members = tuple[str, ...]

@@ -12,7 +12,7 @@ from metalfleet.kube.objects import NAMESPACE, annotation, label
 from support.project import write_stack_file
 from support.rancher import eventually, run_rancher
 from support.relay import DROP, Relay
-from support.settings import on
+from support.settings import mistakes, on
 
 SHOP = {"name": "shop", "cluster": "edge", "namespaces": ["shop"]}
 OWNERS = {"cluster": "edge", "role": "cluster-owner", "subjects": ["github_team://7"]}
@@ -151,3 +151,11 @@ def test_an_import_without_a_kubeconfig_joins_by_its_command(fleet, sandbox, sta
     eventually(lambda: "Connected" in str(record(fleet, "far").get("status")))
     result = fleet.up(imports=[{"cluster": "far", "manual": True}])
     assert result.outputs["harvester-mcm"]["imports"]["far"]["connected"] is True
+
+
+def test_no_consent_covers_a_cluster_that_a_component_runs_on():
+    clusters = {name: {"kubeconfig": name} for name in ("mgmt", "harvester")}
+    mcm = {"cluster": "harvester", "manager": "mgmt", "content": {"forceRemove": ["edge", "mgmt"]}}
+    assert mistakes({"clusters": clusters, "harvesterMcm": mcm}) == [
+        "harvesterMcm.content.forceRemove: a component runs on mgmt, so it is no site; take it out"
+    ]

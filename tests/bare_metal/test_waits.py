@@ -28,10 +28,14 @@ def test_no_edit_succeeds_while_the_operator_sleeps(rack):
     rack.up(*(machine for machine, _ in edits))
     edited = [machine | edit for machine, edit in edits]
     with rack.cluster.asleep(HOST.kind):
-        for _ in range(2):
-            with pytest.raises(Failure, match="gave up waiting") as failure:
-                rack.up(*edited, timeoutSeconds=1)
-            assert [each["name"] for each in edited if f" {each['name']}: " not in str(failure.value)] == []
+        # A rollout's wave is awaited first. With its hosts named as down, the others are.
+        rolled, others = (0, 2, 4), (1, 3, 5)
+        at_once, down = {"maxUnavailable": "100%"}, {"down": [edited[n]["name"] for n in rolled]}
+        for rollout, awaited in [(at_once, rolled), (at_once, rolled), (down, others), (down, others)]:
+            with pytest.raises(Failure, match="after 1 s") as failure:
+                rack.up(*edited, timeoutSeconds=1, rollout=rollout)
+            late = [each["name"] for each in edited if f" {each['name']}: " in str(failure.value)]
+            assert late == [edited[n]["name"] for n in awaited]
     rack.up(*edited)
     assert [rack.events(each)[-1:] for each in edited] == [
         ["erased for RAID"], ["powered off"], ["inspected"], ["inspected"], ["imaged"], [],

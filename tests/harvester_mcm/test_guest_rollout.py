@@ -6,8 +6,9 @@ from metalfleet.base.errors import Failure
 from metalfleet.kube.objects import label
 from metalfleet.review.revisions import compare
 from support.harvester_mcm import guest, pool, provisioning_cluster, settings
-from support.rancher import eventually
+from support.rancher import eventually, run_rancher
 from support.reviews import Repository
+from support.settings import on
 
 NAMES, OLD, NEW = ("ant", "bee", "cat"), "v1.35.8+rke2r1", "v1.35.9+rke2r1"
 
@@ -116,3 +117,20 @@ def test_a_review_of_revisions_lists_the_waves_by_label(tmp_path):
         "guest cat goes in wave 1 of 2",
         "guest bee goes in wave 2 of 2",
     ]
+
+
+@pytest.mark.long
+def test_a_new_guest_is_made_although_the_rollout_stops(new_project, sandbox, start_cluster):
+    home, project = start_cluster(), new_project()
+    run_rancher(home)
+    where = on(sandbox, harvester=start_cluster("harvester"), mgmt=home)
+    project.up(where | {"harvesterMcm": settings(*guests()[:2])})
+    home.set_fault("RKEControlPlane/ant", "stall")
+    edited = [*guests(NEW)[:2], guests()[2]]
+    assert "untouched (1): guest bee" in project.up(
+        where | {"harvesterMcm": settings(*edited, timeout=20)}, fails=True
+    )
+    assert versions(home) == [NEW, OLD, OLD]
+    home.set_fault("RKEControlPlane/ant", None)
+    project.up(where | {"harvesterMcm": settings(*edited)})
+    assert (versions(home), project.changes()) == ([NEW, NEW, OLD], [])

@@ -15,7 +15,7 @@ from metalfleet.kube.apply.set_state import SetState, judge
 from metalfleet.kube.apply.writer import Writer
 from metalfleet.kube.client.api import ApiError
 from metalfleet.kube.lifecycle import MemberChange
-from metalfleet.kube.objects import CRD, NAMESPACE, Ref, dig
+from metalfleet.kube.objects import CRD, NAMESPACE, Ref
 from metalfleet.kube.resources.state import OBJECT_SET
 from metalfleet.sandbox.go_type import GoType
 from metalfleet.sandbox.served import Served, upstream
@@ -145,6 +145,6 @@ def test_every_optional_block_can_be_set_and_removed_with_no_drift(sim):
                 trip.clear()
     assert not found, "\n".join(f"{block}: {seen}" for block, seen in found.items())
     with_blocks = {
-        kind for kind, objects in declared().items() if any(dig(obj, "spec") for *_, obj in objects)
+        kind for kind, objects in declared().items() if any(any(blocks(obj)) for *_, obj in objects)
     }
     assert sorted(kind.kind for kind in with_blocks & GO_TYPES.keys() if not tried[kind]) == []

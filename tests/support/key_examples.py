@@ -403,7 +403,7 @@ CLUSTER_API = {
         SELF,
         (
             other_provider("docker"), {f"{SELF}/infrastructure": self_managed("aws")[SELF]["infrastructure"]}, {f"{SELF}/rancher": SERVER | {"hostname": "other.example.com"}},
-            {f"{SELF}/snapshots/schedule": "0 * * * *"}, {f"{SELF}/controlPlane/machine": {"image": "other"}}, {f"{SELF}/workers/0/machine": {"image": "other"}},
+            {f"{SELF}/podCidr": "10.47.0.0/16"}, {f"{SELF}/snapshots/schedule": "0 * * * *"}, {f"{SELF}/controlPlane/machine": {"image": "other"}}, {f"{SELF}/workers/0/machine": {"image": "other"}},
             *({f"{SELF}/rancher/{key}": FULL_SERVER[key]} for key in ("tls", "proxy", "registry")), {f"{SELF}/rancher/certManager": {"repository": "https://charts.example.com"}},
         ),
         mistakes=(f"{SELF}/rancher/adopt",),

@@ -78,10 +78,11 @@ class Guest:
         else:
             self.id = kinds.cluster_id(args.name)
             record = self._make(name, args, rancher, host, images, networks, after, timeout)
+        named = readiness.NamedGuest(guest=args.name, **{"is_down": True} if is_down else {})
         self.ready = rancher.cluster.wait(
             f"{name}-ready",
             readiness.is_ready,
-            readiness.NamedGuest(guest=args.name, **{"is_down": True} if is_down else {}),
+            named,
             what=subject,
             parent=parent,
             after=[record],
@@ -91,7 +92,7 @@ class Guest:
         login = rancher.cluster.wait(
             f"{name}-token",
             readiness.token,
-            readiness.NamedGuest(guest=args.name),
+            named,
             what=f"the kubeconfig of {subject}",
             parent=parent,
             after=[self.ready],

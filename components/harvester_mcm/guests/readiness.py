@@ -155,6 +155,7 @@ def _has_config(api: "Api", machine: Object, config: Object) -> bool:
 
 def token(api: "Api", params: NamedGuest) -> dict[str, SecretStr]:
     """From the kubeconfig that Rancher writes, whose own address works only inside Rancher's cluster."""
-    if found := secret_text(api.get(SECRET.ref(f"{params.guest}-kubeconfig", FLEET_DEFAULT)), "token"):
-        return {"token": SecretStr(found)}
+    found = secret_text(api.get(SECRET.ref(f"{params.guest}-kubeconfig", FLEET_DEFAULT)), "token")
+    if found or params.is_down:
+        return {"token": SecretStr(found or "")}
     raise Pending("Rancher has not written its kubeconfig yet")

@@ -18,6 +18,7 @@ from metalfleet.components.common.fields import (
     readable,
     reserved,
 )
+from metalfleet.components.common.marks import Recorded
 from metalfleet.components.rancher.content.login_args import USERNAME, LoginArgs, Text
 from metalfleet.components.rancher.content.project_args import BindingArgs, ClusterBindingArgs, ProjectArgs
 from metalfleet.components.rancher.kinds import LOCAL, MULTI_CLUSTER, derived_name
@@ -194,7 +195,7 @@ class RancherContentArgs(Model):
         ],
         ...,
     ] = ()
-    join_timeout_seconds: PositiveInt = SITE_TIMEOUT
+    join_timeout_seconds: Annotated[PositiveInt, Recorded()] = SITE_TIMEOUT
     """For the next import to connect. Those that have not by then are [left for a later `up`](sites.md)."""
     force_remove: tuple[Name, ...] = ()
     """Consent to remove these imports while they do not answer. Rancher's agent then stays on them."""
