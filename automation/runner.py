@@ -159,7 +159,11 @@ class Runner:
             for each in said
             if each["severity"] == "error"
         ]
-        errors = [each for each in errors if not re.fullmatch(r"\w+ failed", each[1])]
+        errors = [
+            each
+            for each in errors
+            if not re.fullmatch(r"\w+ failed|Resource monitor has terminated.*", each[1])
+        ]
         return errors or [("", self._clean(complaint) or "pulumi was killed; run `metalfleet recover`")]
 
     def _clean(self, message: str) -> str:

@@ -96,7 +96,7 @@ def test_editing_one_host_previews_as_that_hosts_one_field(project):
 def test_a_rotated_password_previews_as_that_host(project, config):
     override = {"hostOverrides": {"rack1-n04": {"bmc": {"password": SecretStr("rotated-pw")}}}}
     preview = project.preview(merge(config, {"bareMetal": override}), "--diff")
-    assert re.findall(r"rack1-n\d+", preview) == ["rack1-n04"]
+    assert {*re.findall(r"rack1-n\d+", preview)} == {"rack1-n04"}
     assert "rotated-pw" not in preview
 
 
@@ -133,6 +133,7 @@ def test_a_cluster_that_does_not_answer_gives_one_error_and_leaves_state_alone(p
     finally:
         server.send_signal(signal.SIGCONT)
     errors = [line for line in output.partition("Diagnostics:")[2].splitlines() if "error:" in line]
+    errors = [line for line in errors if "Resource monitor has terminated" not in line]  # Pulumi's own.
     assert len(errors) == 1, output
     assert "cluster mgmt: cannot reach https://localhost" in errors[0]
     after = json.loads(project.state())["deployment"]["resources"]

@@ -374,7 +374,7 @@ def test_a_default_that_has_moved_stays_until_the_new_one_is_named(monkeypatch):
         first, objects = guard(), rendered()
     moved = ["kubernetesVersion", "infrastructure.endpoint.kubeVipVersion"]
     assert said(guard()) == [(Level.REFUSED, each) for each in moved], "the state cannot be read"
-    monkeypatch.setattr(kept_versions, "_guards", lambda: [first])
+    monkeypatch.setattr(kept_versions, "saved_resources", lambda: [first])
     assert rendered() == objects
     assert said(guard()) == [(Level.NOTICE, each) for each in moved]
     assert said(guard(kubernetesVersion=versions.RKE2)) == [(Level.NOTICE, moved[1])]

@@ -118,6 +118,7 @@ def test_aws_gets_its_security_groups_and_every_node_its_instance(site):
 
 
 def test_a_rancher_upgrade_waits_for_its_own_turtles_and_configures_the_new_core_provider(site):
+    site.cluster.set_fault("Turtles", "asleep")
     site.run_rancher("2.15.0")
     edits = {"rancher": {"version": "2.15.0"}, "providers": {"core": {"version": "v1.13.3"}}}
     site.waits_for(site.cluster.asleep("Turtles"), "has not installed Turtles 2.15.0", **edits)
@@ -125,6 +126,7 @@ def test_a_rancher_upgrade_waits_for_its_own_turtles_and_configures_the_new_core
 
     # The core provider's own settings stay as they are, and Helm makes it anew all the same.
     before = site.api.get(TURTLES_CORE)["metadata"]["uid"]
+    site.cluster.set_fault("Turtles", "asleep")
     site.run_rancher("2.15.1")
     site.waits_for(site.cluster.asleep("Turtles"), "Turtles 2.15.1", rancher={"version": "2.15.1"})
     core = site.api.get(TURTLES_CORE)
