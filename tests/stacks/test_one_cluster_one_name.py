@@ -191,4 +191,4 @@ def test_a_harvester_kubeconfig_must_work_in_the_providers_pod_and_on_the_nodes(
 def test_harvesters_server_is_the_one_of_its_kubeconfig():
     assert mistakes(self_managed("harvester")) == []
     [said] = mistakes(self_managed("harvester", infrastructure={"server": "https://other.example.com"}))
-    assert "infrastructure.server: the provider replaces it" in said
+    assert "infrastructure.server: differs from the server in `kubeconfig`" in said
