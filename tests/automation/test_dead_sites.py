@@ -119,6 +119,7 @@ def test_what_cannot_change_is_refused_though_the_site_is_down(fleet):
 
 @pytest.mark.long
 def test_a_management_cluster_that_does_not_answer_still_stops_the_run(fleet):
+    fleet.declare()
     cut(fleet.to_mgmt)
     try:
         with pytest.raises(RunFailedError, match="cluster mgmt: cannot reach"):

@@ -25,7 +25,13 @@ from pydantic import SecretStr
 
 from metalfleet.catalog import bundling, tools
 from metalfleet.catalog.artifacts import Chart, ChartFile, ImageList, Manifest
-from metalfleet.catalog.programs import BUNDLED_PACKAGES, CRANE_PACKAGE, PULUMI, Program
+from metalfleet.catalog.programs import (
+    BUNDLED_PACKAGES,
+    CRANE_PACKAGE,
+    OLDEST_PULUMI_PACKAGES,
+    PULUMI,
+    Program,
+)
 from metalfleet.cli.main import main
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.sandbox import bundle
@@ -230,10 +236,16 @@ def small_chart(chart, files=()):
     )
 
 
+_RELEASED_PULUMI = (["pulumi"], ["pulumi-language-python"])
+
+
 def _stock_channel(web):
     """conda-forge with a stand-in for each package, as the real ones are hundreds of megabytes."""
     packages, subdir = {}, str(rattler.Subdir.current())
-    for spec, programs in BUNDLED_PACKAGES.items():
+    # The release bundles Pulumi from here too.
+    for spec, programs in (
+        BUNDLED_PACKAGES | dict(zip(OLDEST_PULUMI_PACKAGES, _RELEASED_PULUMI, strict=True))
+    ).items():
         name, version = spec.split(" ==")
         about = {
             "name": name,
