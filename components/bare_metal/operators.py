@@ -156,9 +156,13 @@ def _configured(
     return {str(ref): [*read, obj] if ref == deployment else [obj] for ref, obj in by_ref.items()}
 
 
+_FOLLOWS = Rule(Level.NOTICE, "follows the operator's release manifest")
+
+
 class OperatorLifecycle(SetLifecycle):
     rules = {
-        "*": {"*": Rule(Level.NOTICE, "follows the operator's release manifest"), DELETED: HARMLESS},
+        "*": {"*": _FOLLOWS, DELETED: HARMLESS},
+        NAMESPACE.kind: {"metadata.labels.*": _FOLLOWS},
         "ConfigMap Secret": {"*": ASSESSED},
         DEPLOYMENT.kind: {"*": ASSESSED, DELETED: UNINSTALLED},
     }

@@ -82,6 +82,8 @@ def probe(**settings):
     ],
 )  # fmt: skip
 def test_an_edit_fails_until_its_controller_has_acted(hub, cluster, asleep, edit, why):
+    if (asleep, why[:5]) == ("Spoke", "probe") and "probe" not in str(cluster.api.get(EDGE)["spec"]):
+        hub.edit(**probe())  # The `long` cases can run without the one that enables it.
     with cluster.asleep(asleep):
         hub.fails(why, **edit)
         hub.fails(why, **edit)

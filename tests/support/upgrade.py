@@ -92,13 +92,16 @@ class Upgrade(Project):
         (file := self.folder / "released-state.json").write_text(self._state)
         self.run("stack", "import", "--file", str(file))
 
-    def check_refresh(self):
-        """It finds no drift, keeps every resource, and writes to no cluster."""
+    def check_refresh(self, but=()):
+        """It finds no drift `but` in those members, keeps every resource, and writes to no cluster."""
         before = {each["urn"] for each in self.resources()}
         self.run("refresh", "--yes", "--skip-preview")
         after = self.resources()
         assert {each["urn"] for each in after} == before
-        assert [each["urn"] for each in after if each.get("outputs", {}).get("drift")] == []
+        drift = {
+            key: where for each in after for key, where in each.get("outputs", {}).get("drift", {}).items()
+        }
+        assert drift.keys() <= {*but}, drift
         self.check_clusters_untouched()
         self._check_todays_code_ran()
 

@@ -96,8 +96,12 @@ def test_a_stack_from_models_goes_on_with_its_settings_file_and_its_bundle(stack
     settings = settings_file.location(stack.folder, stack.stack)
     written = settings.read_bytes()
 
-    stack.check_refresh()
+    # With a registry's login, the release took the manifests' labels off the operators' namespaces.
+    stack.check_refresh(
+        but=[f"Namespace {each}-operator-system" for each in ("baremetal", "ironic-standalone")]
+    )
     stack.check_up()
+    stack.check_refresh()
     stack.check_second_up()
     assert settings.read_bytes() == written
     stack.check_destroy()
