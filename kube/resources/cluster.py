@@ -1,10 +1,8 @@
 """A cluster, and everything that a component declares on it."""
 
-import asyncio
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from concurrent.futures import Future
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -15,14 +13,11 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.sources import Sources
-from metalfleet.kube.apply.consequence_report import report_unknown
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.apply.registry import PULL_SECRET, PullSecretLifecycle, login_objects
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.apply.waves import RolloutPolicy
-from metalfleet.kube.client.connection import client
 from metalfleet.kube.client.kubeconfig import is_inline
-from metalfleet.kube.client.outages import outage
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, without_none
@@ -37,6 +32,7 @@ from metalfleet.kube.resources.packing import as_inputs
 from metalfleet.kube.resources.release import NOT_REPLACEABLE, ReleaseFinalizer, ReleasePrecheck
 from metalfleet.kube.resources.release_lifecycle import ReleaseLifecycle, ReleaseSettings
 from metalfleet.kube.resources.rollout import SetRollout
+from metalfleet.kube.resources.site_answer import SiteAnswer
 from metalfleet.kube.resources.state import RELEASE, WAIT
 from metalfleet.kube.resources.wait import Probe, S, Wait
 
@@ -101,8 +97,8 @@ class Cluster(Component):
             self.kubeconfig = pulumi.Output.secret(as_inputs(kubeconfig))
         self.connection: Inputs = {"cluster": name, "kubeconfig": self.kubeconfig, "context": context}
         self.is_site = site
-        self._outage: Future[str | None] | None = None
-        self.silence = self._ask(kubeconfig) if site else ""
+        self._answer = SiteAnswer(name, kubeconfig, context) if site and self.sources.fetch else None
+        self.silence: pulumi.Input[str] = self._answer.silence if self._answer else ""
         """Empty, unless it is a site that does not answer."""
         self._down: list[pulumi.Input[str]] = [name, self.silence]
         as_site = {sites.SITE: True, sites.DOWN: self._down} if site else {}
@@ -127,33 +123,8 @@ class Cluster(Component):
         self._shared: dict[str, tuple[Any, Any]] = {}
         self.register_outputs({})
 
-    def _ask(self, kubeconfig: Any) -> pulumi.Input[str]:
-        """Every site is asked as it is declared, so they are all waited for at once."""
-        if not self.sources.fetch:
-            return ""
-
-        def asking(text: str) -> Future[str | None]:
-            return outage(partial(client, {"kubeconfig": text, "context": self.context}))
-
-        async def verdict(answer: Future[str | None]) -> str:
-            if not (why := await asyncio.wrap_future(answer)):
-                return ""
-            pulumi.log.warn(f"cluster {self.name} {sites.NO_ANSWER}, so this run leaves it as it is: {why}")
-            report_unknown(f"What cluster {self.name} holds, as it {sites.NO_ANSWER}. It is left as it is.")
-            return sites.NO_ANSWER
-
-        if isinstance(kubeconfig, str | Path | SecretStr):
-            self._outage = asking(
-                kubeconfig.get_secret_value() if isinstance(kubeconfig, SecretStr) else str(kubeconfig)
-            )
-            return pulumi.Output.from_input(verdict(self._outage))
-        return pulumi.Output.unsecret(
-            pulumi.Output.from_input(kubeconfig).apply(lambda text: verdict(asking(text)))
-        )
-
     def is_known_to_be_down(self) -> bool:
-        """It waits for a site's answer. Of one whose kubeconfig is an `Output`, nothing is known this early."""
-        return bool(self._outage and self._outage.result())
+        return bool(self._answer and self._answer.is_known_to_be_down())
 
     def also_down_if(self, reason: pulumi.Input[str]) -> None:
         """For whatever is declared on this site from now on. An empty reason is none."""
