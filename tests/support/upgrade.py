@@ -107,7 +107,8 @@ class Upgrade(Project):
 
     def check_clusters_untouched(self):
         now = snapshots.take(self.clusters())
-        assert [*map(str, snapshots.differences(self.snapshot, now))] == []
+        changed = [*map(str, snapshots.differences(self.snapshot, now))]
+        assert not changed, changed
         assert now.events == self.snapshot.events
 
     def check_up(self):

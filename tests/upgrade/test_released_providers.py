@@ -7,9 +7,10 @@ import pytest
 from metalfleet.catalog import tools, versions
 from metalfleet.catalog.programs import CLUSTERCTL
 from metalfleet.components.self_managed_rancher import kinds
-from metalfleet.kube.objects import Kind, annotation, dig, merge
+from metalfleet.kube.objects import POD, Kind, Ref, annotation, dig, merge
 from metalfleet.sandbox.processes import free_port
 from support.datacenter import example
+from support.rancher import eventually
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(1500)]
 KUBERNETES = "v1.35.5+rke2r1"
@@ -51,6 +52,13 @@ def test_its_machines_stay_until_a_rollout_is_asked_for(stack, release, sandbox,
     settings["rancher"] |= {"hostname": "rancher.localhost", "port": free_port()}
     settings["deletionProtection"] = False
     stack.up(config)
+    if provider != "metal3":
+        # The garbage collector takes up to half a minute to learn of the providers' kinds.
+        eventually(
+            lambda: (
+                not any(Ref.of(pod).name.startswith("controller-manager") for pod in desktop.api.list(POD))
+            )
+        )
     stack.hand_over()
     [final] = stack.clusters("capi-")
 
