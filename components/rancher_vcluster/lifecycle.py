@@ -66,7 +66,11 @@ class VclusterSettings(ComponentSettings):
             harvester=args.harvester_minor,
             imports=args.import_harvester,
             content=[
-                *(f"content.{key}" for key in args.content.changed_keys() if key != "adopt"),
+                *(
+                    f"content.{key}"
+                    for key in args.content.changed_keys()
+                    if key not in ("adopt", "joinTimeoutSeconds")
+                ),
                 *(f"the import of {each.cluster}" for each in args.content.imports),
                 *map(project_key, args.content.projects),
             ],

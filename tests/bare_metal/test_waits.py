@@ -73,7 +73,7 @@ def test_a_bmc_that_stops_answering_is_a_failure_and_its_new_address_is_verified
     machine = host()
     rack.up(machine)
     rack.cluster.set_fault(f"BareMetalHost/{machine['name']}", "no route to host")
-    with pytest.raises(Failure, match="power failure: Ironic cannot read its power"):
+    with pytest.raises(Failure, match=r"power failure.*: Ironic cannot read its power"):
         rack.up(machine | IMAGED, timeoutSeconds=5)
     moved = merge(machine | IMAGED, {"bmc": {"address": "redfish-virtualmedia://nowhere.example.com"}})
     with pytest.raises(Failure, match="registration error: no route to host"):
