@@ -20,7 +20,8 @@ from metalfleet.base.model import join_path
 from metalfleet.review.offline import aliased, compared, declare
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.reference import EDIT_LEVELS, TOP, Tables
-from support.key_examples import EXAMPLES, FILES, PEM
+from support.key_examples import EXAMPLES
+from support.key_examples.base import FILES, PEM
 
 ABSENT = object()
 _TEXTS = (
