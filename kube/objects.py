@@ -1,7 +1,7 @@
 """Kubernetes objects as plain dictionaries: making, naming and reading them."""
 
 import base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 Object = dict[str, Any]
@@ -86,6 +86,16 @@ DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that are not None."""
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def without_zeros(value: Any, *, keys_only: Collection[str] = ()) -> Any:
+    """As a controller's Go struct writes it back. A field in `keys_only` is reduced to its sorted keys."""
+    if isinstance(value, list | tuple):
+        return [without_zeros(each, keys_only=keys_only) for each in value]
+    if not isinstance(value, Mapping):
+        return value
+    items = ((key, without_zeros(item, keys_only=keys_only)) for key, item in value.items())
+    return {key: sorted(item) if key in keys_only else item for key, item in items if item}
 
 
 def dig(value: Any, *path: str, default: Any = None) -> Any:

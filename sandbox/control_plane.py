@@ -4,7 +4,7 @@ import json
 import secrets
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -188,20 +188,24 @@ class ControlPlane:
         with whole_or_nothing(self.folder / "faults.json") as scratch:
             scratch.write_text(json.dumps(without_none({**self.faults(), subject: fault})))
 
+    @contextmanager
+    def fault(self, subject: str, fault: str) -> Iterator[None]:
+        """`set_fault` for the length of a `with` block."""
+        self.set_fault(subject, fault)
+        try:
+            yield
+        finally:
+            self.set_fault(subject, None)
+
     @property
     def lag(self) -> float:
         """Seconds before a simulated controller notices an edit."""
         file = self.sandbox / "lag"
         return float(file.read_text()) if file.exists() else 0.0
 
-    @contextmanager
-    def asleep(self, kind: str) -> Iterator[None]:
+    def asleep(self, kind: str) -> AbstractContextManager[None]:
         """Meanwhile the controllers of a kind notice nothing, so its objects keep the status that they have."""
-        self.set_fault(kind, "asleep")
-        try:
-            yield
-        finally:
-            self.set_fault(kind, None)
+        return self.fault(kind, "asleep")
 
     def is_asleep(self, kind: str) -> bool:
         return kind in self.faults()

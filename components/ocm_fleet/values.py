@@ -14,7 +14,7 @@ from metalfleet.base.model import join_path
 from metalfleet.components.common.fields import leaves
 from metalfleet.components.ocm_fleet.fields import enabled_hub_gates
 from metalfleet.components.ocm_fleet.kinds import HUB, SPOKE
-from metalfleet.kube.objects import Object, Ref, annotation, dig, is_true
+from metalfleet.kube.objects import Object, Ref, annotation, dig, is_true, without_zeros
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -29,20 +29,11 @@ def values_of(obj: Object | None) -> Object:
     return dict(dig(obj, "spec", _PARTS[obj["kind"]], "values", default={})) if obj else {}
 
 
-def without_zeros(value: Any, *, amounts: bool = True) -> Any:
-    """As a Go struct holds it. Upstream's hash also leaves out the `amounts` of requests and limits."""
-    if isinstance(value, list | tuple):
-        return [without_zeros(each, amounts=amounts) for each in value]
-    if not isinstance(value, Mapping):
-        return value
-    hidden = () if amounts else ("requests", "limits")
-    items = ((key, without_zeros(item, amounts=amounts)) for key, item in value.items())
-    return {key: sorted(item) if key in hidden else item for key, item in items if item}
-
-
 def _digest(obj: Object, *, amounts: bool = False) -> str:
+    """Upstream's hash leaves out the `amounts` of requests and limits."""
+    values = without_zeros(values_of(obj), keys_only=() if amounts else ("requests", "limits"))
     gates = enabled_hub_gates(dig(obj, "spec", "clusterManager", "featureGates", default=""))
-    text = json.dumps([without_zeros(values_of(obj), amounts=amounts), gates], sort_keys=True)
+    text = json.dumps([values, gates], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from metalfleet.kube.client.polling import OutageError, Pending, concurrently
+from metalfleet.kube.client.errors import OutageError
+from metalfleet.kube.client.polling import Pending, concurrently
 from metalfleet.kube.objects import NODE, POD, Kind, Object, Ref, annotation, dig, is_true
 from metalfleet.kube.selectors import selects
 

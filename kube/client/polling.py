@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.client import permit
-from metalfleet.kube.client.errors import OutageError as OutageError
+from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.objects import Kind, Object, Ref
 
 if TYPE_CHECKING:

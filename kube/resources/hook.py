@@ -11,7 +11,8 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
-from metalfleet.kube.client.polling import OutageError, Pending, until
+from metalfleet.kube.client.errors import OutageError
+from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.edits import DELETED, HARMLESS, Rule
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.objects import Kind, Object, without_none

@@ -86,9 +86,8 @@ def _hidden(value: Any) -> Any:
 class ObjectSetProvider(BaseProvider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         elsewhere = news.pop("declaredByOtherSets", None)
-        if (down := sites.why_down(news.get(sites.NEEDS))) and not olds.get("members", {}).items() <= news[
-            "members"
-        ].items():
+        down = sites.why_down(news.get(sites.NEEDS))
+        if down and not olds.get("members", {}).items() <= news["members"].items():
             news = news | {"members": news["members"] | olds["members"], sites.DEFERRED: down}
         old, new = SetState(olds), SetState(news)
         # The secret half is one value, so counters name the members whose part of it changed.

@@ -1,7 +1,6 @@
 """Guests and what they need, under a Rancher elsewhere."""
 
 import json
-from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
@@ -219,28 +218,19 @@ def test_a_guest_is_not_ready_while_a_pool_still_has_old_machines(running, ranch
             is_ready(api, NamedGuest(guest="web"))
 
 
-@contextmanager
-def stalled(cluster, subject):
-    cluster.set_fault(subject, "stall")
-    try:
-        yield
-    finally:
-        cluster.set_fault(subject, None)
-
-
 def test_an_edit_that_rancher_has_only_marked_as_seen_is_not_done(running, site, harvester, rancher):
     before, larger = vms(harvester), site(guest("web", SERVERS, {**WORKERS, "memoryGib": 8}))
     fails_until_woken(rancher.asleep("RKEControlPlane"), lambda: running.up(larger), "edit")
     assert vms(harvester) != before
     tuned = site({**WEB, "spec": {"rkeConfig": {"machineGlobalConfig": {"etcd-expose-metrics": True}}}})
-    fails_until_woken(stalled(rancher, "RKEControlPlane/web"), lambda: running.up(tuned), "edit")
+    fails_until_woken(rancher.fault("RKEControlPlane/web", "stall"), lambda: running.up(tuned), "edit")
 
 
 def test_a_rebuild_is_not_done_before_its_machine_deployment_has_rolled_out(
     running, site, harvester, rancher
 ):
     before, larger = vms(harvester), site(guest("web", SERVERS, {**WORKERS, "memoryGib": 8}))
-    with stalled(rancher, "MachineDeployment/web-workers"):
+    with rancher.fault("MachineDeployment/web-workers", "stall"):
         with rancher.asleep("MachineDeployment"):
             gives_up(lambda: running.up(larger), "replacing the VMs of web-workers")
         eventually(
@@ -270,7 +260,7 @@ def test_a_larger_pool_and_a_second_uplink_are_not_done_before_harvester_has_act
 
     spare("old")
     fails_until_woken(
-        stalled(harvester, "VlanConfig/spare-new"), lambda: spare("new"), "cluster network spare"
+        harvester.fault("VlanConfig/spare-new", "stall"), lambda: spare("new"), "cluster network spare"
     )
 
 

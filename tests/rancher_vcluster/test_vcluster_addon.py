@@ -101,15 +101,6 @@ def harvester_at(host, version):
         host.api.patch(ref, {"value": before})
 
 
-@contextmanager
-def fault(cluster, subject, message):
-    cluster.set_fault(subject, message)
-    try:
-        yield
-    finally:
-        cluster.set_fault(subject, None)
-
-
 def refusal(stack, config):
     with pytest.raises(Failure) as raised:
         stack.preview(config)
@@ -196,7 +187,7 @@ def test_classes_that_the_host_lacks_are_refused(direct, config, host, capsys):
 
 def test_a_failed_addon_is_reported_with_the_log_that_pitfall_8_loses(stack, config, host):
     cause = "Error: x509: certificate signed by unknown authority"
-    with fault(host, f"HelmChart/{RELEASE}", cause), pytest.raises(Failure, match=f"failed\n{cause}\n"):
+    with host.fault(f"HelmChart/{RELEASE}", cause), pytest.raises(Failure, match=f"failed\n{cause}\n"):
         stack.up(config())
 
 
@@ -289,7 +280,7 @@ def test_an_edit_is_not_done_before_harvester_has_deployed_it(stack, config, hos
 def test_a_failed_upgrade_can_be_reverted(stack, config, sandbox, host):
     before = users(sandbox, host)
     with (
-        fault(host, f"HelmChart/{RELEASE}", "Error: no such version"),
+        host.fault(f"HelmChart/{RELEASE}", "Error: no such version"),
         pytest.raises(Failure, match="no such"),
     ):
         stack.up(config(UPGRADED, vcluster={"version": "v0.32.99"}))

@@ -1,7 +1,5 @@
 """An `up` ends only once Turtles or Cluster API has acted on its edit. The tests share one AWS cluster, in order."""
 
-from contextlib import contextmanager
-
 import pulumi
 import pytest
 from pydantic import SecretStr
@@ -94,15 +92,6 @@ class Site:
         return {each["metadata"]["name"] for each in self.api.list(kinds.MACHINE)}
 
 
-@contextmanager
-def fault(cluster, subject, message):
-    cluster.set_fault(subject, message)
-    try:
-        yield
-    finally:
-        cluster.set_fault(subject, None)
-
-
 @pytest.fixture(scope="module")
 def site(sandbox, start_cluster):
     site = Site(sandbox, start_cluster("capi"))
@@ -154,7 +143,7 @@ def test_an_edit_of_a_provider_waits_for_the_operator(site, edits):
 
 
 def test_taking_back_new_credentials_waits_for_the_operator(site):
-    with fault(site.cluster, "Pod/controller-manager", "stall"):
+    with site.cluster.fault("Pod/controller-manager", "stall"):
         site.api.patch(AWS_CONTROLLER, {"spec": {"template": {"metadata": {"labels": {"restarted": "yes"}}}}})
         with pytest.raises(Failure, match="provider aws: "):
             site.up(1, infrastructure={"credentials": SecretStr("mistyped")})
@@ -174,7 +163,7 @@ def test_a_new_mirror_restarts_a_provider_and_waits_for_the_operator(site, capsy
 
 def test_an_edit_of_a_provider_waits_for_its_new_pod(site):
     edits = {"providers": {"infrastructure": {"spec": {"manager": {"featureGates": {"EKS": False}}}}}}
-    with fault(site.cluster, "Pod/controller-manager", "stall"):
+    with site.cluster.fault("Pod/controller-manager", "stall"):
         with pytest.raises(Failure, match="provider aws: "):
             site.up(1, **edits)
         lifecycle = TurtlesLifecycle(SetSettings(), site.api, None)
@@ -184,7 +173,7 @@ def test_an_edit_of_a_provider_waits_for_its_new_pod(site):
 
 def test_a_failed_preflight_check_ends_the_wait_and_an_upgrade_leaves_one_config_map(site):
     edits = {"providers": {"rke2": {"version": "v0.25.1"}}}
-    refusing = fault(site.cluster, "CAPIProvider/rke2-bootstrap", "bad token")
+    refusing = site.cluster.fault("CAPIProvider/rke2-bootstrap", "bad token")
     with refusing, pytest.raises(Failure, match=r"(?s)1 of \d failed.*refused: bad token"):
         site.up(**edits)
     site.up(**edits)

@@ -11,7 +11,8 @@ from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.kube.apply import drain
 from metalfleet.kube.apply.lifecycle import State
 from metalfleet.kube.client.connection import client
-from metalfleet.kube.client.polling import OutageError, fetch, until
+from metalfleet.kube.client.errors import OutageError
+from metalfleet.kube.client.polling import fetch, until
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import NODE, Object, annotation, condition, dig, is_true
 

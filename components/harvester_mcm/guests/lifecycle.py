@@ -20,7 +20,7 @@ from metalfleet.components.harvester_mcm.guests.pools import (
     pools_of,
     size,
 )
-from metalfleet.components.harvester_mcm.guests.readiness import deployments, without_zeros
+from metalfleet.components.harvester_mcm.guests.readiness import deployments
 from metalfleet.components.harvester_mcm.guests.rolling import RolledGuestLifecycle
 from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, MACHINE_CONFIG, VM
 from metalfleet.components.rancher.fleet_targets import relabelling
@@ -34,6 +34,7 @@ from metalfleet.kube.objects import (
     annotation,
     condition,
     dig,
+    without_zeros,
 )
 
 _IS_PROTECTED = "is protected, as deleting it deletes its VMs and volumes; apply `protect: false` on it first"

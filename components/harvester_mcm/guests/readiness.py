@@ -31,6 +31,7 @@ from metalfleet.kube.objects import (
     label,
     merge,
     secret_text,
+    without_zeros,
 )
 
 if TYPE_CHECKING:
@@ -53,13 +54,6 @@ class NamedGuest(Settings):
     guest: str
     is_down: bool = False
     """The settings say so, and it is not waited for."""
-
-
-def without_zeros(value: Any) -> Any:
-    """What is the same before and after Rancher has written it back."""
-    if isinstance(value, dict):
-        return {key: kept for key, item in value.items() if (kept := without_zeros(item))}
-    return [*map(without_zeros, value)] if isinstance(value, list) else value
 
 
 def is_ready(api: "Api", params: NamedGuest) -> None:

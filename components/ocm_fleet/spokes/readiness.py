@@ -15,9 +15,9 @@ from metalfleet.components.ocm_fleet.kinds import (
     SPOKE,
 )
 from metalfleet.components.ocm_fleet.removal import cluster_name
-from metalfleet.components.ocm_fleet.values import unapplied, values_of, without_zeros
+from metalfleet.components.ocm_fleet.values import unapplied, values_of
 from metalfleet.kube.apply.ownership import OWNER, Owner
-from metalfleet.kube.objects import Kind, Object, Ref, condition, dig, is_true
+from metalfleet.kube.objects import Kind, Object, Ref, condition, dig, is_true, without_zeros
 from metalfleet.kube.resources.object_set import OwnedSet
 from metalfleet.kube.resources.sites import DEFERRED, DOWN
 
