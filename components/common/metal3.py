@@ -10,6 +10,8 @@ STATUS = "baremetalhost.metal3.io/status"
 """Annotation: a host's status, for the operator to restore after a move."""
 IRONIC_ELSEWHERE = "metalfleet.io/ironic-elsewhere"
 """Annotation on Ironic's namespace while a teardown moves the hosts out."""
+MAINTENANCE = "metalfleet.io/maintenance"
+"""Annotation on a Machine whose host is in maintenance: the host's name."""
 
 CLUSTERCTL = "clusterctl.cluster.x-k8s.io"
 MOVE = f"{CLUSTERCTL}/move"
