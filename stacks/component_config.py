@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from metalfleet.catalog.sources import Sources
     from metalfleet.components.rancher.content.args import RancherContentArgs
-    from metalfleet.components.rancher.handle import Managed, Rancher
+    from metalfleet.components.rancher.handle import Managed, RunningRancher
     from metalfleet.kube.resources.cluster import Cluster, Credentials
 
 COMPONENTS = {
@@ -52,7 +52,7 @@ class Built(NamedTuple):
 
     outputs: Mapping[str, Any]
     clusters: "Mapping[str, Cluster]" = {}
-    rancher: "Rancher | None" = None
+    rancher: "RunningRancher | None" = None
     harvester: "Managed | None" = None
     """The Harvester that its Rancher has imported."""
     hosts: "pulumi.Resource | None" = None
@@ -104,6 +104,10 @@ class ComponentConfig(Model):
         return ()
 
     def rancher_use(self) -> RancherUse | None:
+        return None
+
+    def rancher_cluster(self, environment: "Topology") -> str | None:
+        """Where the Rancher runs that it brings up or stands for, which is then its `Built.rancher`."""
         return None
 
     def companion(self, environment: "Topology") -> "ComponentConfig | None":
@@ -170,6 +174,10 @@ class Topology:
     def maker(self, cluster: str) -> ComponentConfig | None:
         """The component that makes a cluster; None for one that exists."""
         return next((entry for entry in self.components if cluster in entry.provides()), None)
+
+    def rancher_on(self, cluster: str) -> ComponentConfig | None:
+        """The component that brings up, or stands for, the Rancher on a cluster; None if the stack has none."""
+        return next((entry for entry in self.components if entry.rancher_cluster(self) == cluster), None)
 
 
 class Builder(Protocol):

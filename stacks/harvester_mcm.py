@@ -75,7 +75,7 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
         )
 
     def address_plans(self, environment: Topology) -> Iterator[Plan]:
-        return addresses.plans(self, self.runs_on(environment), [self._rancher_cluster(environment)])
+        return addresses.plans(self, self.runs_on(environment), [self._managed_from(environment)])
 
     def unworkable(self) -> Iterator[Problem]:
         return addresses.unworkable(self)
@@ -86,11 +86,14 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
     def rancher_use(self) -> RancherUse:
         return RancherUse(self.content, self.content.features)
 
-    def _rancher_cluster(self, environment: Topology) -> str:
+    def rancher_cluster(self, environment: Topology) -> str | None:
+        return self.runs_on(environment) if self.embedded and self.installed else None
+
+    def _managed_from(self, environment: Topology) -> str:
         return self._elsewhere or self.runs_on(environment)
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
-        harvester, rancher = self.runs_on(environment), self._rancher_cluster(environment)
+        harvester, rancher = self.runs_on(environment), self._managed_from(environment)
         yield from self.misfits(harvester)
         if self._elsewhere == harvester:
             yield Problem("manager", f"{harvester} is the Harvester itself; write `embedded`")
@@ -107,7 +110,7 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
             if (theirs := other.rancher_use()) is None:
                 continue
             yield from self._second_rancher(other, theirs, environment)
-            peer = isinstance(other, HarvesterMcmConfig) and other._rancher_cluster(environment) == rancher
+            peer = isinstance(other, HarvesterMcmConfig) and other._managed_from(environment) == rancher
             if (peer and earlier) or (
                 other is environment.maker(rancher) and not isinstance(other, HarvesterMcmConfig)
             ):
@@ -152,7 +155,8 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
 
     def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
         harvester = self.runs_on(site.environment)
-        owner = self._owner_of_rancher(site)
+        entry = site.environment.rancher_on(self._elsewhere) if self._elsewhere else None
+        owner = site.component(entry) if entry else None
         imported = owner.harvester if owner else None
         made = HarvesterMcm(
             self.name,
@@ -165,19 +169,3 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
             opts=opts,
         )
         return Built(made.outputs, made.clusters, made.rancher)
-
-    def _owner_of_rancher(self, site: Builder) -> Built | None:
-        """The component of this stack that brings the manager up; None for a Rancher that exists."""
-        environment = site.environment
-        if self._elsewhere is None:
-            return None
-        embedding = [
-            peer
-            for peer in environment.of_type(HarvesterMcmConfig)
-            if peer.embedded and peer.runs_on(environment) == self._elsewhere
-        ]
-        for entry in filter(None, [*embedding, environment.maker(self._elsewhere)]):
-            built = site.component(entry)
-            if built.rancher and built.rancher.cluster.name == self._elsewhere:
-                return built
-        return None

@@ -59,6 +59,9 @@ class RancherVclusterConfig(RancherVclusterArgs, ComponentConfig):
     def rancher_use(self) -> RancherUse:
         return RancherUse(self.content, {**self.features, **self.content.features}, self.import_harvester)
 
+    def rancher_cluster(self, environment: Topology) -> str | None:
+        return self.name if self.enabled else None
+
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
         host_name = self.runs_on(environment)
         for problem in self.content.unmanaged([host_name] if self.import_harvester else []):

@@ -55,6 +55,9 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
     def rancher_use(self) -> RancherUse:
         return RancherUse(self.content, {**self.rancher.features, **self.content.features})
 
+    def rancher_cluster(self, environment: Topology) -> str:
+        return self.cluster_name
+
     def companion(self, environment: Topology) -> "BareMetalConfig | None":
         """For Metal3, the `bareMetal` that installs Ironic on this cluster."""
         entries = cast("list[BareMetalConfig]", environment.of_key("bareMetal"))

@@ -22,7 +22,7 @@ from metalfleet.components.harvester_mcm.installer.lifecycle import InstallerFil
 from metalfleet.components.harvester_mcm.prerequisites import declare_namespaces, declare_prerequisites
 from metalfleet.components.harvester_mcm.workloads import declare as workloads
 from metalfleet.components.rancher.content.declare import Content, configure_rancher
-from metalfleet.components.rancher.handle import Managed, Rancher, await_rancher
+from metalfleet.components.rancher.handle import Managed, RunningRancher, await_rancher
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import LOCAL
 from metalfleet.kube.resources.cluster import Cluster
@@ -41,7 +41,7 @@ class HarvesterMcm(Component):
     :param after: What must be done before anything changes.
     """
 
-    rancher: Rancher | None = None
+    rancher: RunningRancher | None = None
     """None before installation, unless a Rancher elsewhere is to register it."""
 
     def __init__(
@@ -50,7 +50,7 @@ class HarvesterMcm(Component):
         args: HarvesterMcmArgs,
         *,
         cluster: Cluster | str,
-        rancher: Rancher | Cluster | None = None,
+        rancher: RunningRancher | Cluster | None = None,
         imported: Managed | None = None,
         clusters: Mapping[str, Cluster] = MappingProxyType({}),
         sources: Sources | None = None,
@@ -69,7 +69,7 @@ class HarvesterMcm(Component):
         self._guests: dict[str, Guest] = {}
         self.clusters: Mapping[str, Cluster] = _GuestClusters(self._guests)
         self.outputs: dict[str, Any] = {}
-        manager = rancher.cluster if isinstance(rancher, Rancher) else rancher
+        manager = rancher.cluster if isinstance(rancher, RunningRancher) else rancher
         settings = lifecycle.HarvesterSettings.of(args, known_as, manager.name if manager else EMBEDDED)
         guard = Guard(
             name,
@@ -196,7 +196,7 @@ class HarvesterMcm(Component):
             },
         }
 
-    def _declare_guests(self, rancher: Rancher, host: Managed, after: After) -> None:
+    def _declare_guests(self, rancher: RunningRancher, host: Managed, after: After) -> None:
         args, rollout = self._args, None
         keys = {each.name: member_key(each) for each in args.all_guests}
         if len(keys) > 1:
@@ -224,7 +224,7 @@ class HarvesterMcm(Component):
             )
 
     def _configure(
-        self, rancher: Rancher, host: Managed, clusters: Mapping[str, Cluster], after: After
+        self, rancher: RunningRancher, host: Managed, clusters: Mapping[str, Cluster], after: After
     ) -> Content:
         content = self._args.content_for(host.cluster.name)
         named = {each.cluster for each in content.projects} | {
@@ -247,7 +247,7 @@ class HarvesterMcm(Component):
         )
 
 
-def _endpoints(rancher: Rancher, id_: str, *, harvester: bool = False) -> dict[str, Any]:
+def _endpoints(rancher: RunningRancher, id_: str, *, harvester: bool = False) -> dict[str, Any]:
     found: dict[str, Any] = {
         "id": id_,
         "kubernetesApi": pulumi.Output.concat(rancher.url, f"/k8s/clusters/{id_}"),

@@ -10,7 +10,7 @@ from metalfleet.base.model import Model
 from metalfleet.components.common.fields import HttpsUrl
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
 from metalfleet.components.rancher import harvester, kinds
-from metalfleet.components.rancher.handle import Rancher, await_rancher
+from metalfleet.components.rancher.handle import RunningRancher, await_rancher
 from metalfleet.components.rancher.settings import FeatureLifecycle, feature_members
 from metalfleet.kube.apply.lifecycle import Apply
 from metalfleet.kube.edits import ASSESSED, DELETED
@@ -71,7 +71,7 @@ def embedded_rancher(
     after: After,
     verify_url: bool,
     timeout: int,
-) -> tuple[Rancher, pulumi.Resource]:
+) -> tuple[RunningRancher, pulumi.Resource]:
     """The Rancher, and the setting that shows its menus."""
     if args.force_unsupported:
         members = feature_members({kinds.MULTI_CLUSTER: True})

@@ -13,7 +13,7 @@ from metalfleet.components.common.fields import ChartRepository, Values, Version
 from metalfleet.components.harvester_mcm.images import extension_values
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
 from metalfleet.components.rancher import harvester, kinds
-from metalfleet.components.rancher.handle import Rancher
+from metalfleet.components.rancher.handle import RunningRancher
 from metalfleet.components.rancher.settings import FeatureLifecycle, feature_members
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
@@ -49,7 +49,7 @@ class UiExtensionArgs(Model):
             yield Problem("existing", "leaves the extension alone, so its other settings would do nothing")
 
 
-def workload_flag(rancher: Rancher, on: bool, after: After) -> pulumi.Resource:
+def workload_flag(rancher: RunningRancher, on: bool, after: After) -> pulumi.Resource:
     cluster = rancher.cluster
     return cluster.once(
         "containerWorkloads",
@@ -74,11 +74,11 @@ class WorkloadFlagLifecycle(FeatureLifecycle):
             yield Consequence(Level.DISRUPTIVE, effect, change.key)
 
 
-def ui_extension(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Resource | None:
+def ui_extension(rancher: RunningRancher, args: UiExtensionArgs, after: After) -> pulumi.Resource | None:
     return rancher.cluster.once("uiExtension", args, lambda: _install(rancher, args, [*after, rancher.ready]))
 
 
-def _install(rancher: Rancher, args: UiExtensionArgs, after: After) -> pulumi.Resource | None:
+def _install(rancher: RunningRancher, args: UiExtensionArgs, after: After) -> pulumi.Resource | None:
     if args.existing:
         return None
     cluster, chart = (

@@ -26,7 +26,7 @@ _KINDS = (kinds.SETTING, kinds.USER, kinds.PROJECT, kinds.GLOBAL_BINDING, kinds.
 
 
 @dataclass(frozen=True)
-class Rancher:
+class RunningRancher:
     cluster: Cluster
     """Where it runs."""
     url: pulumi.Output[str]
@@ -74,7 +74,7 @@ def await_rancher(
     address: pulumi.Input[str] | None = None,
     verify_url: bool = True,
     timeout: int = 1200,
-) -> Rancher:
+) -> RunningRancher:
     """Wait until a Rancher with multi-cluster management is ready, and read its URL and CA.
 
     :param server: What it is being installed with. The wait goes on until that version, URL and CA are live.
@@ -117,7 +117,7 @@ def await_rancher(
         after=[ready],
         recheck=read_identity,
     )
-    return Rancher(cluster, found.value("url"), found.value("ca"), ready, address)
+    return RunningRancher(cluster, found.value("url"), found.value("ca"), ready, address)
 
 
 def _running(api: "Api", ref: Ref) -> None:

@@ -11,7 +11,7 @@ from metalfleet.components.common.lifecycle import ComponentLifecycle, Component
 from metalfleet.components.rancher import harvester as harvesters
 from metalfleet.components.rancher import kinds, system_agent
 from metalfleet.components.rancher.fleet_targets import relabelling
-from metalfleet.components.rancher.handle import Managed, Rancher
+from metalfleet.components.rancher.handle import Managed, RunningRancher
 from metalfleet.components.rancher.joining import is_offline
 from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER
 from metalfleet.components.rancher.registration import (
@@ -56,7 +56,7 @@ def imported_cluster(
 def import_record(
     name: str,
     *,
-    rancher: Rancher,
+    rancher: RunningRancher,
     harvester: bool,
     parent: pulumi.Resource,
     after: After,
@@ -89,7 +89,7 @@ def import_record(
 def import_cluster(
     name: str,
     *,
-    rancher: Rancher,
+    rancher: RunningRancher,
     cluster: Cluster,
     harvester: bool,
     parent: pulumi.Resource,

@@ -4,7 +4,7 @@ import pulumi
 
 from metalfleet.catalog import artifacts
 from metalfleet.components.common.cert_manager import cert_manager
-from metalfleet.components.rancher.handle import Rancher, await_rancher
+from metalfleet.components.rancher.handle import RunningRancher, await_rancher
 from metalfleet.components.rancher.images import with_mirror
 from metalfleet.components.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.components.rancher.server_args import RancherServerArgs
@@ -27,7 +27,7 @@ def install_rancher(
     after: After = (),
     address: pulumi.Input[str] | None = None,
     opts: pulumi.ResourceOptions | None = None,
-) -> Rancher:
+) -> RunningRancher:
     """Install cert-manager if the TLS mode needs it, then Rancher, and wait until Rancher works.
 
     :param address: Where to connect in place of what the hostname resolves to.

@@ -8,7 +8,7 @@ import pulumi
 from metalfleet.catalog import artifacts
 from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.content.imports import declare_consent
-from metalfleet.components.rancher.handle import Managed, Rancher
+from metalfleet.components.rancher.handle import Managed, RunningRancher
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import cluster_id
 from metalfleet.components.rancher.server import install_rancher
@@ -34,7 +34,7 @@ class RancherVcluster(Component):
     :param after: What must be done before anything is installed.
     """
 
-    rancher: Rancher | None = None
+    rancher: RunningRancher | None = None
     """None while it is disabled."""
     harvester: Managed | None = None
     """The host, if it is imported."""
@@ -180,7 +180,9 @@ class RancherVcluster(Component):
         )
         return cluster, running
 
-    def _rancher(self, guard: Guard, installed: pulumi.Resource, revision: pulumi.Output[Any]) -> Rancher:
+    def _rancher(
+        self, guard: Guard, installed: pulumi.Resource, revision: pulumi.Output[Any]
+    ) -> RunningRancher:
         name, args = self._title, self._args
         inner, running = self._virtual_cluster([guard, installed], revision)
         address: pulumi.Input[str] | None = args.ingress_address if args.split_dns else None
@@ -250,7 +252,7 @@ class RancherVcluster(Component):
             after=after,
         )
 
-    def _import(self, rancher: Rancher, after: After) -> None:
+    def _import(self, rancher: RunningRancher, after: After) -> None:
         self.harvester = import_cluster(
             f"{self._title}-host",
             rancher=rancher,

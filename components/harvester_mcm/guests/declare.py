@@ -27,7 +27,7 @@ from metalfleet.components.harvester_mcm.guests.identity import (
 from metalfleet.components.harvester_mcm.guests.images import guest_with_mirror
 from metalfleet.components.harvester_mcm.guests.objects import Addresses, guest_objects
 from metalfleet.components.rancher import kinds, web
-from metalfleet.components.rancher.handle import Managed, Rancher
+from metalfleet.components.rancher.handle import Managed, RunningRancher
 from metalfleet.kube.client.kubeconfig import single
 from metalfleet.kube.objects import encode, without_none
 from metalfleet.kube.resources.cluster import Cluster
@@ -49,7 +49,7 @@ class Guest:
         name: str,
         args: GuestArgs | AdoptedGuestArgs,
         *,
-        rancher: Rancher,
+        rancher: RunningRancher,
         host: Managed,
         images: Addresses,
         networks: Addresses,
@@ -106,7 +106,7 @@ class Guest:
         self,
         name: str,
         args: GuestArgs,
-        rancher: Rancher,
+        rancher: RunningRancher,
         host: Managed,
         images: Addresses,
         networks: Addresses,

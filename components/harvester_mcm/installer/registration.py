@@ -6,7 +6,7 @@ import pulumi
 from pydantic import SecretStr
 
 from metalfleet.components.rancher import kinds
-from metalfleet.components.rancher.handle import Rancher
+from metalfleet.components.rancher.handle import RunningRancher
 from metalfleet.components.rancher.imports import import_record
 from metalfleet.components.rancher.registration import manifest_url
 from metalfleet.kube.lifecycle import Settings
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def registration(
-    name: str, harvester: str, *, rancher: Rancher, parent: pulumi.Resource, after: After, timeout: int
+    name: str, harvester: str, *, rancher: RunningRancher, parent: pulumi.Resource, after: After, timeout: int
 ) -> pulumi.Output[dict[str, Any]]:
     """Rancher's `url` and `ca`. The set is the one that `import_cluster` declares later under this name."""
     id_ = kinds.cluster_id(harvester)

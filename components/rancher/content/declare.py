@@ -20,7 +20,7 @@ from metalfleet.components.rancher.content.imports import declare_imports
 from metalfleet.components.rancher.content.login import LoginLifecycle, LoginSecretLifecycle, login_objects
 from metalfleet.components.rancher.content.users import UserLifecycle, user_members
 from metalfleet.components.rancher.fleet_targets import guard_labels
-from metalfleet.components.rancher.handle import Managed, Rancher, is_ready
+from metalfleet.components.rancher.handle import Managed, RunningRancher, is_ready
 from metalfleet.components.rancher.kinds import LOCAL
 from metalfleet.components.rancher.settings import (
     FeatureLifecycle,
@@ -53,7 +53,7 @@ def configure_rancher(
     name: str,
     args: RancherContentArgs,
     *,
-    rancher: Rancher,
+    rancher: RunningRancher,
     clusters: Mapping[str, Cluster],
     managed: Mapping[str, Managed] = MappingProxyType({}),
     labels: Mapping[str, Mapping[str, str]] = MappingProxyType({}),
@@ -83,7 +83,7 @@ class _Builder:
         self,
         name: str,
         args: RancherContentArgs,
-        rancher: Rancher,
+        rancher: RunningRancher,
         parent: pulumi.Resource,
         base: After,
         opts: pulumi.ResourceOptions | None,

@@ -8,7 +8,7 @@ import pulumi
 from metalfleet.components.rancher import joining, kinds
 from metalfleet.components.rancher.content.args import ImportArgs, RancherContentArgs
 from metalfleet.components.rancher.fleet_targets import ImportLabelLifecycle
-from metalfleet.components.rancher.handle import Managed, Rancher
+from metalfleet.components.rancher.handle import Managed, RunningRancher
 from metalfleet.components.rancher.imports import import_cluster, import_record
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
@@ -49,7 +49,7 @@ def declare_imports(
     name: str,
     args: RancherContentArgs,
     *,
-    rancher: Rancher,
+    rancher: RunningRancher,
     clusters: Mapping[str, Cluster],
     parent: pulumi.Resource,
     after: After,
