@@ -86,6 +86,11 @@ class ComponentConfig(Model):
         """The names of the clusters that it makes."""
         return ()
 
+    def cluster_labels(self) -> Mapping[str, Mapping[str, str]]:
+        """By cluster, the labels that it gives that cluster: by default, those of its Rancher's imports."""
+        use = self.rancher_use()
+        return {each.cluster: each.labels for each in use.content.imports} if use else {}
+
     def runs_on(self, environment: "Topology") -> str:
         """The cluster in which the graph draws it."""
         return environment.cluster_name(self.uses()["cluster"])

@@ -59,6 +59,9 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
     def provides(self) -> list[str]:
         return [guest.name for guest in self.all_guests if self.installed]
 
+    def cluster_labels(self) -> Mapping[str, Mapping[str, str]]:
+        return {**super().cluster_labels(), **{guest.name: guest.labels for guest in self.guests}}
+
     def runs_on(self, environment: Topology) -> str:
         return environment.cluster_name(self.cluster)
 

@@ -42,6 +42,10 @@ class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
     def connects_to(self) -> list[str | None]:
         return [self.cluster]
 
+    def cluster_labels(self) -> Mapping[str, Mapping[str, str]]:
+        spokes = self.resolved_spokes.spokes
+        return {spoke.cluster: spoke.settings.labels for spoke in spokes if spoke.cluster}
+
     def links(self, environment: Topology) -> Iterator[Link]:
         yield from (Link("manages", name) for name in self._named.values())
         if others := sum(not (spoke.cluster or spoke.is_hub) for spoke in self.resolved_spokes.spokes):
