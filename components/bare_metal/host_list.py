@@ -17,6 +17,7 @@ from pydantic import (
 from metalfleet.base.model import Model, Problem, base_folder, invalid, problems_in
 from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.inventory.assemble import assemble
+from metalfleet.components.bare_metal.inventory.groups import HostGroup
 from metalfleet.components.bare_metal.inventory.layers import Written, as_layer, listed
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.read import read_inventory
@@ -32,12 +33,14 @@ class _Shared(Model):
     """How to read the inventory file."""
     host_defaults: Annotated[_Layer, Written("defaults")] = Field(default_factory=dict)
     """Laid under every host. What would disturb a server never reaches a running one."""
+    host_groups: tuple[HostGroup, ...] = ()
+    """Laid over the defaults, in this order, and under each matching host's own entry."""
     host_overrides: dict[str, Annotated[_Layer, Written("host")]] = Field(default_factory=dict)
     """By host name, laid over that host."""
 
 
 class HostList(_Shared):
-    """Hosts, from the settings or a file. Once validated, each has its defaults and overrides merged in."""
+    """Hosts, from the settings or a file. Once validated, each has its defaults, groups and overrides merged in."""
 
     hosts: Annotated[tuple[Host, ...], Written("hosts")] = ()
     """A list, or the path of an inventory file."""
@@ -91,4 +94,5 @@ def _hosts(data: Mapping[str, Any], base: Path) -> tuple[list[Host], list[Proble
         return [], problems_in(error), []
     except InventoryError as error:
         return [], [Problem("hosts", message) for message in error.messages], []
-    return *assemble(inventory, Host, shared.host_defaults, shared.host_overrides), inventory.notes
+    assembled = assemble(inventory, Host, shared.host_defaults, shared.host_groups, shared.host_overrides)
+    return *assembled, inventory.notes

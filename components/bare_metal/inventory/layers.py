@@ -1,4 +1,4 @@
-"""Partial hosts: the defaults, a host's own entry and its overrides, and how they combine."""
+"""Partial hosts: the defaults, groups, a host's own entry and its overrides, and how they combine."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.record import Inventory, Record
 from metalfleet.kube.objects import dig
 
+Layer = dict[str, Any]
 IDENTITY = ("name", "bootMACAddress", "bmc.address", "networkData.address", "replacesMAC", "renamedFrom")
 """Fields that no two hosts can share."""
 _FOR_NEW_HOSTS = ("image", "reimage", "userData", "raid", "cleaning", "online", "inspection", "onRemove")
@@ -69,7 +70,7 @@ def as_record(place: str, entry: Any) -> Record:
         return Record(place, {}, needs={"": str(error)})
 
 
-def merged(defaults: dict[str, Any], own: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+def merged(defaults: Layer, own: Layer, override: Layer) -> Layer:
     """A whole host. Maps merge, lists replace, and null takes away what lies under it."""
     if override.get("state", own.get("state", defaults.get("state"))) == "running":
         defaults = {key: value for key, value in defaults.items() if key not in _FOR_NEW_HOSTS}
@@ -77,13 +78,26 @@ def merged(defaults: dict[str, Any], own: dict[str, Any], override: dict[str, An
             defaults.pop("networkData", None)
         if dig(defaults, "spec", "inspectionMode"):
             defaults = _over(defaults, {"spec": {"inspectionMode": None}})
-    host: dict[str, Any] = {}
-    for layer in (defaults, own, override):
+    return stacked(defaults, own, override)
+
+
+def stacked(*layers: Layer) -> Layer:
+    host: Layer = {}
+    for layer in layers:
         if layer:
             if _forms(host) * _forms(layer) < 0:
                 del host["networkData"]
             host = _over(host, layer)
     return host
+
+
+def holds(layer: Layer, path: str) -> bool:
+    """Whether a layer has the key that a problem's path leads to. A label's key can hold dots."""
+    head, _, rest = path.partition("[")[0].partition(".")
+    if not rest or head not in layer:
+        return head in layer
+    inner = layer[head]
+    return isinstance(inner, dict) and (rest in inner or holds(inner, rest))
 
 
 def _forms(layer: dict[str, Any]) -> int:

@@ -50,7 +50,7 @@ def hosts_in(inventory: Inventory) -> list[ListedHost]:
         for path in _FROM_THE_STACK:
             if why := record.needs.pop(path, None):
                 inventory.notes.append(f"{record.place}, {path}: {why}")
-    hosts, problems = assemble(inventory, ListedHost, {}, {})
+    hosts, problems = assemble(inventory, ListedHost, {}, (), {})
     if problems:
         raise InventoryError(*(problem.message for problem in problems))
     return hosts
