@@ -12,18 +12,18 @@ from metalfleet.automation.state import SavedStack
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import scrub
 from metalfleet.kube.apply.ledger import Ledger
-from metalfleet.kube.apply.lifecycle import READY, State, rollout
+from metalfleet.kube.apply.lifecycle import READY, State
 from metalfleet.kube.apply.set_state import Inputs, SetState, refs, unfinished
 from metalfleet.kube.client.connection import same_cluster
 from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.client.polling import Pending, concurrently, fetch
 from metalfleet.kube.ids import load
-from metalfleet.kube.objects import DEPLOYMENT, STATEFUL_SET, Ref
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.guard import lifecycle_of, secrets_of
 from metalfleet.kube.resources.hook import HookLifecycle, scrubbing
 from metalfleet.kube.resources.released_inputs import is_hook
 from metalfleet.kube.resources.state import (
+    HELM,
     HOOK,
     IDENTITY,
     OBJECT_SET,
@@ -102,7 +102,7 @@ def status(runner: Runner) -> Status:
     clusters = concurrently(cluster_row, state.of_type(IDENTITY))
     # One line says that a cluster is down. Asking it again for each row would only take time.
     down = {each.cluster for each in clusters if each.problems}
-    looks = {OBJECT_SET: _set, PRECHECK: _release, WAIT: _recheck, HOOK: _recheck}
+    looks = {OBJECT_SET: _set, PRECHECK: _release, HELM: _release, WAIT: _recheck, HOOK: _recheck}
     wanted = [
         each
         for each in state.resources
@@ -162,7 +162,7 @@ def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
 
 
 def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
-    from metalfleet.kube.apply.release_drift import objects_in, release_drift
+    from metalfleet.kube.apply.release_drift import release_drift, workload_states
 
     name = release_subject(inputs["namespace"], inputs["release"])
     if not (records := history(api, inputs["namespace"], inputs["release"])):
@@ -170,11 +170,7 @@ def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     last = records[-1]
     if last.status != "deployed":
         return _judged(name, {name: State(last.status)})
-    workloads = [
-        Ref.of(obj) for obj in objects_in(last) if obj["kind"] in (DEPLOYMENT.kind, STATEFUL_SET.kind)
-    ]
-    live = fetch(api, workloads)
-    states = {str(ref): rollout(live[ref]) if ref in live else State("missing") for ref in workloads}
+    states = workload_states(api, last)
     version = last.content()["chart"]["metadata"]["version"]
     return _judged(f"{name} {version}", states or {name: READY}, release_drift(api, last))
 

@@ -32,6 +32,13 @@ class Chart(Artifact):
     def bundle_path(self) -> str:
         return f"charts/{self.name}-{self.version}.tgz"
 
+    @property
+    def for_helm(self) -> tuple[str, str | None]:
+        """The chart and the repository with which Helm fetches its own copy."""
+        if self.source.startswith("oci://"):
+            return f"{self.source.rstrip('/')}/{self.name}", None
+        return self.name, self.source
+
 
 class Manifest(Artifact):
     """A file of YAML documents."""
@@ -121,6 +128,10 @@ FLEETCONFIG_CONTROLLER = Chart(
     "fleetconfig-controller",
     versions.FLEETCONFIG_CONTROLLER,
     "https://open-cluster-management.io/helm-charts",
+)
+CLUSTER_PROXY = Chart("cluster-proxy", versions.CLUSTER_PROXY, FLEETCONFIG_CONTROLLER.source)
+MANAGED_SERVICEACCOUNT = Chart(
+    "managed-serviceaccount", versions.MANAGED_SERVICEACCOUNT, FLEETCONFIG_CONTROLLER.source
 )
 
 BARE_METAL_OPERATOR = Manifest(

@@ -60,13 +60,26 @@ def _look_up(chart: Chart, work: Path, route: Callable[[str], str]) -> tuple[str
     raise UnavailableError(f"{chart.source} has no chart {chart.name} {chart.version}; check the version")
 
 
-def helm(*arguments: str, stdin: str = "", timeout: int | None = None) -> tuple[str, str | None]:
-    """What it printed, and its complaint if it failed."""
+def located(chart: Chart) -> tuple[str, str | None]:
+    """For Helm: the copy that the program has fetched, so that a fleet gets one download and the same bytes.
+
+    There is none of a chart that needs a login which only Helm has.
+    """
+    pinned = pin(chart)
+    return (str(pinned.file), None) if pinned.is_intact else chart.for_helm
+
+
+def helm_program() -> str:
     if not (program := tools.find("helm")):
         raise UnavailableError("helm is not installed; put it on the path, or run `metalfleet tools`")
+    return program
+
+
+def helm(*arguments: str, stdin: str = "", timeout: int | None = None) -> tuple[str, str | None]:
+    """What it printed, and its complaint if it failed."""
     try:
         result = subprocess.run(
-            [program, *arguments], input=stdin, capture_output=True, text=True, timeout=timeout
+            [helm_program(), *arguments], input=stdin, capture_output=True, text=True, timeout=timeout
         )
     except subprocess.TimeoutExpired:
         return "", f"it took over {timeout} s; check the chart's repository"

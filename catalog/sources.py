@@ -119,9 +119,7 @@ class Sources:
             # fetches its own copy, perhaps with a login that only it has.
             with suppress(UnavailableError):
                 charts.fetch(chart)
-        if chart.source.startswith("oci://"):
-            return f"{chart.source.rstrip('/')}/{chart.name}", None
-        return chart.name, chart.source
+        return chart.for_helm
 
     def manifest(self, manifest: Manifest) -> list[dict[str, Any]]:
         """The manifest's objects; none if it is not at hand and may not be fetched."""

@@ -36,6 +36,10 @@ HARVESTER_UI_EXTENSION = "1.8.2"
 
 # renovate: datasource=helm depName=fleetconfig-controller registryUrl=https://open-cluster-management.io/helm-charts
 FLEETCONFIG_CONTROLLER = "0.3.5"
+# renovate: datasource=helm depName=cluster-proxy registryUrl=https://open-cluster-management.io/helm-charts
+CLUSTER_PROXY = "0.11.0"
+# renovate: datasource=helm depName=managed-serviceaccount registryUrl=https://open-cluster-management.io/helm-charts
+MANAGED_SERVICEACCOUNT = "0.10.0"
 # renovate: datasource=github-releases depName=open-cluster-management-io/ocm
 OCM_BUNDLE = "v1.3.1"
 

@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from metalfleet.components.apps.args import AppsArgs as AppsArgs
+    from metalfleet.components.apps.component import Apps as Apps
     from metalfleet.components.bare_metal.args import BareMetalOperatorArgs as BareMetalOperatorArgs
     from metalfleet.components.bare_metal.component import BareMetalOperator as BareMetalOperator
     from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs as HarvesterMcmArgs
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from metalfleet.components.self_managed_rancher.component import SelfManagedRancher as SelfManagedRancher
 
 _PACKAGES = {
+    "Apps": "apps",
     "BareMetalOperator": "bare_metal",
     "HarvesterMcm": "harvester_mcm",
     "OcmFleet": "ocm_fleet",

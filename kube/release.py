@@ -1,6 +1,6 @@
 """Pulumi's state names a provider by its import path, so nothing here may move. The code is in `resources`."""
 
-from metalfleet.kube.resources import release
+from metalfleet.kube.resources import helm_release, release
 
 
 class ClaimProvider(release.PrecheckProvider):
@@ -8,4 +8,8 @@ class ClaimProvider(release.PrecheckProvider):
 
 
 class ReceiptProvider(release.FinalizerProvider):
+    pass
+
+
+class HelmProvider(helm_release.HelmReleaseProvider):
     pass

@@ -16,6 +16,7 @@ from metalfleet.kube.resources.released_inputs import is_hook
 from metalfleet.kube.resources.sites import HELD, is_placeholder
 from metalfleet.kube.resources.state import (
     GUARD,
+    HELM,
     HOOK,
     IDENTITY,
     OBJECT_SET,
@@ -56,7 +57,7 @@ def changes_in(steps: Sequence[EngineStep], takeovers: Sequence[Takeover] = ()) 
             component = component_of(step.resource, by_urn)
             if step.resource.type == OBJECT_SET:
                 found += set_changes(step, component, live)
-            elif step.resource.type in (GUARD, HOOK) or is_hook(step.resource.inputs):
+            elif step.resource.type in (GUARD, HOOK, HELM) or is_hook(step.resource.inputs):
                 found += _of_settings(step, component)
             else:
                 found += _of_resource(step, component)
@@ -106,7 +107,7 @@ def _of_resource(step: EngineStep, component: str) -> Iterator[Change]:
 
 
 def _of_settings(step: EngineStep, component: str) -> Iterator[Change]:
-    """Of a Guard or a Hook."""
+    """Of a Guard, a Hook or a release of Helm's own."""
     name, action, old, new = step.resource.name, step.action, _lifecycle(step.old), _lifecycle(step.new)
     if action is None or (lifecycle := new or old) is None:
         return

@@ -53,12 +53,14 @@ class _Drawing:
 
     def clusters(self) -> Iterator[str]:
         for cluster, entries in self.hosting.items():
-            box = self.id("cluster", cluster)
-            yield f"subgraph {box}[{self.label(box, [f'cluster {cluster}'], cluster in self.touched)}]"
+            if cluster:
+                box = self.id("cluster", cluster)
+                yield f"subgraph {box}[{self.label(box, [f'cluster {cluster}'], cluster in self.touched)}]"
             for entry in entries:
                 node = self.id("component", entry.name)
                 yield f"  {node}[{self.label(node, [entry.name, entry.key], entry.name in self.components)}]"
-            yield "end"
+            if cluster:
+                yield "end"
 
     def arrows(self) -> Iterator[str]:
         for entry in self.environment.components:

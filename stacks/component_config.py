@@ -24,6 +24,7 @@ COMPONENTS = {
     "rancherVcluster": "metalfleet.stacks.rancher_vcluster:RancherVclusterConfig",
     "selfManagedRancher": "metalfleet.stacks.self_managed_rancher:SelfManagedRancherConfig",
     "ocmFleet": "metalfleet.stacks.ocm_fleet:OcmFleetConfig",
+    "apps": "metalfleet.stacks.apps:AppsConfig",
 }
 """By configuration key. A class is imported only when a stack has its key."""
 
@@ -92,7 +93,7 @@ class ComponentConfig(Model):
         return {each.cluster: each.labels for each in use.content.imports} if use else {}
 
     def runs_on(self, environment: "Topology") -> str:
-        """The cluster in which the graph draws it."""
+        """The cluster in which the graph draws it; empty for one that has no cluster of its own."""
         return environment.cluster_name(self.uses()["cluster"])
 
     def links(self, environment: "Topology") -> Iterable[Link]:
@@ -156,9 +157,7 @@ class Topology:
 
     def sites(self) -> set[str]:
         """The clusters that exist, and that the stack goes on without while they are down."""
-        return {
-            name for entry in self.components for name in entry.sites() if name in self.clusters
-        } - self.needed()
+        return {*self.clusters} - self.needed()
 
     def of_type(self, kind: type[E]) -> list[E]:
         return [entry for entry in self.components if isinstance(entry, kind)]

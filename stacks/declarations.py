@@ -16,7 +16,7 @@ from metalfleet.kube.objects import Object, dig, mapped, without_none
 from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.kube.resources.provider import known
 from metalfleet.kube.resources.release_lifecycle import HELM_RELEASE
-from metalfleet.kube.resources.state import GUARD, HOOK, OBJECT_SET, RELEASE, ResourceRecord
+from metalfleet.kube.resources.state import GUARD, HELM, HOOK, OBJECT_SET, RELEASE, ResourceRecord
 
 COMPUTED = "[computed]"
 
@@ -102,6 +102,8 @@ def objects_of(resource: ResourceRecord) -> list[Object]:
         return [obj for key in sorted(inputs["members"]) for obj in unpack(inputs["members"][key])]
     if resource.type in (GUARD, HOOK):
         return list(lifecycle_of(inputs, None).objects())
+    if resource.type == HELM:
+        return list(lifecycle_of(inputs | {"secrets": None}, None).objects())
     if resource.type != RELEASE:
         return []
     spec = {

@@ -8,7 +8,7 @@ from pydantic import SecretStr, field_validator
 
 from metalfleet.base.model import Model, Problem
 from metalfleet.catalog.images import Registry
-from metalfleet.components.common.fields import DnsName, HttpUrl, Name, Pem, Secret, matching
+from metalfleet.components.common.fields import DnsName, HttpUrl, Labels, Name, Pem, Secret, matching
 
 
 class ClusterArgs(Model):
@@ -24,6 +24,8 @@ class ClusterArgs(Model):
     """The output of that stack which holds the kubeconfig; dots lead into a map."""
     uid: str | None = None
     """Set it, as the refusal says, to accept that the cluster was rebuilt."""
+    labels: Labels = {}
+    """For the `selector` and `rollout.by` of [apps](apps.md). They are written nowhere."""
 
     @field_validator("kubeconfig", mode="before")
     @classmethod

@@ -9,15 +9,15 @@ from metalfleet.base.model import Model, Problem, nearest
 from metalfleet.components.common.fields import matching
 from metalfleet.kube.apply.waves import RolloutPolicy
 
+MaxUnavailable = (
+    PositiveInt | Annotated[str, matching(r"(100|[1-9]\d?)%", "a count, or a percentage such as 20%")]
+)
+
 
 class RolloutArgs(Model):
     """How many members a change takes out of service at a time. See [rollouts](rollouts.md)."""
 
-    max_unavailable: (
-        PositiveInt
-        | Annotated[str, matching(r"(100|[1-9]\d?)%", "a count, or a percentage such as 20%")]
-        | None
-    ) = None
+    max_unavailable: MaxUnavailable | None = None
     """A count or a percentage, with those that are down already. Unset, one goes first and then a tenth at a time."""
     by: str | None = None
     """The key of a label, such as `rack`. A wave then has members with one value of it."""

@@ -14,17 +14,19 @@ from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.fields import ChartRepository, Name, Values, Version, reserved
 from metalfleet.components.common.marks import Immutable, Recorded
 from metalfleet.components.ocm_fleet import pins
-from metalfleet.components.ocm_fleet.fields import Provider
+from metalfleet.components.ocm_fleet.fields import Provider, enabled_hub_gates, gate_text
 from metalfleet.components.ocm_fleet.hub.args import HubArgs
-from metalfleet.components.ocm_fleet.kinds import ANNOTATION_PREFIX, BUILT_IN_SETS
+from metalfleet.components.ocm_fleet.kinds import ANNOTATION_PREFIX, BUILT_IN_SETS, WORK_REPLICA_SET
 from metalfleet.components.ocm_fleet.placements import ClusterSetArgs, PlacementArgs
 from metalfleet.components.ocm_fleet.spokes.args import SpokeArgs, SpokeSettings
 from metalfleet.components.ocm_fleet.spokes.discovery import MAX_SPOKES, TOO_MANY, SpokesFrom
 from metalfleet.components.ocm_fleet.spokes.resolved import ResolvedSpokes, Spoke, SpokeSources
+from metalfleet.components.ocm_fleet.workloads.args import PlacedWorkloadArgs, misfits
 
 _OLDEST_CHART = "0.3.5"
 _BUNDLES = ("v1.1.0", "v1.1.1", "v1.1.3", "v1.2.0", "v1.2.1", "v1.3.0", "v1.3.1")
 """Those compiled into that chart's image: pkg/version/version.go of clusteradm v1.3.1."""
+_FIRST_WITH_ROLLOUTS = "v1.2.0"
 _PROVIDERS = {"generic": "Generic", "eks": "EKS", "gke": "GKE", "gke-ingress": "GKE"}
 _BATCH_SECONDS, _JOINS_PER_WORKER = 1800, 20
 
@@ -80,6 +82,8 @@ class OcmFleetArgs(Model):
     """Consent to unjoin more than half of the spokes at once: exactly how many."""
     cluster_sets: list[ClusterSetArgs] = []
     placements: list[PlacementArgs] = []
+    workloads: list[PlacedWorkloadArgs] = []
+    """They need `hub.featureGates.ManifestWorkReplicaSet`."""
     controller: ControllerArgs = ControllerArgs()
     cert_manager: CertManagerArgs = CertManagerArgs()
     adopt: bool = False
@@ -139,6 +143,10 @@ class OcmFleetArgs(Model):
         )
 
     @property
+    def placed_workloads(self) -> list[tuple[PlacedWorkloadArgs, PlacementArgs]]:
+        return [(each, each.placements_in(self.placements)[0]) for each in self.workloads]
+
+    @property
     def timeout(self) -> int:
         batch = _JOINS_PER_WORKER * self.controller.spoke_concurrent_reconciles
         return self.timeout_seconds or _BATCH_SECONDS * (1 + len(self.resolved_spokes.spokes) // batch)
@@ -147,6 +155,7 @@ class OcmFleetArgs(Model):
         yield from self.resolved_spokes.problems
         yield from self._hub_problems()
         yield from self._placement_problems()
+        yield from self._workload_problems()
         spokes = self.resolved_spokes.spokes
         if len(spokes) > MAX_SPOKES:
             yield Problem("spokes", TOO_MANY)
@@ -233,6 +242,17 @@ class OcmFleetArgs(Model):
             yield Problem(f"{spoke.path}.clusterARN", "is required: every spoke of an EKS hub is on EKS")
         if spoke.arn and not self.uses_iam:
             yield Problem(f"{spoke.path}.clusterARN", "is only for a hub with `driver: awsirsa`; remove it")
+
+    def _workload_problems(self) -> Iterator[Problem]:
+        yield from misfits(self.workloads, self.placements)
+        gate = WORK_REPLICA_SET.kind
+        if self.workloads and gate not in enabled_hub_gates(gate_text(self.hub.feature_gates) or ""):
+            yield Problem(f"hub.featureGates.{gate}", "must be true for `workloads`")
+        if self.workloads and numbers(self.bundle.value) < numbers(_FIRST_WITH_ROLLOUTS):
+            yield Problem(
+                "bundleVersion",
+                f"cannot hold a rollout of `workloads` until they work; use {_FIRST_WITH_ROLLOUTS} or later",
+            )
 
     def _placement_problems(self) -> Iterator[Problem]:
         for index, _ in repeats(each.name for each in self.cluster_sets):

@@ -13,6 +13,7 @@ from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.ocm_fleet import controller, eks, images
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import given
+from metalfleet.components.ocm_fleet.hub import chart_add_ons
 from metalfleet.components.ocm_fleet.hub.lifecycle import HubLifecycle, HubSettings, OcmLifecycle, OcmSettings
 from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig, SpokeKubeconfig
@@ -34,6 +35,7 @@ from metalfleet.components.ocm_fleet.spokes.lifecycle import (
 )
 from metalfleet.components.ocm_fleet.spokes.readiness import absent_spokes
 from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
+from metalfleet.components.ocm_fleet.workloads import declare as workloads
 from metalfleet.kube.objects import Object
 from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After, Component
@@ -79,8 +81,12 @@ class OcmFleet(Component):
         ).refusing([*args.unworkable(), *args.resolved_spokes.objections(self._servers, self._uploads)])
         guard = Guard(name, OcmLifecycle, settings, parent=self, cluster=cluster, after=after)
         self.hub = self._hub([guard, controller.install(name, args, cluster, self, guard)])
-        self.spokes = self._spokes(spoke_clusters or {}, [guard, self.hub])
-        selecting = placement_objects(args.cluster_sets, args.placements)
+        add_ons = chart_add_ons.install(args, cluster, self, [self.hub])
+        selecting = placement_objects(
+            args.cluster_sets, args.placements, [each for _, each in args.placed_workloads]
+        )
+        moves = workloads.moves(name, args, selecting, cluster, self)
+        self.spokes = self._spokes(spoke_clusters or {}, [guard, self.hub, *add_ons, moves])
         names, labels = self._labels(selecting)
         placements = cluster.objects(
             f"{name}-placements",
@@ -119,9 +125,16 @@ class OcmFleet(Component):
             after=[klusterlets],
             recheck=absent_spokes,
         )
+        delivered = workloads.deliver(name, args, [self.spokes, labels, placements], cluster, self)
         # The sets refuse a removal by themselves. This has Pulumi refuse it too, even in the preview of `destroy`.
         protected = pulumi.ResourceOptions(protect=args.hub.protect or None)
-        Guard(f"{name}-removal", GuardLifecycle, parent=self, after=[placements, klusterlets], opts=protected)
+        Guard(
+            f"{name}-removal",
+            GuardLifecycle,
+            parent=self,
+            after=[placements, klusterlets, delivered],
+            opts=protected,
+        )
         self.outputs: dict[str, Any] = {"hub": address, "managedClusters": names, **_iam_roles(args)}
         self.register_outputs(self.outputs)
 

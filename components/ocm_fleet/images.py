@@ -41,7 +41,7 @@ def with_mirror(name: str, args: OcmFleetArgs, sources: Sources) -> OcmFleetArgs
     for each in args.hub.hub_add_ons:
         sources.unmirrored.append(
             f"{name}: hub.hubAddOns: clusteradm takes {each.name} from the internet, whatever the registry; "
-            "install it from a mirror yourself, and name it in hub.otherAddOns"
+            "install its chart with hub.chartAddOns, or install it yourself and name it in hub.otherAddOns"
         )
     if args.uses_iam and args.resolved_spokes.spokes:
         sources.need(Image.parse(_AWS_CLI))

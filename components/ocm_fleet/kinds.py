@@ -12,6 +12,7 @@ MANAGED_CLUSTER = Kind(f"{_CLUSTER}/v1", "ManagedCluster")
 CLUSTER_SET = Kind(f"{_CLUSTER}/v1beta2", "ManagedClusterSet")
 BINDING = Kind(f"{_CLUSTER}/v1beta2", "ManagedClusterSetBinding")
 PLACEMENT = Kind(f"{_CLUSTER}/v1beta1", "Placement")
+DECISION = Kind(PLACEMENT.api_version, "PlacementDecision")
 MANIFEST_WORK = Kind("work.open-cluster-management.io/v1", "ManifestWork")
 WORK_REPLICA_SET = Kind("work.open-cluster-management.io/v1alpha1", "ManifestWorkReplicaSet")
 ADD_ON = Kind(_ADDON, "ClusterManagementAddOn")
@@ -24,9 +25,12 @@ RELEASE = "fleetconfig-controller"
 AGENT = "fleetconfig-controller-agent"
 HUB_AS_SPOKE = "hub-as-spoke"
 BUILT_IN_SETS = ("default", "global", "spokes")
+LARGEST_WORK = 500 << 10
+"""OCM's limit for one ManifestWork, in bytes."""
 
 AVAILABLE = "ManagedClusterConditionAvailable"
 SET_LABEL = f"{_CLUSTER}/clusterset"
+OFFLINE_TAINTS = (f"{_CLUSTER}/unreachable", f"{_CLUSTER}/unavailable")
 ANNOTATION_PREFIX = "agent.open-cluster-management.io"
 MANAGED_BY = "addon.open-cluster-management.io/managedBy"
 """Label on the add-on objects that the controller makes."""

@@ -15,6 +15,7 @@ from metalfleet.components.ocm_fleet.kinds import (
     BUILT_IN_SETS,
     CLUSTER_SET,
     MANAGED_CLUSTER,
+    OFFLINE_TAINTS,
     PLACEMENT,
     SET_LABEL,
     WORK_REPLICA_SET,
@@ -71,14 +72,18 @@ def cluster_labels(settings: SpokeSettings) -> dict[str, str]:
     return settings.labels | without_none({SET_LABEL: settings.cluster_set})
 
 
-def placement_objects(sets: Sequence[ClusterSetArgs], placements: Sequence[PlacementArgs]) -> list[Object]:
+def placement_objects(
+    sets: Sequence[ClusterSetArgs],
+    placements: Sequence[PlacementArgs],
+    with_workloads: Sequence[PlacementArgs],
+) -> list[Object]:
     bound = {(namespace, each.name) for each in sets for namespace in each.namespaces}
     bound |= {(each.namespace, name) for each in placements for name in each.cluster_sets}
     return [
         *(NAMESPACE.new(name) for name in sorted({namespace for namespace, _ in bound})),
         *map(_cluster_set, sets),
         *(BINDING.new(name, namespace, spec={"clusterSet": name}) for namespace, name in sorted(bound)),
-        *map(_placement, placements),
+        *(_placement(each, has_workloads=each in with_workloads) for each in placements),
     ]
 
 
@@ -89,10 +94,13 @@ def _cluster_set(args: ClusterSetArgs) -> Object:
     return CLUSTER_SET.new(args.name, spec={"clusterSelector": selector})
 
 
-def _placement(args: PlacementArgs) -> Object:
+def _placement(args: PlacementArgs, *, has_workloads: bool) -> Object:
     predicates = [{"requiredClusterSelector": {"labelSelector": {"matchLabels": args.match_labels}}}]
     spec = args.to_dict("cluster_sets", "number_of_clusters")
     spec |= given({"predicates": args.match_labels and predicates})
+    if has_workloads and args.number_of_clusters is None:
+        # Otherwise a spoke that loses the hub for five minutes would delete its workloads once it is back.
+        spec["tolerations"] = [{"key": key, "operator": "Exists"} for key in OFFLINE_TAINTS]
     return PLACEMENT.new(args.name, args.namespace, spec=spec | args.spec)
 
 
@@ -106,10 +114,12 @@ class PlacementLifecycle(SetLifecycle):
             )
 
     def _users(self, placement: Object) -> list[str]:
+        """The stack's own workloads name only Placements that it declares, so they follow in the same run."""
         ref = Ref.of(placement)
         return [
             str(Ref.of(each))
             for each in self.api.list(WORK_REPLICA_SET, ref.namespace)
+            if not self.owner.same_stack(each)
             if any(used["name"] == ref.name for used in dig(each, "spec", "placementRefs", default=[]))
         ]
 

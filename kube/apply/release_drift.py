@@ -4,9 +4,11 @@ import yaml
 
 from metalfleet.base.consequence import abbreviate
 from metalfleet.kube.apply.drift import differing_paths
+from metalfleet.kube.apply.lifecycle import State, rollout
 from metalfleet.kube.client.api import Api, ApiError
 from metalfleet.kube.client.helm_records import HelmRecord
-from metalfleet.kube.objects import CRD, Object, Ref
+from metalfleet.kube.client.polling import fetch
+from metalfleet.kube.objects import CRD, DEPLOYMENT, STATEFUL_SET, Object, Ref
 
 _NOT_KEPT_UP = (CRD.kind, "Job", "Pod", "Secret")
 """Controllers rewrite or remove these as a matter of course."""
@@ -26,6 +28,13 @@ def objects_in(record: HelmRecord) -> list[Object]:
 def _is_built_in(api_version: str) -> bool:
     group = api_version.rpartition("/")[0]
     return "." not in group or group.endswith(".k8s.io")
+
+
+def workload_states(api: Api, record: HelmRecord) -> dict[str, State]:
+    """Of the release's Deployments and StatefulSets."""
+    refs = [Ref.of(obj) for obj in objects_in(record) if obj["kind"] in (DEPLOYMENT.kind, STATEFUL_SET.kind)]
+    live = fetch(api, refs)
+    return {str(ref): rollout(live[ref]) if ref in live else State("missing") for ref in refs}
 
 
 def release_drift(api: Api, record: HelmRecord) -> dict[str, str]:

@@ -259,6 +259,10 @@ class Api:
     def serves(self, kind: Kind) -> bool:
         return self._discover(kind) is not None
 
+    def is_namespaced(self, kind: Kind) -> bool | None:
+        """None while the kind is not served."""
+        return resource[1] if (resource := self._resource(kind)) else None
+
     def is_healthy(self) -> bool:
         return self._text("/healthz") == "ok"
 

@@ -1,6 +1,19 @@
 """Open Cluster Management's ids, by module."""
 
 IDS = {
+    "metalfleet.components.ocm_fleet.hub.chart_add_ons": {
+        "ocm.add-on-chart/v1": "AddOnChartLifecycle",
+    },
+    "metalfleet.components.ocm_fleet.workloads.delivery": {
+        "ocm.deliver/v1": "DeliveryHook",
+        "ocm.undelivered/v1": "undelivered",
+    },
+    "metalfleet.components.ocm_fleet.workloads.lifecycle": {
+        "ocm.workload/v1": "WorkLifecycle",
+    },
+    "metalfleet.components.ocm_fleet.workloads.selection": {
+        "ocm.delivery/v1": "DeliveryLifecycle",
+    },
     "metalfleet.components.ocm_fleet.spokes.readiness": {
         "ocm.absent-spokes/v1": "absent_spokes",
     },

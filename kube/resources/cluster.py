@@ -25,10 +25,12 @@ from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.component import After, Component, options
 from metalfleet.kube.resources.flags import not_replaced, on_the_same_cluster
 from metalfleet.kube.resources.guard import lifecycle_inputs, require_guard_ran
+from metalfleet.kube.resources.helm_release import HelmLifecycle, HelmRelease, HelmSettings
 from metalfleet.kube.resources.hook import Hook, HookLifecycle
 from metalfleet.kube.resources.identity import ClusterIdentity
 from metalfleet.kube.resources.object_set import ObjectSet, OwnedSet, set_is_ready
 from metalfleet.kube.resources.packing import as_inputs
+from metalfleet.kube.resources.provider import FAILURE, MAY_FAIL
 from metalfleet.kube.resources.release import NOT_REPLACEABLE, ReleaseFinalizer, ReleasePrecheck
 from metalfleet.kube.resources.release_lifecycle import ReleaseLifecycle, ReleaseSettings
 from metalfleet.kube.resources.rollout import SetRollout
@@ -69,7 +71,7 @@ class Cluster(Component):
     :param uid: The UID of `kube-system`. Set it to accept that the cluster was rebuilt.
     :param owner: A fixed token to mark what the stack owns there, in place of a random one. It is for a
         cluster whose content outlives the stack's state, and is taken up again when it is declared anew.
-    :param site: The stack goes on without it while it does not answer. It can hold no Helm release.
+    :param site: The stack goes on without it while it does not answer. Its releases need `helm`, not `release`.
     :param after: What must be done before the cluster can be used.
     """
 
@@ -191,6 +193,7 @@ class Cluster(Component):
         rollout: SetRollout | None = None,
         needs: "Cluster | None" = None,
         peers: Mapping[str, "Cluster | Credentials"] | None = None,
+        held_if: pulumi.Input[str] | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> ObjectSet:
         """Declare objects. Any value in them may be a `SecretStr` or an `Output`.
@@ -213,6 +216,8 @@ class Cluster(Component):
         :param rollout: From `rollout`, for a lifecycle that `is_rolled_apart`.
         :param needs: While that site is down, members are only added. They must hold no secrets.
         :param peers: By name, other clusters that the lifecycle contacts.
+        :param held_if: Unless it is empty, the reason to leave the set as it is. With it, a failure is the set's
+            output `failure` and stops nothing: the caller must fail the run.
         """
         grouped = members if isinstance(members, Mapping) else {str(Ref.of(obj)): [obj] for obj in members}
         if not patch:
@@ -246,17 +251,42 @@ class Cluster(Component):
                 "declaredByOtherSets": pulumi.Output.from_input(elsewhere()),
                 **({sites.NEEDS: needs._down} if needs and needs.is_site else {}),
                 **({"peers": _connections(peers)} if peers else {}),
+                **self._may_fail(held_if),
             },
             options(parent, [*after, rollout if rollout and rollout.may_write(grouped) else None], opts),
         )
         if rollout:
             rollout.enlisted.append(result.declared)
             rollout.after += after
-        if wait and any(obj["kind"] in lifecycle.awaited for objects in grouped.values() for obj in objects):
+        is_awaited = any(obj["kind"] in lifecycle.awaited for objects in grouped.values() for obj in objects)
+        if wait and is_awaited and held_if is None:
             params = OwnedSet(owner=self.access.id, set=name)
             ready = self.wait(f"{name}-ready", set_is_ready, params, what=name, parent=parent, after=[result])
             result.extra_dependencies = [ready]
         return result
+
+    def _may_fail(self, held_if: pulumi.Input[str] | None) -> Inputs:
+        return {} if held_if is None else {MAY_FAIL: True, FAILURE: None, sites.DOWN: [*self._down, held_if]}
+
+    def helm(
+        self,
+        lifecycle: type[HelmLifecycle],
+        settings: HelmSettings,
+        *,
+        parent: pulumi.Resource,
+        after: After = (),
+        held_if: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> HelmRelease:
+        """Like `release`, through Helm's own program, which works on a site too. Volumes and CRDs are kept."""
+        address = {"release": settings.release, "namespace": settings.namespace}
+        self.once(f"Helm release {settings.namespace}/{settings.release}", object(), lambda: None)
+        inputs = {**self.inputs, **address, "owner": self._owner, **self._may_fail(held_if)}
+        return HelmRelease(
+            f"{self.name}/{settings.namespace}/{settings.release}",
+            inputs | lifecycle_inputs(lifecycle, settings),
+            options(parent, [*after, self.access], opts),
+        )
 
     def rollout(
         self, name: str, policy: RolloutPolicy, *, what: str, parent: pulumi.Resource, timeout: int

@@ -16,7 +16,7 @@ from pydantic import SecretStr
 from metalfleet.base import certificates
 from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
-from metalfleet.kube.apply.ledger import Ledger
+from metalfleet.kube.apply.ledger import Ledger, confirm
 from metalfleet.kube.apply.lifecycle import Removal, SetLifecycle, SetSettings
 from metalfleet.kube.apply.packed import Described
 from metalfleet.kube.apply.readiness import settle
@@ -29,7 +29,7 @@ from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import SECRET, Object
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.packing import pack, secret_payload
-from metalfleet.kube.resources.provider import BaseProvider, Resource, resumed
+from metalfleet.kube.resources.provider import FAILURE, MAY_FAIL, BaseProvider, Resource, resumed
 from metalfleet.kube.resources.state import ResourceRecord
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ class ObjectSet(Resource, name="ObjectSet", provider="metalfleet.kube.object_set
 
     applied: pulumi.Output[str]
     """Changes whenever the set is written: a trigger for a Wait."""
+    failure: pulumi.Output[str | None]
+    """Only of one that was given `held_if`."""
     extra_dependencies: Sequence[pulumi.Resource] = ()
 
     def __init__(
@@ -150,11 +152,17 @@ class ObjectSetProvider(BaseProvider):
             awaited, before = [*update.written], update.write(update.written)
         else:
             awaited, before = rollout.run(), rollout.before
-        if olds and not settings.no_wait:
+        if (olds or MAY_FAIL in news) and not settings.no_wait:
             # A failed create saves nothing, so the first wait is a resource of its own.
             settle(update.lifecycle, news["name"], {key: update.members[key] for key in awaited}, before)
         update.finish()
         return {"applied": uuid4().hex[:8]}
+
+    def mark_unfinished(self, news: Inputs) -> None:
+        api, owner = writing_client(news), SetState(news).owner
+        if ledger := Ledger.read(api, owner):
+            ledger._replace(digest="").write(api, owner)
+            confirm(api, owner)
 
     def remove(self, id_: str, props: Inputs) -> None:
         SetRemoval(writing_client(props), SetState(props)).remove()
@@ -166,7 +174,9 @@ class ObjectSetProvider(BaseProvider):
         if found := drift(self.reading_client(props), SetState(props)):
             # The program declares no `drift`, so the next `up` sees a difference and repairs these members.
             props["drift"] = found
-        return dynamic.ReadResult(id_, props, {k: v for k, v in props.items() if k != "applied"})
+        return dynamic.ReadResult(
+            id_, props, {k: v for k, v in props.items() if k not in ("applied", FAILURE)}
+        )
 
 
 def _update(api: "Api", old: SetState, new: SetState) -> "SetUpdate":

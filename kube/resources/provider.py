@@ -16,7 +16,9 @@ from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import Removal
 from metalfleet.kube.apply.set_state import Inputs
+from metalfleet.kube.client import permit
 from metalfleet.kube.client.connection import WrongClusterError, client, same_cluster
+from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.ids import current_id
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.engine import stack_name
@@ -59,6 +61,9 @@ class Resource(dynamic.Resource):
         super().__init__(pkgutil.resolve_name(self._provider_path)(), name, inputs, opts)
 
 
+MAY_FAIL = "mayFail"
+"""A saved input: a failure to apply the resource becomes its output `FAILURE`, and the program decides what follows."""
+FAILURE = "failure"
 _IDS = ("rules", "probe", "recheck")
 """The inputs that name code."""
 _OUTAGE = 900.0
@@ -98,6 +103,10 @@ class BaseProvider(dynamic.ResourceProvider):
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         """Create or update, and return the outputs that are not inputs."""
         return {}
+
+    def mark_unfinished(self, news: Inputs) -> None:
+        """For `MAY_FAIL`: see to it that the next run applies these inputs again, although Pulumi saves them."""
+        raise NotImplementedError
 
     def remove(self, id_: str, props: Inputs) -> None:
         """Undo `apply`."""
@@ -177,7 +186,16 @@ class BaseProvider(dynamic.ResourceProvider):
 
     def _applied(self, olds: Inputs, news: Inputs) -> Inputs:
         olds = sites.as_applied(olds)
-        return {**olds, **news} if sites.HELD in news else {**news, **self.apply(olds, news)}
+        if sites.HELD in news:
+            return {**olds, **news}
+        try:
+            return {**news, **self.apply(olds, news)}
+        except Failure as failure:
+            if MAY_FAIL not in news or isinstance(failure, OutageError | WrongClusterError):
+                raise
+            permit.require()
+            self.mark_unfinished(news)
+            return {**news, FAILURE: str(failure)}
 
     def delete(self, _id: str, _props: Inputs) -> None:
         self._begin_writing()

@@ -86,7 +86,7 @@ def _is_release(resource: ResourceRecord, inputs: Inputs) -> bool:
     return resource.type == RELEASE and resource.name == "{cluster}/{namespace}/{release}".format_map(inputs)
 
 
-def _adoption(record: HelmRecord, declared: ReleaseSettings, subject: str) -> Consequence:
+def adoption(record: HelmRecord, declared: ReleaseSettings, subject: str) -> Consequence:
     paths = sorted(
         path for path, _, _ in changed(record.content().get("config") or None, declared.values or None)
     )
@@ -129,7 +129,7 @@ class PrecheckProvider(BaseProvider):
             yield refusal(subject, reason)
             return
         if records and not olds and not _is_ours(records, news):
-            yield _adoption(records[-1], lifecycle.settings, subject)
+            yield adoption(records[-1], lifecycle.settings, subject)
         if any(each.tainted for each in self._saved(news)):
             yield refusal(subject, f"{NOT_REPLACEABLE}; run `pulumi state untaint` on it")
         if olds and self._is_lost(records, news):
@@ -157,7 +157,7 @@ class PrecheckProvider(BaseProvider):
             chart, installed = (content["chart"]["metadata"][key] for key in ("name", "version"))
             version, values = Versioned("version", installed, installed), content.get("config") or {}
             if not (olds or _is_ours(records, news)):
-                values = lifecycle_of(news, api).settings.values  # `_adoption` has named the difference.
+                values = lifecycle_of(news, api).settings.values  # `adoption` has named the difference.
         elif api or not olds:
             return None
         elif "settings" in olds:

@@ -136,7 +136,8 @@ def unreachable_removals(
         else refusal(
             f"cluster {name}",
             f"{NO_ANSWER}, and this run removes something from it. Run again once it answers; or, if it is gone for "
-            f"good, add it to `content.forceRemove` and take it out of the stack with an `up`. The cause: {why}",
+            "good, add it to `content.forceRemove` or `apps.forceRemove` and take it out of the stack with an `up`. "
+            f"The cause: {why}",
         )
         for name, why in down.items()
     }

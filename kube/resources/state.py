@@ -21,6 +21,7 @@ IDENTITY, PRECHECK, OBJECT_SET, FINALIZER, GUARD, HOOK, WAIT = (
     f"{OURS}{name}"
     for name in ("Access", "ReleaseClaim", "ObjectSet", "ReleaseReceipt", "Guard", "Hook", "Wait")
 )
+HELM = f"{OURS}HelmRelease"
 RELEASE = "kubernetes:helm.sh/v3:Release"
 STEP = "command:local:Command"
 UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"

@@ -46,6 +46,7 @@ _HANDLED = {
     "cluster-registration-url": '{"url":"","insecureSkipTLSVerify":false}',
     "http-proxy": "{}",
 }
+_BACKUP_TARGET = "backup-target"
 _RESTARTED, _HASH = "harvesterhci.io/timestamp", "harvesterhci.io/hash"
 
 
@@ -54,7 +55,7 @@ def furnish(sim: Simulator) -> None:
     for name in (SYSTEM_NAMESPACE, "harvester-public", "longhorn-system", kinds.SYSTEM_NAMESPACE):
         sim.apply(NAMESPACE.new(name))
     sim.apply(SETTING.new("server-version", default="dev", value=VERSION))
-    for name, default in _HANDLED.items():
+    for name, default in (_HANDLED | {_BACKUP_TARGET: ""}).items():
         sim.apply(SETTING.new(name, default=default))
     vip = {"ip": urlsplit(sim.api.server).hostname, "mode": "static"}
     sim.apply(CONFIG_MAP.new(VIP.name, SYSTEM_NAMESPACE, data=vip))
@@ -67,7 +68,21 @@ def furnish(sim: Simulator) -> None:
     sim.apply(embedded)
 
 
+def _set_backup_target(sim: Simulator, setting: Object) -> None:
+    """Its controller keeps no hash. It takes S3's login out of the value once it has passed that on."""
+    target, failure = json.loads(setting.get("value") or "{}"), sim.fault(setting)
+    configured = {"type": "configured", "status": str(not failure), "message": failure or ""}
+    changes: Object = {"status": {"conditions": [configured]}}
+    if target.get("secretAccessKey") and not failure:
+        sim.cluster.record(f"Setting/{_BACKUP_TARGET}", f"logs in with {target['secretAccessKey']}")
+        changes["value"] = json.dumps({"endpoint": ""} | target | {"accessKeyId": "", "secretAccessKey": ""})
+    if target and any(setting.get(key) != value for key, value in changes.items()):
+        sim.patch(setting, changes)
+
+
 def handle_setting(sim: Simulator, setting: Object) -> None:
+    if setting["metadata"]["name"] == _BACKUP_TARGET:
+        _set_backup_target(sim, setting)
     hashed = setting.get("value", "") + (annotation(setting, "harvesterhci.io/upgrade-patched") or "")
     name, digest = setting["metadata"]["name"], hashlib.sha224(hashed.encode()).hexdigest()
     if name not in _HANDLED or annotation(setting, _HASH) == digest:

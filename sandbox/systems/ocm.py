@@ -36,6 +36,7 @@ from metalfleet.sandbox.systems.ocm_spokes import (
     report,
     run_add_on,
 )
+from metalfleet.sandbox.systems.ocm_work import DECISION, PLACEMENT, REPLICA_SET
 
 _CLUSTER = "cluster.open-cluster-management.io"
 _CLUSTER_MANAGER = Kind("operator.open-cluster-management.io/v1", "ClusterManager")
@@ -45,13 +46,18 @@ _IN_CHART = (
     Served(MANAGED_CLUSTER, "managedclusters", namespaced=False),
     Served(Kind(f"{_CLUSTER}/v1beta2", "ManagedClusterSet"), "managedclustersets", namespaced=False),
     Served(Kind(f"{_CLUSTER}/v1beta2", "ManagedClusterSetBinding"), "managedclustersetbindings"),
-    Served(Kind(f"{_CLUSTER}/v1beta1", "Placement"), "placements"),
+    Served(PLACEMENT, "placements"),
+    Served(DECISION, "placementdecisions"),
     Served(ADD_ON, "clustermanagementaddons", namespaced=False),
     Served(CLUSTER_ADD_ON, "managedclusteraddons"),
     Served(TEMPLATE, "addontemplates", namespaced=False, status=False),
     Served(Kind(ADD_ON.api_version, "AddOnDeploymentConfig"), "addondeploymentconfigs", status=False),
 )
-_AT_INIT = (Served(MANIFEST_WORK, "manifestworks"), Served(_CLUSTER_MANAGER, "clustermanagers", False))
+_AT_INIT = (
+    Served(MANIFEST_WORK, "manifestworks"),
+    Served(REPLICA_SET, "manifestworkreplicasets"),
+    Served(_CLUSTER_MANAGER, "clustermanagers", False),
+)
 _OFFERS = {"governance-policy-framework": ["config-policy-controller"], "argocd": []}
 _GATES_ON = ("AddonManagement", "DefaultClusterSet", "ResourceCleanup")
 _AGENT = f"""{{{{ if .Values.addonMode }}}}

@@ -5,8 +5,9 @@ import json
 import pulumi
 
 from metalfleet.base.versions import Versioned
-from metalfleet.catalog.artifacts import Chart, Rendering
-from metalfleet.components.harvester_mcm.workloads.args import ChartArgs, WorkloadArgs
+from metalfleet.catalog.artifacts import Chart
+from metalfleet.components.apps import declare as apps
+from metalfleet.components.harvester_mcm.workloads.args import WorkloadArgs
 from metalfleet.components.harvester_mcm.workloads.lifecycle import (
     ChartLifecycle,
     ChartSettings,
@@ -14,8 +15,6 @@ from metalfleet.components.harvester_mcm.workloads.lifecycle import (
     Release,
     WorkloadLifecycle,
 )
-from metalfleet.kube.apply.registry import mirrored, pod_spec
-from metalfleet.kube.objects import NAMESPACE, Ref
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
 from metalfleet.kube.resources.guard import Guard
@@ -25,12 +24,9 @@ def declare(
     name: str, workload: WorkloadArgs, *, cluster: Cluster, parent: pulumi.Resource, after: After
 ) -> pulumi.Resource:
     if workload.chart:
-        return _release(name, workload, workload.chart, cluster, parent, after)
-    objects = mirrored(workload.objects, cluster.sources)
-    spaces = {obj["metadata"]["namespace"] for obj in objects if pod_spec(obj)}
-    after = [*after, *map(cluster.pull_secret, sorted(spaces))]
-    if NAMESPACE.ref(workload.namespace) not in map(Ref.of, objects):
-        objects = [NAMESPACE.new(workload.namespace), *objects]
+        return _release(name, workload, workload.chart.artifact, cluster, parent, after)
+    objects, logins = apps.manifest(workload.objects, workload.namespace, cluster)
+    after = [*after, *logins]
     return cluster.objects(
         name, objects, parent=parent, after=after, lifecycle=WorkloadLifecycle, adopt=workload.adopt
     )
@@ -39,28 +35,22 @@ def declare(
 def _release(
     name: str,
     workload: WorkloadArgs,
-    args: ChartArgs,
+    chart: Chart,
     cluster: Cluster,
     parent: pulumi.Resource,
     after: After,
 ) -> pulumi.Resource:
-    chart = Chart(args.name, args.version, args.repository)
     location, repository = cluster.sources.chart(chart)
-    sources = cluster.sources
-    # The guard's settings are saved in clear, and where an object goes does not depend on a secret.
-    values = json.dumps(workload.values, default=lambda _: "secret")
-    if sources.registry:
-        sources.need(Rendering(chart, values, both=True))
     settings = ChartSettings(
         release=workload.name,
         namespace=workload.namespace,
         chart=location,
         repository=repository,
-        version=args.version,
-        values=json.loads(values),
+        version=chart.version,
+        # The guard's settings are saved in clear.
+        values=json.loads(apps.without_secrets(workload.values)),
         adopt=workload.adopt,
-        registry=sources.registry.host if sources.registry and sources.air_gapped else None,
-        inside=[*sources.inside] if sources.air_gapped else [],
+        **apps.mirror_of(chart, workload.values, cluster.sources),
     )
     guard = Guard(name, ChartLifecycle, settings, parent=parent, cluster=cluster, after=after)
     release = cluster.release(
@@ -68,7 +58,7 @@ def _release(
         chart,
         workload.values,
         namespace=workload.namespace,
-        version=Versioned(f"workload {workload.name}: chart.version", args.version, args.version),
+        version=Versioned(f"workload {workload.name}: chart.version", chart.version, chart.version),
         parent=parent,
         after=[guard, cluster.pull_secret(workload.namespace)],
         adopt=workload.adopt,

@@ -7,19 +7,27 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt
 
 from metalfleet.base.model import Model, Problem, reading, repeats
-from metalfleet.components.common.fields import DnsName, HttpUrl, Name, Pem, Values, reserved
+from metalfleet.components.apps.workload_args import WorkloadName
+from metalfleet.components.common.fields import (
+    ChartRepository,
+    DnsName,
+    HttpUrl,
+    Name,
+    Pem,
+    Values,
+    Version,
+    reserved,
+)
 from metalfleet.components.common.marks import Immutable
 from metalfleet.components.ocm_fleet.addresses import ServerUrl
 from metalfleet.components.ocm_fleet.fields import ClusterArn, HubGates, Resources
-from metalfleet.components.ocm_fleet.kinds import AGENT
+from metalfleet.components.ocm_fleet.kinds import AGENT, LARGEST_WORK
 
 OFFERS = {
     "argocd": ("argocd",),
     "governance-policy-framework": ("governance-policy-framework", "config-policy-controller"),
 }
 """What each hub add-on lets a spoke enable."""
-_MAX_MANIFESTS = 500 << 10
-"""OCM's limit for one ManifestWork."""
 VERSIONED_BY_BUNDLE = {"images.tag": "set `bundleVersion`", "images.registry": "set `registry`"}
 
 
@@ -68,12 +76,12 @@ def _manifests(value: Any, base: Path) -> Any:
     if isinstance(value, str) and "\n" not in value:
         try:
             with (base / value).open(encoding="utf-8-sig") as file:
-                value = file.read(_MAX_MANIFESTS + 1)
+                value = file.read(LARGEST_WORK + 1)
         except (OSError, UnicodeError) as error:
             reason = getattr(error, "strerror", "it is not UTF-8")
             raise ValueError(f"cannot read {value} ({reason}); give a path, or the YAML itself") from None
-    if isinstance(value, str) and not 0 < len(value.strip()) < _MAX_MANIFESTS:
-        raise ValueError(f"must hold YAML, and less than {_MAX_MANIFESTS >> 10} KiB of it")
+    if isinstance(value, str) and not 0 < len(value.strip()) < LARGEST_WORK:
+        raise ValueError(f"must hold YAML, and less than {LARGEST_WORK >> 10} KiB of it")
     return value
 
 
@@ -91,6 +99,29 @@ class AddOnConfig(Model):
     def problems(self) -> Iterator[Problem]:
         if bool(self.manifests) == bool(self.manifests_url):
             yield Problem("", "give either `manifests` or `manifestsURL`")
+
+
+class ChartAddOn(Model):
+    """An add-on that is a Helm chart, such as cluster-proxy or managed-serviceaccount."""
+
+    name: WorkloadName
+    """Of the release, and of the add-on as spokes enable it."""
+    version: Version
+    chart: Name | None = None
+    """By default, `name`."""
+    repository: ChartRepository | None = None
+    """By default, OCM's own."""
+    namespace: Name | None = None
+    """On the hub; by default `ocm-addon-NAME`."""
+    values: Values = {}
+
+    @property
+    def chart_name(self) -> str:
+        return self.chart or self.name
+
+    @property
+    def home(self) -> str:
+        return self.namespace or f"ocm-addon-{self.name}"
 
 
 class HubArgs(Model):
@@ -113,6 +144,7 @@ class HubArgs(Model):
     remove_add_ons: list[str] = []
     """Hub add-ons that may be uninstalled once they are out of `hubAddOns`."""
     add_on_configs: list[AddOnConfig] = []
+    chart_add_ons: list[ChartAddOn] = []
     other_add_ons: list[DnsName] = []
     """ClusterManagementAddOns that were installed another way, and that spokes may enable."""
     timeout: PositiveInt | None = None
@@ -125,7 +157,12 @@ class HubArgs(Model):
     def offered(self) -> list[str]:
         """The add-ons that a spoke may enable."""
         built_in = [name for each in self.hub_add_ons for name in OFFERS[each.name]]
-        return [*built_in, *(each.name for each in self.add_on_configs), *self.other_add_ons]
+        return [
+            *built_in,
+            *(each.name for each in self.add_on_configs),
+            *(each.name for each in self.chart_add_ons),
+            *self.other_add_ons,
+        ]
 
     def problems(self) -> Iterator[Problem]:
         for index, _ in repeats(each.name for each in self.hub_add_ons):
@@ -136,6 +173,15 @@ class HubArgs(Model):
         for index, config in enumerate(self.add_on_configs):
             if config.name in taken:
                 yield Problem(f"addOnConfigs[{index}].name", f"{config.name} is a built-in add-on; rename it")
+        taken |= {*self.other_add_ons, *(each.name for each in self.add_on_configs)}
+        for index, add_on in enumerate(self.chart_add_ons):
+            if add_on.name in taken:
+                yield Problem(f"chartAddOns[{index}].name", f"{add_on.name} is an add-on already; keep one")
+            if add_on.home == self.namespace:
+                yield Problem(
+                    f"chartAddOns[{index}].namespace", "would let every spoke read its Secrets; use another"
+                )
+            taken.add(add_on.name)
         auth = self.registration_auth
         approves = auth.auto_approved_arn_patterns or (auth.grpc and auth.grpc.auto_approved_identities)
         if approves and not self.feature_gates.get("ManagedClusterAutoApproval"):

@@ -24,6 +24,7 @@ from metalfleet.components.ocm_fleet.lifecycle import (
     unless,
 )
 from metalfleet.components.ocm_fleet.removal import cluster_name, spokes_of, unmanaged_spokes
+from metalfleet.components.ocm_fleet.workloads.lifecycle import stranded
 from metalfleet.kube.apply.lifecycle import Apply, State
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.client.polling import Pending, until
@@ -207,6 +208,8 @@ class HubLifecycle(FleetLifecycle):
                 f"restart {RELEASE} afterwards for cluster set `spokes`"
             )
             yield Consequence(Level.NOTICE, effect, f"Helm release {RELEASE}")
+        if versions.live:
+            yield from stranded(self.api, versions.new, versions.live)
         if current:
             yield from self._move(current, versions.new)
             yield from self._add_ons(current, versions.new, adopting=not change.old)

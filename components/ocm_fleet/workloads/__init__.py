@@ -1,0 +1,1 @@
+"""Manifests that the hub delivers to the spokes that a Placement chooses."""
