@@ -23,8 +23,9 @@ from metalfleet.kube.apply.ownership import ADOPTED, OWNER, Owner
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.client.helm_records import HelmRecord, history
+from metalfleet.kube.client.polling import fetch
 from metalfleet.kube.lifecycle import Change, Settings
-from metalfleet.kube.objects import Object, label, without_none
+from metalfleet.kube.objects import VOLUME_CLAIM, Object, Ref, dig, label, without_none
 from metalfleet.kube.resources.guard import GuardLifecycle, lifecycle_of, secrets_of
 from metalfleet.kube.resources.hook import scrubbing
 from metalfleet.kube.resources.provider import FAILURE, BaseProvider, Resource, known, resumed
@@ -292,8 +293,12 @@ class HelmReleaseProvider(BaseProvider):
 
 def _not_ready(api: "Api", inputs: Inputs) -> Iterator[str]:
     """Helm may say no more than that its time ran out."""
-    from metalfleet.kube.apply.release_drift import workload_states
+    from metalfleet.kube.apply.release_drift import objects_in, workload_states
 
     for record in _records(api.impatient(), inputs)[-1:]:
         states = workload_states(api, record)
         yield from (f"{name} is {state}" for name, state in states.items() if not state.done)
+        claims = fetch(api, (Ref.of(obj) for obj in objects_in(record) if obj["kind"] == VOLUME_CLAIM.kind))
+        yield from (
+            f"{ref} is not bound" for ref, each in claims.items() if dig(each, "status", "phase") != "Bound"
+        )

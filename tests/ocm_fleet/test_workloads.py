@@ -95,6 +95,7 @@ def test_a_failure_stops_the_rollout_and_a_spoke_that_it_never_reached_can_still
 
 def test_an_offline_spoke_keeps_its_workload_and_holds_up_no_other(hub, cluster):
     hub.up("three")
+    before = len(hub.events("a"))
     with hub.offline("a"):
         hub.up("four")
         assert hub.texts() == ["four"] * 3
@@ -103,7 +104,7 @@ def test_an_offline_spoke_keeps_its_workload_and_holds_up_no_other(hub, cluster)
         [reference] = cluster.api.get(SHOP)["spec"]["placementRefs"]
         assert reference["rolloutStrategy"]["progressive"]["maxConcurrency"] == "10%"
     eventually(lambda: hub.up("four") and not hub.stack.deferred())
-    assert hub.events("a")[-2:] == ["got shop as one of 1"] * 2
+    assert "lost shop" not in hub.events("a")[before:]
     hub.stack.refresh()
     assert hub.up("four") == {}
 

@@ -9,7 +9,12 @@ from metalfleet.sandbox.served import Served
 
 REPOSITORY = "https://charts.example.com"
 CLAIM = VOLUME_CLAIM.new(
-    "data", spec={"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    "data",
+    spec={
+        "storageClassName": "harvester-longhorn",
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+    },
 )
 WIDGETS = CRD.ref("widgets.example.com")
 _TEMPLATE = f"""
