@@ -18,6 +18,9 @@ config:
         ManifestWorkReplicaSet: true
       hubAddOns:
         - name: governance-policy-framework
+      chartAddOns:
+        - name: cluster-proxy
+          version: 0.11.0
       addOnConfigs:
         - name: node-report
           version: v1.0.0
@@ -44,3 +47,10 @@ config:
         namespace: apps
         clusterSets: [edge]
         matchLabels: {region: north}
+    workloads:
+      - name: banner
+        placement: north
+        namespace: shop
+        manifest: # Or the path of a YAML file.
+          - {apiVersion: v1, kind: ConfigMap, metadata: {name: banner}, data: {text: Open}}
+        rollout: {maxUnavailable: 2, minSuccessSeconds: 60}

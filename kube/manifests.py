@@ -7,7 +7,7 @@ from typing import Any
 from metalfleet.base.yaml_reading import Limits, load_all
 from metalfleet.kube.objects import CRD, NAMESPACE, VOLUME_CLAIM, Object, dig, merge, without_none
 
-KEPT = (CRD.kind, NAMESPACE.kind, VOLUME_CLAIM.kind, "PersistentVolume")
+KEPT: tuple[str, ...] = (CRD.kind, NAMESPACE.kind, VOLUME_CLAIM.kind, "PersistentVolume")
 """The kinds that stay when a workload is removed, as they hold data."""
 _CLUSTER_SCOPED = """
     APIService CSIDriver ClusterRole ClusterRoleBinding

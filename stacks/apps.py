@@ -73,7 +73,7 @@ class AppsConfig(AppsArgs, ComponentConfig):
                 yield from (Problem(f"workloads[{index}].name", reason) for index in twice)
 
     def _disputed_labels(self, environment: Topology) -> Iterator[Problem]:
-        used = {**dict.fromkeys(self.selector or (), "selector"), self.rollout.by: "rollout.by"}
+        used = {**dict.fromkeys(self.selector or (), "selector"), self.rollout.by or "": "rollout.by"}
         first: dict[tuple[str, str], tuple[str, str]] = {}
         for giver, cluster, given in _given_labels(environment):
             for key in given.keys() & used.keys():

@@ -73,7 +73,7 @@ class Apps(Component):
 
     def _on(self, cluster: Cluster, turn: pulumi.ResourceOptions) -> pulumi.Input[str]:
         """Returns what the first workload that failed has to say, or an empty text."""
-        failure: pulumi.Input[str] = ""
+        failure: str | pulumi.Output[str] = ""
         for workload in self._args.workloads:
             held_if = (
                 failure if isinstance(failure, str) else failure.apply(lambda why: why and _EARLIER_FAILED)

@@ -34,7 +34,7 @@ def _decide(sim: Simulator, placement: Object, clusters: dict[str, Object]) -> l
     """The hub taints a cluster that has stopped reporting."""
     spec, ref = placement["spec"], Ref.of(placement)
     tolerates = any(each.get("key") == f"{_CLUSTER}/unreachable" for each in spec.get("tolerations", ()))
-    sets = [
+    sets: list[Object] = [
         {}
         if name in ("global", "spokes")
         else dig(

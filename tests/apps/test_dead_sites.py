@@ -59,4 +59,4 @@ def test_a_dead_site_blocks_no_upgrade_and_no_removal_elsewhere(sandbox, start_c
             up(web("shop", "1.1.0"), clusters="b", known="b")
         up(web("shop", "1.1.0"), clusters="b", known="b", forceRemove=["a"])
         assert held() == [(3, False), (1, False)]
-        assert not stack.review().changed
+        assert not stack.preview().changed

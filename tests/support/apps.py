@@ -2,6 +2,7 @@
 
 import yaml
 
+from metalfleet.base.consequence import Level
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.kube.objects import CONFIG_MAP, CRD, VOLUME_CLAIM, Kind
 from metalfleet.sandbox import bundle
@@ -57,3 +58,21 @@ def web(namespace, version="1.0.0", **settings):
 
 def banner(namespace, text="open", name="banner"):
     return {"name": name, "namespace": namespace, "manifest": [CONFIG_MAP.new(name, data={"text": text})]}
+
+
+def _edited(*workloads):
+    return {"apps": {"clusters": ["mgmt"], "workloads": [*workloads]}}
+
+
+EDITS = [
+    (title, _edited(web("shop"), banner("shop")), after, Level.DISRUPTIVE, phrase)
+    for title, after, phrase in [
+        (
+            "upgrade a chart",
+            _edited(web("shop", "1.1.0"), banner("shop")),
+            "restarts to go from 1.0.0 to 1.1.0",
+        ),
+        ("remove a chart", _edited(banner("shop")), "is uninstalled; its volumes and CRDs stay"),
+        ("remove a manifest", _edited(web("shop")), "ConfigMap shop/banner: is deleted"),
+    ]
+]

@@ -15,7 +15,7 @@ from metalfleet.kube.client import kubeconfig
 class Answer(NamedTuple):
     status: int
     content_type: str
-    body: str
+    body: str | bytes
 
     @classmethod
     def json(cls, status, value):
@@ -62,13 +62,13 @@ class _Handler(BaseHTTPRequestHandler):
         if answer is None:
             headers = {key: self.headers[key] for key in ("Accept", "Content-Type") if key in self.headers}
             real = self.server.upstream.request(self.command, self.path, content=body, headers=headers)
-            answer = Answer(real.status_code, real.headers.get("Content-Type", ""), real.text)
+            answer = Answer(real.status_code, real.headers.get("Content-Type", ""), real.content)
         if answer is not DROP:
             with suppress(ConnectionError):
                 self.send_response(answer.status)
                 self.send_header("Content-Type", answer.content_type)
                 self.end_headers()
-                self.wfile.write(answer.body.encode())
+                self.wfile.write(answer.body if isinstance(answer.body, bytes) else answer.body.encode())
 
     do_GET = do_PATCH = do_POST = do_PUT = do_DELETE = relay  # noqa: N815
 

@@ -48,7 +48,8 @@ class WorkLifecycle(SetLifecycle):
         members = [
             MemberChange(
                 f"{Ref.of(obj)} of workload {change.key}",
-                *([side[key]] if key in side else [] for side in (was, now)),
+                [was[key]] if key in was else [],
+                [now[key]] if key in now else [],
             )
             for key, obj in (was | now).items()
             if was.get(key) != now.get(key)

@@ -2,6 +2,7 @@
 
 from metalfleet.catalog import versions
 from metalfleet.kube.objects import merge
+from support.harvester_mcm import deployment
 from support.key_examples.base import CLUSTERS, ROOT_PEM, Example, paired
 from support.ocm_fleet import HUB_ARN
 
@@ -59,6 +60,15 @@ FLEETS = {
         fleet(hub={"addOnConfigs": [PROBE]}, clusterSets=[{"name": "edge"}], placements=NORTH, spokesFrom="spokes1", spokeDefaults=SPOKE_SETTINGS),
         (f"{OCM}.spokesFrom", f"{OCM}.spokeDefaults"),
         ({f"{OCM}/spokeDefaults/namespace": "theirs", f"{OCM}/spokeDefaults/adopt": True},),
+    ),
+    "placed workloads": Example(
+        fleet(
+            hub={"featureGates": {"ManifestWorkReplicaSet": True}, "chartAddOns": [{"name": "cluster-proxy", "version": versions.CLUSTER_PROXY}]},
+            placements=[*NORTH, NORTH[0] | {"name": "other"}], spokes=[spoke("a", labels={"region": "north"})],
+            workloads=[{"name": "shop", "placement": "north", "namespace": "shop", "manifest": [deployment()], "rollout": {"maxUnavailable": 2}}],
+        ),
+        (f"{OCM}.workloads", f"{OCM}.hub.chartAddOns"),
+        ({f"{OCM}/workloads/0/manifest": [deployment(replicas=0)]},),
     ),
     "EKS": Example(
         fleet(kubernetesProvider="EKS", spokes=[spoke("a", clusterARN=HUB_ARN.replace("/hub", "/a"))], hub={
