@@ -10,10 +10,9 @@ from pydantic import SecretStr
 from metalfleet.base.errors import Failure
 from metalfleet.components.common.fields import Ciphertext, readable
 from metalfleet.components.common.marks import Recorded, marked
-from metalfleet.components.ocm_fleet import controller, eks, images
+from metalfleet.components.ocm_fleet import chart_add_ons, controller, eks, images, placed_workloads
 from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.fields import given
-from metalfleet.components.ocm_fleet.hub import chart_add_ons
 from metalfleet.components.ocm_fleet.hub.lifecycle import HubLifecycle, HubSettings, OcmLifecycle, OcmSettings
 from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig, SpokeKubeconfig
@@ -35,7 +34,6 @@ from metalfleet.components.ocm_fleet.spokes.lifecycle import (
 )
 from metalfleet.components.ocm_fleet.spokes.readiness import absent_spokes
 from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
-from metalfleet.components.ocm_fleet.workloads import declare as workloads
 from metalfleet.kube.objects import Object
 from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After, Component
@@ -85,7 +83,7 @@ class OcmFleet(Component):
         selecting = placement_objects(
             args.cluster_sets, args.placements, [each for _, each in args.placed_workloads]
         )
-        moves = workloads.moves(name, args, selecting, cluster, self)
+        moves = placed_workloads.moves(name, args, selecting, cluster, self)
         self.spokes = self._spokes(spoke_clusters or {}, [guard, self.hub, *add_ons, moves])
         names, labels = self._labels(selecting)
         placements = cluster.objects(
@@ -125,7 +123,7 @@ class OcmFleet(Component):
             after=[klusterlets],
             recheck=absent_spokes,
         )
-        delivered = workloads.deliver(name, args, [self.spokes, labels, placements], cluster, self)
+        delivered = placed_workloads.deliver(name, args, [self.spokes, labels, placements], cluster, self)
         # The sets refuse a removal by themselves. This has Pulumi refuse it too, even in the preview of `destroy`.
         protected = pulumi.ResourceOptions(protect=args.hub.protect or None)
         Guard(

@@ -1,7 +1,7 @@
 """Open Cluster Management's ids, by module."""
 
 IDS = {
-    "metalfleet.components.ocm_fleet.hub.chart_add_ons": {
+    "metalfleet.components.ocm_fleet.chart_add_ons": {
         "ocm.add-on-chart/v1": "AddOnChartLifecycle",
     },
     "metalfleet.components.ocm_fleet.workloads.delivery": {
