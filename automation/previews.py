@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from metalfleet.automation.errors import RunFailedError
@@ -33,7 +34,10 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
             variables={consequence_report.REPORT_TO: str(report)},
         )
         found, takeovers = consequence_report.reported(report), consequence_report.reported_takeovers(report)
-        unknown = consequence_report.reported_unknown(report)
+        unknown, notes = (
+            consequence_report.reported_unknown(report),
+            consequence_report.reported_notes(report),
+        )
     steps, complete, others = steps_in(run.events), True, []
     for urn, message in run.errors:
         if _PROTECTED.search(message):
@@ -52,7 +56,8 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
         unknown.append("Whatever comes after the refusal, since it ended the preview.")
     ops = {event.get("resourcePreEvent", {}).get("metadata", {}).get("op") for event in run.events}
     deletes = complete and not others and bool(run.errors or ops & {"delete", "discard", "delete-replaced"})
-    return _review(runner, steps, found, unknown, SavedStack(runner) if deletes else None, takeovers)
+    review = _review(runner, steps, found, unknown, SavedStack(runner) if deletes else None, takeovers)
+    return replace(review, notes=notes)
 
 
 def preview_destroy(runner: Runner) -> Review:

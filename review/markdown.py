@@ -32,8 +32,12 @@ def markdown(review: Review) -> str:
         head.append(f"Compared with {code(review.base)}, with no cluster and no state.")
     if review.error is not None:
         head.append(block(review.error[:4000]))
-    unknown = _fitted([f"- {prose(each)}" for each in review.unknown], 6000, "notes")
-    tail = [f"### What this review could not know\n\n{unknown}"] if unknown else []
+    remarks = {"Notes on the inventory": review.notes, "What this review could not know": review.unknown}
+    tail = [
+        f"### {title}\n\n" + _fitted([f"- {prose(each)}" for each in lines], 6000, "notes")
+        for title, lines in remarks.items()
+        if lines
+    ]
     room = LIMIT - _SPARE - _size(*head, *tail)
 
     body = next(text for text in _consequences(review.consequences) if _size(text) <= room)

@@ -49,6 +49,8 @@ class Review:
     """The revision that was compared with; None after a real preview."""
     graph: str | None = None
     """Mermaid, with the changed parts marked."""
+    notes: tuple[str, ...] = ()
+    """What the inventories hold that was left out. They are no part of the fingerprint."""
 
     @property
     def changed(self) -> bool:
@@ -86,6 +88,7 @@ class Review:
             ],
             "resources": dict(self.resources),
             "unknown": self.unknown,
+            "notes": self.notes,
             "graph": self.graph,
         }
         return json.dumps(document, indent=2)

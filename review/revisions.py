@@ -50,7 +50,9 @@ def compare(file: Path, base: str, head: str | None = None) -> Review:
         if all(each.level is not Level.REFUSED for each in review.consequences):
             unworkable = (refusal(*each) for each in after.environment.unworkable())
             review = replace(review, consequences=(*unworkable, *review.consequences))
-    return replace(review, base=base, unknown=(*notes, *review.unknown))
+    fleets = after.environment.of_key("bareMetal")
+    left_out = (f"{each.name}: {note}" for each in fleets for note in getattr(each, "notes", ()))
+    return replace(review, base=base, unknown=(*notes, *review.unknown), notes=tuple(left_out))
 
 
 def stack_name(file: Path) -> str:

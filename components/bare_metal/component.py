@@ -23,6 +23,7 @@ from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareM
 from metalfleet.components.common.cert_manager import cert_manager
 from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.common.metal3 import HOST
+from metalfleet.kube.apply.consequence_report import report_notes
 from metalfleet.kube.apply.registry import has_login
 from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Members, without_none
@@ -77,6 +78,7 @@ class BareMetalOperator(Component):
         self.outputs: dict[str, Any] = {"namespace": args.namespace, "hosts": len(args.hosts)}
         for note in args.notes:
             pulumi.log.warn(note, self)
+        report_notes(f"{name}: {note}" for note in args.notes)
         settings = BareMetalSettings(
             mode=args.mode,
             immutable=marked(args),

@@ -21,7 +21,7 @@ STOP_AT = "METALFLEET_STOP_AT"
 Located = tuple[Consequence, str | None]
 """With the name of the cluster, where the resource has one."""
 
-_TAKEOVERS, _UNKNOWN = ".takeovers", ".unknown"
+_TAKEOVERS, _UNKNOWN, _NOTES = ".takeovers", ".unknown", ".notes"
 _writing = threading.Lock()
 
 
@@ -67,6 +67,15 @@ def report_unknown(text: str) -> None:
 
 def reported_unknown(file: Path) -> list[str]:
     return sorted(_rows(Path(f"{file}{_UNKNOWN}")))
+
+
+def report_notes(notes: Iterable[str]) -> None:
+    """What an inventory holds that was left out."""
+    _append(notes, _NOTES)
+
+
+def reported_notes(file: Path) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_rows(Path(f"{file}{_NOTES}"))))
 
 
 def report_failure(failure: Failure, cluster: str | None) -> None:
