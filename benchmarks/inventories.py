@@ -4,8 +4,10 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import openpyxl
 import yaml
 
 
@@ -126,14 +128,77 @@ def _manifests(hosts: Sequence[Server]) -> str:
     return _yaml(*objects)
 
 
-FORMATS: dict[str, tuple[str, Callable[[Sequence[Server]], str]]] = {
+def _workbook(hosts: Sequence[Server]) -> bytes:
+    book, content = openpyxl.Workbook(write_only=True), io.BytesIO()
+    sheet = book.create_sheet()
+    for row in csv.reader(io.StringIO(own_csv(hosts))):
+        sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def _second_mac(host: Server) -> str:
+    return host.mac.replace("52:54", "52:55", 1)
+
+
+def bonded_csv(hosts: Sequence[Server]) -> str:
+    return _table(
+        "name,bootMACAddress,bmc.address,bmc.username,bmc.password,labels.rack,mac.eno2,ip.bond0.100",
+        (
+            (each.name, each.mac, each.url, "metal", each.password, each.rack, _second_mac(each), each.ip)
+            for each in hosts
+        ),
+    )
+
+
+def _cluster_instance(hosts: Sequence[Server]) -> str:
+    def node(host: Server) -> dict[str, Any]:
+        ipv4 = {"enabled": True, "address": [{"ip": host.ip, "prefix-length": 16}]}
+        bond = {"mode": "802.3ad", "port": ["eno1", "eno2"]}
+        network = {
+            "interfaces": [
+                {"name": "eno1", "macAddress": host.mac},
+                {"name": "eno2", "macAddress": _second_mac(host)},
+            ],
+            "config": {
+                "interfaces": [{"name": "bond0", "type": "bond", "link-aggregation": bond, "ipv4": ipv4}]
+            },
+        }
+        return {
+            "hostName": host.name,
+            "bmcAddress": host.url,
+            "bootMACAddress": host.mac,
+            "nodeNetwork": network,
+        }
+
+    return _yaml({"kind": "ClusterInstance", "spec": {"nodes": [*map(node, hosts)]}})
+
+
+def _agent_config(hosts: Sequence[Server]) -> str:
+    listed = [
+        {"hostname": each.name, "interfaces": [{"name": "eno1", "macAddress": each.mac}]} for each in hosts
+    ]
+    return _yaml({"kind": "AgentConfig", "hosts": listed})
+
+
+def write_folder(folder: Path, hosts: Sequence[Server]) -> None:
+    """A file for each host."""
+    folder.mkdir()
+    for each in hosts:
+        (folder / f"{each.name}.yaml").write_text(_manifests([each]))
+
+
+FORMATS: dict[str, tuple[str, Callable[[Sequence[Server]], str | bytes]]] = {
     "CSV": ("csv", own_csv),
+    "Excel": ("xlsx", _workbook),
     "YAML": ("yaml", lambda hosts: _yaml({"hosts": _listed(hosts)})),
     "EKS Anywhere": ("csv", _eks_anywhere),
     "NetBox": ("csv", _netbox),
     "TripleO": ("json", _tripleo),
     "Ironic": ("json", _ironic),
     "OpenShift": ("yaml", lambda hosts: _yaml({"platform": {"baremetal": {"hosts": _listed(hosts)}}})),
+    "agent-config": ("yaml", _agent_config),
+    "ClusterInstance with a bond": ("yaml", _cluster_instance),
     "manifests": ("yaml", _manifests),
 }
 """Each with its file's extension."""

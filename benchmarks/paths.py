@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.fleet import bare_cluster
-from benchmarks.inventories import FORMATS, netbox_interfaces, servers
+from benchmarks.inventories import FORMATS, netbox_interfaces, servers, write_folder
 from benchmarks.measuring import markdown_table, measure
 from benchmarks.sites import SITES, STACK_FILE, Site, write_project, write_settings
 from metalfleet.catalog import tools
@@ -21,6 +21,7 @@ from metalfleet.sandbox.sandbox import Sandbox
 _PARSERS = {
     "csv": "import csv, sys; list(csv.DictReader(sys.stdin))",
     "json": "import json, sys; json.load(sys.stdin)",
+    "xlsx": "import openpyxl; list(openpyxl.load_workbook('hosts.xlsx', read_only=True).active.values)",
     "yaml": "import sys, yaml; list(yaml.load_all(sys.stdin, yaml.CSafeLoader))",
 }
 _API = "from metalfleet.automation import Level, Stack; Stack('bench')"
@@ -60,7 +61,8 @@ def inventories(folder: Path, size: int) -> Iterator[Timing]:
     shell, hosts = Shell(folder), servers(size)
     (folder / "interfaces.csv").write_text(netbox_interfaces(hosts))
     for name, (extension, write) in FORMATS.items():
-        (file := folder / f"hosts.{extension}").write_text(write(hosts))
+        file, content = folder / f"hosts.{extension}", write(hosts)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
         options = ["--bmc-scheme=redfish-virtualmedia", *["--interfaces=interfaces.csv"] * (name == "NetBox")]
         yield Timing(
             f"`inventory`, {name}",
@@ -68,6 +70,16 @@ def inventories(folder: Path, size: int) -> Iterator[Timing]:
             f"Python's {extension} parser",
             shell.time("python", "-c", _PARSERS[extension].replace("sys.stdin", f"open({file.name!r})")),
         )
+    write_folder(folder / "racks", hosts)
+    each_file = (
+        "import glob, yaml; [list(yaml.load_all(open(f), yaml.CSafeLoader)) for f in glob.glob('racks/*')]"
+    )
+    yield Timing(
+        "`inventory`, a folder of manifests",
+        shell.time("metalfleet", "inventory", "racks"),
+        "Python's yaml parser",
+        shell.time("python", "-c", each_file),
+    )
 
 
 def offline(site: Site, folder: Path, size: int) -> Iterator[Timing]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from benchmarks.inventories import own_csv, servers
+from benchmarks.inventories import bonded_csv, own_csv, servers
 from metalfleet.kube.client import kubeconfig
 
 Settings = dict[str, Any]
@@ -33,6 +33,31 @@ def write_settings(folder: Path, settings: Settings) -> None:
 def hosts(folder: Path, size: int, edited: bool) -> Settings:
     (folder / "hosts.csv").write_text(own_csv(servers(size, edited=edited)))
     return {"bareMetal": {"mode": "existing", "hosts": "hosts.csv", "waitForHosts": False}}
+
+
+def bonded_hosts(folder: Path, size: int, edited: bool) -> Settings:
+    """With a VLAN on a bond, and a group for each rack."""
+    (folder / "hosts.csv").write_text(bonded_csv(servers(size, edited=edited)))
+    interfaces = [
+        {"interface": "bond0", "bond": {"interfaces": ["eno1", "eno2"], "mode": "802.3ad"}},
+        {"interface": "bond0.100", "vlan": {"id": 100, "link": "bond0"}, "prefix": 16},
+    ]
+    groups = [
+        {
+            "match": {"labels": {"rack": f"r{rack}"}},
+            "settings": {"networkData": {"gateway": f"10.2.254.{rack + 1}"}},
+        }
+        for rack in range(size // 40)
+    ]
+    defaults = {"state": "new", "networkData": {"bootInterface": "eno1", "interfaces": interfaces}}
+    return {
+        "bareMetal": {
+            "mode": "existing",
+            "hosts": "hosts.csv",
+            "hostDefaults": defaults,
+            "hostGroups": groups,
+        }
+    }
 
 
 def _kubeconfigs(size: int) -> dict[str, str]:
@@ -104,6 +129,7 @@ class Site(NamedTuple):
 
 SITES = {
     "hosts": Site(hosts, 500, "baremetalhosts,secrets"),
+    "bonded-hosts": Site(bonded_hosts, 1000),
     "spokes": Site(spokes, 100, "namespaces,secrets,spokes"),
     "contexts": Site(contexts, 300),
     "tenants": Site(

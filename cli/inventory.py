@@ -20,13 +20,19 @@ USERNAME, PASSWORD = "METALFLEET_BMC_USERNAME", "METALFLEET_BMC_PASSWORD"
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="an inventory, in any format that metalfleet reads")
+    parser.add_argument(
+        "file",
+        nargs="+",
+        metavar="FILE",
+        help="an inventory file in any format that metalfleet reads, or a folder",
+    )
     parser.add_argument("--json", action="store_true", help="print the hosts as JSON; never a password")
 
     add = parser.add_argument_group("reading").add_argument
     add(
         "--format",
-        help="csv, yaml, eks-anywhere, netbox, tripleo, ironic, openshift or manifests (default: by content)",
+        help="csv, yaml, eks-anywhere, netbox, tripleo, ironic, openshift, agent-config or manifests "
+        "(default: by content)",
     )
     add("--bmc-scheme", metavar="SCHEME", help="for BMC addresses without one, such as redfish-virtualmedia")
     add(
@@ -39,6 +45,14 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--interfaces", metavar="FILE", help="NetBox's interface export, for the MAC addresses")
     add("--boot-interface", metavar="NAME", help="the interface in that export that hosts boot from")
+    add("--sheet", action="append", metavar="NAME", help="a workbook's sheet to read; can be repeated")
+    add("--lower-case-names", action="store_true", help="put the host names in lower case")
+    add(
+        "--nmstate",
+        choices=("translate", "keep"),
+        default="translate",
+        help="keep: pass NMState on unchanged",
+    )
     add("--name-prefix", metavar="TEXT", help="name each nameless node with this and its MAC address")
 
     login = f"Hosts without a login in the file use ${USERNAME} and ${PASSWORD}."
@@ -73,9 +87,14 @@ def run(options: argparse.Namespace) -> int:
     if (options.with_passwords or options.force) and not options.output:
         raise Failure("--with-passwords and --force apply to the file that --output names; add that option")
     inventory = read_inventory(options.file, _reading(options))
-    hosts = hosts_in(inventory)
+    hosts, refused = hosts_in(inventory)
     for note in inventory.notes:
         say(f"note: {note}")
+
+    if options.output and refused:
+        raise Failure("\n".join([*refused, f"{options.output} would lose that, and was not written"]))
+    if options.probe and not all(host.bmc.address for host in hosts):
+        raise Failure(f"{inventory.file} has no BMC addresses to probe")
 
     if options.output:
         from metalfleet.components.bare_metal.inventory.write import convert
@@ -106,6 +125,8 @@ def run(options: argparse.Namespace) -> int:
         print(f"\n{len(hosts):,} host{'s' * (len(hosts) != 1)}, read as {inventory.format}{_counts(results)}")
     if any(result.verdict == "no-login" for result in results):
         say(f"To try a login that is not in the file, set {USERNAME} and {PASSWORD}.")
+    if refused:
+        raise Failure("\n".join(refused))
     return int(any(result.failed for result in results))
 
 
@@ -115,7 +136,16 @@ def _reading(options: argparse.Namespace) -> "InventoryOptions":
     from metalfleet.base.model import problems_in
     from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 
-    names = ("format", "bmc_scheme", "interfaces", "boot_interface", "name_prefix")
+    names = (
+        "format",
+        "bmc_scheme",
+        "interfaces",
+        "boot_interface",
+        "name_prefix",
+        "sheet",
+        "lower_case_names",
+        "nmstate",
+    )
     try:
         return InventoryOptions(
             columns=dict(options.column), **{name: getattr(options, name) for name in names}
@@ -126,13 +156,14 @@ def _reading(options: argparse.Namespace) -> "InventoryOptions":
 
 
 def _read(host: dict[str, Any]) -> dict[str, str | None]:
+    network = host.get("networkData", {})
     return {
         "NAME": host["name"],
         "STATE": host.get("state"),
         "BOOT MAC": host.get("bootMACAddress"),
-        "BMC": host["bmc"]["address"],
+        "BMC": host["bmc"].get("address"),
         "USERNAME": host["bmc"].get("username"),
-        "ADDRESS": host.get("networkData", {}).get("address"),
+        "ADDRESS": network.get("address") or _pairs(network.get("ipAddresses", {})),
         "ROOT DEVICE": _pairs(host.get("rootDeviceHints", {})),
         "LABELS": _pairs(host.get("labels", {})),
     }

@@ -10,6 +10,7 @@ from metalfleet.base.model import Problem
 from metalfleet.base.versions import numbers
 from metalfleet.catalog import versions
 from metalfleet.components.bare_metal.host_list import HostList
+from metalfleet.components.bare_metal.hosts.network_fleet import network_problems
 from metalfleet.components.bare_metal.ironic.args import (
     EXTERNAL_KEYS,
     IronicArgs,
@@ -124,10 +125,16 @@ class BareMetalOperatorArgs(HostList, NoInspector):
     def unworkable(self) -> Iterator[Problem]:
         """What upstream takes and then cannot do. A stack that has it loads, and `check` and `up` refuse it."""
         yield from (problem.under("ironic") for problem in self.ironic.unworkable())
+        yield from network_problems(self.hosts)
+        kept = [host.name for host in self.hosts if host.network_data and host.network_data.nmstate]
+        if kept and self.installs_ironic and not self.operator.image:
+            yield Problem(
+                "hosts",
+                f"{abbreviate(kept)}: networkData.nmstate: upstream's operator and Ironic do not read NMState; "
+                "have it translated or give `interfaces`, or name your distribution's operator.image",
+            )
         takes_files = numbers(self.operator.version or versions.BARE_METAL_OPERATOR) < (0, 14, 0)
         for host in self.hosts:
-            for problem in host.network_data.unworkable() if host.network_data else ():
-                yield Problem("hosts", f"{host.name}: {problem.under('networkData')}")
             if host.image and host.image.url.startswith("file:") and not takes_files:
                 yield Problem(
                     "hosts",

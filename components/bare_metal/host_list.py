@@ -43,7 +43,7 @@ class HostList(_Shared):
     """Hosts, from the settings or a file. Once validated, each has its defaults, groups and overrides merged in."""
 
     hosts: Annotated[tuple[Host, ...], Written("hosts")] = ()
-    """A list, or the path of an inventory file."""
+    """A list of hosts, the path of an inventory file or a folder, or a list that has such paths."""
 
     _notes: tuple[str, ...] = ()
 
@@ -83,13 +83,23 @@ def _hosts(data: Mapping[str, Any], base: Path) -> tuple[list[Host], list[Proble
     try:
         shared = _Shared.model_validate({key: data[key] for key in data if key in keys})
         if isinstance(written, list | tuple):
-            inventory = listed(
-                ((f"hosts[{index}]", host) for index, host in enumerate(written)), shared.inventory
+            paths = [each for each in written if isinstance(each, str | os.PathLike)]
+            entries = (
+                (f"hosts[{index}]", each)
+                for index, each in enumerate(written)
+                if not isinstance(each, str | os.PathLike)
             )
+            inventory = listed(entries, shared.inventory)
+            if paths:
+                inventory.extend(read_inventory(paths, shared.inventory, base))
         elif isinstance(written, str | os.PathLike):
             inventory = read_inventory(written, shared.inventory, base)
         else:
-            return [], [Problem("hosts", "must be a list of hosts, or the path of an inventory file")], []
+            return (
+                [],
+                [Problem("hosts", "must be a list of hosts, or the path of an inventory file or folder")],
+                [],
+            )
     except ValidationError as error:
         return [], problems_in(error), []
     except InventoryError as error:

@@ -13,8 +13,9 @@ from typing import Any, Literal, NamedTuple
 import httpx2
 
 from metalfleet.base.errors import Failure
-from metalfleet.components.bare_metal.hosts.args import Host, mac_address
+from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.bmc import Bmc
+from metalfleet.components.bare_metal.hosts.macs import mac_address
 from metalfleet.components.common.fields import readable
 
 CONCURRENCY = 64

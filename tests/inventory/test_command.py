@@ -13,6 +13,8 @@ FORMATS = {
     "ironic-nodes.json": "ironic",
     "install-config.yaml": "openshift",
     "baremetalhosts.yaml": "manifests",
+    "clusterinstance.yaml": "manifests",
+    "bonded.csv": "csv",
 }
 SCHEME = ("--bmc-scheme", "redfish-virtualmedia")
 

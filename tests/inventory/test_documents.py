@@ -144,13 +144,13 @@ def test_a_node_that_ironic_has_deployed_is_running(load):
 
 
 def test_openshift(load, examples):
-    text = (examples / "install-config.yaml").read_text() + "        networkConfig: {interfaces: [{}]}\n"
+    text = (examples / "install-config.yaml").read_text()
     fleet = load(text, "install-config.yaml")
     master, worker = fleet.hosts
     assert (master.boot_mode, master.labels) == ("UEFISecureBoot", {"role": "master"})
     assert master.root_device_hints.to_dict() == {"minSizeGigabytes": 400, "rotational": False}
     assert (worker.bmc.address, worker.network_data) == ("ipmi://192.0.2.52", None)
-    assert "networkConfig is left out" in fleet.notes[0]
+    assert fleet.notes == ("Fields left out: baseDomain",)
 
 
 def test_manifests(load, examples):

@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from metalfleet.components.bare_metal.hosts.args import mac_address
 from metalfleet.components.bare_metal.hosts.bmc import endpoint, with_scheme
+from metalfleet.components.bare_metal.hosts.macs import mac_address
 from metalfleet.components.bare_metal.inventory.syntax import parse_yaml, typed
 from metalfleet.components.bare_metal.inventory.write import as_csv, as_yaml
 from metalfleet.components.common.fields import leaves

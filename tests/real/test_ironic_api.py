@@ -26,6 +26,18 @@ NETWORKS = {
     "DHCP": ({"links": [LINK], "networks": [DHCP]}, True),
     "no routes": ({"links": [LINK], "networks": [STATIC]}, True),
     "bond": ({"links": [LINK, BOND], "networks": [STATIC | {"link": "bond0", "routes": []}]}, True),
+    "interfaces": ({
+        "interfaces": [
+            {"interface": "bond0", "bond": {"interfaces": ["eno1", "eno2"], "mode": "802.3ad", "hashPolicy": "layer3+4", "lacpRate": "fast"}, "mtu": 9000},
+            {"interface": "data", "vlan": {"id": 7, "link": "bond0"}, "prefix": 24, "gateway": "fe80::1", "routes": [{"to": "10.0.0.0/8", "via": "192.0.2.2"}]},
+            {"interface": "eno3", "ipv6": "slaac"},
+        ],
+        "bootInterface": "eno1", "macAddresses": {"eno2": "52:54:00:00:01:02", "eno3": "52:54:00:00:01:03"},
+        "ipAddresses": {"data": "192.0.2.10 2001:db8::10/64"}, "gateway": "192.0.2.1", "nameservers": ["2001:db8::2"],
+    }, True),
+    "a route's DNS without a type": ({"links": [LINK], "networks": [STATIC | {"routes": [
+        {"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": "192.0.2.1", "services": [{"address": "192.0.2.2"}]},
+    ]}]}, False),
     "unknown bond mode": ({"links": [LINK, BOND | {"bond_mode": "lacp"}], "networks": [DHCP]}, False),
     "no network_id": ({"links": [LINK], "networks": [{"id": "n", "type": "ipv4_dhcp", "link": "eth0"}]}, False),
     "no MAC": ({"links": [{"id": "eth0", "type": "phy"}], "networks": [DHCP]}, False),

@@ -57,7 +57,7 @@ def _folder():
     folder = tempfile.TemporaryDirectory()
     for name, text in FILES.items():
         (file := Path(folder.name, name)).parent.mkdir(exist_ok=True)
-        file.write_text(text)
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
     return folder
 
 

@@ -41,7 +41,7 @@ class HostLifecycle(SetLifecycle):
         },
         SECRET.kind: {
             "data.username data.password": ASSESSED,
-            "data.networkData data.userData": Rule(Level.NOTICE, NEXT_TIME),
+            "data.networkData data.nmstate data.userData": Rule(Level.NOTICE, NEXT_TIME),
             DELETED: HARMLESS,
         },
     }

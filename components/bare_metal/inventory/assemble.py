@@ -7,13 +7,15 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from metalfleet.base.consequence import abbreviate
 from metalfleet.base.model import Problem, problems_in
 from metalfleet.components.bare_metal.hosts.args import Host
+from metalfleet.components.bare_metal.hosts.network_data import form_of
 from metalfleet.components.bare_metal.inventory.duplicates import duplicates
 from metalfleet.components.bare_metal.inventory.groups import HostGroup
-from metalfleet.components.bare_metal.inventory.layers import Layer, holds, merged
-from metalfleet.components.bare_metal.inventory.record import Inventory, Record
-from metalfleet.components.bare_metal.inventory.shared import Surroundings, count_values
+from metalfleet.components.bare_metal.inventory.layers import Layer, holds, merged, settles
+from metalfleet.components.bare_metal.inventory.record import Inventory, Record, count_values
+from metalfleet.components.bare_metal.inventory.shared import Surroundings
 
 _HostType = TypeVar("_HostType", bound=Host)
 _Found = tuple[int, Problem]
@@ -21,6 +23,7 @@ _Found = tuple[int, Problem]
 
 _LISTED_SINGLY = 5
 _MOST_LISTED, _MOST_PROBLEMS, _MOST_VALUES = 1000, 200_000, 20_000
+_QUOTED_VALUE = re.compile(r"""^(['"]).*\1(?= is | has )""")
 _FROM_SETTINGS = "is required; give it with the host, in hostDefaults or in hostOverrides"
 
 
@@ -34,7 +37,7 @@ def assemble(
     """The hosts that are sound, and every problem with the others."""
     problems = [Problem("hosts", mistake) for mistake in inventory.mistakes[:_MOST_LISTED]]
     if (more := len(inventory.mistakes) - _MOST_LISTED) > 0:
-        problems.append(Problem("hosts", f"{inventory.file} has {more:,} more mistakes"))
+        problems.append(Problem("hosts", f"{inventory.file or 'the list'} has {more:,} more mistakes"))
     around = Surroundings(inventory.records, defaults, groups, overrides)
     if excess := around.excess():
         return [], [excess]
@@ -51,11 +54,14 @@ def assemble(
         if len(found) > _MOST_PROBLEMS:
             problems.append(Problem("hosts", f"has too many mistakes; the check ended before {record.place}"))
             break
+        needs = {path: why for path, why in record.needs.items() if not settles(around.under(index), path)}
         needs = {
             path: why
-            for path, why in record.needs.items()
-            if not holds(around.overrides[index], path) and not holds(around.under(index), path)
+            for path, why in (needs | record.doubts).items()
+            if not settles(around.overrides[index], path)
         }
+        if model is Host:
+            _drop_spare_macs(data, inventory)
         found += [(index, Problem(*need)) for need in needs.items()]
         if "" in needs:  # The entry as a whole is unreadable.
             continue
@@ -65,28 +71,55 @@ def assemble(
         try:
             hosts.append(model.model_validate(data))
         except ValidationError as error:
-            found += [(index, problem) for problem in problems_in(error) if problem.path not in needs]
+            found += [(index, each) for each in problems_in(error) if not _follows_from(needs, each.path)]
+    _note_assumptions(inventory, whole)
     found += duplicates(inventory.records, whole)
 
-    alike: dict[Problem, list[Record]] = defaultdict(list)
+    alike: dict[Problem, list[tuple[Record, Problem]]] = defaultdict(list)
     for index, problem in sorted(found, key=lambda each: each[0]):
         record = inventory.records[index]
         source = None if holds(record.data, problem.path) else around.source(index, problem.path)
         if holds(around.overrides[index], problem.path):
             problems.append(problem.under(f"hostOverrides.{record.data['name']}"))
         elif not (source and problem.under(source) in in_settings):
-            alike[_worded(problem, record, source)].append(record)
-    for problem, records in alike.items():
-        problems += _placed(problem, records, inventory.file)
+            worded = _worded(problem, record, source)
+            alike[worded._replace(message=_QUOTED_VALUE.sub("", worded.message))].append((record, worded))
+    for same in alike.values():
+        problems += _placed(same)
     return hosts, problems
+
+
+def _follows_from(needs: dict[str, str], path: str) -> bool:
+    return path in needs or path.partition(".")[0] in needs
+
+
+def _drop_spare_macs(host: Layer, inventory: Inventory) -> None:
+    """A sheet may have the MAC addresses of every host, and only some hosts a bond."""
+    network = host.get("networkData")
+    if isinstance(network, dict) and "macAddresses" in network and form_of(network) != "interfaces":
+        inventory.note("The MAC addresses of interfaces are left out where networkData has no `interfaces`")
+        if len(network) == 1:
+            del host["networkData"]
+
+
+def _note_assumptions(inventory: Inventory, hosts: Sequence[Layer]) -> None:
+    names: dict[str, list[str]] = defaultdict(list)
+    for record, host in zip(inventory.records, hosts, strict=True):
+        for path, note in record.assumed.items():
+            if not holds(host, path):
+                names[note].append(str(host.get("name")))
+    for note, which in names.items():
+        inventory.note(f"{note}: {abbreviate(which)}")
 
 
 def _worded(problem: Problem, record: Record, source: str | None) -> Problem:
     path, message = problem
     if message == "is required" and path in ("bmc.username", "bmc.password"):
         message = _FROM_SETTINGS
+    if path == "name" and record.file and "lower-case" in message and re.search("[A-Z]", record.data["name"]):
+        message += ", or set inventory.lowerCaseNames (--lower-case-names on the command line)"
     if record.ragged:
-        message = re.sub(r"""^(['"]).*\1(?= is | has )""", "the value", message)
+        message = _QUOTED_VALUE.sub("the value", message)
         message = re.sub(r"^\S+(?= is | already )", "the value", message)
         message = re.sub(r""", not ['"].*""", "", message)
     if source and source != "hostDefaults":
@@ -94,20 +127,19 @@ def _worded(problem: Problem, record: Record, source: str | None) -> Problem:
     return Problem(path, message)
 
 
-def _placed(problem: Problem, records: list[Record], file: str | None) -> Iterator[Problem]:
+def _placed(same: list[tuple[Record, Problem]]) -> Iterator[Problem]:
     """The problem at each record's place, or once if many hosts have it."""
-    message = problem.message
-    if len(records) > _LISTED_SINGLY:
-        others = ", ".join(record.place for record in records[1 : _LISTED_SINGLY + 1])
-        more = ", ..." if len(records) > _LISTED_SINGLY + 1 else ""
-        message += f" (also for {len(records) - 1:,} more hosts: {others}{more})"
-        records = records[:1]
-    for record in records:
-        if file is None:
-            yield Problem(problem.path, message).under(record.place)
+    also = ""
+    if len(same) > _LISTED_SINGLY:
+        others = ", ".join(record.seen_from(same[0][0]) for record, _ in same[1 : _LISTED_SINGLY + 1])
+        more = ", ..." if len(same) > _LISTED_SINGLY + 1 else ""
+        also, same = f" (also for {len(same) - 1:,} more hosts: {others}{more})", same[:1]
+    for record, (path, message) in same:
+        if record.file is None:
+            yield Problem(path, message + also).under(record.place)
         else:
-            place = ", ".join(filter(None, (file, record.place, _key_in_file(record, problem.path))))
-            yield Problem("hosts", f"{place}: {message}")
+            place = ", ".join(filter(None, (record.file, record.place, _key_in_file(record, path))))
+            yield Problem("hosts", f"{place}: {message}{also}")
 
 
 def _key_in_file(record: Record, path: str) -> str:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 from metalfleet.components.bare_metal.hosts.args import Host
@@ -29,7 +30,7 @@ def _fields() -> list[str]:
 
 FIELDS = _fields()
 
-_CONTROLLERS = ("bmc", "ipmi", "idrac", "ilo", "redfish", "oob")
+_CONTROLLERS = ("bmc", "ipmi", "idrac", "ilo", "redfish", "oob", "drac", "irmc", "cimc", "xcc")
 
 
 def _of_controller(*words: str) -> str:
@@ -63,10 +64,22 @@ STATIC_ADDRESS = {
 """EKS Anywhere's columns. In other sheets, an IP address may be the BMC's, or merely on record."""
 
 
+_OF_AN_INTERFACE = re.compile(
+    r"(?:(mac|ip)|networkData\.(mac|ip)Addresses)[.:]\s*([a-z][-.\w]*)", re.IGNORECASE
+)
+
+
 def field_of(header: str, headers: Mapping[str, str]) -> str | None:
     if label := re.fullmatch(r"labels?[.:]\s*(\S+)", header.strip(), re.IGNORECASE):
         return f"labels.{label[1]}"
-    return headers.get(squeezed(header))
+    if (known := headers.get(squeezed(header))) or not (each := _OF_AN_INTERFACE.fullmatch(header.strip())):
+        return known
+    return f"networkData.{(each[1] or each[2]).lower()}Addresses.{each[3].lower() if header.isupper() else each[3]}"
+
+
+def keys_of(path: str) -> tuple[str, ...]:
+    """The name of a label or an interface can hold dots."""
+    return tuple(path.split(".", 2 if path.startswith("networkData.") else 1))
 
 
 def probably_meant(header: str, present: Collection[str]) -> str | None:
@@ -109,12 +122,12 @@ def _items(cell: str) -> list[str]:
     return [item.strip() for item in re.split(r"[|,;\n]", cell) if item.strip()]
 
 
-def _labels(cell: str) -> dict[str, str]:
-    labels: dict[str, str] = {}
+def _pairs(what: str, example: str, cell: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
     for key, equals, value in (item.partition("=") for item in _items(cell)):
-        if not equals or labels.setdefault(key.strip(), value.strip()) != value.strip():
-            raise ValueError("must give each label once, like rack=r1|role=worker")
-    return labels
+        if not equals or pairs.setdefault(key.strip(), value.strip()) != value.strip():
+            raise ValueError(f"must give each {what} once, like {example}")
+    return pairs
 
 
 def _json(cell: str) -> Any:
@@ -145,6 +158,7 @@ def _whole_number(cell: str) -> str:
 JSON_CELLS = (
     "raid.hardwareRAIDVolumes",
     "raid.softwareRAIDVolumes",
+    "networkData.interfaces",
     "networkData.links",
     "networkData.networks",
     "networkData.services",
@@ -154,7 +168,9 @@ CELL_READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(JSON_CELLS, _json),
     **dict.fromkeys(_FREE_TEXT, _free_text),
     **dict.fromkeys(("rootDeviceHints.minSizeGigabytes", "networkData.vlan", "inspection"), _whole_number),
-    "labels": _labels,
+    "labels": partial(_pairs, "label", "rack=r1|role=worker"),
+    "networkData.macAddresses": partial(_pairs, "interface", "eno1=52:54:00:aa:10:01|eno2=52:54:00:aa:10:02"),
+    "networkData.ipAddresses": partial(_pairs, "interface", "bond0=192.0.2.10|eno3=198.51.100.10"),
     "networkData.nameservers": lambda cell: " ".join(_items(cell)).split(),
     "state": _one_of("new", "running"),
     "bootMode": _one_of("UEFI", "UEFISecureBoot", "legacy"),

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from metalfleet.base.model import Problem, repeats
-from metalfleet.components.bare_metal.hosts.args import mac_address
 from metalfleet.components.bare_metal.hosts.bmc import endpoint
 from metalfleet.components.bare_metal.hosts.identity import Machines
+from metalfleet.components.bare_metal.hosts.macs import mac_address
 from metalfleet.components.bare_metal.inventory.layers import Layer
 from metalfleet.components.bare_metal.inventory.record import Record
 from metalfleet.kube.objects import dig
@@ -21,19 +21,24 @@ def duplicates(records: Sequence[Record], hosts: Sequence[Layer]) -> Iterator[tu
 
     names = column("name")
 
-    def owner(index: int) -> str:
-        record = records[index]
-        return f"{names[index]} ({record.place})" if names[index] and not record.ragged else record.place
+    def owner(first: int, index: int) -> str:
+        place = records[first].seen_from(records[index])
+        return f"{names[first]} ({place})" if names[first] and not records[first].ragged else place
 
     for index, first in repeats(names):
-        yield index, Problem("name", f"{names[index]!r} is also the name of {records[first].place}")
+        yield (
+            index,
+            Problem(
+                "name", f"{names[index]!r} is also the name of {records[first].seen_from(records[index])}"
+            ),
+        )
     for path, values in {
         "bootMACAddress": column("bootMACAddress", mac_address),
         "networkData.address": column("networkData.address", lambda text: text.partition("/")[0].lower()),
         "renamedFrom": column("renamedFrom"),
     }.items():
         for index, first in repeats(values):
-            message = f"{values[index]} already belongs to {owner(first)}; give each host its own"
+            message = f"{values[index]} already belongs to {owner(first, index)}; give each host its own"
             yield index, Problem(path, message)
 
     present = set(names)
@@ -52,7 +57,10 @@ def duplicates(records: Sequence[Record], hosts: Sequence[Layer]) -> Iterator[tu
             continue
         if (clash := machines.with_bmc(address)) is not None:
             way_out = "give each host its own address, port or system path"
-            yield index, Problem("bmc.address", f"{bmc.host} is already the BMC of {owner(clash)}; {way_out}")
+            yield (
+                index,
+                Problem("bmc.address", f"{bmc.host} is already the BMC of {owner(clash, index)}; {way_out}"),
+            )
         machines.add(index, bmc=address)
 
 

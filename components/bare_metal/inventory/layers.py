@@ -8,16 +8,25 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, GetJsonSchemaHandler, SecretStr
 
 from metalfleet.components.bare_metal.hosts.args import Host
-from metalfleet.components.bare_metal.hosts.network_data import DOCUMENT_KEYS, SHORT_KEYS
+from metalfleet.components.bare_metal.hosts.network_data import FORMS, form_of
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.record import Inventory, Record
 from metalfleet.kube.objects import dig
 
 Layer = dict[str, Any]
-IDENTITY = ("name", "bootMACAddress", "bmc.address", "networkData.address", "replacesMAC", "renamedFrom")
+IDENTITY = (
+    "name",
+    "bootMACAddress",
+    "bmc.address",
+    "networkData.address",
+    "networkData.ipAddresses",
+    "networkData.macAddresses",
+    "replacesMAC",
+    "renamedFrom",
+)
 """Fields that no two hosts can share."""
 _FOR_NEW_HOSTS = ("image", "reimage", "userData", "raid", "cleaning", "online", "inspection", "onRemove")
-_SECRETS = ("username", "password", "userData")
+_SECRETS = ("username", "password", "userData", "nmstate")
 
 
 @cache
@@ -74,10 +83,14 @@ def merged(defaults: Layer, own: Layer, override: Layer) -> Layer:
     """A whole host. Maps merge, lists replace, and null takes away what lies under it."""
     if override.get("state", own.get("state", defaults.get("state"))) == "running":
         defaults = {key: value for key, value in defaults.items() if key not in _FOR_NEW_HOSTS}
-        if "networkData" not in own | override:  # It has its addresses already.
+        if not (_network(own) | _network(override)).keys() - {
+            "macAddresses"
+        }:  # It has its addresses already.
             defaults.pop("networkData", None)
         if dig(defaults, "spec", "inspectionMode"):
             defaults = _over(defaults, {"spec": {"inspectionMode": None}})
+    if "interfaces" in _network(own) and form_of(_network(override)) not in (None, "interfaces"):
+        own = {key: value for key, value in own.items() if key != "networkData"}
     return stacked(defaults, own, override)
 
 
@@ -85,10 +98,34 @@ def stacked(*layers: Layer) -> Layer:
     host: Layer = {}
     for layer in layers:
         if layer:
-            if _forms(host) * _forms(layer) < 0:
-                del host["networkData"]
+            if _network(host) and _network(layer):
+                host["networkData"] = _still_counting(_network(host), _network(layer))
             host = _over(host, layer)
     return host
+
+
+def _network(layer: Layer) -> Layer:
+    return data if isinstance(data := layer.get("networkData"), dict) else {}
+
+
+def _still_counting(under: Layer, layer: Layer) -> Layer:
+    """One form of network data replaces another. A lone `address` does not undo a bond: that is an error."""
+    before, form = form_of(under), form_of(layer)
+    if form is None and before in ("links", "nmstate") and layer.keys() & {"gateway", "nameservers"}:
+        form = "address"
+    if form is None or (form == "address" and layer.get("interfaces", under.get("interfaces"))):
+        return under
+    others = {key for keys in FORMS.values() for key in keys} - {*FORMS[form]}
+    if isinstance(listed := layer.get("interfaces"), list) and any(dig(each, "gateway") for each in listed):
+        others.add("gateway")
+    return {key: value for key, value in under.items() if key not in others}
+
+
+def settles(layer: Layer, path: str) -> bool:
+    """Whether a layer takes the place of what a file could not give."""
+    return holds(layer, path) and not (
+        path == "networkData" and _network(layer) and not form_of(_network(layer))
+    )
 
 
 def holds(layer: Layer, path: str) -> bool:
@@ -98,14 +135,6 @@ def holds(layer: Layer, path: str) -> bool:
         return head in layer
     inner = layer[head]
     return isinstance(inner, dict) and (rest in inner or holds(inner, rest))
-
-
-def _forms(layer: dict[str, Any]) -> int:
-    """1 for the short form of network data, -1 for a whole document. One replaces the other."""
-    data = layer.get("networkData")
-    if not isinstance(data, dict):
-        return 0
-    return any(key in data for key in SHORT_KEYS) - any(key in data for key in DOCUMENT_KEYS)
 
 
 def _over(under: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
@@ -132,7 +161,8 @@ class Written:
         whole["$comment"] = Host.__name__
         host: dict[str, Any] = _partial(whole, whole.pop("$defs"))
         if self.part == "hosts":
-            return {"anyOf": [{"type": "string"}, {"type": "array", "items": host | {"required": ["name"]}}]}
+            item = {"anyOf": [host | {"required": ["name"]}, {"type": "string"}]}
+            return {"anyOf": [{"type": "string"}, {"type": "array", "items": item}]}
         for key in IDENTITY if self.part == "defaults" else ("name",):
             host["properties"].pop(key, None)
         return host

@@ -1,22 +1,41 @@
-"""An inventory file by itself, without the stack file that may hold its states and logins."""
+"""An inventory by itself, without the stack file that may hold its states, logins and consents."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pydantic import SecretStr, field_validator
+from pydantic import SecretStr, ValidatorFunctionWrapHandler, field_validator
 
 from metalfleet.base.model import Problem
+from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.bmc import Bmc, Login
+from metalfleet.components.bare_metal.hosts.network_data import NetworkData
 from metalfleet.components.bare_metal.inventory.assemble import assemble
+from metalfleet.components.bare_metal.inventory.reading import NO_BMC
 from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError
 
+_UNKNOWN = object()
+"""The address of a BMC, in a format that has none."""
 _FROM_THE_STACK = ("userData", "networkData", "rootDeviceHints")
 
 
 class ListedBmc(Bmc):
+    @field_validator("address", mode="wrap")
+    @classmethod
+    def _may_be_unknown(cls, address: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        return None if address is _UNKNOWN else handler(address)
+
     username: Login | None = None  # type: ignore[assignment]
     password: Login | None = None  # type: ignore[assignment]
+
+
+class ListedNetworkData(NetworkData):
+    """The defaults or a group may describe the interfaces that it has the addresses of."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.interfaces is None and (self.mac_addresses or self.ip_addresses):
+            return (each for each in super().problems() if not each.message.startswith("is required"))
+        return super().problems()
 
 
 class ListedHost(Host):
@@ -24,9 +43,20 @@ class ListedHost(Host):
 
     state: Literal["new", "running"] | None = None  # type: ignore[assignment]
     bmc: ListedBmc
+    network_data: ListedNetworkData | None = None
 
     def problems(self) -> Iterator[Problem]:
-        return self.driver_problems()
+        return (each for each in self._all_problems() if each not in self.left_to_the_stack())
+
+    def left_to_the_stack(self) -> list[Problem]:
+        """What `check` refuses unless the stack's settings add a consent or a hint."""
+        return [
+            *self._disk_problems(),
+            *(each for each in self._all_problems() if each.path == "kubernetesNode"),
+        ]
+
+    def _all_problems(self) -> Iterator[Problem]:
+        return super().problems() if self.bmc.address else iter(())
 
     @field_validator("state", mode="before")
     @classmethod
@@ -34,9 +64,10 @@ class ListedHost(Host):
         return state
 
     def written(self, *, secrets: bool = False) -> dict[str, Any]:
-        """What the file said, in our format. The password and user data only on request."""
+        """What the file said, in our format. The password, user data and NMState only on request."""
         data = self.model_dump(by_alias=True, exclude_unset=True, exclude_none=True)
-        for holder, key in ((data["bmc"], "username"), (data["bmc"], "password"), (data, "userData")):
+        hidden = [(data["bmc"], "password"), (data, "userData"), (data.get("networkData", {}), "nmstate")]
+        for holder, key in ((data["bmc"], "username"), *hidden):
             if isinstance(value := holder.get(key), SecretStr):
                 holder[key] = str(value.get_secret_value())
                 if not secrets and key != "username":
@@ -44,13 +75,28 @@ class ListedHost(Host):
         return data
 
 
-def hosts_in(inventory: Inventory) -> list[ListedHost]:
-    """The file's hosts. What only a stack file can supply becomes one of the inventory's notes."""
+def hosts_in(inventory: Inventory) -> tuple[list[ListedHost], list[str]]:
+    """The hosts, and what `check` refuses in them unless the stack's settings take its place.
+
+    What a stack is expected to add becomes one of the inventory's notes.
+    """
+    refused = []
     for record in inventory.records:
-        for path in _FROM_THE_STACK:
-            if why := record.needs.pop(path, None):
-                inventory.notes.append(f"{record.place}, {path}: {why}")
+        unsettled = {path: record.needs.pop(path) for path in _FROM_THE_STACK if path in record.needs}
+        refused += [
+            f"{record.file}, {record.place}, {Problem(*each)}" for each in (unsettled | record.doubts).items()
+        ]
+        record.doubts = {}
+        if record.needs.get("bmc.address") == NO_BMC:
+            inventory.note(f"bmc.address {record.needs.pop('bmc.address')}")
+            record.data["bmc"]["address"] = _UNKNOWN
     hosts, problems = assemble(inventory, ListedHost, {}, (), {})
     if problems:
-        raise InventoryError(*(problem.message for problem in problems))
-    return hosts
+        raise InventoryError(*(problem.message for problem in problems), *refused)
+    for host in hosts:
+        for problem in host.left_to_the_stack():
+            inventory.note(f"The stack's settings must settle this: {problem}. It concerns", host.name)
+    fleet = BareMetalOperatorArgs.model_construct(mode="existing", hosts=tuple(hosts))
+    return hosts, refused + [
+        f"{inventory.file}: {each.message}" for each in (*fleet.problems(), *fleet.unworkable())
+    ]

@@ -1,19 +1,38 @@
-"""Hosts that are written for Metal3 already: BareMetalHost manifests, and OpenShift's install-config.yaml."""
+"""BareMetalHost manifests."""
 
-import base64
-from collections.abc import Iterator
 from typing import Any
 
-from metalfleet.components.bare_metal.inventory.layers import as_record
-from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-from metalfleet.components.bare_metal.inventory.record import Inventory, Record, given
-from metalfleet.components.bare_metal.inventory.syntax import parse_yaml, place_of, typed
-from metalfleet.kube.objects import dig
+from pydantic import SecretStr
 
-_ALIKE = ("bootMACAddress", "bootMode", "rootDeviceHints")
-_SAME_IN_SPEC = (*_ALIKE, "architecture", "description", "disablePowerOff", "image", "online", "raid")
-_EXTRA_IN_SPEC = ("customDeploy", "firmware", "hardwareProfile", "inspectionMode", "metaData", "taints")
-_TRANSLATED = (
+from metalfleet.components.bare_metal.hosts.network_nmstate import is_nmstate
+from metalfleet.components.bare_metal.inventory.leftovers import Fields
+from metalfleet.components.bare_metal.inventory.nmstate import read_nmstate
+from metalfleet.components.bare_metal.inventory.reading import Reader, Reading, new_record
+from metalfleet.components.bare_metal.inventory.record import Record, given
+from metalfleet.components.bare_metal.inventory.syntax import parse_yaml, typed
+
+ALIKE = ("bootMACAddress", "bootMode", "rootDeviceHints")
+BOOKKEEPING = (
+    "apiVersion",
+    "kind",
+    "status",
+    *(
+        f"metadata.{key}"
+        for key in [
+            "uid",
+            "resourceVersion",
+            "generation",
+            "creationTimestamp",
+            "managedFields",
+            "finalizers",
+            "ownerReferences",
+        ]
+    ),
+    "metadata.annotations.kubectl.kubernetes.io/last-applied-configuration",
+)
+_SAME_IN_SPEC = (*ALIKE, "architecture", "description", "disablePowerOff", "image", "online", "raid")
+_EXTRA_IN_SPEC = ("hardwareProfile", "inspectionMode", "taints")
+_TRANSLATED = [
     "automatedCleaningMode",
     "bmc",
     "consumerRef",
@@ -21,137 +40,124 @@ _TRANSLATED = (
     "networkData",
     "preprovisioningNetworkDataName",
     "userData",
-)
+]
+_NOT_OURS = ("customDeploy", "firmware", "metaData")
+"""A host's `spec` cannot take these."""
 _OF_THE_USER = ("customDeploy", "image", "metaData", "networkData", "online", "userData")
 """What belongs to whoever uses a host: Cluster API, or the system that is running on it."""
-_MANIFEST_KEYS = {
+_KEYS = {
     "name": "metadata.name",
     "labels": "metadata.labels",
     "bmc.address": "spec.bmc.address",
     **{key: f"spec.{key}" for key in _SAME_IN_SPEC},
 }
-_Secrets = dict[tuple[str, str], Any]
 
 
-def openshift_host(
-    place: str, host: dict[str, Any], options: InventoryOptions, inventory: Inventory
-) -> Record:
-    data = {key: host.get(key) for key in ("name", "bmc", *_ALIKE)} | {"labels": {"role": host.get("role")}}
-    if host.get("networkConfig"):
-        inventory.note("networkConfig is left out, since it is NMState; give static addresses as networkData")
+def _host(manifest: Fields, reading: Reading) -> Record:
+    spec, namespace = manifest.within("spec"), manifest.peek("metadata", "namespace")
+    running = spec.flag("externallyProvisioned")
+    skipped = [*_NOT_OURS, *("raid", "inspectionMode") * bool(running)]
+    if running or spec.peek("consumerRef"):
+        skipped += _OF_THE_USER
+        reading.inventory.note("The image, data and power of hosts that are claimed or running are left out")
+    cleaning(spec, reading)
+
     # An unknown key goes through, to be reported as a slip.
-    data |= {key: host[key] for key in host if key not in (*data, "role", "networkConfig", "hardwareProfile")}
-    return _record(place, data, {"labels": "role"})
+    present = [key for key in given(spec.peek()) if key not in (*skipped, *_TRANSLATED)]
+    data = {key: spec.take(key) for key in present if key not in _EXTRA_IN_SPEC}
+    data |= {"name": manifest.take("metadata", "name"), "state": "running" if running else None}
+    bmc = spec.peek("bmc")
+    data["bmc"] = (
+        {key: spec.take("bmc", key) for key in bmc if key != "credentialsName"}
+        if isinstance(bmc, dict)
+        else {}
+    )
+    record = new_record(data, _KEYS)
+    if running is None and spec.peek("externallyProvisioned") not in (None, ""):
+        record.doubts["state"] = "spec.externallyProvisioned must be true or false"
 
-
-def _record(place: str, data: dict[str, Any], keys: dict[str, str]) -> Record:
-    record = as_record(place, given(data))
-    record.keys = keys
-    return record
-
-
-def read_manifests(file: str, documents: list[Any]) -> Inventory:
-    inventory = Inventory(file, "manifests")
-    objects = list(_objects(documents))
-    secrets = {_identity(each): each for each in objects if each.get("kind") == "Secret"}
-    for index, each in enumerate(objects):
-        place = place_of(each, f"items[{index}]")
-        kind = str(each.get("kind"))
-        if kind == "BareMetalHost" and isinstance(each.get("spec"), dict):
-            inventory.add(_host(place, each, secrets, inventory))
-        elif kind.lower() in ("baremetalhost", "none") or dig(each, "spec", "bmc"):
-            inventory.mistakes.append(f"{file}, {place}: needs `kind: BareMetalHost` and a `spec`")
-        elif kind != "Secret":
-            inventory.note(f"Objects of the kind {kind} are left out")
-    return inventory
-
-
-def _objects(documents: list[Any]) -> Iterator[dict[str, Any]]:
-    for document in documents:
-        items = document if isinstance(document, list) else dig(document, "items")
-        if isinstance(items, list):
-            yield from _objects(items)
-        else:
-            yield document if isinstance(document, dict) else {}
-
-
-def _identity(manifest: dict[str, Any]) -> tuple[str, str]:
-    return str(dig(manifest, "metadata", "namespace") or ""), str(dig(manifest, "metadata", "name"))
-
-
-def _host(place: str, manifest: dict[str, Any], secrets: _Secrets, inventory: Inventory) -> Record:
-    spec = given(manifest["spec"])
-    running = str(spec.get("externallyProvisioned")).lower() in ("true", "yes", "on")
-    if running or "consumerRef" in spec:
-        spec = {key: value for key, value in spec.items() if key not in _OF_THE_USER}
-        inventory.note("The image, data and power of hosts that are claimed or running are left out")
-    if running:
-        spec.pop("raid", None)
-    if spec.get("automatedCleaningMode") == "metadata":
-        inventory.note("automatedCleaningMode is left out; to have disks wiped, say cleaning: true")
-
-    extra = {key: typed(spec[key]) for key in _EXTRA_IN_SPEC if key in spec}
-    if dig(manifest, "metadata", "annotations", "inspect.metal3.io") == "disabled":
-        extra["inspectionMode"] = "disabled"
-    if running:
-        extra.pop("inspectionMode", None)
-    labels = dig(manifest, "metadata", "labels")
+    extra = {key: typed(spec.take(key)) for key in present if key in _EXTRA_IN_SPEC}
+    if not running and manifest.peek("metadata", "annotations", "inspect.metal3.io") == "disabled":
+        extra["inspectionMode"] = manifest.take("metadata", "annotations", "inspect.metal3.io")
+    labels = manifest.take("metadata", "labels")
     if isinstance(labels, dict):
         labels = {key: value for key, value in labels.items() if not _managed(key)}
-    # An unknown key goes through, to be reported as a slip.
-    data = {key: value for key, value in spec.items() if key not in (*_EXTRA_IN_SPEC, *_TRANSLATED)}
-    data |= {"name": dig(manifest, "metadata", "name"), "state": "running" if running else None}
-
-    needs: dict[str, str] = {}
-
-    def secret(field: str, name: Any, *keys: str) -> Any:
-        try:
-            return _secret(secrets, _identity(manifest)[0], name, keys) if name else None
-        except LookupError:
-            if field.startswith("bmc."):
-                inventory.note("A BMC login is left out where its Secret is not in the file")
-                return None
-            why = f"the Secret {name} is not in this file; add it, or give {field} in hostOverrides"
-            if "image" in spec:  # The system would be written without its keys or addresses.
-                needs[field] = why
-            else:
-                inventory.note(f"{field} is left out where its Secret is not in the file")
-        except ValueError:
-            needs[field] = f"the Secret {name} does not hold it as base64 text"
-        return None
-
-    bmc = dict(spec["bmc"]) if isinstance(spec.get("bmc"), dict) else {}
-    login = bmc.pop("credentialsName", None)
-    data["bmc"] = bmc | {key: secret(f"bmc.{key}", login, key) for key in ("username", "password")}
-    data["userData"] = secret("userData", dig(spec, "userData", "name"), "userData", "value")
-    source = dig(spec, "networkData", "name") or spec.get("preprovisioningNetworkDataName")
-    network = secret("networkData", source, "networkData", "value")
-
-    record = _record(place, data, _MANIFEST_KEYS)
     # Apart from the rest, since an empty value means something in these.
     record.data |= {key: value for key, value in {"labels": labels, "spec": extra}.items() if value}
-    record.needs |= needs
-    if network:
+    held(manifest.within("metadata", "annotations"), record)
+
+    reading.secrets.log_in(record, namespace, spec.text("bmc", "credentialsName"), reading.inventory)
+
+    def secret(field: str, name: str | None, *keys: str) -> tuple[str, str] | None:
         try:
-            (record.data["networkData"],) = typed(parse_yaml(str(network)))
-        except ValueError:
-            record.needs["networkData"] = f"the Secret {source} does not hold a network_data.json document"
+            return reading.secrets.find(namespace, name, *keys) if name else None
+        except LookupError:
+            if "image" in data:  # The system would be written without its keys or addresses.
+                record.needs[field] = (
+                    f"the Secret {name} is not in this file; add it, or give {field} in hostOverrides"
+                )
+            else:
+                reading.inventory.note(f"{field} is left out where its Secret is not in the file")
+        except ValueError as error:
+            record.needs[field] = f"{error}; correct it, or give {field} in hostOverrides"
+        return None
+
+    def named(key: str) -> str | None:
+        if key in skipped:
+            return None
+        spec.take_if((key, "namespace"), namespace)
+        return spec.text(key, "name")
+
+    if (found := secret("userData", named("userData"), "userData", "value")) and found[1]:
+        record.data["userData"] = SecretStr(str(found[1]))
+    source = named("networkData") or spec.text("preprovisioningNetworkDataName")
+    spec.take_if(("preprovisioningNetworkDataName",), source)
+    if (found := secret("networkData", source, "networkData", "nmstate", "value")) and found[1].strip():
+        _network(record, reading, str(source), *found)
     return record
 
 
-def _managed(label: str) -> bool:
+def _network(record: Record, reading: Reading, secret: str, key: str, text: str) -> None:
+    try:
+        (document,) = parse_yaml(text)
+    except ValueError:
+        document = None
+    if is_nmstate(document):
+        holder = Fields({key: document})
+        source = "nmstate" if key == "nmstate" else "networkData", text
+        read_nmstate(holder.within(key), record, reading.options, reading.inventory, macs={}, source=source)
+        holder.account((), reading.inventory)
+    elif isinstance(document, dict):
+        record.data["networkData"] = typed(document)
+    else:
+        record.needs["networkData"] = (
+            f"the Secret {secret} holds neither a network_data.json document nor NMState"
+        )
+
+
+def cleaning(spec: Fields, reading: Reading) -> None:
+    spec.take_if(("automatedCleaningMode",), "disabled", "metadata")
+    if str(spec.peek("automatedCleaningMode")).lower() == "metadata":
+        reading.inventory.note("automatedCleaningMode is left out; to have disks wiped, say cleaning: true")
+
+
+def held(annotations: Fields, record: Record) -> None:
+    """These count with any value, an empty one included."""
+    for word in ("detached", "paused"):
+        key = f"baremetalhost.metal3.io/{word}"
+        if isinstance(annotations.peek(), dict) and key in annotations.peek():
+            annotations.take(key)
+            if record.data.get("state") != "running":
+                record.doubts["state"] = (
+                    f"the annotation {key} tells the operator to leave this machine alone; give its state in "
+                    "hostOverrides: `running` keeps it so, and `new` lets inspection reboot it"
+                )
+
+
+def _managed(label: Any) -> bool:
     """Whether Cluster API or metalfleet wrote this label, and so owns it."""
-    domain = label.partition("/")[0]
+    domain = str(label).partition("/")[0]
     return domain.endswith("cluster.x-k8s.io") or domain.startswith("metalfleet.")
 
 
-def _secret(secrets: _Secrets, namespace: str, name: Any, keys: tuple[str, ...]) -> Any:
-    found = secrets.get((namespace, str(name))) or secrets.get(("", str(name)))
-    for key in keys:
-        if (text := dig(found, "stringData", key)) is not None:
-            return text
-        if (encoded := dig(found, "data", key)) is not None:
-            text = base64.b64decode("".join(str(encoded).split()), validate=True).decode()
-            # `echo admin | base64` leaves a line break, which the operator trims from a login.
-            return text.strip() if key in ("username", "password") else text
-    raise LookupError(name)
+HOST = Reader(_host, BOOKKEEPING)

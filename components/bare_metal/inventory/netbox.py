@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from metalfleet.components.bare_metal.hosts.args import mac_address
 from metalfleet.components.bare_metal.hosts.bmc import endpoint
+from metalfleet.components.bare_metal.hosts.macs import mac_address
+from metalfleet.components.bare_metal.inventory.files import as_text, content_of
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, Record, read_text
+from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError, Record
 from metalfleet.components.bare_metal.inventory.sheet import open_sheet, squeezed
 from metalfleet.kube.objects import dig
 
@@ -80,11 +81,14 @@ def _interfaces(
     headers = {header: path for header, path in mapped.items() if path.startswith("interface.")}
     headers |= {header: path for header, path in _HEADERS.items() if header not in headers}
     expected = "Device, Name and Primary MAC"
-    sheet = open_sheet(file, read_text(base / file, file), lambda cell: squeezed(cell) in headers, expected)
+    text = as_text(content_of(base / file, file), file)
+    sheet = open_sheet(file, text, lambda cell: squeezed(cell) in headers, expected)
     present = [squeezed(header) for header in sheet.header]
     columns = [(present.index(header), path) for header, path in headers.items() if header in present]
     if not {"interface.device", "interface.name", "interface.mac"} <= {path for _, path in columns}:
         raise InventoryError(f"{file}, row {sheet.header_row}: needs the columns {expected}")
+    if others := [header for header in sheet.header if header and squeezed(header) not in headers]:
+        inventory.note(f"Columns of {file} left out", *others)
     devices: dict[str, list[_Interface]] = defaultdict(list)
     for number, cells in sheet.rows(inventory):
         row = {path: cells[index] for index, path in reversed(columns) if index < len(cells) and cells[index]}

@@ -1,13 +1,14 @@
 """OpenStack's lists of nodes: TripleO's instackenv.json, and Ironic's own."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
-from metalfleet.components.bare_metal.hosts.args import mac_address
-from metalfleet.components.bare_metal.hosts.bmc import DRIVERS
+from metalfleet.components.bare_metal.hosts.bmc import DRIVERS, endpoint
+from metalfleet.components.bare_metal.inventory.leftovers import Fields
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
-from metalfleet.components.bare_metal.inventory.record import Inventory, Record, given
-from metalfleet.kube.objects import dig
+from metalfleet.components.bare_metal.inventory.reading import Reader, Reading, name_of
+from metalfleet.components.bare_metal.inventory.record import Record, given
 
 _TRIPLEO_KEYS = {
     "bmc.address": "pm_addr",
@@ -37,118 +38,161 @@ _HINTS = {
 }
 
 
-def tripleo_node(place: str, node: dict[str, Any], options: InventoryOptions, inventory: Inventory) -> Record:
-    login = {"username": node.get("pm_user"), "password": node.get("pm_password")}
-    record = Record(place, {"bmc": given(login)}, _TRIPLEO_KEYS)
-    scheme = _scheme(node.get("pm_type"), options)
-    _address(record, node.get("pm_addr"), scheme, node.get("pm_port"), node.get("pm_system_id"))
-    _describe(record, node, node | {"cpu_arch": node.get("arch")}, node, options)
+_BOOT_MODES = {"uefi": "UEFI", "bios": "legacy"}
+_NO_BOOT_MODE = (
+    "Nodes without boot_mode become UEFI here, whatever the default of their Ironic was; "
+    "set bootMode in hostDefaults to say which is right for"
+)
+_DRIVERS = ("", "redfish_", "ipmi_", "drac_", "ilo_", "irmc_")
+
+
+def _tripleo_node(node: Fields, reading: Reading) -> Record:
+    login = {"username": node.take("pm_user"), "password": node.take("pm_password")}
+    record = Record("", {"bmc": given(login)}, _TRIPLEO_KEYS)
+    scheme = _scheme(node, "pm_type", reading.options)
+    _address(record, scheme, node, "pm_addr", "pm_port", "pm_system_id")
+    _describe(record, node, node, reading)
+    record.data |= given({"architecture": node.take("arch")})
+    _verification(record, node)
     return record
 
 
-def ironic_node(place: str, node: dict[str, Any], options: InventoryOptions, inventory: Inventory) -> Record:
-    scheme = _scheme(node.get("driver"), options)
-    if node.get("driver") == "redfish" and node.get("boot_interface") == "redfish-virtual-media":
+def _ironic_node(node: Fields, reading: Reading) -> Record:
+    driver, info = node.peek("driver"), node.within("driver_info")
+    scheme = _scheme(node, "driver", reading.options)
+    if driver == "redfish" and node.peek("boot_interface") == "redfish-virtual-media":
+        node.take("boot_interface")
         scheme = "redfish-virtualmedia"
-    prefixes = ["", "redfish_", "ipmi_", "drac_", "ilo_", "irmc_"]
-    if scheme and not DRIVERS[scheme].redfish:
-        prefixes.remove("redfish_")
+    usable = [each for each in _DRIVERS if each != "redfish_" or not scheme or DRIVERS[scheme].redfish]
     # All from one driver, since a node can keep the settings of one that it used before.
-    prefix = next((each for each in prefixes if dig(node, "driver_info", f"{each}address")), "")
+    prefix = next((each for each in usable if info.peek(f"{each}address")), "")
+    for other in {*_DRIVERS} - {prefix, ""}:
+        info.only_note(f"{other}port")
 
-    def info(key: str) -> Any:
-        value = dig(node, "driver_info", prefix + key) or dig(node, "driver_info", key)
-        return None if value == "******" else value  # How Ironic's API masks a password.
+    def key(name: str) -> str:
+        return prefix + name if info.peek(prefix + name) else name
 
-    record = Record(place, {"bmc": given({"username": info("username"), "password": info("password")})})
-    record.keys = _IRONIC_KEYS
-    port = None if prefix == "drac_" else info("port")
-    _address(record, info("address"), scheme, port, dig(node, "driver_info", "redfish_system_id"))
-    _describe(record, node, node.get("properties"), node.get("driver_info"), options)
-    if node.get("provision_state") == "active":
+    # Ironic's API masks a password with stars.
+    login = {name: text for name in ("username", "password") if (text := info.take(key(name))) != "******"}
+    record = Record("", {"bmc": given(login)}, _IRONIC_KEYS)
+    info.only_note("drac_port")  # That of WS-Man.
+    _address(
+        record,
+        scheme,
+        info,
+        key("address"),
+        "port" if prefix == "drac_" else key("port"),
+        "redfish_system_id",
+    )
+    info.take_if(("ipmi_bridging",), "no")
+    _describe(record, node, node.within("properties"), reading)
+    record.data |= given({"architecture": node.take("properties", "cpu_arch")})
+    _verification(record, info)
+    if node.peek("provision_state") == "active":
         record.data["state"] = "running"
+    node.take_if(("provision_state",), "active", "available", "manageable", "enroll")
+    node.take_if(("maintenance",), False)
     return record
 
 
-def _scheme(driver: Any, options: InventoryOptions) -> str | None:
+def _scheme(node: Fields, key: str, options: InventoryOptions) -> str | None:
     """A vendor's driver has no scheme of its own, and `redfish` leaves open how the host boots."""
-    name, chosen = str(driver).lower(), options.bmc_scheme
+    name, chosen = str(node.peek(key)).lower(), options.bmc_scheme
     if name == "ipmi" or name.endswith("_ipmitool"):
+        node.take(key)
         return "ipmi"
-    if name == "redfish" and not (chosen and DRIVERS[chosen].redfish):
-        return "redfish"
+    if name == "redfish":
+        node.take(key)
+        return chosen if chosen and DRIVERS[chosen].redfish else "redfish"
     return chosen
 
 
-def _address(record: Record, address: Any, scheme: str | None, port: Any, system: Any) -> None:
-    if not isinstance(address, str) or not address.strip():
+def _address(record: Record, scheme: str | None, holder: Fields, *keys: str) -> None:
+    """`keys` are those of the address, the port and the Redfish system."""
+    address_key, port_key, system_key = keys
+    if not (address := (holder.text(address_key) or "").strip()):
         return
-    address, port = address.strip(), str(port or "").removesuffix(".0")
-    if system and scheme and DRIVERS[scheme].redfish and "/redfish/" not in address:
-        path = str(system).strip("/")
+    port, system = (holder.text(port_key) or "").removesuffix(".0"), holder.peek(system_key)
+    if not (scheme and DRIVERS[scheme].redfish):
+        holder.only_note(system_key)
+        record.set_address(address, scheme, port)
+    elif system and isinstance(system, str) and "/redfish/" not in address:
+        path = str(holder.take(system_key)).strip("/")
         record.set_address(address.rstrip("/"), scheme, port)
         record.data["bmc"]["address"] += f"/{path}" if "/" in path else f"/redfish/v1/Systems/{path}"
     else:
         record.set_address(address, scheme, port)
+        if address.rstrip("/").endswith("/" + str(system).strip("/")):
+            holder.take(system_key)
+    with suppress(ValueError):
+        if port and (full := record.data["bmc"]["address"]) and not _has_port(full, port):
+            record.doubts["bmc.address"] = (
+                f"{port_key} is not the port of {address_key}; correct it, or give bmc.address in hostOverrides"
+            )
 
 
-def _describe(
-    record: Record, node: dict[str, Any], properties: Any, driver: Any, options: InventoryOptions
-) -> None:
-    """What both formats say alike."""
-    mac, capabilities = _boot_mac(node), _capabilities(dig(properties, "capabilities"))
-    mode = capabilities.get("boot_mode")
-    mode = {"uefi": "UEFI", "bios": "legacy"}.get(str(mode).lower(), mode)
-    record.data |= given(
-        {
-            "name": _name(record, node.get("name"), mac, options.name_prefix),
-            "bootMACAddress": mac,
-            "bootMode": "UEFISecureBoot" if str(capabilities.get("secure_boot")).lower() == "true" else mode,
-            "architecture": dig(properties, "cpu_arch"),
-            "description": node.get("description"),
-            "labels": {"profile": capabilities.get("profile")},
-            "rootDeviceHints": _hints(record, dig(properties, "root_device")),
-        }
-    )
-    if str(dig(driver, "redfish_verify_ca")).lower() == "false":
+def _has_port(address: str, port: str) -> bool:
+    found = endpoint(address).port
+    return port == str(found) if found else port in ("80", "443", "623")
+
+
+def _verification(record: Record, holder: Fields) -> None:
+    if holder.flag("redfish_verify_ca") is False:
         record.data["bmc"]["disableCertificateVerification"] = True
 
 
-def _name(record: Record, name: Any, mac: Any, prefix: str | None) -> Any:
-    if name:
-        return name.strip().lower() if isinstance(name, str) else name
-    if prefix is None:
-        record.needs["name"] = (
-            "is missing; add it, or set inventory.namePrefix (--name-prefix on the command line) "
-            "to name such nodes after their MAC addresses"
-        )
-        return None
-    try:
-        return prefix + mac_address(str(mac)).replace(":", "")
-    except ValueError:
-        return None
-
-
-def _boot_mac(node: dict[str, Any]) -> Any:
-    """That of the first port on the provisioning network. Older files have a list under `mac`."""
-    ports = node.get("ports") or node.get("mac") or []
-    if not isinstance(ports, list):
-        return ports
-
-    def rank(port: Any) -> tuple[bool, bool]:
-        disabled = str(dig(port, "pxe_enabled")).lower() == "false"
-        return disabled, dig(port, "physical_network") not in (None, "ctlplane")
-
-    port = min(ports, key=rank, default=None)
-    return port.get("address") if isinstance(port, dict) else port
-
-
-def _capabilities(value: Any) -> dict[str, Any]:
-    if isinstance(value, str):
-        return {
-            key.strip(): item.strip() for key, _, item in (each.partition(":") for each in value.split(","))
+def _describe(record: Record, node: Fields, properties: Fields, reading: Reading) -> None:
+    """What both formats say alike."""
+    capabilities = Fields({"capabilities": _capabilities(properties.take("capabilities"))})
+    record.data |= given(
+        {
+            "bootMACAddress": _boot_mac(node),
+            "bootMode": _boot_mode(capabilities.within("capabilities"), node),
+            "description": node.take("description"),
+            "labels": {"profile": capabilities.take("capabilities", "profile")},
+            "rootDeviceHints": _hints(record, properties.take("root_device")),
         }
-    return value if isinstance(value, dict) else {}
+    )
+    capabilities.account((), reading.inventory, record)
+    name_of(record, node.take("name"), reading.options.name_prefix)
+    record.assumed["bootMode"] = _NO_BOOT_MODE
+
+
+def _boot_mode(capabilities: Fields, node: Fields) -> Any:
+    """Beside the capabilities, which say what is wanted, a node can say how its machine boots now."""
+    mode = capabilities.take("boot_mode") or node.take("boot_mode")
+    is_secure = capabilities.flag("secure_boot")
+    is_secure = node.flag("secure_boot") if is_secure is None else is_secure
+    for holder in (node, node.within("instance_info", "capabilities")):
+        holder.take_if(("boot_mode",), mode)
+        holder.take_if(("secure_boot",), bool(is_secure))
+    node.take_if(("instance_info", "deploy_boot_mode"), mode)
+    if is_secure:
+        return "UEFISecureBoot" if str(mode or "uefi").lower() == "uefi" else f"{mode} with secure_boot"
+    return _BOOT_MODES.get(str(mode).lower(), mode)
+
+
+def _boot_mac(node: Fields) -> Any:
+    """That of the first port on the provisioning network. Older files have a list under `mac`."""
+    key = "ports" if node.peek("ports") else "mac"
+    if not (ports := node.items(key)):
+        return node.take(key) or None
+
+    def rank(port: Fields) -> tuple[bool, bool]:
+        disabled = str(port.peek("pxe_enabled")).lower() == "false"
+        return disabled, port.peek("physical_network") not in (None, "ctlplane")
+
+    port = min(ports, key=rank)
+    port.take_if(("pxe_enabled",), True)
+    port.take_if(("physical_network",), "ctlplane")
+    return port.take("address") if isinstance(port.peek(), dict) else port.take()
+
+
+def _capabilities(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    pairs = (each.partition(":") for each in value.split(",") if each.strip())
+    return {key.strip(): item.strip() or "unset" for key, _, item in pairs}
 
 
 def _hints(record: Record, hints: Any) -> Any:
@@ -169,3 +213,13 @@ def _hints(record: Record, hints: Any) -> Any:
             )
             return None
     return translated
+
+
+TRIPLEO = Reader(_tripleo_node, ("cpu", "memory", "disk", "_comment"))
+IRONIC = Reader(
+    _ironic_node,
+    (
+        *["uuid", "links", "created_at", "updated_at", "provision_updated_at", "driver_internal_info"],
+        *["properties.cpus", "properties.memory_mb", "properties.local_gb", "ports.uuid", "ports.links"],
+    ),
+)

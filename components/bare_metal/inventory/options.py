@@ -7,7 +7,9 @@ from pydantic import AfterValidator, Field
 from metalfleet.base.model import Model
 from metalfleet.components.bare_metal.hosts.bmc import known_scheme
 
-Format = Literal["csv", "yaml", "eks-anywhere", "netbox", "tripleo", "ironic", "openshift", "manifests"]
+Format = Literal[
+    "csv", "yaml", "eks-anywhere", "netbox", "tripleo", "ironic", "openshift", "agent-config", "manifests"
+]
 
 
 class InventoryOptions(Model):
@@ -23,5 +25,11 @@ class InventoryOptions(Model):
     """The path of NetBox's interface export, which holds the MAC addresses."""
     boot_interface: str | None = None
     """The name of the interface in that export that hosts boot from."""
+    sheet: str | Annotated[list[str], Field(min_length=1)] | None = None
+    """The sheet or sheets to read, of a workbook that has several."""
+    lower_case_names: bool = False
+    """Put the file's host names in lower case."""
+    nmstate: Literal["translate", "keep"] = "translate"
+    """`keep` passes NMState on unchanged, for a site whose images read it."""
     name_prefix: str | None = None
     """A node without a name gets this, followed by its boot MAC address."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from metalfleet.base.consequence import abbreviate
 from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.hosts.bmc import with_scheme
 
@@ -14,6 +15,8 @@ MAX_DEPTH = 32
 MAX_VALUES = 2_000_000
 MAX_EXPANDED_MEBIBYTES = 64
 """Of the text that aliases stand for, and of the defaults over all hosts."""
+
+_MOST_NAMED = 200
 
 TOO_MANY_VALUES = f"has more than {MAX_VALUES:,} values, the limit"
 NEEDS_SCHEME = (
@@ -40,8 +43,18 @@ class Record:
     """What the file calls a host's field: `column "MAC"` for `bootMACAddress`."""
     needs: dict[str, str] = field(default_factory=dict)
     """Why the file gives no value for a field. It is a mistake unless the stack's settings give one."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """Why what the file says about a field is not understood. Only the host's override settles that."""
+    assumed: dict[str, str] = field(default_factory=dict)
+    """The note for a field, if neither the file nor the settings give it."""
+    file: str | None = None
+    """None for a host that is listed in the settings."""
     ragged: bool = False
     """Whether its row has another width than the header, so that a password may be in any column."""
+
+    def seen_from(self, other: "Record") -> str:
+        """Its place, for a message about another record."""
+        return self.place if self.file in (None, other.file) else f"{self.place} of {self.file}"
 
     def set_address(self, address: str, scheme: str | None, port: str | None = None) -> None:
         """Set the BMC's address from text that may lack a scheme."""
@@ -59,8 +72,19 @@ class Inventory:
     records: list[Record] = field(default_factory=list)
     mistakes: list[str] = field(default_factory=list)
     """Those that belong to no host, each with its place."""
-    notes: list[str] = field(default_factory=list)
-    """What the file holds that was left out."""
+    paths: list[Path] = field(default_factory=list)
+    """Of the files that were read."""
+    is_auxiliary: bool = False
+    """Whether its file has reason to list no host: it holds Secrets or other objects, beside files that do."""
+    _noted: dict[str, dict[str, None]] = field(default_factory=dict)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the file holds that was left out."""
+        return [
+            f"{text}: {abbreviate([*names], _MOST_NAMED)}" if names else text
+            for text, names in self._noted.items()
+        ]
 
     def add(self, record: Record) -> None:
         if len(self.records) == MAX_HOSTS:
@@ -68,11 +92,24 @@ class Inventory:
                 f"{self.file or 'the list'} has more than {MAX_HOSTS:,} hosts, the limit; "
                 "share them out among several stacks"
             )
+        record.file = self.file
         self.records.append(record)
 
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
+    def note(self, text: str, *names: str) -> None:
+        """The names of all calls with one text are listed after it."""
+        self._noted.setdefault(text, {}).update(dict.fromkeys(names))
+
+    def extend(self, part: "Inventory") -> None:
+        for record in part.records:
+            file = record.file
+            self.add(record)
+            record.file = file
+        self.mistakes += part.mistakes
+        self.paths += part.paths
+        for text, names in part._noted.items():
+            self.note(text, *names)
+        formats = [*self.format.split(" and "), *part.format.split(" and ") * bool(part.records)]
+        self.format = " and ".join(dict.fromkeys(filter(None, formats)))
 
 
 def put(data: dict[str, Any], path: tuple[str, ...], value: Any) -> None:
@@ -86,24 +123,12 @@ def most_values_in(json_text: str) -> int:
     return sum(map(json_text.count, ",[{"))
 
 
+def count_values(value: Any) -> int:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(count_values, items))
+
+
 def given(data: dict[str, Any]) -> dict[str, Any]:
     """Without what another tool's file leaves blank, which must not hide a default."""
     inner = {key: given(value) if isinstance(value, dict) else value for key, value in data.items()}
     return {key: value for key, value in inner.items() if value not in (None, "", {})}
-
-
-def read_text(path: Path, name: str) -> str:
-    limit = MAX_MEBIBYTES * 2**20
-    try:
-        with path.open("rb") as file:
-            content = file.read(limit + 1)
-        if len(content) > limit:
-            raise InventoryError(f"{name} is larger than {MAX_MEBIBYTES} MiB, the limit for an inventory")
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise InventoryError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InventoryError(
-            f'{name}, line {line}: is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in a spreadsheet)'
-        ) from None

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from pydantic import SecretStr, ValidationError
 
@@ -10,7 +9,12 @@ from metalfleet.base.model import Problem, nearest, problems_in
 from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.inventory.groups import HostGroup, memberships
 from metalfleet.components.bare_metal.inventory.layers import IDENTITY, Layer, holds, merged, stacked
-from metalfleet.components.bare_metal.inventory.record import MAX_EXPANDED_MEBIBYTES, MAX_VALUES, Record
+from metalfleet.components.bare_metal.inventory.record import (
+    MAX_EXPANDED_MEBIBYTES,
+    MAX_VALUES,
+    Record,
+    count_values,
+)
 from metalfleet.components.common.fields import leaves
 
 _HINTED = 5
@@ -92,11 +96,6 @@ def _layer_problems(place: str, layer: Layer, under: Layer) -> Iterator[Problem]
         for each in problems_in(error):
             if holds(layer, each.path) and not each.message.startswith("is required"):
                 yield each.under(place)
-
-
-def count_values(value: Any) -> int:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + sum(map(count_values, items))
 
 
 def _characters(layer: Layer) -> int:

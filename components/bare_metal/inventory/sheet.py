@@ -32,6 +32,8 @@ class Sheet:
     header: list[str]
     header_row: int
     known: Known
+    is_typed: bool = True
+    """False for the cells of a workbook, which no quote or separator can have shifted."""
 
     def rows(self, inventory: Inventory) -> Iterator[tuple[int, list[str]]]:
         """Each row of data, with the number that a spreadsheet shows for it. A row may end early."""
@@ -84,7 +86,11 @@ class Sheet:
 
     def _swallows(self, number: int, cells: list[str], inventory: Inventory) -> bool:
         for index, cell in enumerate(cells):
-            if ("\n" in cell or "\r" in cell) and holds_rows(cell, self.separator, len(self.header)):
+            if (
+                self.is_typed
+                and ("\n" in cell or "\r" in cell)
+                and holds_rows(cell, self.separator, len(self.header))
+            ):
                 inventory.mistakes.append(
                     f"{self.file}, row {number}, cell {index + 1}: its quotes enclose what looks like further "
                     'rows; remove a ditto mark or a stray ", or put the text on one line'
@@ -146,24 +152,27 @@ def survives(cell: str, width: int) -> bool:
     )
 
 
-def open_sheet(file: str, text: str, known: Known, expected: str) -> Sheet:
+def open_sheet(file: str, text: str, known: Known, expected: str, *, is_typed: bool = True) -> Sheet:
     """Finds the header: the row, under any separator, with the most names that are `known`."""
     text = re.sub(f"[{_INVISIBLE}]", "", text)
-    best, most = None, 1
-    for separator in _SEPARATORS:
+    best, most, maybe = None, 1, None
+    for separator in _SEPARATORS if is_typed else ",":
         try:
             for number, row in enumerate(islice(_reader(text[:262_144], separator), _TITLE_ROWS), start=1):
                 if (count := sum(map(known, row))) > most:
-                    best, most = (
-                        Sheet(file, text, separator, [cell.strip() for cell in row], number, known),
-                        count,
-                    )
+                    header = [cell.strip() for cell in row]
+                    best, most = Sheet(file, text, separator, header, number, known, is_typed), count
+                elif count and len(row) > 1:
+                    maybe = maybe or number
         except csv.Error:
             continue
     if best is None:
         # No cell is quoted here: without a header, any of them may be a password.
+        cause = f" has no header in its first {_TITLE_ROWS} rows"
+        if maybe:
+            cause = f", row {maybe}: if this is the header, only one of its names is known"
         raise InventoryError(
-            f"{file} has no header in its first {_TITLE_ROWS} rows; it needs columns such as {expected}. "
+            f"{file}{cause}; it needs columns such as {expected}. "
             "To map other names, set inventory.columns (--column on the command line)"
         )
     return best

@@ -15,8 +15,11 @@ from metalfleet.components.bare_metal.inventory.columns import (
     NODE_NAME,
     STATIC_ADDRESS,
     field_of,
+    keys_of,
     probably_meant,
 )
+from metalfleet.components.bare_metal.inventory.files import Table
+from metalfleet.components.bare_metal.inventory.leftovers import COLUMNS_LEFT_OUT, decided_by, doubt
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.record import (
     MAX_VALUES,
@@ -35,21 +38,28 @@ _HEADERS = {"csv": HEADERS | {ESCAPED: ESCAPED}, "eks-anywhere": HEADERS | STATI
 _NETBOX = {"site", "rack", "role", "manufacturer", "type", "status", "tenant", "location"}
 
 
-def read_table(file: str, text: str, options: InventoryOptions, base: Path) -> Inventory:
-    mapped = _mapped(options.columns)
+def read_table(table: Table, options: InventoryOptions, base: Path) -> Inventory:
+    file, mapped = table.name, _mapped(options.columns)
     known = HEADERS | STATIC_ADDRESS | dict.fromkeys(_NETBOX, IGNORE) | mapped
+    expected = "name, bmc.address and bootMACAddress"
     sheet = open_sheet(
-        file, text, lambda cell: field_of(cell, known) is not None, "name, bmc.address and bootMACAddress"
+        file, table.text, lambda cell: field_of(cell, known) is not None, expected, is_typed=table.is_typed
     )
     inventory = Inventory(file, options.format or _format(sheet, options))
-    columns = _columns(sheet, _HEADERS[inventory.format], mapped, inventory)
+    columns, unknown = _columns(sheet, _HEADERS[inventory.format], mapped, inventory)
     keys = {path: f'column "{sheet.header[index]}"' for index, path in columns.items()}
     # Whole maps come first, so that a `labels.rack` column adds to a `labels` one.
     plan = [
-        (index, path, tuple(path.split(".", 1)), CELL_READERS.get(path))
-        for index, path in sorted(columns.items(), key=lambda column: "." in column[1])
+        (index, path, keys_of(path), CELL_READERS.get(path))
+        for index, path in sorted(columns.items(), key=lambda column: len(keys_of(column[1])))
     ]
     escapes = next((index for index, path in columns.items() if path == ESCAPED), None)
+    deciding = {
+        index: path
+        for index in unknown
+        if (path := decided_by(sheet.header[index])) and path not in mapped.values()
+    }
+    unnamed = [index for index in unknown if not sheet.header[index]]
     values = 0
     for number, cells in sheet.rows(inventory):
         escaped = cells[escapes].split("|") if escapes is not None and escapes < len(cells) else ()
@@ -61,10 +71,21 @@ def read_table(file: str, text: str, options: InventoryOptions, base: Path) -> I
                 if path in JSON_CELLS and (values := values + most_values_in(cell)) > MAX_VALUES:
                     raise InventoryError(f"{file} {TOO_MANY_VALUES}")
                 try:
+                    if why := table.unreadable.get((number, index)):
+                        raise ValueError(why)
                     put(record.data, where, reader(cell) if reader else cell)
                 except ValueError as error:
                     inventory.mistakes.append(f"{file}, row {number}, {keys[path]}: {error}")
         _complete(record, inventory.format, options)
+        for index, path in deciding.items():
+            # Beside a column that names the disk, another only describes it.
+            if any(cells[index : index + 1]) and not (path == "rootDeviceHints" and path in record.data):
+                way_out = (
+                    "map it to a field or to `ignore` in inventory.columns (--column on the command line)"
+                )
+                record.doubts[path] = doubt(f'column "{sheet.header[index]}"', path, way_out)
+        if filled := [f"column {index + 1}" for index in unnamed if any(cells[index : index + 1])]:
+            inventory.note(COLUMNS_LEFT_OUT, *filled)
         inventory.add(record)
     if inventory.format == "netbox":
         from metalfleet.components.bare_metal.inventory.netbox import add_boot_macs
@@ -99,13 +120,14 @@ def _format(sheet: Sheet, options: InventoryOptions) -> str:
 
 def _columns(
     sheet: Sheet, headers: Mapping[str, str], mapped: Mapping[str, str], inventory: Inventory
-) -> dict[int, str]:
-    """The field that each column fills, by position."""
+) -> tuple[dict[int, str], list[int]]:
+    """The field that each column fills, by position, and the positions of the unknown ones."""
     place = f"{sheet.file}, row {sheet.header_row}"
     way_out = "inventory.columns (--column on the command line)"
     mapped = {header: path for header, path in mapped.items() if path not in INTERFACE_FIELDS}
     columns: dict[int, str] = {}
-    unknown, mistakes = [], []
+    unknown: list[int] = []
+    mistakes = []
     has_nodes = "nodeOf" in (mapped.get(squeezed(each)) or field_of(each, headers) for each in sheet.header)
     if not (has_nodes or NODE_NAME in sheet.header):
         headers = {word: path for word, path in headers.items() if path != NODE_NAME}
@@ -114,7 +136,7 @@ def _columns(
         if path is None and (path := field_of(header, headers)) in mapped.values():
             path = None  # The user chose another column for this field.
         if path is None:
-            unknown += [header] if header else []
+            unknown.append(index)
         elif path in columns.values():
             twin = next(sheet.header[other] for other in columns if columns[other] == path)
             mistakes.append(
@@ -122,7 +144,8 @@ def _columns(
             )
         elif path != IGNORE:
             columns[index] = path
-    for header in unknown if inventory.format != "netbox" else ():
+    names = [sheet.header[index] for index in unknown if sheet.header[index]]
+    for header in names if inventory.format != "netbox" else ():
         if meant := probably_meant(header, columns.values()):
             inventory.mistakes.append(
                 f'{place}, column "{header}": is unknown; did you mean {meant}? '
@@ -141,9 +164,9 @@ def _columns(
             mistakes.append(f"{place}: no column gives {path}; {add}, or name it in {way_out}")
     if mistakes:
         raise InventoryError(*inventory.mistakes, *mistakes)
-    if unknown:
-        inventory.note(f"Columns left out: {', '.join(unknown)}")
-    return columns
+    if names:
+        inventory.note(COLUMNS_LEFT_OUT, *names)
+    return columns, unknown
 
 
 def _complete(record: Record, kind: str, options: InventoryOptions) -> None:
@@ -154,5 +177,9 @@ def _complete(record: Record, kind: str, options: InventoryOptions) -> None:
     netmask, own = data.pop(NETMASK, None), dig(data, "networkData", "address")
     if netmask and own and "/" not in own:
         data["networkData"]["address"] = f"{own}/{netmask.lstrip('/')}"
+    elif netmask:
+        record.assumed[NETMASK] = (
+            "The netmask is left out where there is no address, or that has its own prefix"
+        )
     if kind != "csv" and "name" in data:
         data["name"] = data["name"].lower()

@@ -29,14 +29,16 @@ def convert(
     render = {".csv": as_csv, ".yaml": as_yaml, ".yml": as_yaml}.get(target.suffix.lower())
     if render is None:
         raise Failure(f"{target} must end in .csv or .yaml")
-    if target.exists() and inventory.file and target.samefile(inventory.file):
+    if target.exists() and any(map(target.samefile, inventory.paths)):
         raise Failure(f"{target} is the file being read; write to another")
     for record in inventory.records:
         if nulls := [join_path(path) for path, value in leaves(record.data) if value is None]:
             raise Failure(
-                f"{inventory.file}, {record.place}, {nulls[0]}: is null, which turns a default off, and "
+                f"{record.file}, {record.place}, {nulls[0]}: is null, which turns a default off, and "
                 "the conversion would lose that; move it to hostOverrides first"
             )
+    if not secrets and any(host.network_data and host.network_data.nmstate for host in hosts):
+        raise Failure("NMState that is kept can hold passwords; write it with --with-passwords")
     text = render([host.written(secrets=secrets) for host in hosts])
     try:
         _save(text, target, private=secrets, overwrite=overwrite)
@@ -62,8 +64,9 @@ def as_yaml(hosts: list[dict[str, Any]]) -> str:
 
 
 def as_csv(hosts: list[dict[str, Any]]) -> str:
-    if any("userData" in host for host in hosts):
-        raise Failure("a CSV cell would not keep userData as it is; write a .yaml file")
+    for path in ("userData", "networkData.nmstate"):
+        if any(dig(host, *path.split(".")) for host in hosts):
+            raise Failure(f"a CSV cell would not keep {path} as it is; write a .yaml file")
     rows = [
         without_formulas({path: cell for path in FIELDS if (cell := _cell(host, path))}) for host in hosts
     ]

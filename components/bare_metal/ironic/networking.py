@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from metalfleet.base.model import Model, Problem
-from metalfleet.components.bare_metal.hosts.args import Mac
+from metalfleet.components.bare_metal.hosts.macs import Mac
 from metalfleet.components.common.fields import Cidr, DnsName, HttpUrl, IpAddress, Port
 
 

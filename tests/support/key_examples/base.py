@@ -1,8 +1,10 @@
 """What the examples share."""
 
+import io
 import json
 from typing import NamedTuple
 
+import openpyxl
 import trustme
 from pydantic import SecretStr
 
@@ -23,6 +25,17 @@ def pem(blob):
     return blob.bytes().decode()
 
 
+def workbook(*titles):
+    """Each sheet has one host."""
+    book, content = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for title in titles:
+        sheet = book.create_sheet(title)
+        sheet.append(["name", "bmc"])
+        sheet.append([title, f"ipmi://{title}"])
+    book.save(content)
+    return content.getvalue()
+
+
 CA, OTHER_CA = trustme.CA(), trustme.CA()
 ROOT_PEM, PEM = pem(CA.cert_pem), pem(OTHER_CA.cert_pem)
 HOSTNAME = "rancher.example.com"
@@ -38,6 +51,10 @@ FILES = {
         f"n1,eno1,52:54:00:AA:6{n}:01,52:54:00:AA:6{n}:01,False\nn1,eno2,52:54:00:AA:6{n}:02,52:54:00:AA:6{n}:02,False\n"
         for n in (1, 2)
     },
+    "racks.xlsx": workbook("r1", "r2"),
+    "capitals.csv": "name,bmc\nN1,ipmi://192.0.2.11\n",
+    "install-config.yaml": "platform: {baremetal: {hosts: [{name: n1, bootMACAddress: '52:54:00:aa:10:01', "
+    "bmc: {address: 'ipmi://192.0.2.11'}, networkConfig: {interfaces: [{name: eno1, ipv4: {dhcp: true}}]}}]}}",
     "instackenv.json": '{"nodes": [{"pm_type": "ipmi", "pm_addr": "192.0.2.5", "mac": ["52:54:00:aa:10:05"]}]}',
     **{f"{name}.kubeconfig": kubeconfig(name) for name in "abcd"},
     **{f"spokes{n}/{name}.kubeconfig": kubeconfig(name) for n, names in ((1, "efg"), (2, "ef")) for name in names},
