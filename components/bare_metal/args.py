@@ -125,6 +125,7 @@ class BareMetalOperatorArgs(HostList, NoInspector):
     def unworkable(self) -> Iterator[Problem]:
         """What upstream takes and then cannot do. A stack that has it loads, and `check` and `up` refuse it."""
         yield from (problem.under("ironic") for problem in self.ironic.unworkable())
+        yield from self.doubts
         yield from network_problems(self.hosts)
         kept = [host.name for host in self.hosts if host.network_data and host.network_data.nmstate]
         if kept and self.installs_ironic and not self.operator.image:

@@ -16,12 +16,12 @@ from pydantic import (
 
 from metalfleet.base.model import Model, Problem, base_folder, invalid, problems_in
 from metalfleet.components.bare_metal.hosts.args import Host
-from metalfleet.components.bare_metal.inventory.assemble import assemble
+from metalfleet.components.bare_metal.inventory.assemble import Assembled, assemble
 from metalfleet.components.bare_metal.inventory.groups import HostGroup
 from metalfleet.components.bare_metal.inventory.layers import Written, as_layer, listed
 from metalfleet.components.bare_metal.inventory.options import InventoryOptions
 from metalfleet.components.bare_metal.inventory.read import read_inventory
-from metalfleet.components.bare_metal.inventory.record import InventoryError
+from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError
 
 _Layer = Annotated[dict[str, Any], AfterValidator(as_layer)]
 
@@ -46,14 +46,21 @@ class HostList(_Shared):
     """A list of hosts, the path of an inventory file or a folder, or a list that has such paths."""
 
     _notes: tuple[str, ...] = ()
+    _doubts: tuple[str, ...] = ()
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What the inventory file holds that was left out."""
         return self._notes
 
+    @property
+    def doubts(self) -> list[Problem]:
+        """What the inventory file says that is not understood, and so is refused."""
+        return [Problem("hosts", message) for message in self._doubts]
+
     def to_data(self) -> dict[str, Any]:
-        return super().to_data() | ({"notes": self._notes} if self._notes else {})
+        remarks = {"notes": self._notes, "doubts": self._doubts}
+        return super().to_data() | {key: lines for key, lines in remarks.items() if lines}
 
     @model_validator(mode="wrap")
     @classmethod
@@ -62,47 +69,42 @@ class HostList(_Shared):
             return handler(data)
         if (base := base_folder(info)) is None:
             # These hosts are whole. Merging again would bring back the defaults that they dropped.
-            fleet = handler({key: data[key] for key in data if key != "notes"})
-            fleet._notes = tuple(data.get("notes", ()))
+            fleet = handler({key: data[key] for key in data if key not in ("notes", "doubts")})
+            fleet._notes, fleet._doubts = tuple(data.get("notes", ())), tuple(data.get("doubts", ()))
             return fleet
-        hosts, problems, notes = _hosts(data, base)
+        (hosts, problems, doubts), notes = _hosts(data, base)
         try:
             # With the sound hosts only, so that a subclass's mistakes are reported in the same run.
             fleet = handler({**data, "hosts": hosts})
         except ValidationError as error:
             problems += problems_in(error)
         if problems:
-            raise invalid(problems, cls.__name__)
-        fleet._notes = tuple(notes)
+            raise invalid([*problems, *doubts], cls.__name__)
+        fleet._notes, fleet._doubts = tuple(notes), tuple(each.message for each in doubts)
         return fleet
 
 
-def _hosts(data: Mapping[str, Any], base: Path) -> tuple[list[Host], list[Problem], list[str]]:
+def _hosts(data: Mapping[str, Any], base: Path) -> tuple[Assembled[Host], list[str]]:
     keys = {key for name, field in _Shared.model_fields.items() for key in (name, field.alias)}
-    written = data.get("hosts", ())
     try:
         shared = _Shared.model_validate({key: data[key] for key in data if key in keys})
-        if isinstance(written, list | tuple):
-            paths = [each for each in written if isinstance(each, str | os.PathLike)]
-            entries = (
-                (f"hosts[{index}]", each)
-                for index, each in enumerate(written)
-                if not isinstance(each, str | os.PathLike)
-            )
-            inventory = listed(entries, shared.inventory)
-            if paths:
-                inventory.extend(read_inventory(paths, shared.inventory, base))
-        elif isinstance(written, str | os.PathLike):
-            inventory = read_inventory(written, shared.inventory, base)
-        else:
-            return (
-                [],
-                [Problem("hosts", "must be a list of hosts, or the path of an inventory file or folder")],
-                [],
-            )
+        inventory = _inventory(data.get("hosts", ()), shared.inventory, base)
     except ValidationError as error:
-        return [], problems_in(error), []
+        return Assembled([], problems_in(error), []), []
     except InventoryError as error:
-        return [], [Problem("hosts", message) for message in error.messages], []
+        return Assembled([], [Problem("hosts", message) for message in error.messages], []), []
     assembled = assemble(inventory, Host, shared.host_defaults, shared.host_groups, shared.host_overrides)
-    return *assembled, inventory.notes
+    return assembled, inventory.notes
+
+
+def _inventory(written: Any, options: InventoryOptions, base: Path) -> Inventory:
+    if isinstance(written, str | os.PathLike):
+        return read_inventory(written, options, base)
+    if not isinstance(written, list | tuple):
+        raise InventoryError("must be a list of hosts, or the path of an inventory file or folder")
+    paths = {index: each for index, each in enumerate(written) if isinstance(each, str | os.PathLike)}
+    entries = ((f"hosts[{index}]", each) for index, each in enumerate(written) if index not in paths)
+    inventory = listed(entries, options)
+    if paths:
+        inventory.extend(read_inventory([*paths.values()], options, base))
+    return inventory

@@ -210,6 +210,13 @@ def test_a_host_that_is_to_be_left_alone_takes_no_state_from_the_defaults(checke
     assert not (tmp_path / "out.csv").exists()
 
 
+def test_what_is_not_understood_still_loads_and_is_stored_with_its_refusal(load):
+    fleet = load("name,bmc,UEFI\n" + "".join(f"n{n},ipmi://b{n},no\n" for n in range(40)))
+    (doubt,) = type(fleet).from_data(fleet.to_data()).doubts
+    assert doubt.message.startswith('hosts.csv, row 2, bootMode: column "UEFI" may decide the boot mode')
+    assert "39 more hosts" in doubt.message
+
+
 def test_nodes_without_a_boot_mode_are_named_until_the_settings_give_one(checked):
     stated = {"name": "n2", "driver_info": {"ipmi_address": "other"}, "ports": [], "boot_mode": "bios"}
     text = json.dumps({"nodes": [NODE, NODE | stated]})

@@ -1,11 +1,15 @@
 """What metalfleet refuses for Ironic's sake is what real Ironic cannot work with."""
 
+import copy
+
 import pytest
 import trustme
+from pydantic import ValidationError
 
 from metalfleet.components.bare_metal.hosts.network_data import NetworkData
 from metalfleet.components.bare_metal.ironic.args import IronicArgs
 from metalfleet.components.bare_metal.ironic.objects import prerequisites
+from metalfleet.components.common.fields import leaves
 from metalfleet.sandbox.processes import free_port
 from support.real_ironic.server import ironic
 
@@ -60,6 +64,37 @@ def test_network_data_is_refused_exactly_where_ironic_refuses_it(client, given, 
     data = NetworkData.model_validate(given)
     answer = enrol(client, network_data=data.document(MAC))
     assert (answer.status_code, not any(data.unworkable())) == (201 if works else 400, works), answer.text
+
+
+def test_no_slip_in_a_document_passes_that_ironic_refuses(client):
+    whole = NetworkData.model_validate(NETWORKS["interfaces"][0]).document(MAC)
+    passed = 0
+    for *parents, last in [path for path, _ in leaves(whole)]:
+        for value in (
+            ...,
+            None,
+            7,
+            True,
+            "x",
+            "192.0.2.9",
+            "::ffff:192.0.2.9",
+            "fe80::1%eth0",
+            "2001:db8::9/112",
+        ):
+            holder = document = copy.deepcopy(whole)
+            for key in parents:
+                holder = holder[key]
+            holder[last] = value
+            if value is ...:
+                del holder[last]
+            try:
+                data = NetworkData.model_validate(document)
+            except ValidationError:
+                continue
+            if not any(data.unworkable()):
+                answer, passed = enrol(client, network_data=data.document(MAC)), passed + 1
+                assert answer.status_code == 201, (parents, last, value)
+    assert passed > 100
 
 
 @pytest.mark.parametrize("way_out", [None, "insecureRPC", "certificate"])

@@ -1,8 +1,10 @@
 """The networks of a fleet's hosts, side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from metalfleet.base.consequence import abbreviate
 from metalfleet.base.model import Problem
 from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.macs import mac_address
@@ -16,9 +18,9 @@ def network_problems(hosts: Sequence[Host]) -> Iterator[Problem]:
         return
     ips = {host.bmc.host: f"the BMC of {host.name}" for host in hosts if host.bmc.address}
     macs = {host.boot_mac_address: host.name for host in hosts}
+    alike: dict[Problem, list[str]] = defaultdict(list)
     for host, network in networked:
         found = [*network.unworkable()]
-        # A BMC can share its host's interface, but not its address.
         for ip in _ips(network.addresses):
             if owner := ips.get(ip):
                 found.append(Problem("", f"{ip} already belongs to {owner}; give each its own"))
@@ -26,7 +28,9 @@ def network_problems(hosts: Sequence[Host]) -> Iterator[Problem]:
         for mac in _macs(network.macs):
             if (owner := macs.setdefault(mac, host.name)) != host.name:
                 found.append(Problem("", f"{mac} already belongs to {owner}; give each host its own"))
-        yield from (Problem("hosts", f"{host.name}: {each.under('networkData')}") for each in found)
+        for problem in found:
+            alike[problem.under("networkData")].append(host.name)
+    yield from (Problem("hosts", f"{abbreviate(names)}: {problem}") for problem, names in alike.items())
 
 
 def _ips(written: list[str]) -> Iterator[str]:

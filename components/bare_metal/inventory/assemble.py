@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
@@ -27,20 +27,27 @@ _QUOTED_VALUE = re.compile(r"""^(['"]).*\1(?= is | has )""")
 _FROM_SETTINGS = "is required; give it with the host, in hostDefaults or in hostOverrides"
 
 
+class Assembled(NamedTuple, Generic[_HostType]):
+    hosts: list[_HostType]
+    """Those that are sound."""
+    problems: list[Problem]
+    doubts: list[Problem]
+    """What is not understood. Such hosts load, so that their stack can be compared and destroyed."""
+
+
 def assemble(
     inventory: Inventory,
     model: type[_HostType],
     defaults: Layer,
     groups: Sequence[HostGroup],
     overrides: dict[str, Layer],
-) -> tuple[list[_HostType], list[Problem]]:
-    """The hosts that are sound, and every problem with the others."""
+) -> Assembled[_HostType]:
     problems = [Problem("hosts", mistake) for mistake in inventory.mistakes[:_MOST_LISTED]]
     if (more := len(inventory.mistakes) - _MOST_LISTED) > 0:
         problems.append(Problem("hosts", f"{inventory.file or 'the list'} has {more:,} more mistakes"))
     around = Surroundings(inventory.records, defaults, groups, overrides)
     if excess := around.excess():
-        return [], [excess]
+        return Assembled([], [excess], [])
     problems += around.problems()
     in_settings = set(problems)
     whole = [
@@ -54,11 +61,9 @@ def assemble(
         if len(found) > _MOST_PROBLEMS:
             problems.append(Problem("hosts", f"has too many mistakes; the check ended before {record.place}"))
             break
-        needs = {path: why for path, why in record.needs.items() if not settles(around.under(index), path)}
+        layers = (around.under(index), around.overrides[index])
         needs = {
-            path: why
-            for path, why in (needs | record.doubts).items()
-            if not settles(around.overrides[index], path)
+            path: why for path, why in record.needs.items() if not any(settles(each, path) for each in layers)
         }
         if model is Host:
             _drop_spare_macs(data, inventory)
@@ -75,18 +80,29 @@ def assemble(
     _note_assumptions(inventory, whole)
     found += duplicates(inventory.records, whole)
 
-    alike: dict[Problem, list[tuple[Record, Problem]]] = defaultdict(list)
+    of_records: list[tuple[Record, Problem]] = []
     for index, problem in sorted(found, key=lambda each: each[0]):
         record = inventory.records[index]
         source = None if holds(record.data, problem.path) else around.source(index, problem.path)
         if holds(around.overrides[index], problem.path):
             problems.append(problem.under(f"hostOverrides.{record.data['name']}"))
         elif not (source and problem.under(source) in in_settings):
-            worded = _worded(problem, record, source)
-            alike[worded._replace(message=_QUOTED_VALUE.sub("", worded.message))].append((record, worded))
+            of_records.append((record, _worded(problem, record, source)))
+    doubts = (
+        (record, Problem(path, why))
+        for record, override in zip(inventory.records, around.overrides, strict=True)
+        for path, why in record.doubts.items()
+        if not settles(override, path)
+    )
+    return Assembled(hosts, [*problems, *_reported(of_records)], [*_reported(doubts)])
+
+
+def _reported(found: Iterable[tuple[Record, Problem]]) -> Iterator[Problem]:
+    alike: dict[Problem, list[tuple[Record, Problem]]] = defaultdict(list)
+    for record, problem in found:
+        alike[problem._replace(message=_QUOTED_VALUE.sub("", problem.message))].append((record, problem))
     for same in alike.values():
-        problems += _placed(same)
-    return hosts, problems
+        yield from _placed(same)
 
 
 def _follows_from(needs: dict[str, str], path: str) -> bool:

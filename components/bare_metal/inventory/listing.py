@@ -80,17 +80,13 @@ def hosts_in(inventory: Inventory) -> tuple[list[ListedHost], list[str]]:
 
     What a stack is expected to add becomes one of the inventory's notes.
     """
-    refused = []
     for record in inventory.records:
-        unsettled = {path: record.needs.pop(path) for path in _FROM_THE_STACK if path in record.needs}
-        refused += [
-            f"{record.file}, {record.place}, {Problem(*each)}" for each in (unsettled | record.doubts).items()
-        ]
-        record.doubts = {}
+        record.doubts |= {path: record.needs.pop(path) for path in _FROM_THE_STACK if path in record.needs}
         if record.needs.get("bmc.address") == NO_BMC:
             inventory.note(f"bmc.address {record.needs.pop('bmc.address')}")
             record.data["bmc"]["address"] = _UNKNOWN
-    hosts, problems = assemble(inventory, ListedHost, {}, (), {})
+    hosts, problems, doubts = assemble(inventory, ListedHost, {}, (), {})
+    refused = [each.message for each in doubts]
     if problems:
         raise InventoryError(*(problem.message for problem in problems), *refused)
     for host in hosts:
