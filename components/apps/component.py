@@ -1,7 +1,7 @@
 """The `Apps` component."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,6 @@ from metalfleet.kube.resources.guard import Guard
 from metalfleet.kube.resources.helm_release import HelmRelease
 from metalfleet.kube.resources.object_set import ObjectSet
 from metalfleet.kube.resources.packing import pack
-from metalfleet.kube.resources.state import HELM, OBJECT_SET, ResourceRecord
 
 _EARLIER_FAILED = "has a workload that failed"
 
@@ -56,15 +55,10 @@ class Apps(Component):
         for cluster in clusters:
             turns.failures[cluster.name] = self._on(cluster, turns.of(cluster.name))
             cluster.may_be_dropped |= cluster.name in args.force_remove
-        if sites := [each for each in (*clusters, *former) if each.is_site]:
-            aliases = (opts and opts.aliases) or ()
-            saved = leftovers.saved_workloads(
-                name, *(str(each.name) for each in aliases if isinstance(each, pulumi.Alias))
-            )
-            for site in sites:
-                gone = [*self._gone(saved.get(site.name, ()), site, is_selected=site.name in labelled)]
-                if gone and site.is_known_to_be_down():
-                    leftovers.hold(gone, site, self)
+        aliases = (opts and opts.aliases) or ()
+        names = [name, *(str(each.name) for each in aliases if isinstance(each, pulumi.Alias))]
+        sites = [each for each in (*clusters, *former) if each.is_site]
+        self._held: pulumi.Output[None] = pulumi.Output.from_input(leftovers.hold(names, sites, self))
         last = pulumi.ResourceOptions(depends_on=pulumi.Output.from_input(turns.finished()))
         plan = self._plan(groups)
         Guard(f"{name}-rollout", PlanLifecycle, plan, parent=self, force_remove=args.force_remove, opts=last)
@@ -79,6 +73,7 @@ class Apps(Component):
                 failure if isinstance(failure, str) else failure.apply(lambda why: why and _EARLIER_FAILED)
             )
             made = self._workload(workload, cluster, held_if, turn)
+            leftovers.declared_on(cluster).add((made.type, _title(workload, cluster)))
             failure = pulumi.Output.all(failure, made.failure).apply(partial(_first_failure, workload.name))
         return failure
 
@@ -105,13 +100,6 @@ class Apps(Component):
             )
         objects, logins = declare.manifest(workload.objects, workload.namespace, cluster)
         return cluster.objects(name, objects, after=[*self._after, *logins], lifecycle=AppLifecycle, **common)
-
-    def _gone(
-        self, saved: Sequence[ResourceRecord], site: Cluster, *, is_selected: bool
-    ) -> Iterator[ResourceRecord]:
-        workloads = self._args.workloads if is_selected else ()
-        declared = {(HELM if each.chart else OBJECT_SET, _title(each, site)) for each in workloads}
-        return (each for each in saved if (each.type, each.name) not in declared)
 
     def _plan(self, groups: Mapping[str, str]) -> Plan:
         args = self._args

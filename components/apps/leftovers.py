@@ -3,7 +3,7 @@
 Pulumi cannot put off a deletion, so these resources stay declared, and go with a run that finds the site back.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import pulumi
 
@@ -32,7 +32,21 @@ def saved_workloads(*names: str | None) -> dict[str, list[ResourceRecord]]:
     return found
 
 
-def hold(saved: Collection[ResourceRecord], cluster: Cluster, parent: pulumi.Resource) -> None:
+def declared_on(cluster: Cluster) -> set[tuple[str, str]]:
+    """The type and name of each workload that any component declares there."""
+    return cluster.once("workloads", None, set[tuple[str, str]])
+
+
+async def hold(names: Sequence[str], sites: Sequence[Cluster], parent: pulumi.Resource) -> None:
+    """It runs once the program has declared everything, since a workload may have moved to another component."""
+    saved = saved_workloads(*names) if sites else {}
+    for site in sites:
+        gone = [each for each in saved.get(site.name, ()) if (each.type, each.name) not in declared_on(site)]
+        if gone and site.is_known_to_be_down():
+            _hold(gone, site, parent)
+
+
+def _hold(saved: Sequence[ResourceRecord], cluster: Cluster, parent: pulumi.Resource) -> None:
     """Each is declared empty. As the site is down, it keeps its saved inputs and counts as deferred."""
     for each in saved:
         if each.type == HELM:
@@ -44,7 +58,7 @@ def hold(saved: Collection[ResourceRecord], cluster: Cluster, parent: pulumi.Res
             cluster.objects(
                 each.name, [], parent=parent, lifecycle=load(each.inputs["rules"]), held_if=NO_ANSWER
             )
-    for each in saved_resources() if saved and cluster.sources.registry else ():
+    for each in saved_resources() if cluster.sources.registry else ():
         match each.name.split("/"):
             case [cluster.name, namespace, login] if login == f"{PULL_SECRET}-login":
                 cluster.pull_secret(namespace)

@@ -1,5 +1,7 @@
 """Workloads on a site that is down, on the real engine."""
 
+import subprocess
+
 import pytest
 
 from metalfleet.automation import DeferredError, Level, RefusedError, RunFailedError, Stack
@@ -46,6 +48,15 @@ def test_a_dead_site_blocks_no_upgrade_and_no_removal_elsewhere(sandbox, start_c
         with pytest.raises(DeferredError, match="a does not answer"):
             up(web("shop", "1.1.0"))
         assert held() == [(2, True), (2, False)]
+        output = subprocess.run(
+            ["pulumi", "up", "--yes", "--refresh", "--stack=apps", "--non-interactive"],
+            cwd=tmp_path,
+            env=sandbox.environment(),
+            check=True,
+            capture_output=True,
+            text=True,
+        ).stdout
+        assert "cluster a does not answer" in output
         with pytest.raises(DeferredError, match="a does not answer"):
             up(clusters="b")
         assert held() == [(2, True), (0, False)]

@@ -12,6 +12,7 @@ from metalfleet.components.ocm_fleet.chart_record import lost_objects, restore
 from metalfleet.components.ocm_fleet.hub import add_ons
 from metalfleet.components.ocm_fleet.hub import ca as hub_ca
 from metalfleet.components.ocm_fleet.hub.readiness import outstanding, running_image, templates
+from metalfleet.components.ocm_fleet.hub.work_gate import stranded
 from metalfleet.components.ocm_fleet.kinds import CLUSTER_ADD_ON, CLUSTER_MANAGER, HUB, HUB_AS_SPOKE, RELEASE
 from metalfleet.components.ocm_fleet.lifecycle import (
     THE_HUB,
@@ -24,7 +25,6 @@ from metalfleet.components.ocm_fleet.lifecycle import (
     unless,
 )
 from metalfleet.components.ocm_fleet.removal import cluster_name, spokes_of, unmanaged_spokes
-from metalfleet.components.ocm_fleet.workloads.lifecycle import stranded
 from metalfleet.kube.apply.lifecycle import Apply, State
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.client.polling import Pending, until

@@ -1,11 +1,9 @@
 """What a change does to a workload's objects. `selection` says which spokes it reaches."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
-from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
+from metalfleet.base.consequence import Consequence, Level, abbreviate
 from metalfleet.components.apps.lifecycle import ManifestLifecycle
-from metalfleet.components.ocm_fleet.fields import enabled_hub_gates
 from metalfleet.components.ocm_fleet.kinds import MANIFEST_WORK, PLACED_BY, WORK_REPLICA_SET
 from metalfleet.components.ocm_fleet.workloads.progress import WorkProgress, is_offline, placed_by
 from metalfleet.components.ocm_fleet.workloads.selection import managed_clusters
@@ -13,9 +11,6 @@ from metalfleet.kube.apply.lifecycle import READY, SetLifecycle, SetSettings, St
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import Object, Ref, dig
-
-if TYPE_CHECKING:
-    from metalfleet.kube.client.api import Api
 
 
 def _manifests(replica_set: Object | None) -> dict[str, Object]:
@@ -77,22 +72,4 @@ class WorkLifecycle(SetLifecycle):
         return bool(progress.works) and all(
             is_offline(progress.clusters[spoke]) and dig(work, "metadata", "deletionTimestamp")
             for spoke, work in progress.works.items()
-        )
-
-
-def stranded(api: "Api", hub: Object, live: Object) -> Iterator[Consequence]:
-    """Without the feature gate no controller runs, and a ManifestWorkReplicaSet could never be deleted."""
-    gate = WORK_REPLICA_SET.kind
-    was, now = (
-        gate in enabled_hub_gates(dig(each, "spec", "clusterManager", "featureGates", default=""))
-        for each in (live, hub)
-    )
-    if (
-        was
-        and not now
-        and (left := [str(Ref.of(each)) for each in api.list(WORK_REPLICA_SET, metadata_only=True)])
-    ):
-        yield refusal(
-            f"hub.featureGates.{gate}",
-            f"is needed by {abbreviate(left, 3)}; remove the workloads with one `up`, and the gate with a later one",
         )
