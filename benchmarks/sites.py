@@ -10,10 +10,16 @@ import yaml
 
 from benchmarks.inventories import bonded_csv, own_csv, servers
 from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.objects import CONFIG_MAP, merge
 
 Settings = dict[str, Any]
 STACK_FILE = "Pulumi.bench.yaml"
 _CA = "x" * 1100
+_BANNER: Settings = {
+    "name": "banner",
+    "namespace": "shop",
+    "manifest": [CONFIG_MAP.new("banner", data={"text": "Open"})],
+}
 
 
 def write_project(folder: Path, program: Path = Path(__file__).parents[1] / "__main__.py") -> None:
@@ -120,6 +126,35 @@ def guests(folder: Path, size: int, edited: bool) -> Settings:
     return {"harvesterMcm": {"manager": "embedded", "embedded": embedded, "guests": listed}}
 
 
+def deliveries(folder: Path, size: int, edited: bool) -> Settings:
+    """Spokes with a workload, which the edit takes from one of them."""
+    placement = {
+        "name": "north",
+        "namespace": "apps",
+        "clusterSets": ["global"],
+        "matchLabels": {"region": "north"},
+    }
+    own = {
+        "hub": {"featureGates": {"ManifestWorkReplicaSet": True}},
+        "spokeDefaults": {"labels": {"region": "north"}},
+        "placements": [placement],
+        "workloads": [_BANNER | {"placement": "north", "rollout": {"maxUnavailable": "100%"}}],
+    }
+    return merge(spokes(folder, size, edited), {"ocmFleet": own})
+
+
+def clusters(folder: Path, size: int, edited: bool) -> Settings:
+    """Each gets a chart and a manifest from `apps`."""
+    chart = {"name": "shop", "repository": "https://charts.example.com", "version": f"1.{edited:d}.0"}
+    return {
+        "clusters": {f"edge-{n}": {"kubeconfig": f"edge-{n}.yaml"} for n in range(size)},
+        "apps": {
+            "selector": {},
+            "workloads": [{"name": "shop", "namespace": "shop", "chart": chart}, _BANNER],
+        },
+    }
+
+
 class Site(NamedTuple):
     write: Callable[[Path, int, bool], Settings]
     usual: int
@@ -136,4 +171,6 @@ SITES = {
         tenants, 30, "namespaces,secrets,users,projects,globalrolebindings,projectroletemplatebindings"
     ),
     "guests": Site(guests, 10),
+    "clusters": Site(clusters, 20),
+    "deliveries": Site(deliveries, 100),
 }

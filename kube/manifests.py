@@ -1,11 +1,12 @@
 """Objects as people and charts write them: in YAML documents, often with no namespace."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.yaml_reading import Limits, load_all
-from metalfleet.kube.objects import CRD, NAMESPACE, VOLUME_CLAIM, Object, dig, merge, without_none
+from metalfleet.kube.objects import CRD, NAMESPACE, VOLUME_CLAIM, Object, Ref, dig, merge, without_none
 
 KEPT: tuple[str, ...] = (CRD.kind, NAMESPACE.kind, VOLUME_CLAIM.kind, "PersistentVolume")
 """The kinds that stay when a workload is removed, as they hold data."""
@@ -37,6 +38,13 @@ def placed(objects: Sequence[Object], namespace: str | None) -> list[Object]:
         where = None if obj["kind"] in everywhere else obj["metadata"].get("namespace") or default
         result.append(obj | {"metadata": without_none(merge(obj["metadata"], {"namespace": where}))})
     return result
+
+
+def claims_lost_with(obj: Object, subject: str) -> Iterator[Consequence]:
+    """For an object that is deleted."""
+    if dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete":
+        effect = f"deletes the volumes of {Ref.of(obj)}, whose `persistentVolumeClaimRetentionPolicy` says so"
+        yield Consequence(Level.DESTRUCTIVE, effect, subject)
 
 
 def helm_objects(manifest: str, namespace: str) -> list[Object]:

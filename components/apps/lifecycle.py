@@ -9,7 +9,7 @@ from metalfleet.components.rancher import harvester
 from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, State
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange
-from metalfleet.kube.manifests import KEPT
+from metalfleet.kube.manifests import KEPT, claims_lost_with
 from metalfleet.kube.objects import (
     CRD,
     DAEMON_SET,
@@ -65,6 +65,8 @@ class ManifestLifecycle(SetLifecycle):
     }
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
+        for old in () if change.new or self.settings.patch else change.old:
+            yield from claims_lost_with(change.live.get(Ref.of(old), old), change.key)
         for new in change.new:
             current = change.live.get(Ref.of(new)) or next(iter(change.old), None)
             if not (current or self.settings.patch or new["kind"] in _SELF_CONTAINED):

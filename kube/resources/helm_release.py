@@ -25,6 +25,7 @@ from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.client.helm_records import HelmRecord, history
 from metalfleet.kube.client.polling import fetch
 from metalfleet.kube.lifecycle import Change, Settings
+from metalfleet.kube.manifests import claims_lost_with
 from metalfleet.kube.objects import VOLUME_CLAIM, Object, Ref, dig, label, without_none
 from metalfleet.kube.resources.guard import GuardLifecycle, lifecycle_of, secrets_of
 from metalfleet.kube.resources.hook import scrubbing
@@ -158,7 +159,11 @@ def _installed(records: Sequence[HelmRecord], old: HelmSettings | None) -> Relea
 
 
 def _uninstall(records: Sequence[HelmRecord], old: HelmSettings) -> Iterator[Consequence]:
+    from metalfleet.kube.apply.release_drift import objects_in
+
     yield Consequence(Level.DISRUPTIVE, "is uninstalled; its volumes and CRDs stay", old.subject)
+    for obj in (obj for record in records[-1:] for obj in objects_in(record)):
+        yield from claims_lost_with(obj, old.subject)
     hooks = [
         each["name"]
         for record in records[-1:]

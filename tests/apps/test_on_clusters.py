@@ -19,6 +19,7 @@ from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, VOLUME_CLAIM
 from support.apps import CLAIM, WIDGETS, archive, banner, stock, web
 from support.direct import DirectStack
 from support.harvester_mcm import deployment
+from support.rancher_vcluster import settings as vcluster_settings
 from support.settings import on
 
 
@@ -192,6 +193,18 @@ def test_a_chart_that_does_not_start_is_named_and_reverting_the_edit_reverts_it(
         direct.up(config(web(unique, "1.1.0"), timeoutSeconds=2))
     direct.up(config(web(unique)))
     assert image(cluster, unique) == "nginx:1.0.0"
+
+
+@pytest.mark.long
+def test_a_cluster_that_a_component_makes_gets_its_workloads_in_the_same_run(sandbox, direct, config, unique):
+    stack = config(web(unique), banner(unique), clusters=["rancher-vcluster"])
+    stack["rancherVcluster"] = vcluster_settings({"cluster": "b"})
+    direct.preview(stack)
+    before = {each.name for each in sandbox.clusters()}
+    direct.up(stack)
+    [virtual] = (each for each in sandbox.clusters() if each.name not in before)
+    assert (image(virtual, unique), text(virtual, unique)) == ("nginx:1.0.0", "open")
+    assert direct.up(stack) == {}
 
 
 def test_a_patch_sets_a_harvesters_backup_target(direct, config, fleet):

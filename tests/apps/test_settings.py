@@ -101,6 +101,14 @@ def test_the_waves_of_an_edit_are_listed_and_an_edit_for_one_cluster_has_none():
     assert (said(found, "wave"), [each.name for each in found.changes]) == ([], ["e05/a/web"])
 
 
+@pytest.mark.parametrize(("policy", "level"), [("Delete", Level.DESTRUCTIVE), ("Retain", Level.DISRUPTIVE)])
+def test_a_stateful_set_that_takes_its_volumes_along_is_named(policy, level):
+    database = deployment() | {"kind": "StatefulSet"}
+    database["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": policy}
+    before = sites(1) | apps({"name": "database", "namespace": "a", "manifest": [database]})
+    assert review(before, sites(1) | apps()).worst is level
+
+
 def test_moving_a_workload_to_another_component_touches_no_cluster():
     one, other = apps(web("a"), banner("a"))["apps"], apps(name="other")["apps"]
     moved = [one | {"workloads": [banner("a")]}, other | {"workloads": [web("a")]}]

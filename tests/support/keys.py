@@ -104,6 +104,8 @@ def is_passed_through(node):
 
 
 def _takes_any(option):
+    if isinstance(inner := option.get("additionalProperties"), dict) and "properties" not in option:
+        return is_passed_through(inner)
     return option.get("additionalProperties", True) is True and not option.keys() & {
         "properties",
         "patternProperties",
