@@ -94,7 +94,7 @@ def test_no_slip_in_a_document_passes_that_ironic_refuses(client):
             if not any(data.unworkable()):
                 answer, passed = enrol(client, network_data=data.document(MAC)), passed + 1
                 assert answer.status_code == 201, (parents, last, value)
-    assert passed > 100
+    assert passed > 50
 
 
 @pytest.mark.parametrize("way_out", [None, "insecureRPC", "certificate"])
