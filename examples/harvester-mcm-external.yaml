@@ -40,7 +40,15 @@ config:
         kubernetesVersion: v1.35.8+rke2r1
         pools:
           - {name: servers, roles: [etcd, controlPlane], quantity: 3, image: ubuntu, network: vlan100, sshUser: ubuntu}
-          - {name: workers, roles: [worker], quantity: 2, memoryGib: 16, image: ubuntu, network: vlan100, sshUser: ubuntu}
+          - name: workers
+            roles: [worker]
+            quantity: 2
+            memoryGib: 16
+            image: ubuntu
+            network: vlan100
+            sshUser: ubuntu
+            extraDisks: [{sizeGib: 100}]
+            rollingUpdate: {maxSurge: 0, maxUnavailable: 1} # Harvester needs no room for a spare VM.
     content:
       login:
         provider: genericoidc

@@ -52,11 +52,12 @@ def immutable_edits(
             yield refusal(path, cannot_change(old[path], new[path], way_out))
 
 
-def pool_effects(pool: str, was: int, now: int, *, rebuilt: bool) -> Iterator[Consequence]:
+def pool_effects(pool: str, was: int, now: int, *, rebuilt: bool, at_once: int = 1) -> Iterator[Consequence]:
     """For a pool of machines that goes from one size to another. A machine's own disks go with it."""
     if (fewer := was - now) > 0:
         effect = f"drains and deletes {fewer} of its machines, with the data on their own disks"
         yield Consequence(Level.DESTRUCTIVE, effect, pool)
     if rebuilt and was and now:
-        effect = "its machines are replaced one at a time, and the data on their own disks is lost"
+        pace = "one" if at_once == 1 else f"up to {at_once}"
+        effect = f"its machines are replaced {pace} at a time, and the data on their own disks is lost"
         yield Consequence(Level.DESTRUCTIVE, effect, pool)

@@ -1,13 +1,15 @@
 """Settings for a guest RKE2 cluster."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from metalfleet.base.model import Model, Problem, join_path, repeats
 from metalfleet.components.common.fields import (
+    DnsName,
     LabelKey,
     Labels,
     LabelValue,
@@ -15,6 +17,7 @@ from metalfleet.components.common.fields import (
     Rke2Version,
     Values,
     leaves,
+    matching,
     reserved,
 )
 from metalfleet.components.common.marks import Immutable
@@ -41,7 +44,7 @@ _RESERVED_CONFIG = {
     ),
     "vmNamespace": "use the guest's `namespace`, which all its pools share",
     "userData": "use `userData`",
-    "diskInfo": "use `image` and `diskGib`",
+    "diskInfo": "use `image`, `diskGib` and `extraDisks`",
     "networkInfo": "use `network` and `extraNetworks`",
     "sshPassword": "the node driver makes its own key",
 }
@@ -59,6 +62,40 @@ class TaintArgs(Model):
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
 
 
+class DiskArgs(Model):
+    """An empty disk of each VM. It is deleted with the VM, so it is for data that a rebuild may lose."""
+
+    size_gib: PositiveInt
+    storage_class: DnsName = "harvester-longhorn"
+    """On Harvester."""
+
+
+_Count = NonNegativeInt | Annotated[str, matching(r"(100|[1-9]?\d)%", "a count, or a percentage such as 20%")]
+
+
+def machines(count: int | str, quantity: int, rounded: Callable[[float], int] = math.floor) -> int:
+    """How many of a pool a count or a percentage comes to."""
+    return count if isinstance(count, int) else rounded(int(count.removesuffix("%")) * quantity / 100)
+
+
+class RollingUpdateArgs(Model):
+    """How a pool replaces its VMs. Each is a count, or a percentage of `quantity`."""
+
+    max_surge: _Count = 1
+    """How many new VMs it may run beyond `quantity`. With 0, Harvester needs no room for a spare."""
+    max_unavailable: _Count = 0
+    """How many VMs it may be short of."""
+
+    def problems(self) -> Iterator[Problem]:
+        if {self.max_surge, self.max_unavailable} <= {0, "0%"}:
+            yield Problem("maxUnavailable", "no VM could ever be replaced with `maxSurge: 0`; set it to 1")
+
+    def missing(self, quantity: int) -> int:
+        """How many VMs can be away at once. Where both round to none, Cluster API takes one."""
+        surge = machines(self.max_surge, quantity, math.ceil)
+        return min(machines(self.max_unavailable, quantity) or int(not surge), quantity)
+
+
 class PoolArgs(Model):
     """VMs that are all alike. Changing anything about the VM itself rebuilds them."""
 
@@ -74,6 +111,9 @@ class PoolArgs(Model):
     cpu_count: PositiveInt = 2
     memory_gib: PositiveInt = 4
     disk_gib: PositiveInt = 40
+    extra_disks: tuple[DiskArgs, ...] = ()
+    rolling_update: RollingUpdateArgs | None = None
+    """By default, a new VM joins before each old one goes."""
     user_data: Values = {}
     """cloud-config, as a map."""
     install_guest_agent: bool = True
@@ -158,4 +198,18 @@ class GuestArgs(Model):
                 f"{members} etcd machines survive no more failures than {members - 1}; "
                 f"use an odd number, such as {members + 1}",
             )
+        yield from self._quorum_problems()
         yield from reserved("spec", self.spec, _RESERVED_SPEC)
+
+    def _quorum_problems(self) -> Iterator[Problem]:
+        """Pools roll at the same time, so what each may be short of adds up."""
+        members, missing = self.count("etcd"), 0
+        for index, pool in enumerate(self.pools):
+            if "etcd" in pool.roles and pool.rolling_update and pool.quantity:
+                missing += pool.rolling_update.missing(pool.quantity)
+                if missing > (spare := (members - 1) // 2):
+                    yield Problem(
+                        f"pools[{index}].rollingUpdate",
+                        f"could take {missing} of {members} etcd machines away at once, and etcd survives "
+                        f"{spare}; use `maxSurge: 1` and `maxUnavailable: 0`",
+                    )

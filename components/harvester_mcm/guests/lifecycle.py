@@ -63,6 +63,9 @@ class GuestLifecycle(RolledGuestLifecycle):
             f"{POOLS}[].labels.*": Rule(
                 Level.DISRUPTIVE, "restarts RKE2 on each node of a relabelled pool in turn"
             ),
+            f"{POOLS}[].rollingUpdate.*": Rule(
+                Level.NOTICE, "changes how many of a pool's VMs are replaced at a time"
+            ),
             f"{POOLS}[].taints.*": Rule(
                 Level.DISRUPTIVE,
                 "restarts RKE2 on each node of a pool with other taints in turn; a node that gets a taint takes no "

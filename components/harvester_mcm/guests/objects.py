@@ -66,13 +66,14 @@ def user_data(pool: PoolArgs) -> str:
 def machine_config(guest: GuestArgs, pool: PoolArgs, images: Addresses, networks: Addresses) -> Object:
     """Named after its content, so that an edit shows in the Cluster and starts exactly one roll-out."""
     disk = {"imageName": images.get(pool.image, pool.image), "size": pool.disk_gib, "bootOrder": 1}
+    extra = [{"storageClassName": each.storage_class, "size": each.size_gib} for each in pool.extra_disks]
     interfaces = [{"networkName": networks.get(name, name)} for name in (pool.network, *pool.extra_networks)]
     fields = {
         "vmNamespace": guest.vm_namespace,
         "cpuCount": str(pool.cpu_count),
         "memorySize": str(pool.memory_gib),
         "sshUser": pool.ssh_user,
-        "diskInfo": json.dumps({"disks": [disk]}),
+        "diskInfo": json.dumps({"disks": [disk, *extra]}),
         "networkInfo": json.dumps({"interfaces": interfaces}),
         "userData": user_data(pool),
         **pool.machine_config,
@@ -90,6 +91,7 @@ def _machine_pool(pool: PoolArgs, config: Object) -> dict[str, Any]:
         **{f"{role}Role": role in pool.roles for role in ROLES},
         "machineConfigRef": {"kind": MACHINE_CONFIG.kind, "name": config["metadata"]["name"]},
         "drainBeforeDelete": True,
+        "rollingUpdate": pool.rolling_update and pool.rolling_update.to_dict(),
         "labels": pool.labels or None,
         "taints": [taint.to_dict() for taint in pool.taints] or None,
     }

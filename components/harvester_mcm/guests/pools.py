@@ -1,11 +1,12 @@
 """What an edit does to the VMs of a guest's pools. Rancher deletes a VM's own disks with it."""
 
+import math
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.components.common.lifecycle import pool_effects
-from metalfleet.components.harvester_mcm.guests.args import ROLES
+from metalfleet.components.harvester_mcm.guests.args import ROLES, machines
 from metalfleet.components.harvester_mcm.kinds import MACHINE_CONFIG
 from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER
 from metalfleet.kube.lifecycle import MemberChange
@@ -28,6 +29,13 @@ def size(pool: Object | None) -> int:
 
 def _config(pool: Object) -> Any:
     return dig(pool, "machineConfigRef", "name")
+
+
+def _at_once(pool: Object | None) -> int:
+    """How many of its VMs a pool replaces at the same time, at most."""
+    rolling, quantity = dig(pool, "rollingUpdate", default={}), size(pool)
+    surge = machines(rolling.get("maxSurge", 1), quantity, math.ceil)
+    return max(1, min(surge + machines(rolling.get("maxUnavailable", 0), quantity), quantity))
 
 
 def declared_pools(change: MemberChange) -> set[str]:
@@ -70,7 +78,7 @@ def pools_effects(
                 subject, "cannot change its roles; add a pool with the new roles, then remove this one"
             )
         rebuilt = bool(now and size(now) and (_config(now) != _config(pool) or _config(now) in edited))
-        yield from pool_effects(subject, size(pool), size(now), rebuilt=rebuilt)
+        yield from pool_effects(subject, size(pool), size(now), rebuilt=rebuilt, at_once=_at_once(now))
         if rebuilt and etcd == {name: 1}:
             yield Consequence(Level.DESTRUCTIVE, _ONLY_MEMBER, subject)
     members = [name for name in etcd if name not in idle]

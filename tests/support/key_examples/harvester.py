@@ -7,7 +7,7 @@ from support.key_examples.rancher import REPO, harvester
 POOL = {"image": "ubuntu", "network": "vlan100", "sshUser": "ubuntu"}
 GUEST = {"name": "shop", "kubernetesVersion": "v1.34.3+rke2r1", "protect": False, "labels": {"tier": "shop"}, "pools": [
     {"name": "servers", **POOL},
-    {"name": "workers", "roles": ["worker"], "quantity": 2, "taints": [{"key": "gpu"}], **POOL},
+    {"name": "workers", "roles": ["worker"], "quantity": 2, "taints": [{"key": "gpu"}], "extraDisks": [{"sizeGib": 50}], "rollingUpdate": {"maxSurge": 2}, **POOL},
 ]}  # fmt: skip
 IMAGES = [{"name": "ubuntu", "url": "https://images.example.com/noble-1.img"}]
 NETWORKS = [{"name": "vlan100", "vlan": 100, "route": {"cidr": "198.51.100.0/24", "gateway": "198.51.100.1"}}]
