@@ -14,10 +14,12 @@ from metalfleet.components.rancher_vcluster.kinds import ADDON, JOB_PODS, RELEAS
 from metalfleet.components.rancher_vcluster.volume import inner_losses
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.edits import ASSESSED, DELETED, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
-from metalfleet.kube.objects import HELM_CHART, POD, Object, Ref, condition, dig, is_true
+from metalfleet.kube.objects import HELM_CHART, POD, Object, Ref, condition, dig, is_true, label
 from metalfleet.kube.resources.hook import HookLifecycle
 
 if TYPE_CHECKING:
@@ -149,6 +151,45 @@ class DeployHook(HookLifecycle):
 
     def apply(self) -> None:
         _converge(self.api, self.settings)
+
+
+class HandOver(Settings):
+    timeout: int
+    delete_on_removal: bool
+
+    def shown(self) -> dict[str, Any]:
+        return {}
+
+
+class HandOverHook(HookLifecycle):
+    """Clears the way for the chart. Pulumi would delete the Addon only afterwards, and uninstall the chart with it."""
+
+    settings: HandOver
+
+    def on_apply(self) -> list[str]:
+        return [f"disables {_ADDON} if metalfleet made it", TIES]
+
+    @property
+    def _is_due(self) -> bool:
+        addon = self.api.get(_ADDON)
+        return bool(label(addon, OWNER) and (dig(addon, "spec", "enabled") or self.api.get(_HELM_CHART)))
+
+    def assess(self, change: Change[HandOver]) -> Iterable[Consequence]:
+        is_due = change.new and self.online and self._is_due
+        return inner_losses(self.api, RELEASE, may_delete=self.settings.delete_on_removal) if is_due else ()
+
+    def verify(self) -> None:
+        if self._is_due:
+            raise Pending(f"{_ADDON} is still enabled")
+
+    def apply(self) -> None:
+        if self._is_due:
+            _disable(self.api, {}, self.settings.timeout)
+
+
+def is_still_in_charge(api: "Api") -> bool:
+    """Whether a move to the chart has stopped before it installed anything, and so can be taken back."""
+    return bool(api.get(_ADDON) and (api.get(_HELM_CHART) or not history(api, RELEASE, RELEASE)))
 
 
 def _converge(api: "Api", settings: Deployment) -> None:

@@ -118,8 +118,8 @@ class StorageArgs(Model):
 class RancherVclusterArgs(RancherServerArgs):
     """Rancher in a virtual cluster. Only `hostname` and `bootstrapPassword` are required."""
 
-    route: Annotated[Literal["chart", "addon"], Identity()] = "chart"
-    """The vcluster chart, on any cluster, or Harvester's `rancher-vcluster` Addon."""
+    route: Literal["chart", "addon"] = "chart"
+    """The vcluster chart, on any cluster, or Harvester's `rancher-vcluster` Addon, which can become the chart."""
     enabled: bool = True
     """False stops the virtual cluster and keeps its data."""
     harvester_version: (
@@ -138,7 +138,7 @@ class RancherVclusterArgs(RancherServerArgs):
     content: RancherContentArgs = Field(default_factory=RancherContentArgs)
     """What is inside Rancher: settings, users, login, roles, projects, Git repositories and other clusters."""
     adopt: bool = False
-    """Take over a virtual cluster that metalfleet made for a stack whose state is lost."""
+    """Take over a virtual cluster that metalfleet made: as an addon, or for a stack whose state is lost."""
 
     @property
     def harvester_minor(self) -> str:

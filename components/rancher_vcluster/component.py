@@ -101,13 +101,27 @@ class RancherVcluster(Component):
             version=args.vcluster_version,
             own_values=OWN_VALUES,
             parent=self,
-            after=after,
+            after=[*after, self._hand_over(after)],
             adopt=args.adopt,
             reclaim=True,
             if_exists=_IF_EXISTS,
             timeout=args.timeout,
         )
         return release, release.revision
+
+    def _hand_over(self, after: After) -> Hook | None:
+        args = self._args
+        if not (args.adopt and args.vcluster.namespace == RELEASE):
+            return None
+        return self._host.hook(
+            f"{self._title}-hand-over",
+            addon.HandOverHook,
+            addon.HandOver(timeout=args.timeout, delete_on_removal=args.storage.delete_on_removal),
+            what="the addon to make way for the chart",
+            parent=self,
+            after=after,
+            timeout=args.timeout,
+        )
 
     def _addon(self, after: After) -> tuple[pulumi.Resource, pulumi.Output[Any]]:
         args = self._args

@@ -49,6 +49,7 @@ class VclusterSettings(ComponentSettings):
     ingress_class: str | None
     delete_on_removal: bool
     dns: host.Dns
+    adopt: bool = False
 
     @classmethod
     def of(cls, args: RancherVclusterArgs) -> Self:
@@ -58,6 +59,7 @@ class VclusterSettings(ComponentSettings):
             immutable=marked(args, Identity),
             versions=[args.vcluster_version, args.kubernetes_version],
             route=args.route,
+            **({"adopt": True} if args.adopt else {}),
             enabled=args.enabled,
             namespace=args.vcluster.namespace,
             runs=runs(args),
@@ -99,6 +101,7 @@ class VclusterLifecycle(GuardLifecycle):
         running = old if old and old.enabled else None
         if old and new:
             yield from immutable_edits(old.immutable, new.immutable)
+            yield from _new_route(old, new, api) if old.route != new.route else ()
             for part in () if running and new.enabled else sorted({*old.content} - {*new.content}):
                 yield refusal(
                     part, "cannot be taken out of a Rancher that is stopped; do that while it is enabled"
@@ -120,6 +123,27 @@ class VclusterLifecycle(GuardLifecycle):
         if running != new:
             yield from host.ingress_problems(new.ingress_class, api)
             yield from _harvester_problems(new, api, installing=not ran)
+
+
+def _new_route(old: VclusterSettings, new: VclusterSettings, api: "Api | None") -> Iterator[Consequence]:
+    """The routes install the same release on the same volume, but their defaults differ."""
+    if new.route == "addon":
+        if not (api and addon.is_still_in_charge(api)):
+            yield refusal(
+                "route", "cannot go from the chart to the addon, which Harvester is dropping; put it back"
+            )
+        return
+    was, now = ({"version": each.rancher, **each.runs} for each in (old, new))
+    edits = [
+        f'`{setting}: "{value}"`'
+        for setting, value in was.items()
+        if value and str(value).removeprefix("v") != str(now.get(setting)).removeprefix("v")
+    ]
+    if edits := edits + ["`adopt: true`"] * (not new.adopt):
+        yield refusal("route", f"the chart must take over just what the addon runs; set {', '.join(edits)}")
+    elif old.enabled and new.enabled:
+        effect = "is uninstalled as an addon and installed as a chart, on the same volume; Rancher is down meanwhile"
+        yield Consequence(Level.IRREVERSIBLE, effect, _SUBJECT)
 
 
 def _upgrades(ran: Mapping[str, str], new: VclusterSettings) -> Iterator[Consequence]:

@@ -8,6 +8,7 @@ IDS = {
     "metalfleet.components.rancher_vcluster.addon": {
         "vcluster.addon/v1": "AddonLifecycle",
         "vcluster.addon-deployed/v1": "DeployHook",
+        "vcluster.hand-over/v1": "HandOverHook",
     },
     "metalfleet.components.rancher_vcluster.lifecycle": {
         "vcluster.settings/v1": "VclusterLifecycle",

@@ -244,7 +244,7 @@ def test_the_kubeconfig_works_from_outside_and_verifies_tls(stack, sandbox, host
         ({"version": "2.16.0"}, "skips a minor version"),
         ({"storage": {"className": "fast"}}, "longhorn and cannot change"),
         ({"storage": {"sizeGib": 10}}, "cannot shrink"),
-        ({"route": "chart"}, "route: cannot change"),
+        ({"route": "chart"}, "route: the chart must take over just what the addon runs"),
     ],
     ids=str,
 )

@@ -1,0 +1,68 @@
+"""The way from Harvester's addon to the chart, for a Rancher that manages its host."""
+
+import pytest
+
+from metalfleet.base.errors import Failure
+from metalfleet.catalog import artifacts
+from metalfleet.components.rancher import agent, kinds
+from metalfleet.components.rancher_vcluster.kinds import ADDON, RELEASE
+from metalfleet.kube.objects import HELM_CHART, STATEFUL_SET, VOLUME_CLAIM, Ref
+from metalfleet.sandbox import bundle
+from metalfleet.sandbox.processes import free_port
+from support.rancher import PASSWORD
+from support.rancher_vcluster import CLAIM, keys_of, settings, virtual_cluster
+from support.settings import on
+
+AS_CHART = {
+    "route": "chart",
+    "adopt": True,
+    "version": "2.14.0",
+    "vcluster": {"distribution": "k3s", "version": "v0.30.0", "kubernetesVersion": "v1.35.4"},
+}
+
+
+def test_the_chart_takes_over_with_nothing_lost(sandbox, start_cluster, direct):
+    host = start_cluster("harvester")
+    bundle.write(sandbox.bundle, artifacts.VCLUSTER.at("0.30.0"))
+    content = {"users": [{"username": "ada", "password": PASSWORD}]}
+    base = {"route": "addon", "port": free_port(), "importHarvester": True, "content": content}
+
+    def config(*edits):
+        return {**on(sandbox, harvester=host), "rancherVcluster": settings(base, *edits)}
+
+    def identities():
+        inner = virtual_cluster(sandbox, host).api
+        kept = [host.api.get(CLAIM), host.api.get(agent.AGENT), *inner.list(kinds.USER)]
+        kept += inner.list(kinds.MANAGEMENT_CLUSTER)
+        return [each["metadata"]["uid"] for each in kept], keys_of(host), kinds.setting(inner, "cacerts")
+
+    direct.up(config())
+    before = identities()
+    with pytest.raises(Failure) as refused:
+        direct.preview(config({"route": "chart"}))
+    for edit in (
+        'version: "2.14.0"',
+        'vcluster.distribution: "k3s"',
+        'vcluster.version: "v0.30.0"',
+        "adopt: true",
+    ):
+        assert f"`{edit}`" in str(refused.value)
+
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    inside = VOLUME_CLAIM.new("audit", RELEASE, labels={"vcluster.loft.sh/managed-by": RELEASE}, spec=spec)
+    host.api.apply(inside)
+    with pytest.raises(Failure, match="was made inside the virtual cluster"):
+        direct.preview(config(AS_CHART))
+    host.api.delete(Ref.of(inside))
+    host.api.patch(Ref.of(inside), {"metadata": {"finalizers": None}})
+
+    direct.up(config(AS_CHART))
+    assert not host.api.list(ADDON, RELEASE)
+    assert not host.api.list(HELM_CHART, RELEASE)
+    assert host.api.get(STATEFUL_SET.ref(RELEASE, RELEASE))
+    assert identities() == before
+    direct.up(config(AS_CHART, {"adopt": False}))
+    assert direct.preview(config(AS_CHART, {"adopt": False})) == {}
+    assert identities() == before
+    with pytest.raises(Failure, match="cannot go from the chart to the addon"):
+        direct.preview(config())
