@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from metalfleet.automation import upkeep
 from metalfleet.automation.runner import Runner
 from metalfleet.automation.state import SavedStack
 from metalfleet.base.errors import Failure
@@ -52,6 +53,8 @@ class Row:
     """Each member that is not ready, and why."""
     drift: Mapping[str, str] = field(default_factory=dict)
     """Each member that was edited by hand, and where."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """What is no fault: the last good backup, and each certificate that ends within 30 days."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,23 @@ def status(runner: Runner) -> Status:
         if looks[each.type] is not _recheck or _is_rechecked(each.inputs)
     ]
     rows = [*clusters, *concurrently(lambda each: row(each, looks[each.type]), wanted)]
+
+    def upkeep_row(resource: ResourceRecord) -> Row:
+        inputs, states = resource.inputs, dict[str, State]()
+        try:
+            states |= upkeep.certificates(resource, state)
+            states |= {} if inputs["cluster"] in down else upkeep.watched(resource, state)
+        except Failure as failure:
+            states |= (
+                {} if inputs["cluster"] in down else {resource.name: State("unknown", message=str(failure))}
+            )
+        notes = {key: each.message for key, each in states.items() if each.done}
+        found = _judged(inputs.get("what", resource.name), states)
+        return replace(
+            found, notes=notes, component=component_of(resource, by_urn), cluster=inputs["cluster"]
+        )
+
+    rows += concurrently(upkeep_row, upkeep.resources(state))
     waiting = {
         site: State("deferred", message=f"at the last `up`: {why}")
         for site, why in sites.deferred(state.resources).items()

@@ -34,9 +34,9 @@ class SavedStack:
     def connect(self, inputs: Inputs) -> "Api":
         from metalfleet.kube.client.api import connect
 
-        return connect(self._path(inputs["kubeconfig"]), inputs.get("context"))
+        return connect(self.located(inputs["kubeconfig"]), inputs.get("context"))
 
-    def _path(self, kubeconfig: str) -> str:
+    def located(self, kubeconfig: str) -> str:
         return kubeconfig if is_inline(kubeconfig) else str(self._project / Path(kubeconfig).expanduser())
 
 

@@ -110,6 +110,10 @@ def github_release(repository: str, file: str) -> str:
 
 CERT_MANAGER = Chart("cert-manager", versions.CERT_MANAGER, "https://charts.jetstack.io")
 RANCHER = Chart("rancher", versions.RANCHER, "https://releases.rancher.com/server-charts/latest")
+RANCHER_BACKUP, RANCHER_BACKUP_CRD = (
+    Chart(name, versions.RANCHER_BACKUP[versions.RANCHER.rpartition(".")[0]], "https://charts.rancher.io")
+    for name in ("rancher-backup", "rancher-backup-crd")
+)
 CLUSTER_API_OPERATOR = Chart(
     "cluster-api-operator",
     versions.CLUSTER_API_OPERATOR,

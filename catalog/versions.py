@@ -16,6 +16,13 @@ IRONIC = "35.0"
 
 # renovate: datasource=github-releases depName=rancher/rancher extractVersion=^v(?<version>.+)$
 RANCHER = "2.15.0"
+# By Rancher's minor version, since each chart fits one. The CRD chart has the same version.
+RANCHER_BACKUP = {
+    "2.12": "107.1.5+up8.1.5",
+    "2.13": "108.0.4+up9.0.4",
+    "2.14": "109.0.5+up10.0.5",
+    "2.15": "110.0.0+up11.0.0",
+}
 # renovate: datasource=github-releases depName=loft-sh/vcluster extractVersion=^v(?<version>.+)$
 VCLUSTER = "0.36.1"
 # Inside the virtual cluster. It follows the chart's own default, and what Rancher supports.

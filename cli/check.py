@@ -6,7 +6,7 @@ from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.cli.options import add_stack
 from metalfleet.cli.options import stack_file as located_file
-from metalfleet.stacks import air_gap, in_clear, kubeconfigs, settings_file, stack_file
+from metalfleet.stacks import air_gap, certificates, in_clear, kubeconfigs, settings_file, stack_file
 from metalfleet.stacks.environment import InvalidEnvironmentError
 
 
@@ -25,6 +25,8 @@ def run(options: argparse.Namespace) -> int:
     air_gap.check(environment)
     for warning in (*environment.warnings(), *in_clear.warnings(environment, document["config"])):
         say(f"warning: {warning}")
+    for each in certificates.ending_soon(environment):
+        say(f"warning: {each.where}: {each.text}")
     if "environment" in document:
         say("note: what Pulumi ESC adds through `environment` was not checked")
     names = ", ".join(entry.name for entry in environment.components)

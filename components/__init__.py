@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from metalfleet.components.harvester_mcm.component import HarvesterMcm as HarvesterMcm
     from metalfleet.components.ocm_fleet.args import OcmFleetArgs as OcmFleetArgs
     from metalfleet.components.ocm_fleet.component import OcmFleet as OcmFleet
+    from metalfleet.components.rancher.args import RancherArgs as RancherArgs
+    from metalfleet.components.rancher.component import Rancher as Rancher
     from metalfleet.components.rancher_vcluster.args import RancherVclusterArgs as RancherVclusterArgs
     from metalfleet.components.rancher_vcluster.component import RancherVcluster as RancherVcluster
     from metalfleet.components.self_managed_rancher.args import (
@@ -24,6 +26,7 @@ _PACKAGES = {
     "BareMetalOperator": "bare_metal",
     "HarvesterMcm": "harvester_mcm",
     "OcmFleet": "ocm_fleet",
+    "Rancher": "rancher",
     "RancherVcluster": "rancher_vcluster",
     "SelfManagedRancher": "self_managed_rancher",
 }

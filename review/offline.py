@@ -18,6 +18,7 @@ from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Change, Review, in_order
 from metalfleet.review.raw_config_diff import RawConfig, unseen_edits
 from metalfleet.review.steps import EngineStep, unchecked
+from metalfleet.stacks import certificates
 from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.mock_run import run_with_mocks
@@ -93,6 +94,7 @@ def compared(before: Side, after: Side, stack: str) -> Review:
             EngineStep(old and replace(old, inputs=olds), new and replace(new, inputs=news), differs)
         )
     found += unchecked(steps, None)
+    found += [(each.notice(), None) for each in certificates.in_settings(after.environment)]
     changes = [
         *changes_in(steps),
         *_other_stacks(before.environment, after.environment),

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 COMPONENTS = {
     "bareMetal": "metalfleet.stacks.bare_metal:BareMetalConfig",
     "harvesterMcm": "metalfleet.stacks.harvester_mcm:HarvesterMcmConfig",
+    "rancher": "metalfleet.stacks.rancher:RancherConfig",
     "rancherVcluster": "metalfleet.stacks.rancher_vcluster:RancherVclusterConfig",
     "selfManagedRancher": "metalfleet.stacks.self_managed_rancher:SelfManagedRancherConfig",
     "ocmFleet": "metalfleet.stacks.ocm_fleet:OcmFleetConfig",

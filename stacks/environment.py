@@ -46,8 +46,18 @@ class Environment(Topology):
     def __post_init__(self) -> None:
         for name in ("components", "inside"):  # So that a list and a tuple give equal environments.
             object.__setattr__(self, name, tuple(getattr(self, name)))
+        object.__setattr__(self, "components", tuple(map(self._with_managers_cluster, self.components)))
         if problems := list(self._problems()):
             raise InvalidEnvironmentError(problems)
+
+    def _with_managers_cluster(self, entry: ComponentConfig) -> ComponentConfig:
+        """A `manager` that names a metalfleet:rancher, and no cluster, stands for the cluster that it runs on."""
+        name = getattr(entry, "manager", None)
+        for rancher in self.of_key("rancher"):
+            is_placed = rancher.uses()["cluster"] or len(self.clusters) == 1
+            if rancher.name == name and is_placed and not (name in self.clusters or self.maker(name)):
+                return entry.model_copy(update={"manager": rancher.runs_on(self)})
+        return entry
 
     @classmethod
     def from_file(cls, file: Path) -> Self:

@@ -15,7 +15,7 @@ from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FL
 from metalfleet.stacks.claims import Claim, ManagedCluster
 from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, RancherUse, Topology
 
-_ROUTES = "`embedded`, the name of a metalfleet:rancherVcluster, or the cluster that a Rancher runs on"
+_ROUTES = "`embedded`, a metalfleet:rancher or rancherVcluster, or the cluster that a Rancher runs on"
 
 
 class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
@@ -27,7 +27,7 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
     cluster: Name | None = None
     """The Harvester. It may be left out when the stack has one cluster."""
     manager: Name | None = None
-    """`embedded`, or the cluster that the Rancher runs on. It may be left out before installation."""
+    """`embedded`, a metalfleet:rancher, or the cluster that Rancher runs on. Not needed before installation."""
 
     @property
     def _elsewhere(self) -> str | None:
@@ -115,7 +115,7 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
             yield from self._second_rancher(other, theirs, environment)
             peer = isinstance(other, HarvesterMcmConfig) and other._managed_from(environment) == rancher
             if (peer and earlier) or (
-                other is environment.maker(rancher) and not isinstance(other, HarvesterMcmConfig)
+                other is environment.rancher_on(rancher) and not isinstance(other, HarvesterMcmConfig)
             ):
                 yield from self._shared_rancher(other, theirs, harvester)
 
@@ -153,7 +153,8 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
             )
         twice = [f"settings.{name}" for name in ours.settings if name in theirs.settings]
         twice += [f"features.{name}" for name in ours.features if name in theirs.features]
-        for path in ["login", *twice] if ours.login and theirs.login else twice:
+        twice += sorted({"login", "adminPassword"} & {*ours.changed_keys()} & {*theirs.changed_keys()})
+        for path in twice:
             yield Problem(f"content.{path}", f"{other.name} sets it in the same Rancher; keep one")
 
     def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:

@@ -8,13 +8,14 @@ from typing import Any
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.base.consequence import RefusalError, refusal
+from metalfleet.base.consequence import RefusalError, lines, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.gc_tuning import raise_gc_threshold
 from metalfleet.components.common.fields import Ciphertext, leaves
+from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.resources.engine import running_engine
 from metalfleet.kube.resources.provider import program_error
-from metalfleet.stacks import air_gap, in_clear, settings_file, stack_file
+from metalfleet.stacks import air_gap, certificates, in_clear, settings_file, stack_file
 from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.component_config import COMPONENTS
 from metalfleet.stacks.environment import Environment
@@ -38,6 +39,9 @@ def main(project: Path = Path()) -> None:
             raise RefusalError(*unworkable)
         for warning in environment.warnings():
             pulumi.log.warn(warning)
+        notices = [each.notice() for each in certificates.ending_soon(environment)]
+        for line in () if consequence_report.report(notices, None) else lines(notices):
+            pulumi.log.warn(line)
         if environment.air_gapped:
             # A run under mocks needs an event loop of its own, and this thread has Pulumi's.
             with ThreadPoolExecutor(1) as thread:

@@ -36,6 +36,8 @@ class RunningRancher:
     """What to come after."""
     address: pulumi.Input[str] | None = None
     """Where this machine connects in place of what the hostname resolves to."""
+    is_restored: bool = False
+    """It comes from a backup, so its clusters have their agents already."""
 
 
 @dataclass(frozen=True)

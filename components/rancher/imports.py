@@ -117,7 +117,7 @@ def import_cluster(
         cluster=cluster.name,
         harvester=harvester,
         adopt=adopt,
-        resumes=id_ if rancher.cluster.outlives_state else None,
+        resumes=id_ if rancher.cluster.outlives_state or rancher.is_restored else None,
         immutable={
             f"the Rancher id of {cluster.name}": id_,
             f"whether {cluster.name} is a Harvester": harvester,
@@ -172,7 +172,7 @@ class Importable(ComponentSettings):
     harvester: bool
     adopt: bool
     resumes: str | None = None
-    """The cluster's id in a Rancher that was stopped with its data, and so has left its agents in place."""
+    """The cluster's id in a Rancher that was stopped or backed up with its data, and has left its agents in place."""
 
 
 class ImportableLifecycle(ComponentLifecycle):

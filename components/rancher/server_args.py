@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, SecretStr
 from metalfleet.base.model import Model, Problem, nearest
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
+from metalfleet.catalog.images import Registry
 from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.certificates import certificate_problems
 from metalfleet.components.common.fields import (
@@ -25,6 +26,7 @@ from metalfleet.components.common.fields import (
     reserved,
 )
 from metalfleet.components.rancher import releases
+from metalfleet.components.rancher.backup_args import BackupArgs
 from metalfleet.components.rancher.kinds import MULTI_CLUSTER
 from metalfleet.kube.objects import dig
 
@@ -125,6 +127,9 @@ class RegistryArgs(Model):
     def problems(self) -> Iterator[Problem]:
         yield from self.paired("username", "password")
 
+    def login(self) -> Registry:
+        return Registry(self.host.partition("/")[0], None, self.username, self.password)
+
 
 class RancherServerArgs(Model):
     """A Rancher server."""
@@ -149,6 +154,8 @@ class RancherServerArgs(Model):
     features: dict[Name, bool] = Field(default_factory=dict)
     """The defaults of feature flags, read at start. Some, such as `turtles`, can only be set here."""
     cert_manager: CertManagerArgs = Field(default_factory=CertManagerArgs)
+    backup: BackupArgs | None = None
+    """Without it, an upgrade has no way back."""
     values: Values = Field(default_factory=dict)
     """Extra chart values."""
     verify_url: bool = True
@@ -190,6 +197,8 @@ class RancherServerArgs(Model):
             yield Problem(
                 "agentTlsMode", "strict agents crash without a CA; set `tls.ca`, or use system-store"
             )
+        if self.backup:
+            yield from (problem.under("backup") for problem in self.backup.misfits(self.chart_version))
         yield from self._feature_problems()
         yield from self._expansion_problems()
         yield from reserved("values", self.values, _RESERVED)

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-import pulumi
-
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.masking import MASK
 from metalfleet.base.model import join_path
-from metalfleet.base.versions import Versioned, numbers
+from metalfleet.base.versions import Versioned, numbers, order
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.rancher import harvester, releases, system_agent
+from metalfleet.components.rancher import agent, certificates, harvester, releases, system_agent
+from metalfleet.components.rancher.backup.backups import can_back_up
+from metalfleet.components.rancher.backup.declare import versioned_restore
+from metalfleet.components.rancher.backup.history import decides_version
 from metalfleet.components.rancher.kinds import (
     SERVER,
     SYSTEM_NAMESPACE,
@@ -24,7 +25,7 @@ from metalfleet.components.rancher.kinds import (
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.rancher.server_values import EXTRA_ENVIRONMENT, chart_values, secret_variables
 from metalfleet.components.rancher.settings import NEW_URL
-from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle, SetSettings
+from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle, SetSettings, State
 from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange, Settings
@@ -39,9 +40,7 @@ from metalfleet.kube.objects import (
     dig,
     secret_text,
 )
-from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After
-from metalfleet.kube.resources.guard import Guard, GuardLifecycle
+from metalfleet.kube.resources.guard import GuardLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -72,18 +71,15 @@ class ServerSettings(Settings):
     secret_variables: bool = False
     registry_login: str | None = None
     """Whose it is: `own`, `mirror` or `nobody`. None in a state from before this was judged."""
+    backups: bool = False
+    restore: str | None = None
+    """The name of a restore of this very version."""
+
+    def shown(self) -> dict[str, Any]:
+        return {key: value for key, value in super().shown().items() if key != "restore"}
 
 
-def guard_server(
-    name: str,
-    args: RancherServerArgs,
-    *,
-    own_registry: bool,
-    cluster: Cluster,
-    parent: pulumi.Resource,
-    after: After = (),
-) -> Guard:
-    """What a Rancher's installation must come after, by whichever route. `cluster` is where it runs."""
+def server_settings(args: RancherServerArgs, *, own_registry: bool) -> ServerSettings:
     values = chart_values(args)
     login = "own" if own_registry else "mirror"
     settings = ServerSettings(
@@ -101,7 +97,8 @@ def guard_server(
         secret_variables=bool(secret_variables(args)),
         registry_login=login if args.registry and args.registry.password else "nobody",
     )
-    return Guard(name, ServerLifecycle, settings, parent=parent, cluster=cluster, after=after)
+    backups = {"backups": True, "restore": versioned_restore(args)} if args.backup else {}
+    return settings.model_copy(update=backups)
 
 
 def _keys(values: Mapping[str, Any]) -> set[str]:
@@ -127,9 +124,28 @@ class ServerLifecycle(GuardLifecycle):
             yield from _registry_login(change.old, change.new)
             ran = setting(self.api, "server-version") if self.online else change.old and change.old.version
             yield from _newest_patch_first(ran or "", change.new.version)
+            yield from self._way_back(change.old, change.new, (ran or "").removeprefix("v"))
+            yield from certificates.notices(self.api) if self.online else ()
         elif not self.settings.adopt:
             effect = "stops, with Fleet: nobody can log in or reach a cluster through it; its data stays"
             yield Consequence(Level.DISRUPTIVE, effect, "Rancher")
+
+    def health(self) -> dict[str, State]:
+        return certificates.health(self.api)
+
+    def _way_back(self, old: ServerSettings | None, new: ServerSettings, ran: str) -> Iterator[Consequence]:
+        is_edited = old is None or old.version != new.version
+        if not (is_edited and any(numbers(ran)) and order(ran) < order(new.version)) or new.restore:
+            return
+        if not new.backups:
+            effect = (
+                "has no `backup`, so there is no way back from this upgrade; add one with an earlier `up`"
+            )
+            yield Consequence(Level.IRREVERSIBLE, effect, "Rancher")
+        elif self.api.get(SERVER) and not can_back_up(self.api) if self.online else old and not old.backups:
+            yield refusal(
+                "version", f"nothing can back up {ran} yet; keep it for the `up` that adds `backup`"
+            )
 
     def _on_the_cluster(self, old: ServerSettings | None, new: ServerSettings) -> Iterator[Consequence]:
         api = self.api
@@ -141,7 +157,15 @@ class ServerLifecycle(GuardLifecycle):
             # Its data outlives an uninstall and a failed upgrade, so what last ran counts, not Helm's record.
             ran = setting(api, "server-version").removeprefix("v")
             wanted = Versioned("version", new.version, new.version, one_minor=True)
-            yield from wanted.refusals(ran) if any(numbers(ran)) else ()
+            if new.restore and decides_version(api, new.restore):
+                yield from _going_back(ran, new.version)
+            elif new.restore and ran != new.version:
+                reason = (
+                    f"was restored here before Rancher went to {ran}; raise it to restore that file again"
+                )
+                yield refusal("backup.restore.attempt", reason)
+            elif any(numbers(ran)):
+                yield from wanted.refusals(ran)
             yield from system_agent.upgrade_effects(api, ran, new.version)
         if new.no_system_agents:
             yield from system_agent.switch_off_effects(api, system_agent.FEATURE)
@@ -149,6 +173,25 @@ class ServerLifecycle(GuardLifecycle):
             yield from _variables_move(api)
         if new.strict and setting(api, "agent-tls-mode") == "system-store":
             yield from _unready_for_strict(api)
+
+
+class RestoredLifecycle(GuardLifecycle):
+    """Between a restore onto a new cluster and Rancher's first start there, which would overwrite its URL and CA."""
+
+    settings: ServerSettings
+
+    def assess(self, change: Change[ServerSettings]) -> Iterator[Consequence]:
+        if change.new and self.online and not self.api.get(SERVER):
+            yield from _stranded_agents(None, change.new, self.api)
+
+
+def _going_back(ran: str, wanted: str) -> Iterator[Consequence]:
+    """Upstream rolls back one minor version in place, but from 2.14 to 2.13 only after wiping Rancher off."""
+    was, now = numbers(ran)[1], numbers(wanted)[1]
+    if any(numbers(ran)) and (abs(was - now) > 1 or (was, now) == (14, 13)):
+        yield refusal(
+            "version", f"a backup of {wanted} cannot be restored over {ran}; restore it onto a new cluster"
+        )
 
 
 def _newest_patch_first(ran: str, wanted: str) -> Iterator[Consequence]:
@@ -184,6 +227,10 @@ def _unfit_cluster(new: ServerSettings, api: "Api") -> Iterator[Consequence]:
             str(SERVER), "is part of Harvester, which upgrades it; use rancherVcluster for a second one"
         )
         return
+    if (manager := agent.server(api)) and not api.get(SERVER):
+        yield refusal(
+            "cluster", f"is imported into {manager}, whose agent would fight a Rancher; remove it there"
+        )
     if dig(api.get(NAMESPACE.ref(SYSTEM_NAMESPACE)), "metadata", "deletionTimestamp"):
         yield refusal(f"Namespace {SYSTEM_NAMESPACE}", "is being deleted; run again once it has gone")
     for ref in () if api.get(WEBHOOK) else filter(api.get, _WEBHOOK_CONFIGURATIONS):
@@ -285,7 +332,8 @@ class ServerSecretLifecycle(SetLifecycle):
         SECRET.kind: {
             "data.*": ASSESSED,
             "data.CATTLE_BOOTSTRAP_PASSWORD": Rule(
-                Level.NOTICE, "a new bootstrapPassword does not change admin's password"
+                Level.NOTICE,
+                "a new bootstrapPassword does not change admin's password; use `content.adminPassword`",
             ),
             "data.HTTP_PROXY": Rule(
                 Level.DISRUPTIVE, "a new proxy restarts Rancher; workloads on its clusters keep running"

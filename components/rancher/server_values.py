@@ -6,14 +6,13 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from metalfleet.catalog.images import Registry
 from metalfleet.components.common.address_plan import PODS, SERVICES, Proxy
 from metalfleet.components.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.kube.objects import NAMESPACE, SECRET, Object, dig, merge, without_none
 
 # Not the chart's `bootstrap-secret`: that is a hook object, which Helm deletes and remakes at each upgrade.
-_ENVIRONMENT = "rancher-environment"
+ENVIRONMENT = SECRET.ref("rancher-environment", SYSTEM_NAMESPACE)
 EXTRA_ENVIRONMENT = "rancher-extra-environment"
 # Nor its `tls-rancher-ingress`, which cert-manager leaves behind when the source changes.
 CERTIFICATE = "rancher-certificate"
@@ -74,7 +73,7 @@ def _environment(args: RancherServerArgs) -> list[Object]:
         ).hexdigest()
     return [
         *({"name": name, "value": value} for name, value in plain.items()),
-        *(_from_secret(name, _ENVIRONMENT, name) for name in _secret_environment(args)),
+        *(_from_secret(name, ENVIRONMENT.name, name) for name in _secret_environment(args)),
         *_extra_environment(args),
     ]
 
@@ -117,7 +116,7 @@ def chart_values(args: RancherServerArgs) -> dict[str, Any]:
 def server_secrets(args: RancherServerArgs) -> list[Object]:
     """The namespace and the Secrets that `chart_values` refers to. Declare them with `ServerSecretLifecycle`."""
     tls, registry = args.tls, args.registry
-    secrets: list[tuple[str, str, dict[str, Any]]] = [(_ENVIRONMENT, "Opaque", _secret_environment(args))]
+    secrets: list[tuple[str, str, dict[str, Any]]] = [(ENVIRONMENT.name, "Opaque", _secret_environment(args))]
     if variables := secret_variables(args):
         secrets.append((EXTRA_ENVIRONMENT, "Opaque", variables))
     if tls.certificate:
@@ -127,8 +126,7 @@ def server_secrets(args: RancherServerArgs) -> list[Object]:
     if args.additional_ca:
         secrets.append(("tls-ca-additional", "Opaque", {"ca-additional.pem": args.additional_ca}))
     if registry and registry.password:
-        login = Registry(registry.host.partition("/")[0], None, registry.username, registry.password)
-        config = {".dockerconfigjson": login.docker_config()}
+        config = {".dockerconfigjson": registry.login().docker_config()}
         secrets.append((_PULL_SECRET, "kubernetes.io/dockerconfigjson", config))
     return [
         NAMESPACE.new(SYSTEM_NAMESPACE),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from metalfleet.base.certificates import Ending
 from metalfleet.base.consequence import Consequence
 from metalfleet.kube.apply.ownership import ADOPTED, Owner, is_adopted
 from metalfleet.kube.apply.waves import RolloutPolicy
@@ -58,6 +59,14 @@ class State(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.phase}: {self.message}" if self.message else self.phase
+
+    @classmethod
+    def of_certificate(cls, found: Ending) -> tuple[str, "State"]:
+        """With a key of its own. It counts as done: what an ended one breaks shows by itself."""
+        phase = "certificate ended" if found.is_over else "certificate ending"
+        return f"{found.where} ({found.name})", cls(
+            phase, done=True, message=f"{phase} on {found.end:%Y-%m-%d}"
+        )
 
 
 class Removal(NamedTuple):

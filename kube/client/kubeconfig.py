@@ -1,6 +1,8 @@
 """Reading and writing kubeconfigs."""
 
+import base64
 import re
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -107,6 +109,19 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
         return {**cluster, "server": cluster["server"].strip()}, {**user}
     except (AttributeError, KeyError, TypeError):
         raise Failure(MALFORMED) from None
+
+
+def certificates(kubeconfig: str, context: str | None) -> str:
+    """The PEM text of one context's CA and client certificate, as far as it can be read."""
+    text, file = read(kubeconfig)
+    found = []
+    for entry, key in zip(
+        select(text, context), ("certificate-authority", "client-certificate"), strict=True
+    ):
+        with suppress(KeyError, OSError, TypeError, ValueError):
+            data, folder = entry.get(f"{key}-data"), file.parent if file else Path()
+            found.append(base64.b64decode(data).decode() if data else (folder / entry[key]).read_text())
+    return "\n".join(found)
 
 
 def require_valid(cluster: Object, user: Object) -> None:

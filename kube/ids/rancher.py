@@ -5,6 +5,12 @@ IDS = {
         "rancher.binding/v1": "BindingLifecycle",
         "rancher.role/v1": "RoleLifecycle",
     },
+    "metalfleet.components.rancher.content.admin": {
+        "rancher.admin-password/v1": "AdminPasswordHook",
+    },
+    "metalfleet.components.rancher.lifecycle": {
+        "rancher.component/v1": "RancherLifecycle",
+    },
     "metalfleet.components.rancher.fleet_targets": {
         "rancher.cluster-labels/v1": "ImportLabelLifecycle",
         "rancher.fleet-targets/v1": "TargetsLifecycle",
@@ -46,6 +52,18 @@ IDS = {
     "metalfleet.components.rancher.server_lifecycle": {
         "rancher.server-secret/v1": "ServerSecretLifecycle",
         "rancher.server/v1": "ServerLifecycle",
+        "rancher.restored/v1": "RestoredLifecycle",
+    },
+    "metalfleet.components.rancher.backup.backups": {
+        "rancher.backup-before-upgrade/v1": "BeforeUpgradeHook",
+        "rancher.backup-schedule/v1": "ScheduleHook",
+    },
+    "metalfleet.components.rancher.backup.lifecycle": {
+        "rancher.backup-operator/v1": "OperatorLifecycle",
+        "rancher.backup-secret/v1": "BackupSecretLifecycle",
+    },
+    "metalfleet.components.rancher.backup.restore": {
+        "rancher.restore/v1": "RestoreHook",
     },
     "metalfleet.components.rancher.settings": {
         "rancher.feature/v1": "FeatureLifecycle",

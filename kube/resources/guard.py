@@ -7,6 +7,7 @@ import pulumi
 
 from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
+from metalfleet.kube.apply.lifecycle import State
 from metalfleet.kube.apply.packed import secrets_in, unpack
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
@@ -29,6 +30,10 @@ class GuardLifecycle(Lifecycle):
     def objects(self) -> list[Object]:
         """What `render` and reviews show for it, under kinds that no cluster has. `rules` judge their edits."""
         return []
+
+    def health(self) -> dict[str, State]:
+        """For `metalfleet status`, by subject. It only reads, and the message of a state that is done is a note."""
+        return {}
 
 
 class OnCluster(Protocol):

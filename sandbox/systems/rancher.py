@@ -80,7 +80,10 @@ _FEATURES = {
     ),
     "harvester": (True, True),
 }
-_PROVIDERS = ("activedirectory", "freeipa", "genericoidc", "github", "keycloak", "keycloakoidc", "openldap")
+_PROVIDERS = (
+    *("activedirectory", "azuread", "freeipa", "genericoidc", "github", "keycloakoidc", "openldap"),
+    *("adfs", "keycloak", "okta", "ping", "shibboleth"),
+)
 _ROLES = {
     "global": ("admin", "user", "user-base", "clusters-create"),
     "cluster": ("cluster-owner", "cluster-member", "nodes-view"),
@@ -164,6 +167,7 @@ def start(sim: Simulator, server: Object) -> None:
         sim.apply(NAMESPACE.new(kinds.FLEET_DEFAULT))
     _make_admin(sim, container)
     rancher_imports.listen(sim)
+    rancher_imports.redial(sim)
     sim.apply(deployment(kinds.WEBHOOK.name, SYSTEM_NAMESPACE, "rancher/rancher-webhook"))
 
 

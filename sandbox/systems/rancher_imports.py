@@ -150,6 +150,8 @@ def run_agent(sim: Simulator, obj: Object) -> None:
     url, token, id_ = (secret_text(login, key) or "" for key in ("url", "token", "namespace"))
     if sim.fault(obj):
         raise Pending("it cannot connect")
+    if url not in sim.cluster.events("dials"):
+        sim.cluster.record("dials", url)
     for rancher in ranchers_at(sim, url):
         record = manifest(rancher, f"{token}_{id_}") and rancher.api.get(MANAGEMENT_CLUSTER.ref(id_))
         if record:
@@ -159,6 +161,15 @@ def run_agent(sim: Simulator, obj: Object) -> None:
             rancher.set_status(
                 record, conditions=conditions, driver=driver, version={"gitVersion": "v1.34.3"}
             )
+
+
+def redial(sim: Simulator) -> None:
+    """After a restore, each agent that knows this Rancher's URL comes back with the token that it has."""
+    url = kinds.setting(sim.api, "server-url")
+    for file in sim.cluster.sandbox.glob("*.kubeconfig") if sim.cluster.events("restores") else ():
+        if url in (cluster := ControlPlane(sim.cluster.sandbox, file.stem)).events("dials"):
+            with suppress(Failure, Pending):
+                run_agent(Simulator(cluster), DEPLOYMENT.new(kinds.AGENT.name, SYSTEM_NAMESPACE))
 
 
 def on_setting(sim: Simulator, setting: Object) -> None:

@@ -21,11 +21,12 @@ from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.kube.client import polling
 from metalfleet.kube.client.api import Api, ApiError
 from metalfleet.kube.client.polling import Pending, until
-from metalfleet.kube.objects import NAMESPACE, merge
+from metalfleet.kube.objects import NAMESPACE, Ref, merge
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.object_set import ObjectSetProvider
 from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.systems import rancher as simulated
+from metalfleet.sandbox.systems import rancher_backup as backups
 
 PASSWORD = SecretStr("0123456789012345")
 SERVER = {"hostname": "rancher.localhost", "bootstrapPassword": PASSWORD}
@@ -35,6 +36,21 @@ OIDC = {
     "clientId": "rancher",
     "clientSecret": SecretStr("oidc-secret"),
 }
+ENTRA = {
+    "provider": "azuread",
+    "tenantId": "11111111-2222-3333-4444-555555555555",
+    "applicationId": "rancher",
+    "applicationSecret": SecretStr("entra-secret"),
+}
+BACKUP = {
+    "s3": {
+        "endpoint": "s3.example.com",
+        "bucket": "backups",
+        "accessKey": PASSWORD,
+        "secretKey": SecretStr("s3-secret"),
+    },
+    "encryptionKey": SecretStr("the-first-encryption-key-1"),
+}
 GITHUB = {"provider": "github", "clientId": "rancher", "clientSecret": SecretStr("github-secret")}
 LDAP = {
     "provider": "openldap",
@@ -43,6 +59,22 @@ LDAP = {
     "serviceAccountPassword": SecretStr("ldap-secret"),
     "userSearchBase": "ou=people,dc=example,dc=com",
 }
+
+
+def backup_file(version="2.15.0", time="2026-08-01T02-00-00Z"):
+    return f"metalfleet-{version}-0b0e5f0e-7f0e-4c4b-9d5e-1f2a3b4c5d6e-{time}.tar.gz.enc"
+
+
+def back_up(cluster):
+    """As if the schedule were due. Returns the file."""
+    [before] = cluster.api.list(backups.BACKUP, labels="metalfleet.io/purpose=schedule")
+    time.sleep(1)  # A file's name has the second.
+    cluster.api.patch(
+        ref := Ref.of(before), {"status": {"nextSnapshotAt": "2026-01-01T02:00:00Z"}}, status=True
+    )
+    return eventually(
+        lambda: {cluster.api.get(ref)["status"]["filename"]} - {before["status"]["filename"]}
+    ).pop()
 
 
 def program(home, *, server=None, content=None, outputs=None, title="r", **others):
@@ -140,7 +172,7 @@ def complaints(model, **settings):
 
 
 def _edits():
-    """The layer has no key of its own, so these go through `rancherVcluster`."""
+    """These go through `rancherVcluster`, and hold for every Rancher."""
     alice, bob = ({"username": name, "password": PASSWORD} for name in ("alice", "bob"))
     role = {
         "name": "viewer",
@@ -191,6 +223,9 @@ def _edits():
         ("remove a repository", edit(gitRepos=[]), Level.DESTRUCTIVE, "Fleet deletes"),
         ("remove an import", edit(imports=[]), Level.IRREVERSIBLE, "cluster harvester: leaves Rancher"),
     ]  # fmt: skip
+    rows.append(
+        ("set admin's password", edit(adminPassword=PASSWORD), Level.DISRUPTIVE, "user admin: can no longer")
+    )
     return [(title, server(), after, level, phrase) for title, after, level, phrase in rows]
 
 

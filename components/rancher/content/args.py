@@ -179,6 +179,8 @@ class RancherContentArgs(Model):
     features: dict[Name, bool] = Field(default_factory=dict)
     login: LoginArgs | None = None
     """An outside login provider. Local users can still log in."""
+    admin_password: Secret | None = None
+    """The password of `admin` from now on. `up` puts it back if somebody changes it in Rancher."""
     users: tuple[UserArgs, ...] = ()
     roles: tuple[RoleArgs, ...] = ()
     global_bindings: tuple[BindingArgs, ...] = ()
@@ -242,9 +244,12 @@ class RancherContentArgs(Model):
             yield Problem("roles", f"{' inherits from '.join(reversed(error.args[1]))}; break the circle")
         shortest = self.settings.get("password-min-length", "")
         limit = int(shortest) if shortest.isdecimal() else SHORTEST_PASSWORD
-        for index, user in enumerate(self.users):
-            if (password := readable(user.password)) is not None and len(password) < limit:
-                yield Problem(f"users[{index}].password", f"is too short; use at least {limit} characters")
+        passwords = {f"users[{index}].password": user.password for index, user in enumerate(self.users)}
+        for path, secret in {"adminPassword": self.admin_password, **passwords}.items():
+            if (password := readable(secret)) is not None and len(password) < limit:
+                yield Problem(path, f"is too short; use at least {limit} characters")
+        if self.admin_password and any(user.username == "admin" and user.password for user in self.users):
+            yield Problem("adminPassword", "`users` sets admin's password too; keep one")
 
     def _server_problems(self) -> Iterator[Problem]:
         for name in sorted(self.settings.keys() & _SET_ELSEWHERE.keys()):

@@ -9,7 +9,7 @@ from typing import Any
 import pulumi
 
 from metalfleet.base.errors import Failure
-from metalfleet.components.rancher.content import access, limits, projects
+from metalfleet.components.rancher.content import access, admin, limits, projects
 from metalfleet.components.rancher.content.args import RancherContentArgs
 from metalfleet.components.rancher.content.git_repos import (
     GitRepoLifecycle,
@@ -47,6 +47,8 @@ class Content:
     """The outputs of each manual import."""
     done: After
     """What to come after for all of it to be in place."""
+    server_ready: pulumi.Resource
+    """What to come after for its settings and flags alone."""
 
 
 def configure_rancher(
@@ -70,12 +72,13 @@ def configure_rancher(
     if problems := [*args.unmanaged([*managed])]:
         raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
     builder = _Builder(name, args, rancher, parent, [*after, rancher.ready], opts)
-    builder.server()
+    server_ready = builder.server()
     manual = builder.imports(clusters, managed)
     builder.login()
+    builder.admin_password()
     builder.access()
     builder.git_repos(labels)
-    return Content(builder.managed, builder.ids, manual, [*builder.base, *builder.done])
+    return Content(builder.managed, builder.ids, manual, [*builder.base, *builder.done], server_ready)
 
 
 class _Builder:
@@ -126,7 +129,7 @@ class _Builder:
     def held(self, sort: str) -> set[str]:
         return {name for name in self.managed if f"{self.name}-{sort}-{name}" in self.on_silent_sites}
 
-    def server(self) -> None:
+    def server(self) -> pulumi.Resource:
         """Everything else comes after these: a flag can restart Rancher, and a setting can shape an import."""
         args = self.args
         settings = setting_members(args.settings)
@@ -151,6 +154,7 @@ class _Builder:
                 triggers=[features.applied],
             )
             self.base.append(restarted)
+        return next(each for each in reversed(self.base) if each)
 
     def imports(self, clusters: Mapping[str, Cluster], managed: Mapping[str, Managed]) -> Mapping[str, Any]:
         found = declare_imports(
@@ -177,6 +181,19 @@ class _Builder:
             self.objects(
                 "login", {key: [config]}, stored, lifecycle=LoginLifecycle, patch=True, adopt=self.args.adopt
             )
+
+    def admin_password(self) -> None:
+        if password := self.args.admin_password:
+            written = self.rancher.cluster.hook(
+                f"{self.name}-admin-password",
+                admin.AdminPasswordHook,
+                admin.AdminPassword(password=password),
+                what="admin's password",
+                parent=self.parent,
+                after=self.base,
+                opts=self.opts,
+            )
+            self.done.append(written)
 
     def access(self) -> None:
         args = self.args

@@ -8,11 +8,12 @@ import pulumi
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.components.rancher.content.login_args import (
     ActiveDirectoryArgs,
+    EntraArgs,
     GithubArgs,
-    KeycloakSamlArgs,
     LdapArgs,
     LoginArgs,
     OidcArgs,
+    SamlArgs,
 )
 from metalfleet.components.rancher.kinds import AUTH_CONFIG, CLEANUP, GLOBAL_DATA, LOCAL
 from metalfleet.kube.apply.lifecycle import SetLifecycle
@@ -23,7 +24,10 @@ from metalfleet.kube.objects import SECRET, Object, annotation, dig, merge
 _LOCK = "user-locked"
 """Without it, Rancher deletes a disabled provider's users, tokens and bindings."""
 _ORIGIN = "metalfleet.io/login"
-_SECRET_FIELDS = ("clientSecret", "spKey", "serviceAccountPassword")
+_SECRET_FIELDS = ("clientSecret", "spKey", "serviceAccountPassword", "applicationSecret")
+_SPELLINGS = {"entityId": "entityID"}
+_MICROSOFT_GRAPH = "auth.cattle.io/azuread-endpoint-migrated"
+"""Annotation. Without it, Rancher 2.12 asks the Azure AD Graph, which Microsoft has shut."""
 
 # Rancher's own API fills these in, but the Kubernetes API does not.
 _DIRECTORY = {"connectionTimeout": 5000, "groupMemberMappingAttribute": "member"}
@@ -58,8 +62,15 @@ def _derived(login: LoginArgs, url: pulumi.Output[str]) -> dict[str, Any]:
     match login:
         case OidcArgs():
             return {"rancherUrl": url.apply(lambda known: f"{known}/verify-auth")}
-        case KeycloakSamlArgs():
+        case SamlArgs():
             return {"rancherApiHost": url}
+        case EntraArgs():
+            tenant = f"{login.endpoint.rstrip('/')}/{login.tenant_id}/oauth2/v2.0"
+            return {
+                "rancherUrl": url.apply(lambda known: f"{known}/verify-auth-azure"),
+                "authEndpoint": f"{tenant}/authorize",
+                "tokenEndpoint": f"{tenant}/token",
+            }
         case GithubArgs():
             return {"tls": True}
         case LdapArgs() | ActiveDirectoryArgs():
@@ -75,13 +86,16 @@ def _derived(login: LoginArgs, url: pulumi.Output[str]) -> dict[str, Any]:
 def login_objects(login: LoginArgs, url: pulumi.Output[str]) -> tuple[Object, Object]:
     """The provider's Secret, and the patch that refers to it."""
     fields = {
-        key: value for key, value in login.to_dict().items() if key not in ("provider", "encryption", "extra")
+        _SPELLINGS.get(key, key): value
+        for key, value in login.to_dict().items()
+        if key not in ("provider", "encryption", "extra")
     }
     field = next(key for key in _SECRET_FIELDS if key in fields)
     name = f"metalfleet-{login.provider}"
     secret = SECRET.new(name, GLOBAL_DATA, stringData={field.lower(): fields[field]})
     fields = {**_derived(login, url), **fields, field: f"{GLOBAL_DATA}:{name}"}
-    return secret, merge(AUTH_CONFIG.new(login.provider, annotations={CLEANUP: _LOCK}, **fields), login.extra)
+    annotations = {CLEANUP: _LOCK} | ({_MICROSOFT_GRAPH: "true"} if isinstance(login, EntraArgs) else {})
+    return secret, merge(AUTH_CONFIG.new(login.provider, annotations=annotations, **fields), login.extra)
 
 
 _UNTRIED = Rule(Level.NOTICE, "is used for the next login, and is not tried before; local login stays")
@@ -103,9 +117,11 @@ class LoginLifecycle(SetLifecycle):
         AUTH_CONFIG.kind: {
             f"enabled accessMode allowedPrincipalIds.* metadata.annotations.{CLEANUP} {DELETED}": ASSESSED,
             "clientId clientSecret certificate rancherUrl rancherApiHost idpMetadataContent spCert spKey servers.* "
-            "port tls starttls serviceAccount* defaultLoginDomain userNameField displayNameField": _UNTRIED,
+            "port tls starttls serviceAccount* defaultLoginDomain userNameField displayNameField entityID "
+            "applicationId applicationSecret endpoint graphEndpoint authEndpoint tokenEndpoint "
+            f"metadata.annotations.{_MICROSOFT_GRAPH}": _UNTRIED,
             "issuer hostname scope uidField groupsClaim groupsField userSearchBase groupSearchBase "
-            "nestedGroupMembershipEnabled": Rule(
+            "nestedGroupMembershipEnabled tenantId groupMembershipFilter": Rule(
                 Level.DISRUPTIVE,
                 "changes who people are to Rancher, or their groups, so some may lose access",
             ),

@@ -53,8 +53,8 @@ class OidcArgs(_Provider):
     certificate: Pem | None = None
 
 
-class KeycloakSamlArgs(_Provider):
-    provider: Literal["keycloak"]
+class SamlArgs(_Provider):
+    provider: Literal["adfs", "keycloak", "okta", "ping", "shibboleth"]
     idp_metadata_content: Text
     sp_cert: Pem
     sp_key: Secret
@@ -62,6 +62,22 @@ class KeycloakSamlArgs(_Provider):
     user_name_field: Text
     display_name_field: Text
     groups_field: Text
+    entity_id: Text | None = None
+    """Rancher's name at the provider. By default, `https://<hostname>/v1-saml/<provider>/saml/metadata`."""
+
+
+class EntraArgs(_Provider):
+    """Microsoft Entra ID, which Rancher knows by its former name."""
+
+    provider: Literal["azuread"]
+    tenant_id: Annotated[str, matching(r"[-.\w]+", "a tenant's id or domain")]
+    application_id: Text
+    application_secret: Secret
+    endpoint: HttpsUrl = "https://login.microsoftonline.com/"
+    graph_endpoint: HttpsUrl = "https://graph.microsoft.com"
+    """Both differ in a national cloud."""
+    group_membership_filter: Text | None = None
+    """An OData filter on the groups that Rancher reads for a user."""
 
 
 class GithubArgs(_Provider):
@@ -102,5 +118,6 @@ class ActiveDirectoryArgs(_Directory):
 
 
 LoginArgs = Annotated[
-    OidcArgs | KeycloakSamlArgs | GithubArgs | LdapArgs | ActiveDirectoryArgs, Field(discriminator="provider")
+    OidcArgs | SamlArgs | EntraArgs | GithubArgs | LdapArgs | ActiveDirectoryArgs,
+    Field(discriminator="provider"),
 ]

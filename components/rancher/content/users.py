@@ -16,14 +16,31 @@ from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import SECRET, Members, Object, Ref, annotation, dig, merge
 
-_HASHED = {"cattle.io/password-hash": "pbkdf2sha3512"}
-_OLD_PASSWORD = "can no longer log in with the old password"
+HASHED = {"cattle.io/password-hash": "pbkdf2sha3512"}
+OLD_PASSWORD = "can no longer log in with the old password"
 _OUR_SALT = "metalfleet.io/salt"
 """Annotation: the salt that was last written from here. Rancher picks another for a user's own password."""
 
 
 def password_hash(password: str, salt: bytes) -> bytes:
     return hashlib.pbkdf2_hmac("sha3_512", password.encode(), salt, 210_000, 32)
+
+
+def new_salt() -> str:
+    return base64.b64encode(os.urandom(32)).decode()
+
+
+def hashed_data(password: str, salt: str) -> dict[str, str]:
+    """The `data` of a password's Secret. The salt is in base64 too."""
+    return {
+        "password": base64.b64encode(password_hash(password, base64.b64decode(salt))).decode(),
+        "salt": salt,
+    }
+
+
+def unsupported_passwords(version: str) -> str | None:
+    is_old = (0, 0, 0) < numbers(version) < (2, 13)
+    return f"Rancher {version} keeps passwords another way; upgrade to 2.13 first" if is_old else None
 
 
 def user_members(users: Sequence[UserArgs]) -> Members:
@@ -50,7 +67,7 @@ class UserLifecycle(SetLifecycle):
             "enabled": ASSESSED,
             DELETED: Rule(Level.IRREVERSIBLE, "is deleted with its tokens, and loses all access"),
         },
-        SECRET.kind: {"data.*": ASSESSED, DELETED: HARMLESS, DROPPED: Rule(Level.DISRUPTIVE, _OLD_PASSWORD)},
+        SECRET.kind: {"data.*": ASSESSED, DELETED: HARMLESS, DROPPED: Rule(Level.DISRUPTIVE, OLD_PASSWORD)},
     }
     awaited = ()
     created_only = {USER.kind: [("mustChangePassword",)]}
@@ -59,7 +76,7 @@ class UserLifecycle(SetLifecycle):
         """A password that `write` did not hash stays as it is, so one that the user chose is no drift."""
         if "stringData" not in obj:
             return obj
-        annotations = {key: value for key in (*_HASHED, _OUR_SALT) if (value := annotation(live, key))}
+        annotations = {key: value for key in (*HASHED, _OUR_SALT) if (value := annotation(live, key))}
         return SECRET.new(obj["metadata"]["name"], PASSWORDS, annotations=annotations, data=dig(live, "data"))
 
     def write(self, change: MemberChange, apply: Apply) -> None:
@@ -69,13 +86,12 @@ class UserLifecycle(SetLifecycle):
             live = change.live.get(Ref.of(secret))
             salt = dig(live, "data", "salt")
             if live is None or change.secret_changed:
-                salt = base64.b64encode(os.urandom(32)).decode()
+                salt = new_salt()
             elif salt is None or salt != annotation(live, _OUR_SALT):
                 apply(secret, live)
                 continue
-            hashed = password_hash(secret["stringData"]["password"], base64.b64decode(salt))
-            data = {"password": base64.b64encode(hashed).decode(), "salt": salt}
-            written = SECRET.new(secret["metadata"]["name"], PASSWORDS, annotations=_HASHED, data=data)
+            data = hashed_data(secret["stringData"]["password"], salt)
+            written = SECRET.new(secret["metadata"]["name"], PASSWORDS, annotations=HASHED, data=data)
             apply(merge(written, {"metadata": {"annotations": {_OUR_SALT: salt}}}), live)
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
@@ -90,7 +106,7 @@ class UserLifecycle(SetLifecycle):
             elif old and old.get("enabled") and not new["enabled"]:
                 yield Consequence(Level.DISRUPTIVE, "is disabled, and loses all access", member.key)
             elif old and member.secret_changed:
-                yield Consequence(Level.DISRUPTIVE, _OLD_PASSWORD, member.key)
+                yield Consequence(Level.DISRUPTIVE, OLD_PASSWORD, member.key)
 
     def _clashes(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
         version = setting(self.api, "server-version") if changes else ""
@@ -100,10 +116,8 @@ class UserLifecycle(SetLifecycle):
         for change in changes:
             user = change.new[0]
             found, wanted = ids.get(user["username"]), user["metadata"]["name"]
-            if len(change.new) > 1 and (0, 0, 0) < numbers(version) < (2, 13):
-                yield refusal(
-                    change.key, f"Rancher {version} keeps passwords another way; upgrade to 2.13 first"
-                )
+            if len(change.new) > 1 and (reason := unsupported_passwords(version)):
+                yield refusal(change.key, reason)
             elif found and found != wanted:
                 yield refusal(change.key, f"exists already; set `id: {found}` to adopt it")
             elif found is None and is_adopted(user):

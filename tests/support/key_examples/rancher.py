@@ -30,6 +30,7 @@ DIRECTORY = {
 LOGINS = {
     "genericoidc": {"issuer": "https://id.example.com", "clientId": "rancher", "clientSecret": SECRET},
     "keycloak": {"idpMetadataContent": "<xml/>", "spCert": ROOT_PEM, "spKey": SECRET, "uidField": "uid", "userNameField": "user", "displayNameField": "name", "groupsField": "groups"},
+    "azuread": {"tenantId": "example.onmicrosoft.com", "applicationId": "rancher", "applicationSecret": SECRET},
     "github": {"clientId": "rancher", "clientSecret": SECRET},
     "openldap": {**DIRECTORY, "serviceAccountDistinguishedName": "cn=rancher"},
     "activedirectory": {**DIRECTORY, "serviceAccountUsername": "rancher"},
@@ -58,8 +59,31 @@ def login(provider):
     return content(edit, login={"provider": provider, **LOGINS[provider], **allowed})
 
 
+def backup_of(version):
+    return f"metalfleet-{version}-0b0e5f0e-7f0e-4c4b-9d5e-1f2a3b4c5d6e-2026-08-01T02-00-00Z.tar.gz.enc"
+
+
+BACKUP = {
+    "s3": {"endpoint": "s3.example.com", "bucket": "backups", "accessKey": SECRET, "secretKey": SECRET},
+    "encryptionKey": SecretStr("0123456789abcdef0123456789-1"), "previousEncryptionKeys": [SECRET], "schedule": "0 3 * * *",
+    "version": versions.RANCHER_BACKUP["2.15"], "restore": {"file": backup_of(versions.RANCHER)},
+}  # fmt: skip
 REPO = {"name": "apps", "repo": "https://git.example.com/apps", "keepResources": False}
 RANCHER = {
+    "Rancher with backups": Example(
+        {"clusters": CLUSTERS, "rancher": {"cluster": "mgmt", "server": SERVER | {"backup": BACKUP}, "content": {"adminPassword": SECRET}}},
+        ("rancher.server.backup", "rancher.content.adminPassword"),
+        (
+            {"rancher/server/backup/restore/file": backup_of(versions.RANCHER).replace("08-01", "08-02")},
+            {"rancher/server/backup/retention": 7},
+            {"rancher/server/backup/version": "110.0.1+up11.0.2"},
+        ),
+    ),
+    "a Rancher that runs": Example(
+        {"clusters": CLUSTERS, "rancher": {"cluster": "mgmt", "existing": True}},
+        tuple(f"rancher.{key}" for key in ("name", "renamedFrom", "cluster", "existing", "verifyUrl", "timeoutSeconds")),
+        ({"rancher/cluster": "spare"}, {"rancher/existing": None, "rancher/server": SERVER}),
+    ),
     "a virtual cluster": Example(
         vcluster(
             **FULL_SERVER, storage={"deleteOnRemoval": True}, content={"features": {"token-hashing": True}},
@@ -67,6 +91,7 @@ RANCHER = {
         ),
         VCLUSTER,
         (
+            {f"{VCLUSTER}/backup": BACKUP},
             *renewed(f"{VCLUSTER}/tls"),
             {f"{VCLUSTER}/hostname": "other.example.com", **under(f"{VCLUSTER}/tls", certificate(name="other.example.com"))},
             {f"{VCLUSTER}/tls/ca": PEM, **under(f"{VCLUSTER}/tls", certificate(OTHER_CA))},

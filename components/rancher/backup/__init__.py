@@ -1,0 +1,1 @@
+"""Backups of a Rancher that metalfleet installs, and restores from them."""
