@@ -14,9 +14,13 @@ from benchmarks.fleet import bare_cluster
 from benchmarks.inventories import FORMATS, netbox_interfaces, servers, write_folder
 from benchmarks.measuring import markdown_table, measure
 from benchmarks.sites import SITES, STACK_FILE, Site, write_project, write_settings
-from metalfleet.catalog import tools
+from metalfleet.catalog import tools, versions
+from metalfleet.components.cluster_api.kinds import CAPI_PROVIDER
 from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.objects import NAMESPACE
 from metalfleet.sandbox.sandbox import Sandbox
+from metalfleet.sandbox.systems import rancher
 
 _PARSERS = {
     "csv": "import csv, sys; list(csv.DictReader(sys.stdin))",
@@ -144,11 +148,43 @@ def live(site: Site, folder: Path, size: int) -> Iterator[Timing]:
         sandbox.down()
 
 
+def first_preview(site: Site, folder: Path, size: int) -> Iterator[Timing]:
+    """For clusters that are too many to start. Their manager is real, and has a simulated Rancher and Turtles."""
+    sandbox = Sandbox(folder / "sandbox")
+    sandbox.prepare()
+    try:
+        manager = sandbox.start("capi")
+        manager.api.apply(NAMESPACE.new("cattle-system"))
+        manager.api.apply(rancher.server(versions.RANCHER))
+
+        def has_turtles() -> None:
+            if not manager.api.serves(CAPI_PROVIDER):
+                raise Pending("it is starting")
+
+        until("Turtles", 120, has_turtles)
+        shell = Shell(folder, sandbox.environment())
+        write_project(folder)
+        shell.output("pulumi", "stack", "init", "bench")
+        where = {"clusters": {"mgmt": {"kubeconfig": str(manager.kubeconfig)}}}
+        write_settings(folder, where | site.write(folder, size, False))
+        seconds = {
+            "`pulumi preview`": shell.time("pulumi", "preview", runs=1),
+            "`review`": shell.time("metalfleet", "review", success=[_CHANGED], runs=1),
+            "`Stack.preview`": shell.time("python", "-c", f"{_API}.preview()", runs=1),
+        }
+        (folder / "__main__.py").write_text("")
+        empty = shell.time("pulumi", "preview")
+        yield from (Timing(name, each, "an empty Pulumi program", empty) for name, each in seconds.items())
+    finally:
+        sandbox.down()
+
+
 CASES: dict[str, tuple[Callable[[Path, int], Iterator[Timing]], int]] = {
     "start-up": (start_up, 0),
     "inventories": (inventories, 1000),
     **{name: (partial(offline, site), site.usual) for name, site in SITES.items()},
     **{f"live-{name}": (partial(live, site), site.usual) for name, site in SITES.items() if site.kinds},
+    "live-workload-clusters": (partial(first_preview, SITES["workload-clusters"]), 10),
 }
 
 

@@ -155,6 +155,35 @@ def clusters(folder: Path, size: int, edited: bool) -> Settings:
     }
 
 
+def workload_clusters(folder: Path, size: int, edited: bool) -> Settings:
+    """Each has a rack of ten hosts. The edit replaces the machines of the first."""
+    racks = [each._replace(rack=f"r{number // 10}") for number, each in enumerate(servers(10 * size))]
+    (folder / "hosts.csv").write_text(own_csv(racks))
+    image = {"url": "https://images.example.com/os.qcow2", "checksum": "0" * 64, "diskFormat": "qcow2"}
+    listed = [
+        {
+            "name": f"cluster-{n}",
+            "replaceMachines": int(edited and not n),
+            "workers": [{"name": "apps", "replicas": 6}],
+            "infrastructure": {
+                "provider": "metal3",
+                "endpoint": {"address": f"10.3.{n}.10"},
+                "machine": {"image": image, "hostSelector": {"rack": f"r{n}"}},
+                "networks": [
+                    {
+                        "interface": "eno1",
+                        "cidr": f"10.3.{n}.0/24",
+                        "start": f"10.3.{n}.20",
+                        "end": f"10.3.{n}.39",
+                    }
+                ],
+            },
+        }
+        for n in range(size)
+    ]
+    return {"bareMetal": {"mode": "existing", "hosts": "hosts.csv"}, "workloadCluster": listed}
+
+
 class Site(NamedTuple):
     write: Callable[[Path, int, bool], Settings]
     usual: int
@@ -171,6 +200,7 @@ SITES = {
         tenants, 30, "namespaces,secrets,users,projects,globalrolebindings,projectroletemplatebindings"
     ),
     "guests": Site(guests, 10),
+    "workload-clusters": Site(workload_clusters, 10),
     "clusters": Site(clusters, 20),
     "deliveries": Site(deliveries, 100),
 }

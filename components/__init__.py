@@ -20,6 +20,8 @@ if TYPE_CHECKING:
         SelfManagedRancherArgs as SelfManagedRancherArgs,
     )
     from metalfleet.components.self_managed_rancher.component import SelfManagedRancher as SelfManagedRancher
+    from metalfleet.components.workload_cluster.args import WorkloadClusterArgs as WorkloadClusterArgs
+    from metalfleet.components.workload_cluster.component import WorkloadCluster as WorkloadCluster
 
 _PACKAGES = {
     "Apps": "apps",
@@ -29,6 +31,7 @@ _PACKAGES = {
     "Rancher": "rancher",
     "RancherVcluster": "rancher_vcluster",
     "SelfManagedRancher": "self_managed_rancher",
+    "WorkloadCluster": "workload_cluster",
 }
 
 

@@ -1,5 +1,6 @@
 # A whole site in one stack; docs/datacenter.md walks through it.
 #   rancher        on three of four servers. It manages itself, those servers and harvester-a, and is the OCM hub.
+#   store, edge    on five more servers. rancher manages them, and store joins the hub.
 #   harvester-a    runs the guests shop and batch, which join the hub.
 #   harvester-lab  is managed by a Rancher of its own, in a virtual cluster on it.
 config:
@@ -48,6 +49,31 @@ config:
         bootMACAddress: "52:54:00:aa:10:04"
         bmc: {address: "redfish://198.51.100.14/redfish/v1/Systems/1"}
         rootDeviceHints: {wwn: "0x5000c500a1b2c3d4"}
+      - name: rack2-n1
+        labels: {role: store, rack: rack2}
+        bootMACAddress: "52:54:00:aa:20:01"
+        bmc: {address: "redfish://198.51.100.21/redfish/v1/Systems/1"}
+        rootDeviceHints: {model: BOSS}
+      - name: rack3-n1
+        labels: {role: store, rack: rack3}
+        bootMACAddress: "52:54:00:aa:30:01"
+        bmc: {address: "redfish://198.51.100.31/redfish/v1/Systems/1"}
+        rootDeviceHints: {model: BOSS}
+      - name: rack4-n1
+        labels: {role: store, rack: rack4}
+        bootMACAddress: "52:54:00:aa:40:01"
+        bmc: {address: "redfish://198.51.100.41/redfish/v1/Systems/1"}
+        rootDeviceHints: {model: BOSS}
+      - name: rack2-n2
+        labels: {role: edge, rack: rack2}
+        bootMACAddress: "52:54:00:aa:20:02"
+        bmc: {address: "redfish://198.51.100.22/redfish/v1/Systems/1"}
+        rootDeviceHints: {model: BOSS}
+      - name: rack3-n2
+        labels: {role: edge, rack: rack3}
+        bootMACAddress: "52:54:00:aa:30:02"
+        bmc: {address: "redfish://198.51.100.32/redfish/v1/Systems/1"}
+        rootDeviceHints: {model: BOSS}
       - name: rack1-db # In use: it is registered, and never rebooted or written to.
         state: running
         labels: {role: database}
@@ -87,6 +113,47 @@ config:
           password:
             # pulumi config set --secret --path 'metalfleet:selfManagedRancher.content.users[0].password'
             secure: v1:placeholder
+      projects:
+        - {name: Checkout, cluster: store, namespaces: [checkout]}
+
+  metalfleet:workloadCluster:
+    - name: store
+      labels: {tier: production}
+      controlPlane: {spreadBy: rack, maxSurge: 0} # One server in each of three racks, and no spare.
+      healthChecks: {reboot: true}
+      infrastructure:
+        provider: metal3
+        endpoint: {address: 192.0.2.11}
+        machine:
+          hostSelector: {role: store}
+          image:
+            url: https://images.example.com/leap-15.6.qcow2
+            checksum: https://images.example.com/leap-15.6.qcow2.sha256
+            diskFormat: qcow2
+        networks:
+          - interface: bond0
+            bond: {interfaces: [ens1f0, ens1f1], mode: 802.3ad}
+          - interface: bond0.100
+            vlan: {id: 100, link: bond0}
+            cidr: 192.0.2.0/24
+            start: 192.0.2.30
+            end: 192.0.2.39
+            gateway: 192.0.2.1
+        dnsServers: [192.0.2.53]
+    - name: edge
+      controlPlane: {replicas: 1}
+      infrastructure:
+        provider: metal3
+        endpoint: {address: 192.0.2.12}
+        machine:
+          hostSelector: {role: edge}
+          image:
+            url: https://images.example.com/leap-15.6.qcow2
+            checksum: https://images.example.com/leap-15.6.qcow2.sha256
+            diskFormat: qcow2
+        networks:
+          - {interface: eno1, cidr: 192.0.2.0/24, start: 192.0.2.40, end: 192.0.2.49, gateway: 192.0.2.1}
+        dnsServers: [192.0.2.53]
 
   metalfleet:harvesterMcm:
     cluster: harvester-a
@@ -123,3 +190,4 @@ config:
     spokes:
       - {name: shop, cluster: shop, labels: {tier: production}}
       - {name: batch, cluster: batch, labels: {tier: batch}}
+      - {name: store, cluster: store, labels: {tier: production}}

@@ -11,10 +11,10 @@ from metalfleet.kube.objects import (
 )
 
 
-def token_secret(account: Ref) -> Object:
+def token_secret(account: Ref, suffix: str = "") -> Object:
     """The cluster fills it with a token that never expires."""
     return SECRET.new(
-        f"{account.name}-token",
+        f"{account.name}-token{suffix}",
         account.namespace,
         annotations={"kubernetes.io/service-account.name": account.name},
         type="kubernetes.io/service-account-token",

@@ -57,7 +57,7 @@ class BareMetalConfig(BareMetalOperatorArgs, ComponentConfig):
 
     def address_plans(self, environment: Topology) -> Iterator[Plan]:
         # Only those have ranges of their own, and a large fleet's addresses take time to read.
-        if environment.of_key("selfManagedRancher") or environment.of_key("harvesterMcm"):
+        if any(map(environment.of_key, ("selfManagedRancher", "workloadCluster", "harvesterMcm"))):
             yield addresses.plan(self, self.runs_on(environment))
 
     def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
@@ -71,9 +71,14 @@ class BareMetalConfig(BareMetalOperatorArgs, ComponentConfig):
             if self.mode == "existing" != other.mode
             and self.runs_on(environment) == other.runs_on(environment)
         ]
+        args = self
+        if environment.of_key("workloadCluster") or environment.of_key("selfManagedRancher"):
+            from metalfleet.stacks.host_pools import HostPools
+
+            args = environment.derived(HostPools).labelled(self)
         metal = BareMetalOperator(
             self.name,
-            self,
+            args,
             cluster=site.cluster(self.cluster),
             node_clusters=site.credentials(self.node_clusters),
             after=installers,

@@ -1,6 +1,6 @@
 """Builds an environment: each cluster and component once, in the order in which they need each other."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,6 +8,7 @@ import pulumi
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.common.made_cluster import MadeCluster
 from metalfleet.kube.objects import dig
 from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After, options
@@ -35,7 +36,9 @@ class StackBuilder:
         self._referenced: dict[str, pulumi.Output[str]] = {}
         self._components: dict[str, Built] = {}
         self._building: list[str] = []
-        self._sites = environment.sites()
+        self._promises: dict[str, Callable[[pulumi.Output[str]], None]] = {}
+        self._sites, self._needed = environment.sites(), environment.needed()
+        self._has_workloads = bool(environment.of_key("workloadCluster"))
 
     def build(self) -> None:
         """Declare everything, and export each component's outputs under its name."""
@@ -48,7 +51,9 @@ class StackBuilder:
         """A cluster that exists or that a component makes. One that nothing uses is never contacted."""
         name = self.environment.cluster_name(name)
         if name not in self._clusters:
-            if maker := self.environment.maker(name):
+            if (maker := self.environment.maker(name)) and maker.is_named_early:
+                self._clusters[name] = self._promised(name)
+            elif maker:
                 self._clusters[name] = self.component(maker).clusters[name]
             else:
                 self._clusters[name] = self._existing(name, self.environment.clusters[name])
@@ -60,9 +65,41 @@ class StackBuilder:
             raise Failure(f"{circle}; point one of them at a cluster that exists")
         if entry.name not in self._components:
             self._building.append(entry.name)
-            self._components[entry.name] = entry.build(self, self.options(entry))
+            try:
+                self._components[entry.name] = self._built(entry)
+            except Exception as error:
+                self._break_promises(error)
+                raise
             self._building.pop()
         return self._components[entry.name]
+
+    def _built(self, entry: ComponentConfig) -> Built:
+        opts = self.options(entry)
+        if self._has_workloads:
+            from metalfleet.stacks.workload_cluster import with_workloads
+
+            entry = with_workloads(entry, self.environment)
+        built = entry.build(self, opts)
+        for name in built.clusters if entry.is_named_early else ():
+            self._promises.pop(name)(built.outputs["kubeconfig"])
+        return built
+
+    def _promised(self, name: str) -> Cluster:
+        """Its maker needs a Rancher, whose content in turn names the cluster."""
+        kubeconfig: pulumi.Output[Any]
+        resolve: Callable[[pulumi.Output[Any]], None]
+        kubeconfig, resolve = pulumi.deferred_output()
+        self._promises[name] = resolve
+        return MadeCluster(name, kubeconfig=kubeconfig, sources=self.sources, site=name not in self._needed)
+
+    def _break_promises(self, error: Exception) -> None:
+        """Pulumi would wait for them for ever."""
+
+        async def fail() -> str:
+            raise pulumi.RunError(str(error)) if isinstance(error, Failure) else error
+
+        while self._promises:
+            self._promises.popitem()[1](pulumi.Output.from_input(fail()))
 
     def options(self, entry: ComponentConfig) -> pulumi.ResourceOptions:
         former = former_name(self.environment, entry)

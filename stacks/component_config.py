@@ -1,6 +1,7 @@
 """A component as a stack file holds it: its settings, its name, and how it is wired to the rest."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
@@ -24,6 +25,7 @@ COMPONENTS = {
     "rancher": "metalfleet.stacks.rancher:RancherConfig",
     "rancherVcluster": "metalfleet.stacks.rancher_vcluster:RancherVclusterConfig",
     "selfManagedRancher": "metalfleet.stacks.self_managed_rancher:SelfManagedRancherConfig",
+    "workloadCluster": "metalfleet.stacks.workload_cluster:WorkloadClusterConfig",
     "ocmFleet": "metalfleet.stacks.ocm_fleet:OcmFleetConfig",
     "apps": "metalfleet.stacks.apps:AppsConfig",
 }
@@ -47,6 +49,8 @@ class RancherUse(NamedTuple):
     """Those of the server, and those of `content`."""
     imports_host: bool = False
     """Whether it imports the Harvester that it runs on."""
+    version: str | None = None
+    """That of the server, if the component installs it."""
 
 
 class Built(NamedTuple):
@@ -66,6 +70,8 @@ class ComponentConfig(Model):
     """Subclass this and the component's `...Args`, and give `name` a default."""
 
     key: ClassVar[str]
+    is_named_early: ClassVar[bool] = False
+    """Others may use its cluster before it is declared. The cluster then waits for its output `kubeconfig`."""
 
     name: Name
     """Tells instances apart, and prefixes the names of their resources and outputs."""
@@ -137,6 +143,7 @@ class ComponentConfig(Model):
         raise NotImplementedError
 
 
+T = TypeVar("T")
 E = TypeVar("E", bound=ComponentConfig)
 
 
@@ -147,6 +154,17 @@ class Topology:
     clusters: Mapping[str, ClusterArgs]
     base: Path
 
+    @cached_property
+    def _derived(self) -> dict[object, Any]:
+        return {}
+
+    def derived(self, work_out: "Callable[[Topology], T]") -> T:
+        """What many components ask of the whole stack, worked out once."""
+        if work_out not in self._derived:
+            self._derived[work_out] = work_out(self)
+        found: T = self._derived[work_out]
+        return found
+
     def needed(self) -> set[str]:
         """The clusters that some component cannot do without."""
         return {
@@ -154,7 +172,7 @@ class Topology:
             for entry in self.components
             for name in {*map(self.cluster_name, entry.connects_to())}
             - ({*entry.sites()} - {entry.runs_on(self)})
-        }
+        } | {entry.runs_on(self) for entry in self.of_key("workloadCluster")}
 
     def sites(self) -> set[str]:
         """The clusters that exist, and that the stack goes on without while they are down."""
@@ -169,8 +187,7 @@ class Topology:
 
     def path(self, entry: ComponentConfig) -> str:
         """Where the stack file has it."""
-        peers = [id(each) for each in self.of_key(entry.key)]
-        return entry.key if len(peers) == 1 else f"{entry.key}[{peers.index(id(entry))}]"
+        return self.derived(_paths)[id(entry)]
 
     def cluster_name(self, name: str | None) -> str:
         """The name, or for None that of the stack's only cluster."""
@@ -178,11 +195,31 @@ class Topology:
 
     def maker(self, cluster: str) -> ComponentConfig | None:
         """The component that makes a cluster; None for one that exists."""
-        return next((entry for entry in self.components if cluster in entry.provides()), None)
+        return self.derived(_makers).get(cluster)
 
     def rancher_on(self, cluster: str) -> ComponentConfig | None:
         """The component that brings up, or stands for, the Rancher on a cluster; None if the stack has none."""
         return next((entry for entry in self.components if entry.rancher_cluster(self) == cluster), None)
+
+    def unmanaged(self, entry: ComponentConfig, known: Iterable[str] = ()) -> Iterable[Problem]:
+        """For the clusters that the content of a component's Rancher names, and that it does not manage."""
+        use, home = entry.rancher_use(), entry.rancher_cluster(self)
+        workloads = (each for each in self.of_key("workloadCluster") if each.runs_on(self) == home)
+        names = [*known, *(name for each in workloads for name in each.provides())]
+        return [each.under("content") for each in use.content.unmanaged(names)] if use else ()
+
+
+def _paths(environment: Topology) -> dict[int, str]:
+    instances = map(environment.of_key, {entry.key for entry in environment.components})
+    return {
+        id(entry): entry.key if len(peers) == 1 else f"{entry.key}[{index}]"
+        for peers in instances
+        for index, entry in enumerate(peers)
+    }
+
+
+def _makers(environment: Topology) -> dict[str, ComponentConfig]:
+    return {name: entry for entry in reversed(environment.components) for name in entry.provides()}
 
 
 class Builder(Protocol):

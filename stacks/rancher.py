@@ -43,13 +43,15 @@ class RancherConfig(RancherArgs, ComponentConfig):
             yield Plan(self.runs_on(environment), proxies=proxies(self.server)).under("server")
 
     def rancher_use(self) -> RancherUse:
-        return RancherUse(self.content, (self.server.features if self.server else {}) | self.content.features)
+        features = (self.server.features if self.server else {}) | self.content.features
+        return RancherUse(self.content, features, version=self.server.chart_version if self.server else None)
 
     def rancher_cluster(self, environment: Topology) -> str:
         return self.runs_on(environment)
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
         cluster = self.runs_on(environment)
+        yield from environment.unmanaged(self)
         for index, each in enumerate(self.content.imports):
             if each.cluster == cluster:
                 yield Problem(f"content.imports[{index}]", "Rancher runs there, and knows it as `local`")

@@ -57,15 +57,19 @@ class RancherVclusterConfig(RancherVclusterArgs, ComponentConfig):
         yield from (ManagedCluster(each.cluster, "imports") for each in self.content.imports if self.enabled)
 
     def rancher_use(self) -> RancherUse:
-        return RancherUse(self.content, {**self.features, **self.content.features}, self.import_harvester)
+        return RancherUse(
+            self.content,
+            {**self.features, **self.content.features},
+            self.import_harvester,
+            self.chart_version,
+        )
 
     def rancher_cluster(self, environment: Topology) -> str | None:
         return self.name if self.enabled else None
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
         host_name = self.runs_on(environment)
-        for problem in self.content.unmanaged([host_name] if self.import_harvester else []):
-            yield problem.under("content")
+        yield from environment.unmanaged(self, [host_name] if self.import_harvester else [])
         for index, each in enumerate(self.content.imports):
             if each.cluster == self.name:
                 yield Problem(f"content.imports[{index}]", "Rancher runs there, and knows it as `local`")

@@ -5,7 +5,6 @@ from types import MappingProxyType
 
 import pulumi
 
-from metalfleet.base.consequence import abbreviate
 from metalfleet.base.model import Problem
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.bare_metal import operators
@@ -14,24 +13,18 @@ from metalfleet.components.bare_metal.component import BareMetalOperator, Pivot,
 from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
 from metalfleet.components.bare_metal.ironic import objects as ironic_objects
 from metalfleet.components.bare_metal.ironic.lifecycle import IronicLifecycle
+from metalfleet.components.bare_metal.pool import pooled
+from metalfleet.components.cluster_api.infrastructure.metal3 import Metal3
+from metalfleet.components.cluster_api.kinds import CLUSTER
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import (
-    HostLabels,
     HostSupply,
     Objects,
-    selected,
-    shortages,
 )
-from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
-from metalfleet.components.self_managed_rancher.kinds import CLUSTER
 from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.objects import Ref
 from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After
-
-
-def _free(args: BareMetalOperatorArgs) -> HostLabels:
-    return {host.name: host.labels for host in args.hosts if host.state == "new" and not host.image}
 
 
 def host_supply(
@@ -51,7 +44,7 @@ def host_supply(
         )
 
     return HostSupply(
-        free=_free(args),
+        pool=pooled(args.hosts),
         operator=Objects(operators.bare_metal_operator(args, sources), operators.OperatorLifecycle),
         ironic_operator=Objects(operators.ironic_operator(args.ironic, sources), operators.OperatorLifecycle),
         ironic_secrets=Objects(
@@ -70,7 +63,6 @@ def host_supply(
             ),
         ),
         install=install,
-        cleaned=frozenset(host.name for host in args.hosts if host.cleaning),
     )
 
 
@@ -93,19 +85,9 @@ def conflicts(
         yield Problem(
             "rancher.certManager", f"differs from that of {name}, on the same cluster; give both the same"
         )
-    free = _free(supply)
-    yield from shortages(args, free)
-    candidates = {host for names in selected(args, free).values() for host in names}
-    unaddressed = [host.name for host in supply.hosts if host.name in candidates and not host.network_data]
-    if unaddressed and not metal3.networks:
-        yield Problem(
-            "infrastructure.networks",
-            f"is required, as {abbreviate(unaddressed)} would have no address; or give them networkData",
-        )
     networking = supply.ironic.networking
-    if metal3.networks and not any(
-        each.cidr and each.interface == networking.interface for each in metal3.networks
-    ):
+    servers = metal3.networks_of(args.machine_of(args.control_plane))
+    if servers and not any(each.cidr and each.interface == networking.interface for each in servers):
         yield Problem(
             "infrastructure.networks",
             f"needs a range for {networking.interface}: keepalived adds Ironic's address only beside a static one",

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, cast
 import pulumi
 
 from metalfleet.base.model import Problem
+from metalfleet.components.cluster_api.addresses import sizes
+from metalfleet.components.cluster_api.infrastructure.metal3 import Metal3
 from metalfleet.components.common.address_plan import Plan
 from metalfleet.components.common.fields import Name
 from metalfleet.components.self_managed_rancher import addresses
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.component import SelfManagedRancher
-from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
 from metalfleet.stacks.claims import Claim, ManagedCluster, RancherUrl
 from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, RancherUse, Topology
+from metalfleet.stacks.host_pools import HostPools
 
 if TYPE_CHECKING:
     from metalfleet.stacks.bare_metal import BareMetalConfig
@@ -53,7 +55,11 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
         return addresses.plans(self)
 
     def rancher_use(self) -> RancherUse:
-        return RancherUse(self.content, {**self.rancher.features, **self.content.features})
+        return RancherUse(
+            self.content,
+            {**self.rancher.features, **self.content.features},
+            version=self.rancher.chart_version,
+        )
 
     def rancher_cluster(self, environment: Topology) -> str:
         return self.cluster_name
@@ -65,15 +71,18 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
         return next(found, None) if isinstance(self.infrastructure, Metal3) else None
 
     def unworkable(self) -> list[Problem]:
-        return [*self.upstream_problems(), *addresses.sizes(self)]
+        return [*self.upstream_problems(), *sizes(self)]
 
     def conflicts(self, environment: Topology) -> Iterator[Problem]:
+        yield from environment.unmanaged(self)
         if not isinstance(self.infrastructure, Metal3):
             return
         if supplier := self.companion(environment):
             from metalfleet.stacks.self_managed_metal3 import conflicts
 
             yield from conflicts(self, self.infrastructure, environment.path(supplier), supplier)
+            if plan := environment.derived(HostPools).plans.get((self.cluster_name, self.namespace)):
+                yield from dict.fromkeys(plan.problems(self))
         else:
             yield Problem(
                 "infrastructure",
@@ -87,7 +96,7 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
 
             hosts = host_supply(
                 supplier.name,
-                supplier,
+                site.environment.derived(HostPools).labelled(supplier),
                 site.sources,
                 site.options(supplier),
                 site.credentials(supplier.node_clusters),

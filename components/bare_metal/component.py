@@ -1,7 +1,7 @@
 """The `BareMetalOperator` component."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -20,7 +20,9 @@ from metalfleet.components.bare_metal.ironic.images import LendLoginHook, image_
 from metalfleet.components.bare_metal.ironic.lifecycle import IronicLifecycle, ironic_login
 from metalfleet.components.bare_metal.ironic.restarts import RestartHook
 from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareMetalSettings, has_host_kind
+from metalfleet.components.bare_metal.pool import pooled
 from metalfleet.components.common.cert_manager import cert_manager
+from metalfleet.components.common.host_pool import HostPool
 from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.apply.consequence_report import report_notes
@@ -94,6 +96,11 @@ class BareMetalOperator(Component):
         if pivot is None:
             self.enrol()
         self.register_outputs(self.outputs)
+
+    @cached_property
+    def pool(self) -> HostPool:
+        """For a `WorkloadCluster` that this cluster manages."""
+        return HostPool(self._args.namespace, pooled(self._args.hosts), [self.hosts])
 
     def enrol(self, after: After = ()) -> None:
         """Declare the hosts."""

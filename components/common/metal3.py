@@ -13,6 +13,9 @@ IRONIC_ELSEWHERE = "metalfleet.io/ironic-elsewhere"
 MAINTENANCE = "metalfleet.io/maintenance"
 """Annotation on a Machine whose host is in maintenance: the host's name."""
 
+FAILURE_DOMAIN = "infrastructure.cluster.x-k8s.io/failure-domain"
+"""Label on a host: the rack by which the Metal3 provider spreads a control plane."""
+
 CLUSTERCTL = "clusterctl.cluster.x-k8s.io"
 MOVE = f"{CLUSTERCTL}/move"
 """Label: `clusterctl move` takes the object although no Cluster owns it."""

@@ -34,4 +34,3 @@ class RancherArgs(Model):
         elif self.server:
             for key in (key for key in self.changed_keys() if key in _FOR_EXISTING):
                 yield Problem(key, f"is for `existing: true`; use `{_FOR_EXISTING[key]}`")
-        yield from (problem.under("content") for problem in self.content.unmanaged())

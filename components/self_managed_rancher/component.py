@@ -25,31 +25,28 @@ import pulumi
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.cluster_api import kept_versions, kinds, providers
+from metalfleet.components.cluster_api.addresses import sizes
+from metalfleet.components.cluster_api.host_plan import HostPlan
+from metalfleet.components.cluster_api.infrastructure.metal3 import Metal3
+from metalfleet.components.cluster_api.kinds import NamedCluster
+from metalfleet.components.cluster_api.login import Login, LoginHook, own_hook, revocable
+from metalfleet.components.cluster_api.manager import Manager
+from metalfleet.components.cluster_api.objects import cluster_objects, day_two_objects
 from metalfleet.components.common import address_plan
 from metalfleet.components.common.marks import Identity, Recorded, marked
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.rancher.content.declare import configure_rancher
 from metalfleet.components.rancher.server import install_rancher
-from metalfleet.components.self_managed_rancher import (
-    addresses,
-    host_supply,
-    kept_versions,
-    kinds,
-    lifecycle,
-    protection,
-    providers,
-)
+from metalfleet.components.self_managed_rancher import addresses, lifecycle, protection
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.declare import DayTwo
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Metal3Installation
-from metalfleet.components.self_managed_rancher.infrastructure.metal3 import Metal3
-from metalfleet.components.self_managed_rancher.kinds import NamedCluster
-from metalfleet.components.self_managed_rancher.objects import cluster_objects, day_two_objects
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.plans import Plans
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.component import After, Component, options
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.kube.resources.step import Step
 
@@ -79,18 +76,19 @@ class SelfManagedRancher(Component):
         super().__init__("metalfleet:index:SelfManagedRancher", name, opts)
         if isinstance(args.infrastructure, Metal3) != (hosts is not None):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
-        if problems := [*host_supply.shortages(args, hosts.free)] if hosts else []:
-            raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
-        aliases = (opts.aliases if opts else None) or ()
-        former = [each.name for each in aliases if isinstance(each, pulumi.Alias)]
-        self._versions, self._newer = kept_versions.of([f"{each}-upgrades" for each in (name, *former)], args)
+        manager = Manager()
+        planned = manager.plan(name, args, hosts.pool) if hosts else None
+        racks = [*planned.racks(args)] if planned else []
+        self._versions, self._newer = kept_versions.of(
+            kept_versions.guard_names(name, opts, "-upgrades"), args
+        )
         args = kept_versions.applied(args, self._versions)
         self._prefix, self._args = name, args
         self._protected = pulumi.ResourceOptions(protect=args.deletion_protection or None)
         self._plans = plans = Plans(args, sources or Sources(), hosts)
-        objects = cluster_objects(args, plans.sources)
+        objects = cluster_objects(args, plans.sources, racks)
 
-        self._identity = self._guard_identity(hosts, after)
+        self._identity = self._guard_identity(planned, after)
         teardown = self._step(
             "teardown",
             plans.teardown(objects),
@@ -99,7 +97,7 @@ class SelfManagedRancher(Component):
             delete=actions.teardown,
         )
         bootstrap = self._step("bootstrap", plans.bootstrap(objects), [teardown], create=actions.bootstrap)
-        final = {"kubeconfig": bootstrap.secret("kubeconfig"), "backupKey": bootstrap.secret("backupKey")}
+        final = {"kubeconfig": self._login(bootstrap), "backupKey": bootstrap.secret("backupKey")}
         machines = self._step("machines", plans.place() | final, [bootstrap], delete=actions.delete_machines)
         self.cluster = cluster = Cluster(
             args.cluster_name,
@@ -108,6 +106,7 @@ class SelfManagedRancher(Component):
             after=[machines],
             opts=pulumi.ResourceOptions(parent=self),
         )
+        manager.settle_on(cluster)
         upgrades = self._guard_upgrades()
 
         address = pulumi.Output.unsecret(bootstrap.secret("address"))
@@ -130,7 +129,9 @@ class SelfManagedRancher(Component):
             self.bare_metal = hosts.install(cluster, [stopped])
         # The Metal3 provider exits unless it can watch hosts.
         metal = self.bare_metal.installed if self.bare_metal else ()
-        ready = [day_two.providers(others, [upgrades, pinned, *metal]), *metal]
+        installed = day_two.providers(others, [upgrades, pinned, *metal])
+        manager.providers |= {str(each): (each, installed) for each in others}
+        ready = [installed, *metal]
         back = self._step("return", plans.furnishing() | final, ready, delete=actions.move_back)
         moved: After = [self._step("pivot", plans.moving() | final, [back], create=actions.pivot)]
         if self.bare_metal:
@@ -138,10 +139,12 @@ class SelfManagedRancher(Component):
             moved = [self.bare_metal.hosts]
 
         protected = self._protect_inside(moved)
-        later = day_two_objects(args, plans.sources)
+        later = day_two_objects(args, plans.sources, racks)
         control_plane = day_two.machines("control-plane", later.control_plane, [upgrades, *protected])
         workers = day_two.machines("workers", later.workers, [upgrades, control_plane])
         drop = self._step("drop", plans.place() | final, [workers], create=actions.drop)
+        # Other components start once it manages itself, and are removed before it moves back.
+        cluster.access.extra_dependencies = [drop]  # type: ignore[attr-defined]
         content = configure_rancher(
             name, args.content, rancher=rancher, clusters=clusters or {}, parent=self, after=[drop]
         )
@@ -156,8 +159,6 @@ class SelfManagedRancher(Component):
             after=[drop, *content.done],
             opts=self._protected,
         )
-        # Other components start once it manages itself, and are removed before it moves back.
-        cluster.access.extra_dependencies = [done]  # type: ignore[attr-defined]
         self.rancher = replace(rancher, ready=done)
         self.managed = content.managed
         self.clusters = {args.cluster_name: cluster}
@@ -177,21 +178,34 @@ class SelfManagedRancher(Component):
             **actions,
         )
 
-    def _guard_identity(self, hosts: HostSupply | None, after: After) -> Guard:
+    def _login(self, bootstrap: Step) -> pulumi.Output[str]:
+        args, name = self._args, self._prefix
+        given = Login(
+            name=args.cluster_name,
+            namespace=args.namespace,
+            rotation=args.token_rotation,
+            kubeconfig=bootstrap.secret("kubeconfig"),
+        )
+        if given.rotation:
+            rotated = own_hook(f"{name}-login", LoginHook, given, options(self, (), self._protected))
+            given = given.model_copy(update={"kubeconfig": rotated.credential})
+        return revocable(name, given, machines=bootstrap, parent=self)
+
+    def _guard_identity(self, planned: HostPlan | None, after: After) -> Guard:
         """What says which objects are ours cannot change even after a failed bootstrap. Its id is random."""
         args = self._args
-        selected = host_supply.selected(args, hosts.free).values() if hosts else ()
-        at_stake = sorted({host for names in selected for host in names})
-        cleaned = [host for host in at_stake if hosts and host in hosts.cleaned]
-        identity = marked(args, Identity) | {"infrastructure.provider": args.infrastructure.provider}
-        settings = lifecycle.HostsAtStake(immutable=identity, hosts=at_stake, cleaned=cleaned)
+        settings = lifecycle.Identity(
+            immutable=marked(args, Identity) | {"infrastructure.provider": args.infrastructure.provider},
+            token_rotation=args.token_rotation,
+            **(planned.at_stake(args) if planned else {}),
+        )
         return Guard(
             self._prefix,
             lifecycle.IdentityLifecycle,
             settings.refusing(
                 [
                     *args.upstream_problems(),
-                    *addresses.sizes(args),
+                    *sizes(args),
                     *address_plan.clashes(addresses.plans(args)),
                 ]
             ),
@@ -208,9 +222,7 @@ class SelfManagedRancher(Component):
             kubernetes=args.kubernetes,
             rancher=args.rancher.chart_version,
             providers=[
-                lifecycle.ProviderVersion(
-                    **each._asdict(), setting=chosen.get(each.type, chosen["rke2"]).setting
-                )
+                lifecycle.ProviderVersion(**each._asdict(), setting=chosen[providers.key_of(each)].setting)
                 for each in providers.providers(args)
             ],
             immutable=marked(args),

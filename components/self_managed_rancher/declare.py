@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import pulumi
 
-from metalfleet.components.self_managed_rancher import kinds, providers
+from metalfleet.components.cluster_api import kinds, providers
+from metalfleet.components.cluster_api.machines import MachineLifecycle
+from metalfleet.components.cluster_api.providers import Provider, TurtlesLifecycle
+from metalfleet.components.cluster_api.settling import Pools, has_settled
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
-from metalfleet.components.self_managed_rancher.machines import MachineLifecycle, Pools, has_settled
-from metalfleet.components.self_managed_rancher.providers import Provider, TurtlesLifecycle
 from metalfleet.kube.objects import Members, merge
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After

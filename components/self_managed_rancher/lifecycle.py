@@ -4,34 +4,44 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
-from metalfleet.base.versions import Versioned, numbers, order
-from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
-from metalfleet.components.common.metal3 import may_be_taken
-from metalfleet.components.self_managed_rancher import compatibility, kinds
-from metalfleet.components.self_managed_rancher.machines import is_paused, machines
-from metalfleet.components.self_managed_rancher.providers import Provider
+from metalfleet.components.cluster_api import compatibility, kinds
+from metalfleet.components.cluster_api.lifecycle import (
+    ClusterVersions,
+    HostsAtStake,
+    VersionLifecycle,
+    running_versions,
+    unprotecting,
+)
+from metalfleet.components.cluster_api.providers import Provider, version_refusals
+from metalfleet.components.cluster_api.settling import is_paused
+from metalfleet.components.common.lifecycle import ComponentLifecycle
+from metalfleet.kube.apply.ownership import OWNER, RELEASED, Owner
 from metalfleet.kube.lifecycle import Change, Settings
-from metalfleet.kube.objects import Ref, dig
+from metalfleet.kube.objects import Ref, label
 from metalfleet.kube.resources.guard import GuardLifecycle
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 
-class HostsAtStake(ComponentSettings):
-    hosts: list[str]
-    """Those that Cluster API is free to take."""
-    cleaned: list[str] = []
+class Identity(HostsAtStake):
+    token_rotation: int | None = None
+    """None in a state of the first release."""
 
 
 class IdentityLifecycle(ComponentLifecycle):
-    settings: HostsAtStake
+    settings: Identity
 
-    def assess(self, change: Change[HostsAtStake]) -> Iterator[Consequence]:
+    def assess(self, change: Change[Identity]) -> Iterator[Consequence]:
         yield from super().assess(change)
-        old, cleaned = change.old, {*self.settings.cleaned}
-        for host in sorted({*self.settings.hosts} - {*(old.hosts if old else ())}):
-            yield may_be_taken(host, is_cleaned=host in cleaned, is_first=not old)
+        old, new = change.old, change.new
+        yield from self.settings.newly_taken(old)
+        if old and new and old.token_rotation is None and new.token_rotation:
+            yield refusal("tokenRotation", "would leave the old token valid; run one `up` without it first")
+        elif old and new and old.token_rotation and not new.token_rotation:
+            yield refusal(
+                "tokenRotation", f"the first token is revoked; keep it at {old.token_rotation}, or raise it"
+            )
 
 
 class ProviderVersion(Settings):
@@ -42,80 +52,51 @@ class ProviderVersion(Settings):
     setting: str
 
 
-class Upgrades(ComponentSettings):
-    name: str
-    namespace: str
-    kubernetes: str
+class Upgrades(ClusterVersions):
     rancher: str
     providers: list[ProviderVersion]
     """The core provider comes first."""
-    newer: dict[str, str] = {}
-    """By setting, today's default where the stack keeps an earlier one."""
 
     def shown(self) -> dict[str, Any]:
-        """`versions` has the same."""
-        return {
-            key: value
-            for key, value in super().shown().items()
-            if key not in ("kubernetes", "providers", "newer")
-        }
+        return {key: value for key, value in super().shown().items() if key != "providers"}
 
 
-class UpgradeLifecycle(ComponentLifecycle):
+class UpgradeLifecycle(VersionLifecycle):
     settings: Upgrades
 
     def assess(self, change: Change[Upgrades]) -> Iterator[Consequence]:
         yield from super().assess(change)
-        if change.new:
+        if change.old and change.new:
             yield from _upgrades(change.old, change.new, self.cluster)
-            for each in change.new.versions:
-                if newer := change.new.newer.get(each.setting):
-                    effect = f'stays at {each.value}; set it to "{newer}", which new clusters get, to roll that out'
-                    yield Consequence(Level.NOTICE, effect, each.setting)
-        if change.old and change.new and self.cluster is None:
-            yield from _named_defaults(change.old, change.new)
 
 
-def _named_defaults(old: Upgrades, new: Upgrades) -> Iterator[Consequence]:
-    """Two revisions build the same objects when one names today's default, but the stack may keep an earlier one."""
-    defaults = {each.setting: each.default for each in old.versions if each.named is None}
-    of_providers = {each.setting for each in new.providers}
-    for each in new.versions:
-        if each.setting not in of_providers and each.named == each.default == defaults.get(each.setting):
-            effect = "replaces the machines if the stack has kept an earlier default, which only a real preview sees"
-            yield Consequence(Level.DESTRUCTIVE, effect, each.setting)
-
-
-def _upgrades(old: Upgrades | None, new: Upgrades, api: "Api | None") -> Iterator[Consequence]:
-    """What runs counts, where it can be seen: an upgrade that never began can be taken back, and not leapt over."""
-    before, wanted = old or new, new.kubernetes
-    everyone = machines(api, kinds.CLUSTER.ref(new.name, new.namespace)) if api else ()
-    live = {each["spec"].get("version") for each in everyone if dig(each, "status", "nodeRef")} - {None}
-    running = sorted(live or {before.kubernetes}, key=order)
-    yield from Versioned("kubernetesVersion", wanted, wanted, one_minor=True).refusals(running[0])
-    if order(wanted) < order(running[-1]):
-        yield refusal(
-            "kubernetesVersion", f"{wanted} is a downgrade from {running[-1]}; keep that or go forward"
-        )
-    if new.rancher != before.rancher:
+def _upgrades(old: Upgrades, new: Upgrades, api: "Api | None") -> Iterator[Consequence]:
+    if new.rancher != old.rancher:
         # Rancher and the providers go first, so they must also run on the Kubernetes that is there.
-        for problem in compatibility.problems(new.rancher, new.providers[0].version, running[0]):
+        for problem in compatibility.problems(
+            new.rancher, new.providers[0].version, running_versions(old, api)[0]
+        ):
             yield refusal(
                 "rancher.version",
                 f"{problem.message}; upgrade Kubernetes with one `up`, and Rancher with the next",
             )
-    for was, now in zip(before.providers, new.providers, strict=False) if old else ():
+    for was, now in zip(old.providers, new.providers, strict=False):
         provider = Provider(now.type, now.name, now.namespace, now.version, {}, {})
-        current = dig(api and provider.installed(api), "status", "installedVersion", default=was.version)
-        # The operator goes back within a minor version, and somebody may have installed a later patch by hand.
-        if numbers(current)[:2] != numbers(now.version)[:2] or current == was.version:
-            yield from Versioned(now.setting, now.version, now.version, one_minor=True).refusals(current)
+        yield from version_refusals(
+            now.setting, was.version, now.version, provider.installed(api) if api else None
+        )
 
 
-def dependents(api: "Api", cluster: Ref) -> list[str]:
+def dependents(api: "Api", cluster: Ref, *, of_other_stacks: bool = False) -> list[str]:
     """The other clusters whose machines this one manages."""
-    found = map(Ref.of, api.list(kinds.CLUSTER, metadata_only=True))
-    return [f"{ref.namespace}/{ref.name}" for ref in found if ref != cluster]
+    found = {Ref.of(each): each for each in api.list(kinds.CLUSTER, metadata_only=True)}
+    stack = Owner((label(found.pop(cluster, None), OWNER) or RELEASED).partition(".")[0], "")
+    is_known = of_other_stacks and stack.token != RELEASED
+    return [
+        f"{ref.namespace}/{ref.name}"
+        for ref, obj in found.items()
+        if not (is_known and stack.same_stack(obj))
+    ]
 
 
 class Teardown(Settings):
@@ -132,9 +113,7 @@ class TeardownLifecycle(GuardLifecycle):
     def assess(self, change: Change[Teardown]) -> Iterator[Consequence]:
         old, api, subject = change.old, self.cluster, f"cluster {self.settings.name}"
         if old and change.new and old.protected and not change.new.protected:
-            yield Consequence(
-                Level.NOTICE, "loses its deletion protection; `pulumi destroy` will delete it", subject
-            )
+            yield unprotecting(old.name)
         if not old or change.new:
             return
         cluster = kinds.CLUSTER.ref(old.name, old.namespace)
@@ -144,7 +123,8 @@ class TeardownLifecycle(GuardLifecycle):
                 subject,
                 "is protected; set `deletionProtection: false` with one `up`, and remove it with the next",
             )
-        if api and (others := dependents(api, cluster)):
+        # This stack's own cannot be declared without it, and are deleted before it moves.
+        if api and (others := dependents(api, cluster, of_other_stacks=True)):
             yield refusal(
                 subject, f"manages {abbreviate(others)}, which would be orphaned; delete or move them first"
             )

@@ -8,12 +8,14 @@ from pydantic import SecretStr
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.artifacts import Chart
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.cluster_api.images import preloaded
+from metalfleet.components.cluster_api.infrastructure.docker import NODE_IMAGE, SOCKET, Docker
+from metalfleet.components.cluster_api.objects import ClusterObjects
+from metalfleet.components.cluster_api.providers import providers
 from metalfleet.components.common import cert_manager
 from metalfleet.components.self_managed_rancher import images
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
 from metalfleet.components.self_managed_rancher.host_supply import HostSupply, Objects
-from metalfleet.components.self_managed_rancher.infrastructure.docker import NODE_IMAGE, SOCKET, Docker
-from metalfleet.components.self_managed_rancher.objects import ClusterObjects
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import Staged, staged
 from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.apply.registry import login_members
@@ -28,7 +30,7 @@ class Plans:
     def __init__(self, args: SelfManagedRancherArgs, sources: Sources, supply: HostSupply | None) -> None:
         self.args, self.sources, self.supply = args, sources, supply
         self.cluster = {"name": args.cluster_name, "namespace": args.namespace}
-        self.providers = images.mirrored_providers(args, sources)
+        self.providers = [preloaded(each, sources) for each in providers(args)]
 
     def place(self) -> Data:
         """Which cluster, and where the temporary one is."""

@@ -4,17 +4,16 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.base.consequence import Level
+from metalfleet.components.cluster_api import kinds
 from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.client.polling import Pending
-from metalfleet.kube.edits import DELETED, HARMLESS
+from metalfleet.kube.edits import DELETED, HARMLESS, Rule
 from metalfleet.kube.objects import CRD, NAMESPACE, Kind, Members, Object, Ref
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-REMOVABLE = "metalfleet.io/removable"
-"""Annotation: a worker pool that the stack no longer declares."""
 POLICY = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy")
 BINDING = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding")
 _MESSAGE = (
@@ -29,7 +28,13 @@ def policies(cluster: Ref, infrastructure: Sequence[Kind]) -> Members:
     guarded = [kinds.CLUSTER, kinds.CONTROL_PLANE, kinds.MACHINE_DEPLOYMENT, infrastructure[0]]
     marked = (
         f"has(oldObject.metadata.annotations) && ('{kinds.DELETE_FOR_MOVE}' in oldObject.metadata.annotations"
-        f" || (request.resource.resource == 'machinedeployments' && '{REMOVABLE}' in oldObject.metadata.annotations))"
+        " || (request.resource.resource == 'machinedeployments'"
+        f" && '{kinds.REMOVABLE}' in oldObject.metadata.annotations))"
+    )
+    # The namespace may hold workload clusters too.
+    own = (
+        f"oldObject.metadata.?labels[?'{kinds.CLUSTER_NAME}'].orValue(oldObject.metadata.name) in "
+        + json.dumps([cluster.name, f"{cluster.name}-control-plane"])
     )
     # Deleting a namespace or a CRD removes what is in it without asking the first policy.
     holders = [
@@ -40,7 +45,7 @@ def policies(cluster: Ref, infrastructure: Sequence[Kind]) -> Members:
         "objects": _policy(
             f"metalfleet-{cluster.name}-objects",
             [kinds.crd_name(kind) for kind in guarded],
-            f"oldObject.metadata.namespace != '{cluster.namespace}' || ({marked})",
+            f"oldObject.metadata.namespace != '{cluster.namespace}' || !({own}) || ({marked})",
         ),
         "holders": _policy(
             f"metalfleet-{cluster.name}-holders",
@@ -81,5 +86,12 @@ def is_enforced(api: "Api", params: kinds.NamedCluster) -> None:
 
 
 class ProtectionLifecycle(SetLifecycle):
-    rules = {"*": {DELETED: HARMLESS}}
+    rules = {
+        POLICY.kind: {
+            "spec.validations[].expression": Rule(
+                Level.NOTICE, "guards this cluster alone, and no other in its namespace"
+            )
+        },
+        "*": {DELETED: HARMLESS},
+    }
     """The component's last Guard says that the protection is lifted."""

@@ -18,6 +18,8 @@ _BOOKKEEPING = ("metadata.managedFields", "metadata.resourceVersion", "metadata.
 def drift(api: Api, state: SetState, live: Mapping[Ref, Object] | None = None) -> dict[str, str]:
     """For each member that differs from what was applied, where. It names fields, never values."""
     writer = Writer(api, state, state)
+    if writer.lifecycle.is_supplied():
+        return {}
     members = {key: state.objects(key) for key in state.members}
     live = live or fetch(api, (ref for objects in members.values() for ref in refs(objects)))
     found = {}

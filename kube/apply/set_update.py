@@ -34,7 +34,7 @@ class SetUpdate:
 
     @cached_property
     def changes(self) -> list[MemberChange]:
-        return changes(self.old, self.new, self.api, self.ledger)
+        return [] if self.lifecycle.is_supplied() else changes(self.old, self.new, self.api, self.ledger)
 
     @cached_property
     def written(self) -> dict[str, MemberChange]:

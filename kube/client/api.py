@@ -35,6 +35,10 @@ class UnreachableError(OutageError):
     """The API server does not answer, or does not accept the credentials."""
 
 
+class RejectedError(UnreachableError):
+    """The API server does not accept the credentials."""
+
+
 class OddAnswerError(OutageError):
     """Something answers, but not as an API server would. That tells nothing of the cluster."""
 
@@ -174,7 +178,7 @@ class Api:
         # A server that has just started knows no token and no role yet.
         is_starting = time.monotonic() - self._contact.lost_at < self.patience
         if status == 401:
-            rejected = UnreachableError(f"{self.server} rejects the kubeconfig's credentials; renew them")
+            rejected = RejectedError(f"{self.server} rejects the kubeconfig's credentials; renew them")
             return rejected, self.patience * is_starting
         if refusal is None or not response.is_error:
             content = response.headers.get("content-type", "").partition(";")[0] or "no content type"

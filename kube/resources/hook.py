@@ -30,6 +30,8 @@ class HookLifecycle(GuardLifecycle):
 
     rules = {HOOK_KIND.kind: {"spec.*": HARMLESS}}
     """Running again only repeats its writes."""
+    credential: str | None = None
+    """A secret that `apply` may set, for `Hook.credential`. When it runs again, it finds the last one here."""
 
     def on_apply(self) -> list[str]:
         """A line for each write of `apply`, for `render` and reviews."""
@@ -57,10 +59,15 @@ class HookLifecycle(GuardLifecycle):
 
 
 class Hook(Resource, name="Hook", provider="metalfleet.kube.guard:HookProvider"):
-    """Declare one with `Cluster.hook`."""
+    """Declare one with `Cluster.hook`. Without a `kubeconfig` among its inputs, its lifecycle gets no client."""
 
     applied: pulumi.Output[str | None]
     """Changes whenever it runs: a trigger for a Wait."""
+    credential: pulumi.Output[str]
+
+    def __init__(self, name: str, inputs: Inputs, opts: pulumi.ResourceOptions) -> None:
+        secret = pulumi.ResourceOptions(additional_secret_outputs=["credential"])
+        super().__init__(name, inputs | {"applied": None, "credential": None}, opts.merge(secret))
 
 
 class HookProvider(GuardProvider):
@@ -74,13 +81,18 @@ class HookProvider(GuardProvider):
         return resumed(olds, news, failed)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
-        _run(lifecycle_of(news, writing_client(news)).apply, news)
-        return {"applied": uuid4().hex[:8]}
+        lifecycle = self._writing(news)
+        lifecycle.credential = olds.get("credential")
+        _run(lifecycle.apply, news)
+        return without_none({"applied": uuid4().hex[:8], "credential": lifecycle.credential})
 
     def remove(self, id_: str, props: Inputs) -> None:
         if lifecycle_of(props, None).on_delete():
             super().remove(id_, props)
-            _run(lifecycle_of(props, writing_client(props)).delete, props)
+            _run(self._writing(props).delete, props)
+
+    def _writing(self, inputs: Inputs) -> Any:
+        return lifecycle_of(inputs, writing_client(inputs) if self.reads_cluster(inputs) else None)
 
 
 @contextmanager

@@ -32,9 +32,9 @@ from metalfleet.sandbox.system import StandInChart, System, deployment
 
 WORKLOAD = "capi-"
 """Starts the name of a cluster that Cluster API made. Only there does Rancher bring Turtles, which is slow."""
-CLUSTER, MACHINE, MACHINE_SET, MACHINE_DEPLOYMENT = (
+CLUSTER, MACHINE, MACHINE_SET, MACHINE_DEPLOYMENT, HEALTH_CHECK = (
     Kind("cluster.x-k8s.io/v1beta2", kind)
-    for kind in ("Cluster", "Machine", "MachineSet", "MachineDeployment")
+    for kind in ("Cluster", "Machine", "MachineSet", "MachineDeployment", "MachineHealthCheck")
 )
 CONTROL_PLANE = Kind("controlplane.cluster.x-k8s.io/v1beta2", "RKE2ControlPlane")
 CONFIG_TEMPLATE = Kind("bootstrap.cluster.x-k8s.io/v1beta2", "RKE2ConfigTemplate")
@@ -73,10 +73,11 @@ class _Movable(Served):
 
 def _kinds(type_: str, name: str) -> list[Kind]:
     if type_ == "infrastructure":
-        suffixes = ["Cluster", "Machine", "MachineTemplate", *["DataTemplate"] * (name == "metal3")]
+        suffixes = ["Cluster", "Machine", "MachineTemplate"]
+        suffixes += ["DataTemplate", "RemediationTemplate"] * (name == "metal3")
         return [infrastructure_kind(_PREFIXES[name] + suffix) for suffix in suffixes]
     return {
-        "core": [CLUSTER, MACHINE, MACHINE_SET, MACHINE_DEPLOYMENT],
+        "core": [CLUSTER, MACHINE, MACHINE_SET, MACHINE_DEPLOYMENT, HEALTH_CHECK],
         "bootstrap": [CONFIG_TEMPLATE],
         "controlplane": [CONTROL_PLANE],
         "ipam": [Kind("ipam.metal3.io/v1alpha1", "IPPool")],

@@ -45,6 +45,8 @@ _FINALIZER = "cluster.cluster.x-k8s.io"
 _CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 _REVISION, _GROUP = "sandbox.metalfleet.io/revision", "sandbox.metalfleet.io/group"
 _IN_PLACE = ("replicas", "rollout", "rolloutStrategy", "remediationStrategy", "machineTemplate")
+_DELETE_FIRST = "cluster.x-k8s.io/delete-machine"
+_FAILURE_DOMAIN = "infrastructure.cluster.x-k8s.io/failure-domain"
 _one_at_a_time = threading.Lock()
 
 
@@ -166,14 +168,30 @@ class _Reconcile:
         if len(ready) < len(members) and not stuck:
             return False
         if not stuck and len(members) < spec["replicas"] + (surge if stale else 0):
-            self.create(group, revision)
+            self.create(group, revision, self.rack(group, members, stale))
         elif stale or len(members) > spec["replicas"]:
-            self.destroy((stuck or stale or members)[0])
+            chosen = [each for each in stale or members if annotation(each, _DELETE_FIRST) is not None]
+            self.destroy(min(chosen or stuck or stale or members, key=lambda each: not self.is_leaving(each)))
         else:
             return True
         return False
 
-    def create(self, group: Object, revision: str) -> None:
+    def is_leaving(self, machine: Object) -> bool:
+        is_metal3 = machine["spec"]["infrastructureRef"]["kind"] == "Metal3Machine"
+        return is_metal3 and any(not host["spec"].get("image") for host in self.hosts_of(machine))
+
+    def rack(self, group: Object, members: list[Object], stale: list[Object]) -> str | None:
+        """For a control plane, the failure domain with the fewest up-to-date machines, and then the fewest of all."""
+        infrastructure = _referred(self.sim, self.cluster["spec"]["infrastructureRef"], self.namespace)
+        racks = [each["name"] for each in dig(infrastructure, "spec", "failureDomains", default=[])]
+
+        def counts(rack: str) -> tuple[int, int]:
+            there = [each for each in members if each["spec"].get("failureDomain") == rack]
+            return sum(each not in stale for each in there), len(there)
+
+        return min(racks, key=counts) if racks and group["kind"] == CONTROL_PLANE.kind else None
+
+    def create(self, group: Object, revision: str, rack: str | None) -> None:
         wanted = dig(group, "spec", "template", "spec") or {
             **group["spec"],
             **group["spec"]["machineTemplate"]["spec"],
@@ -197,6 +215,8 @@ class _Reconcile:
                 "name": name,
             },
         }
+        spec |= {"failureDomain": rack} if rack else {}
+        labels |= {"cluster.x-k8s.io/control-plane": ""} if group["kind"] == CONTROL_PLANE.kind else {}
         owner, marks = group, {_REVISION: revision, _GROUP: group["metadata"]["name"]}
         if group["kind"] == MACHINE_DEPLOYMENT.kind:
             copied = {key: group["spec"][key] for key in ("clusterName", "selector", "template")}
@@ -250,28 +270,38 @@ class _Reconcile:
         if host := next(self.hosts_of(machine), None):
             return None if _state(host) == "provisioned" else "its host is being imaged"
         wanted = dig(_referred(self.sim, machine["spec"]["infrastructureRef"], self.namespace), "spec")
-        for host in self.api.list(HOST, self.namespace):
-            matches = all(
-                label(host, key) == value for key, value in wanted["hostSelector"]["matchLabels"].items()
-            )
-            if matches and not host["spec"].get("consumerRef") and _state(host) == "available":
-                consumer = {
-                    "kind": "Metal3Machine",
-                    "name": machine["metadata"]["name"],
-                    "namespace": self.namespace,
-                }
-                image = {key: wanted["image"][key] for key in ("url", "checksum")}
-                image["format"] = wanted["image"].get("diskFormat", "")
-                self.sim.patch(host, {"spec": {"consumerRef": consumer, "image": image, "online": True}})
-                return "its host is being imaged"
+        selector = ",".join(f"{key}={value}" for key, value in wanted["hostSelector"]["matchLabels"].items())
+        free = [
+            host
+            for host in self.api.list(HOST, self.namespace, labels=selector)
+            if not host["spec"].get("consumerRef") and _state(host) == "available"
+            if all(annotation(host, f"{prefix}.metal3.io/unhealthy") is None for prefix in ("capi", "capm3"))
+        ]
+        if free:
+            rack = machine["spec"].get("failureDomain")
+            host = next((each for each in free if rack and label(each, _FAILURE_DOMAIN) == rack), free[0])
+            consumer = {
+                "kind": "Metal3Machine",
+                "name": machine["metadata"]["name"],
+                "namespace": self.namespace,
+            }
+            image = {key: wanted["image"][key] for key in ("url", "checksum")}
+            image["format"] = wanted["image"].get("diskFormat", "")
+            claimed = {"consumerRef": consumer, "image": image, "online": True}
+            self.sim.patch(host, {"metadata": {"labels": {_CLUSTER_NAME: self.name}}, "spec": claimed})
+            return "its host is being imaged"
         return "no available host matches"
 
     def destroy(self, machine: Object) -> None:
         for host in self.hosts_of(machine):
-            self.sim.patch(host, {"spec": {"image": None}})
+            self.sim.patch(
+                host, {"spec": {"image": None, "online": bool(host["spec"].get("disablePowerOff"))}}
+            )
             if _state(host) != "available":
                 raise Pending("its host is being deprovisioned")
-            self.sim.patch(host, {"spec": {"consumerRef": None}})
+            self.sim.patch(
+                host, {"metadata": {"labels": {_CLUSTER_NAME: None}}, "spec": {"consumerRef": None}}
+            )
         # The garbage collector takes up to half a minute to notice a new kind.
         if infrastructure := _referred(self.sim, machine["spec"]["infrastructureRef"], self.namespace):
             self.api.delete(Ref.of(infrastructure))
@@ -291,8 +321,12 @@ class _Reconcile:
 
 
 def reconcile(sim: Simulator, changed: Object) -> None:
+    owner = label(changed, _CLUSTER_NAME)
     with _one_at_a_time:
         for cluster in sim.api.list(CLUSTER, changed["metadata"]["namespace"]):
+            name, spec = cluster["metadata"]["name"], cluster["spec"]
+            if (owner or changed["metadata"]["name"]) not in (name, dig(spec, "controlPlaneRef", "name")):
+                continue
             paused = (
                 dig(cluster, "spec", "paused") or annotation(cluster, "cluster.x-k8s.io/paused") is not None
             )

@@ -18,9 +18,9 @@ from metalfleet.catalog.bundle import Bundle
 from metalfleet.catalog.images import images_in_yaml
 from metalfleet.catalog.programs import CLUSTERCTL
 from metalfleet.components.bare_metal.kinds import OPERATOR, OUR_IRONIC
+from metalfleet.components.cluster_api import kinds
 from metalfleet.components.ocm_fleet.kinds import HUB, SPOKE
 from metalfleet.components.rancher_vcluster.kinds import ADDON, RELEASE
-from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.kube.apply.registry import PULL_SECRET
 from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE_ACCOUNT, dig, secret_text

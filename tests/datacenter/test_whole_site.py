@@ -13,13 +13,13 @@ import pytest
 
 from metalfleet.catalog import tools
 from metalfleet.catalog.programs import CLUSTERCTL
+from metalfleet.components.cluster_api import kinds as capi
+from metalfleet.components.cluster_api.settling import require_settled
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.harvester_mcm.kinds import IMAGE, NETWORK, VM
 from metalfleet.components.ocm_fleet import kinds as ocm
 from metalfleet.components.rancher import agent, harvester
 from metalfleet.components.rancher import kinds as rancher
-from metalfleet.components.self_managed_rancher import kinds as capi
-from metalfleet.components.self_managed_rancher.machines import require_settled
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.helm_records import history
@@ -42,7 +42,14 @@ from support.self_managed_rancher import NEXT_KUBERNETES
 
 ROUNDS = int(os.environ.get("METALFLEET_FAULT_ROUNDS", "4"))
 SEED = int(os.environ.get("METALFLEET_FAULT_SEED", "1"))
-SERVERS = [f"rack1-n{number}" for number in range(1, 5)]
+SERVERS = [f"rack1-n{number}" for number in range(1, 5)] + [
+    "rack2-n1",
+    "rack3-n1",
+    "rack4-n1",
+    "rack2-n2",
+    "rack3-n2",
+]
+MACHINES = 7
 
 pytestmark = pytest.mark.timeout(1500 + 120 * ROUNDS)
 
@@ -56,7 +63,7 @@ class Site:
 
     @property
     def management(self):
-        [cluster] = self.saboteur.clusters("capi-")
+        [cluster] = self.saboteur.clusters("capi-rancher")
         return cluster.api
 
     def preview(self, config):
@@ -90,22 +97,27 @@ def names(objects):
 def assert_one_of_everything(site, vms):
     api, events = site.management, site.saboteur.events()
     flavours = [cluster.name.partition("-")[0] for cluster in site.saboteur.clusters()]
-    assert flavours == ["capi", "guest", "guest", "harvester", "harvester", "vcluster"]
-    require_settled(api, capi.CLUSTER.ref("rancher", "metal3"))
+    assert flavours == ["capi", "capi", "capi", "guest", "guest", "harvester", "harvester", "vcluster"]
+    for name in ("rancher", "store", "edge"):
+        require_settled(api, capi.CLUSTER.ref(name, "metal3"))
     states = sorted(dig(each, "status", "provisioning", "state") for each in api.list(HOST))
-    assert states == ["available", "externally provisioned", *["provisioned"] * 3]
+    assert states == ["available", "available", "externally provisioned", *["provisioned"] * MACHINES]
     assert "rack1-db" not in events
-    assert [events[name].count("inspected") for name in SERVERS] == [1] * 4
+    assert [events[name].count("inspected") for name in SERVERS] == [1] * len(SERVERS)
     assert sorted(user["username"] for user in api.list(rancher.USER)) == ["admin", "operator"]
     managed = sorted(each["spec"]["displayName"] for each in api.list(rancher.MANAGEMENT_CLUSTER))
-    assert managed == ["batch", "harvester-a", "local", "shop"]
+    assert managed == ["batch", "edge", "harvester-a", "local", "shop", "store"]
     there = names(site.harvesters["harvester-a"].api.list(VM))
     assert len(there) == vms
     assert events["guest/batch"] + events["guest/shop"] == [f"created {name}" for name in there]
     assert events["images"] == [
         f"imported {name}" for name in names(site.harvesters["harvester-a"].api.list(IMAGE))
     ]
-    assert sorted(label(each, "tier") for each in api.list(ocm.MANAGED_CLUSTER)) == ["batch", "production"]
+    assert sorted(label(each, "tier") for each in api.list(ocm.MANAGED_CLUSTER)) == [
+        "batch",
+        "production",
+        "production",
+    ]
     assert not [subject for subject in events if subject.startswith(("Spoke/", "Hub/"))]
     urls = [agent.server(each.api) for _, each in sorted(site.harvesters.items())]
     assert [url.rpartition(":")[0] for url in urls] == ["https://rancher.localhost", "https://lab.localhost"]
@@ -117,7 +129,15 @@ def assert_one_of_everything(site, vms):
 
 def test_the_first_preview_shows_it_all_with_nothing_there(site):
     shown, site.steps = site.preview(site.config)
-    for part in ("bootstrap", "pivot", "bare-metal-hosts", "guest-shop", "lab-rancher", "ocm-fleet-spokes"):
+    for part in (
+        "bootstrap",
+        "pivot",
+        "bare-metal-hosts",
+        "guest-shop",
+        "store-cluster",
+        "lab-rancher",
+        "ocm-fleet-spokes",
+    ):
         assert part in shown
     assert len(site.saboteur.clusters()) == 2
     assert not [
@@ -130,7 +150,7 @@ def test_it_is_built_once_however_often_up_is_interrupted(site):
     assert_one_of_everything(site, vms=8)
     events = site.saboteur.events()
     assert events["machines"] == [f"created {name}" for name in names(site.management.list(capi.MACHINE))]
-    assert sum(events[name].count("imaged") for name in SERVERS) == 3
+    assert sum(events[name].count("imaged") for name in SERVERS) == MACHINES
     assert not [name for name in SERVERS if {"wiped", "deprovisioned"} & {*events[name]}]
 
 
@@ -158,6 +178,8 @@ def test_an_upgrade_replaces_each_machine_once_however_often_it_is_interrupted(s
             "ocmFleet": {"hub": {"protect": False}, "controller": {"spokeConcurrentReconciles": 8}},
         },
     )
+    for cluster in config["workloadCluster"]:
+        cluster |= {"kubernetesVersion": NEXT_KUBERNETES, "deletionProtection": False}
     shop, batch = config["harvesterMcm"]["guests"]
     shop["pools"][1]["quantity"] = 3
     shop["protect"] = batch["protect"] = False
@@ -167,15 +189,20 @@ def test_an_upgrade_replaces_each_machine_once_however_often_it_is_interrupted(s
     # A preview also counts the steps whose inputs it cannot know yet.
     site.saboteur.run("up", steps * 2 // 3, ROUNDS // 4)
     assert_one_of_everything(site, vms=9)
-    assert [each["spec"]["version"] for each in site.management.list(capi.MACHINE)] == [NEXT_KUBERNETES] * 3
+    machines = sorted(
+        site.management.list(capi.MACHINE), key=lambda each: each["metadata"]["creationTimestamp"]
+    )
+    assert [each["spec"]["version"] for each in machines] == [NEXT_KUBERNETES] * MACHINES
+    assert [label(each, capi.CLUSTER_NAME) for each in machines] == [*["rancher"] * 3, "edge", *["store"] * 3]
     verbs = [event.split()[0] for event in site.saboteur.events()["machines"]]
-    assert verbs == ["created"] * 6 + ["destroyed"] * 3
+    assert verbs == ["created"] * 2 * MACHINES + ["destroyed"] * MACHINES
     assert [step["urn"] for step in site.project.changes()] == []
 
 
 def test_no_secret_is_in_the_state_or_was_printed(site):
     outputs = site.project.outputs()
-    holders = [outputs["self-managed"], outputs["lab-rancher"], *outputs["harvester-mcm"]["guests"].values()]
+    holders = [outputs["self-managed"], outputs["lab-rancher"], outputs["store"], outputs["edge"]]
+    holders += outputs["harvester-mcm"]["guests"].values()
     tokens = [kubeconfig.select(each["kubeconfig"], None)[1]["token"] for each in holders]
     secrets = [PASSWORD, outputs["self-managed"]["backupKey"], *tokens]
     assert leaked(secrets, site.project.state(), site.saboteur.printed) == []
@@ -198,7 +225,7 @@ def test_destroy_leaves_nothing_however_often_it_is_interrupted(site):
             each for kind in (SECRET, SERVICE_ACCOUNT) for each in cluster.api.list(kind, labels=OWNER)
         ]
     events = saboteur.events()
-    assert (events["Spoke/shop"], events["Spoke/batch"]) == (["unjoined"], ["unjoined"])
+    assert [events[f"Spoke/{name}"] for name in ("shop", "batch", "store")] == [["unjoined"]] * 3
     assert "rack1-db" not in events
     for name in SERVERS:
         assert events[name].count("inspected") == 1

@@ -14,8 +14,8 @@ import pytest
 
 from metalfleet.catalog import tools
 from metalfleet.catalog.programs import CLUSTERCTL
-from metalfleet.components.self_managed_rancher import kinds
-from metalfleet.components.self_managed_rancher.machines import require_settled
+from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.settling import require_settled
 from metalfleet.components.self_managed_rancher.protection import BINDING, POLICY
 from metalfleet.kube.client.api import ApiError
 from metalfleet.kube.client.polling import Pending, until, until_gone

@@ -2,9 +2,9 @@
 
 import pytest
 
-from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.objects import cluster_objects
 from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
-from metalfleet.components.self_managed_rancher.objects import cluster_objects
 from metalfleet.kube.client.api import ApiError
 from metalfleet.kube.objects import NAMESPACE, Ref, dig, merge
 from metalfleet.sandbox.served import upstream

@@ -7,8 +7,8 @@ import yaml
 
 from metalfleet.automation import Stack, StoppedError
 from metalfleet.base.consequence import UNJUDGED, Level
-from metalfleet.components.self_managed_rancher.infrastructure.metal3 import IP_POOL
-from metalfleet.components.self_managed_rancher.machines import MachineLifecycle
+from metalfleet.components.cluster_api.kinds import IP_POOL
+from metalfleet.components.cluster_api.machines import MachineLifecycle
 from metalfleet.kube import Cluster
 from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.apply.ownership import Owner
@@ -149,7 +149,7 @@ def test_a_range_of_node_addresses_must_keep_those_that_are_lent(start, refused)
         IP_POOL.new("nodes", "metal3", spec={"pools": [{"start": each, "end": "192.0.2.49"}]})
         for each in ("192.0.2.10", start)
     )
-    live = old | {"status": {"allocations": {"a": "192.0.2.20", "b": "192.0.2.49"}}}
+    live = old | {"status": {"indexes": {"a": "192.0.2.20", "b": "192.0.2.49"}}}
     change = Change(
         SetSettings(), SetSettings(), [MemberChange("pool", [old], [new], live={Ref.of(old): live})]
     )

@@ -8,11 +8,11 @@ import yaml
 from pydantic import SecretStr
 
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.self_managed_rancher import fixes, kinds
-from metalfleet.components.self_managed_rancher.infrastructure.harvester import Harvester
-from metalfleet.components.self_managed_rancher.infrastructure.vsphere import VSphere
-from metalfleet.components.self_managed_rancher.machines import MachineLifecycle
-from metalfleet.components.self_managed_rancher.objects import day_two_objects
+from metalfleet.components.cluster_api import fixes, kinds
+from metalfleet.components.cluster_api.infrastructure.harvester import Harvester
+from metalfleet.components.cluster_api.infrastructure.vsphere import VSphere
+from metalfleet.components.cluster_api.machines import MachineLifecycle
+from metalfleet.components.cluster_api.objects import day_two_objects
 from metalfleet.kube import Cluster
 from metalfleet.kube.objects import NAMESPACE, SECRET, merge, secret_text
 from metalfleet.sandbox.served import Served
@@ -26,9 +26,9 @@ RELEASES = {"first": [], "today": [*fixes.FIXES], "next": [*fixes.FIXES, SWAP]}
 PROGRAM = """
 import pulumi
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.self_managed_rancher import fixes
-from metalfleet.components.self_managed_rancher import machines
-from metalfleet.components.self_managed_rancher import objects
+from metalfleet.components.cluster_api import fixes
+from metalfleet.components.cluster_api import machines
+from metalfleet.components.cluster_api import objects
 from metalfleet.kube import Cluster
 from support.self_managed_rancher import config
 from support.settings import environment

@@ -18,11 +18,11 @@ from cryptography.fernet import Fernet
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts, versions
-from metalfleet.components.self_managed_rancher import kinds
-from metalfleet.components.self_managed_rancher.machines import is_paused, require_settled
+from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.providers import OPERATOR_KINDS
+from metalfleet.components.cluster_api.settling import is_paused, require_settled
 from metalfleet.components.self_managed_rancher.pivot.journal import Journal
 from metalfleet.components.self_managed_rancher.protection import BINDING, POLICY
-from metalfleet.components.self_managed_rancher.providers import OPERATOR_KINDS
 from metalfleet.kube import objects
 from metalfleet.kube.client.api import ApiError, connect
 from metalfleet.kube.client.helm_records import history

@@ -13,10 +13,9 @@ from metalfleet.base.consequence import Level
 from metalfleet.catalog import versions
 from metalfleet.catalog.images import Registry
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.cluster_api import kept_versions
+from metalfleet.components.cluster_api.objects import cluster_objects
 from metalfleet.components.common.metal3 import MOVE
-from metalfleet.components.self_managed_rancher import kept_versions
-from metalfleet.components.self_managed_rancher.host_supply import shortages
-from metalfleet.components.self_managed_rancher.objects import cluster_objects
 from metalfleet.kube.objects import dig, label, mapped, merge
 from metalfleet.kube.resources.guard import GuardProvider
 from metalfleet.stacks.rendering import declared_by, render
@@ -192,9 +191,10 @@ def test_a_rollout_without_surge_needs_no_spare_host():
 @given(st.integers(0, 8), st.integers(0, 3), st.integers(0, 1))
 def test_one_pool_of_hosts_is_enough_exactly_when_it_holds_every_machine_and_the_surge(hosts, workers, surge):
     pool = {**POOL, "replicas": workers, "maxSurge": surge}
-    args = args_of(config("metal3", hosts=labelled(9), controlPlane={"maxSurge": surge}, workers=[pool]))
-    free = {f"n{number}": {"role": "rancher"} for number in range(hosts)}
-    assert (not list(shortages(args, free))) == (hosts >= 3 + workers + surge)
+    found = mistakes(
+        config("metal3", hosts=labelled(hosts), controlPlane={"maxSurge": surge}, workers=[pool])
+    )
+    assert (not found) == (hosts >= 3 + workers + surge)
 
 
 def test_the_only_control_plane_machine_is_never_the_default():

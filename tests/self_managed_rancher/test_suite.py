@@ -14,10 +14,10 @@ import yaml
 from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
+from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.infrastructure import PROVIDERS
+from metalfleet.components.cluster_api.settling import require_settled
 from metalfleet.components.common.metal3 import HOST
-from metalfleet.components.self_managed_rancher import kinds
-from metalfleet.components.self_managed_rancher.infrastructure import PROVIDERS
-from metalfleet.components.self_managed_rancher.machines import require_settled
 from metalfleet.kube.client.api import connect
 from metalfleet.kube.objects import SECRET, Ref, dig, label, merge, secret_text
 from metalfleet.sandbox.processes import free_port

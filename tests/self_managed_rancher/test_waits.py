@@ -6,11 +6,11 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.objects import day_two_objects
+from metalfleet.components.cluster_api.providers import TURTLES_CORE, TurtlesLifecycle, providers
 from metalfleet.components.rancher.kinds import setting
-from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.components.self_managed_rancher.declare import DayTwo
-from metalfleet.components.self_managed_rancher.objects import day_two_objects
-from metalfleet.components.self_managed_rancher.providers import TURTLES_CORE, TurtlesLifecycle, providers
 from metalfleet.kube import Cluster
 from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.objects import (

@@ -6,8 +6,8 @@ from pydantic import SecretStr
 
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
-from metalfleet.components.self_managed_rancher import kinds
-from metalfleet.components.self_managed_rancher.machines import is_paused
+from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.settling import is_paused
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.api import Api
 from metalfleet.kube.objects import POD, SECRET, merge

@@ -6,7 +6,7 @@ import pytest
 
 from metalfleet.catalog import tools, versions
 from metalfleet.catalog.programs import CLUSTERCTL
-from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.components.cluster_api import kinds
 from metalfleet.kube.objects import POD, Kind, Ref, annotation, dig, merge
 from metalfleet.sandbox.processes import free_port
 from support.datacenter import example

@@ -1,6 +1,7 @@
 """How hosts are written, awaited and removed without touching a machine that nobody asked to touch."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from metalfleet.components.bare_metal.hosts.changes import HostSettings, fleet_c
 from metalfleet.components.bare_metal.hosts.edits import NEXT_TIME
 from metalfleet.components.bare_metal.hosts.marks import stays_detached
 from metalfleet.components.bare_metal.hosts.nodes import Nodes, node_of
+from metalfleet.components.bare_metal.hosts.returned import as_returned
 from metalfleet.components.bare_metal.hosts.selection import newly_selected
 from metalfleet.components.bare_metal.hosts.state import host_state
 from metalfleet.components.bare_metal.hosts.writing import as_written, is_on_offer
@@ -54,6 +56,8 @@ class HostLifecycle(SetLifecycle):
         self._retired: set[Ref] = set()
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
+        if self.online and not change.new:
+            change = replace(change, members=[as_returned(self.api, each) for each in change.members])
         existing = (lambda: self.api.list(HOST)) if self.online else None
         yield from fleet_consequences(change, existing)
         for member in change.members:

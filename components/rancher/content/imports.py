@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pulumi
 
+from metalfleet.components.common.made_cluster import MadeCluster
 from metalfleet.components.rancher import joining, kinds
 from metalfleet.components.rancher.content.args import ImportArgs, RancherContentArgs
 from metalfleet.components.rancher.fleet_targets import ImportLabelLifecycle
@@ -59,11 +60,18 @@ def declare_imports(
     found = Imported(
         {}, {each.cluster: each.id or kinds.cluster_id(each.cluster) for each in args.imports}, {}, {}
     )
+    homes = {
+        key: (f"{key}-import", cluster)
+        if isinstance(cluster := clusters.get(key), MadeCluster)
+        else (f"{name}-import-{key}", parent)
+        for key in found.ids
+    }
     for each in args.imports:
+        title, home = homes[each.cluster]
         given: dict[str, Any] = {
             "rancher": rancher,
             "harvester": each.harvester,
-            "parent": parent,
+            "parent": home,
             "after": after,
             "known_as": each.cluster,
             "cluster_id": each.id,
@@ -72,9 +80,9 @@ def declare_imports(
             "opts": opts,
         }
         if each.manual:
-            found.ready[each.cluster] = [import_record(f"{name}-import-{each.cluster}", **given)]
+            found.ready[each.cluster] = [import_record(title, **given)]
         else:
-            managed = import_cluster(f"{name}-import-{each.cluster}", cluster=clusters[each.cluster], **given)
+            managed = import_cluster(title, cluster=clusters[each.cluster], **given)
             found.managed[each.cluster], found.ready[each.cluster] = managed, [managed.ready]
     sites = {key: each.cluster for key, each in found.managed.items() if each.cluster.is_site}
     manual = [each.cluster for each in args.imports if each.manual]
@@ -100,7 +108,8 @@ def declare_imports(
                 connected = down.apply(lambda reasons, key=key: key not in reasons)  # type: ignore[misc]
                 found.outputs[key] = {"registrationCommand": commands.secret(key), "connected": connected}
     for each in args.imports:
-        _label(f"{name}-import-{each.cluster}-labels", each, found, rancher.cluster, parent, opts)
+        title, home = homes[each.cluster]
+        _label(f"{title}-labels", each, found, rancher.cluster, home, opts)
     return found
 
 

@@ -10,27 +10,26 @@ from urllib.parse import urlsplit
 from metalfleet.base.consequence import RefusalError, abbreviate, refusal
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
-from metalfleet.components.self_managed_rancher import kinds, lifecycle
-from metalfleet.components.self_managed_rancher.machines import complaints, is_paused, require_settled
+from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.login import admin_login, token_kubeconfig
+from metalfleet.components.cluster_api.providers import Provider
+from metalfleet.components.cluster_api.settling import complaints, is_paused, require_settled
+from metalfleet.components.self_managed_rancher import lifecycle
 from metalfleet.components.self_managed_rancher.pivot import hosts
 from metalfleet.components.self_managed_rancher.pivot.bootstrap_cluster import BootstrapCluster
-from metalfleet.components.self_managed_rancher.pivot.credentials import token_kubeconfig
 from metalfleet.components.self_managed_rancher.pivot.journal import Journal
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster, staged
 from metalfleet.components.self_managed_rancher.pivot.plan import Plan
-from metalfleet.components.self_managed_rancher.providers import Provider
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.ownership import OWNER, RELEASED, Owner
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
-from metalfleet.kube.objects import NAMESPACE, SECRET, Ref, dig, label, secret_text
+from metalfleet.kube.objects import NAMESPACE, Ref, dig, label
 from metalfleet.kube.resources.step import judge_removal
 from metalfleet.kube.resources.step_workspace import StepWorkspace
 
 if TYPE_CHECKING:
     from metalfleet.components.self_managed_rancher.pivot.move import Mover
-
-_ACCOUNT = "metalfleet"
 
 
 def _cluster(plan: Plan) -> Ref:
@@ -82,20 +81,11 @@ def bootstrap(plan: Plan, workspace: StepWorkspace) -> dict[str, str]:
 
 
 def _login(plan: Plan, workspace: StepWorkspace, temporary: PivotCluster) -> str:
-    """The admin certificate lasts a year and is renewed inside the cluster, so it is used only this once."""
-    from metalfleet.kube.client.api import Api, UnreachableError
-
-    secret = SECRET.ref(f"{plan.name}-kubeconfig", plan.namespace)
-    if not (admin := secret_text(temporary.api.get(secret), "value")):
-        raise Pending(f"{secret} does not exist yet")
-    server, user = kubeconfig.select(admin, None)
+    server, user = admin_login(temporary.api, plan)
     if container := plan.published_by:
         port = workspace.run("docker", "port", container, "6443/tcp").split()[0].rpartition(":")[2]
         server["server"] = f"https://127.0.0.1:{port}"
-    try:
-        return token_kubeconfig(Api(server, user), server, _ACCOUNT)
-    except UnreachableError as error:
-        raise Pending(str(error)) from None
+    return token_kubeconfig(server, user)
 
 
 def stop_first_ironic(plan: Plan, workspace: StepWorkspace) -> None:

@@ -13,7 +13,7 @@ from cryptography.fernet import Fernet, InvalidToken
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.cache import whole_or_nothing
-from metalfleet.components.self_managed_rancher import kinds
+from metalfleet.components.cluster_api import kinds
 from metalfleet.kube.objects import Object, Ref, merge
 
 

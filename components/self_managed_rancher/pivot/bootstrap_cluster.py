@@ -7,11 +7,11 @@ from typing import Any
 from metalfleet.base.consequence import abbreviate
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
+from metalfleet.components.cluster_api import kinds, providers
+from metalfleet.components.cluster_api.providers import Provider, ProviderLifecycle
 from metalfleet.components.common.cert_manager import CERTIFICATE
-from metalfleet.components.self_managed_rancher import kinds, providers
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster, staged
 from metalfleet.components.self_managed_rancher.pivot.plan import Plan
-from metalfleet.components.self_managed_rancher.providers import Provider, ProviderLifecycle
 from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.resources.step_workspace import StepWorkspace, find_program
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from metalfleet.base.consequence import abbreviate
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
-from metalfleet.components.self_managed_rancher import kinds
-from metalfleet.components.self_managed_rancher.machines import is_paused, machines, require_settled, unplaced
+from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.providers import Provider
+from metalfleet.components.cluster_api.settling import is_paused, machines, require_settled, unplaced
 from metalfleet.components.self_managed_rancher.pivot import backup, hosts, move_set, preflight
 from metalfleet.components.self_managed_rancher.pivot.journal import JOURNAL, Journal
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster
-from metalfleet.components.self_managed_rancher.providers import Provider
 from metalfleet.kube.apply.ownership import OWNER, RELEASED, release_patch
 from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.objects import Object, Ref, annotation, dig, label

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from metalfleet.base.consequence import abbreviate
 from metalfleet.base.errors import Failure
+from metalfleet.components.cluster_api import kinds
 from metalfleet.components.common.metal3 import CLUSTERCTL, MOVE, MOVE_HIERARCHY
-from metalfleet.components.self_managed_rancher import kinds
 from metalfleet.kube.client.polling import concurrently
 from metalfleet.kube.objects import CONFIG_MAP, CRD, SECRET, Kind, Object, Ref, dig
 

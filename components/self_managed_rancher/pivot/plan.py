@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from metalfleet.components.self_managed_rancher.kinds import NamedCluster
+from metalfleet.components.cluster_api.kinds import NamedCluster
 from metalfleet.kube.objects import Object
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import numbers
+from metalfleet.components.cluster_api.providers import Provider, controllers
 from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster
-from metalfleet.components.self_managed_rancher.providers import Provider, controllers
 from metalfleet.kube.client.api import ApiError
 from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref, dig
 

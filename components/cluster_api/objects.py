@@ -8,21 +8,23 @@ import yaml
 from pydantic import SecretStr
 
 from metalfleet.catalog.sources import Sources
-from metalfleet.components.common.fields import leaves
-from metalfleet.components.common.metal3 import MOVE
-from metalfleet.components.self_managed_rancher import images, kinds
-from metalfleet.components.self_managed_rancher.args import (
+from metalfleet.components.cluster_api import images, kinds
+from metalfleet.components.cluster_api.args import (
     CONTROL_PLANE,
     ControlPlaneArgs,
+    GroupArgs,
     PoolArgs,
-    SelfManagedRancherArgs,
+    Rke2ClusterArgs,
 )
-from metalfleet.components.self_managed_rancher.fixes import Fix, fixes_for, marked, with_earlier
-from metalfleet.components.self_managed_rancher.infrastructure.base import Parts, Place
+from metalfleet.components.cluster_api.fixes import Fix, fixes_for, marked, with_earlier
+from metalfleet.components.cluster_api.health_checks import health_checks
+from metalfleet.components.cluster_api.infrastructure.base import Parts, Place
+from metalfleet.components.common.fields import leaves
+from metalfleet.components.common.metal3 import MOVE
 from metalfleet.kube.objects import SECRET, Members, Object, Ref, encode, merge, without_none
 
 _MANIFESTS = "/var/lib/rancher/rke2/server/manifests"
-# Turtles would register the cluster a second time beside `local`, and add a finalizer that outlives Rancher.
+# Turtles would register the cluster a second time, and add a finalizer that outlives Rancher.
 _NOT_IMPORTED = {"cluster-api.cattle.io/rancher-auto-import": "false"}
 
 
@@ -32,22 +34,39 @@ class ClusterObjects(NamedTuple):
     workers: Members
 
 
-def cluster_objects(args: SelfManagedRancherArgs, sources: Sources | None = None) -> ClusterObjects:
-    """For a new cluster."""
-    return _built_with(fixes_for(args.infrastructure.provider), args, sources or Sources())
+def cluster_objects(
+    args: Rke2ClusterArgs, sources: Sources | None = None, racks: Sequence[str] = ()
+) -> ClusterObjects:
+    """For a cluster that is being bootstrapped.
+
+    :param racks: Those that the control plane is spread over.
+    """
+    return _built_with(fixes_for(args.infrastructure.provider), args, sources or Sources(), racks)
 
 
-def day_two_objects(args: SelfManagedRancherArgs, sources: Sources) -> ClusterObjects:
+def day_two_objects(args: Rke2ClusterArgs, sources: Sources, racks: Sequence[str] = ()) -> ClusterObjects:
     """For `MachineLifecycle`, which holds a fix back from a cluster that was built without it."""
     fixes = fixes_for(args.infrastructure.provider)
+    forms = [_built_with(fixes[:count], args, sources, racks) for count in range(len(fixes) + 1)]
     return ClusterObjects(
-        with_earlier(fixes, lambda some: _built_with(some, args, sources).control_plane),
-        with_earlier(fixes, lambda some: _built_with(some, args, sources).workers),
+        with_earlier([each.control_plane for each in forms]),
+        with_earlier([each.workers for each in forms]) | _movable(args, health_checks(args)),
     )
 
 
-def _built_with(fixes: Sequence[Fix], args: SelfManagedRancherArgs, sources: Sources) -> ClusterObjects:
-    place = Place(args.cluster_name, args.namespace, args.kubernetes, args.cni, sources, fixes)
+def _built_with(
+    fixes: Sequence[Fix], args: Rke2ClusterArgs, sources: Sources, racks: Sequence[str]
+) -> ClusterObjects:
+    place = Place(
+        args.cluster_name,
+        args.namespace,
+        args.kubernetes,
+        args.cni,
+        sources,
+        fixes,
+        args.manages_itself,
+        racks,
+    )
     parts = images.with_mirror(args.infrastructure.parts(place), place)
     files = _Files(place)
     shared = [files.secret(path, text) for path, text in parts.secret_files.items()]
@@ -56,7 +75,9 @@ def _built_with(fixes: Sequence[Fix], args: SelfManagedRancherArgs, sources: Sou
     servers = _added(_added(nodes, parts.servers), {"files": manifests} if manifests else {})
     backup, backup_secret = _backup(args)
     secrets = {**args.secrets, f"{place.name}-files": files.data, f"{place.name}-snapshots": backup_secret}
+    machines = map(args.machine_of, args.groups.values())
     referred = [
+        *(obj for machine in machines for obj in args.infrastructure.machine_objects(place, machine)),
         *parts.objects,
         *(SECRET.new(name, place.namespace, stringData=data) for name, data in secrets.items() if data),
     ]
@@ -66,12 +87,12 @@ def _built_with(fixes: Sequence[Fix], args: SelfManagedRancherArgs, sources: Sou
     members = {str(Ref.of(obj)): [obj] for obj in referred}
     members |= {"cluster": _cluster(args, place, parts, control_plane[-1]), "control plane": control_plane}
     workers = {f"worker pool {pool.name}": _pool(args, place, pool, nodes) for pool in args.workers}
-    return ClusterObjects(_movable(members), _movable(workers))
+    return ClusterObjects(_movable(args, members), _movable(args, workers))
 
 
-def _movable(members: Members) -> Members:
+def _movable(args: Rke2ClusterArgs, members: Members) -> Members:
     """clusterctl leaves behind whatever no Cluster owns, credentials included, unless it has this label."""
-    mark = {"metadata": {"labels": {MOVE: ""}}}
+    mark = {"metadata": {"labels": {MOVE: ""}}} if args.manages_itself else {}
     return {key: [merge(obj, mark) for obj in objects] for key, objects in members.items()}
 
 
@@ -91,7 +112,7 @@ def _reference(obj: Object) -> Object:
     return {"apiGroup": kinds.group(Ref.of(obj).type), "kind": obj["kind"], "name": obj["metadata"]["name"]}
 
 
-def _cluster(args: SelfManagedRancherArgs, place: Place, parts: Parts, control_plane: Object) -> list[Object]:
+def _cluster(args: Rke2ClusterArgs, place: Place, parts: Parts, control_plane: Object) -> list[Object]:
     provider = args.infrastructure
     infrastructure = provider.kind("Cluster").new(
         place.name, place.namespace, spec=_added(parts.cluster, provider.spec)
@@ -108,16 +129,26 @@ def _cluster(args: SelfManagedRancherArgs, place: Place, parts: Parts, control_p
     return [infrastructure, kinds.CLUSTER.new(place.name, place.namespace, labels=_NOT_IMPORTED, spec=spec)]
 
 
-def _machine_template(
-    args: SelfManagedRancherArgs, place: Place, role: str, group: ControlPlaneArgs | PoolArgs
-) -> Object:
+def _machine_template(args: Rke2ClusterArgs, place: Place, role: str, group: GroupArgs) -> Object:
     provider, machine = args.infrastructure, args.machine_of(group)
     spec = merge(provider.machine_spec(place, machine, control_plane=role == CONTROL_PLANE), machine.spec)
     spec = images.machine_spec(spec, place)
-    return place.hashed(provider.kind("MachineTemplate"), role, {"template": {"spec": spec}})
+    # A template of another name replaces the machines, whatever is in it.
+    rounds = args.replace_machines, group.replace_machines
+    return place.hashed(
+        provider.kind("MachineTemplate"), role, {"template": {"spec": spec}}, str(rounds) * any(rounds)
+    )
 
 
-def _control_plane(args: SelfManagedRancherArgs, place: Place, servers: Object) -> list[Object]:
+def _config(args: Rke2ClusterArgs, common: Object, group: ControlPlaneArgs | PoolArgs) -> Object:
+    return _added(_added(common, args.infrastructure.machine_config(args.machine_of(group))), group.spec)
+
+
+def _leaving(group: GroupArgs) -> dict[str, str]:
+    return {kinds.LEAVING: ",".join(group.leaving)} if group.leaving else {}
+
+
+def _control_plane(args: Rke2ClusterArgs, place: Place, servers: Object) -> list[Object]:
     settings = args.control_plane
     template = _machine_template(args, place, CONTROL_PLANE, settings)
     spec = {
@@ -128,15 +159,19 @@ def _control_plane(args: SelfManagedRancherArgs, place: Place, servers: Object) 
         "machineTemplate": {"spec": {"infrastructureRef": _reference(template)}},
         "serverConfig": {"cni": args.cni},
     }
-    spec = _added(merge(spec, servers), settings.spec)
-    group = kinds.CONTROL_PLANE.new(f"{place.name}-{CONTROL_PLANE}", place.namespace, spec=spec)
+    spec = _config(args, merge(spec, servers), settings)
+    group = kinds.CONTROL_PLANE.new(
+        f"{place.name}-{CONTROL_PLANE}", place.namespace, annotations=_leaving(settings), spec=spec
+    )
     return [template, marked(group, place.fixes)]
 
 
-def _pool(args: SelfManagedRancherArgs, place: Place, pool: PoolArgs, nodes: Object) -> list[Object]:
+def _pool(args: Rke2ClusterArgs, place: Place, pool: PoolArgs, nodes: Object) -> list[Object]:
     name = f"{place.name}-{pool.name}"
     template = _machine_template(args, place, pool.name, pool)
-    config = place.hashed(kinds.CONFIG_TEMPLATE, pool.name, {"template": {"spec": _added(nodes, pool.spec)}})
+    config = place.hashed(
+        kinds.CONFIG_TEMPLATE, pool.name, {"template": {"spec": _config(args, nodes, pool)}}
+    )
     labels = {kinds.CLUSTER_NAME: place.name, kinds.POOL_NAME: name}
     machine = {
         "clusterName": place.name,
@@ -153,11 +188,13 @@ def _pool(args: SelfManagedRancherArgs, place: Place, pool: PoolArgs, nodes: Obj
         "template": {"metadata": {"labels": labels}, "spec": machine},
     }
     cluster = {kinds.CLUSTER_NAME: place.name}
-    group = kinds.MACHINE_DEPLOYMENT.new(name, place.namespace, labels=cluster, spec=spec)
+    group = kinds.MACHINE_DEPLOYMENT.new(
+        name, place.namespace, labels=cluster, annotations=_leaving(pool), spec=spec
+    )
     return [template, config, marked(group, [fix for fix in place.fixes if fix.workers])]
 
 
-def _backup(args: SelfManagedRancherArgs) -> tuple[Object, Object]:
+def _backup(args: Rke2ClusterArgs) -> tuple[Object, Object]:
     """The snapshot settings, and the content of the Secret that they name."""
     snapshots, s3 = args.snapshots, args.snapshots.s3
     config: Object = {"scheduleCron": snapshots.schedule, "retention": str(snapshots.retention)}

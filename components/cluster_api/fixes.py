@@ -7,7 +7,7 @@ with every fix, so they must keep the keys that an earlier config names.
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import SecretStr
@@ -71,9 +71,12 @@ def marked(group: Object, fixes: Sequence[Fix]) -> Object:
     return _annotated(group, _HAS, ",".join(fix.name for fix in fixes) or None)
 
 
-def with_earlier(fixes: Sequence[Fix], build: Callable[[Sequence[Fix]], Members]) -> Members:
-    """The members with every fix, in which each control plane or pool carries what it was without them."""
-    *earlier, current = (build(fixes[:count]) for count in range(len(fixes) + 1))
+def with_earlier(built: Sequence[Members]) -> Members:
+    """The members with every fix, in which each control plane or pool carries what it was without them.
+
+    :param built: With no fix, with the first, and so on.
+    """
+    *earlier, current = built
     members = {}
     for key, (*others, group) in current.items():
         before = [each[key][-1] for each in earlier if key in each and annotation(group, _HAS)]

@@ -10,8 +10,8 @@ from pydantic import Field, SecretStr
 from metalfleet.base.model import Model, Problem
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.cluster_api.fixes import Fix
 from metalfleet.components.common.fields import Values
-from metalfleet.components.self_managed_rancher.fixes import Fix
 from metalfleet.kube.objects import Kind, Object, merge
 
 
@@ -33,10 +33,14 @@ class Place(NamedTuple):
     sources: Sources
     fixes: Sequence[Fix] = ()
     """Those that its nodes are built with."""
+    manages_itself: bool = False
+    racks: Sequence[str] = ()
+    """Those that its control plane is spread over."""
 
-    def hashed(self, kind: Kind, role: str, spec: Object) -> Object:
+    def hashed(self, kind: Kind, role: str, spec: Object, salt: str = "") -> Object:
         """An object that upstream keeps immutable. Its name follows its content, so an edit makes a new one."""
-        digest = hashlib.sha256(json.dumps(spec, sort_keys=True, default=str).encode()).hexdigest()[:8]
+        content = json.dumps(spec, sort_keys=True, default=str) + salt
+        digest = hashlib.sha256(content.encode()).hexdigest()[:8]
         return kind.new(f"{self.name}-{role}-{digest}", self.namespace, spec=spec)
 
 
@@ -46,7 +50,7 @@ class Parts(NamedTuple):
     cluster: Object
     """The `spec` of the infrastructure cluster."""
     objects: Iterable[Object] = ()
-    """What that or the machines refer to. Each is labelled to move with the cluster."""
+    """What that refers to."""
     nodes: Object = {}
     """RKE2 settings for every node."""
     servers: Object = {}
@@ -96,6 +100,14 @@ class Infrastructure(Model):
 
     def machine_spec(self, place: Place, machine: Any, *, control_plane: bool) -> Object:
         raise NotImplementedError
+
+    def machine_objects(self, place: Place, machine: Any) -> Iterable[Object]:
+        """What `machine_spec` refers to. Several groups may give the same."""
+        return ()
+
+    def machine_config(self, machine: Any) -> Object:
+        """RKE2 settings for such a machine."""
+        return {}
 
     def unworkable(self) -> Iterable[Problem]:
         """Settings that load, so that a stack that has them can be destroyed, and that `check` and `up` refuse."""

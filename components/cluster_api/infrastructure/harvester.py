@@ -8,17 +8,17 @@ from pydantic import Field, PositiveInt
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Problem
 from metalfleet.catalog import versions
-from metalfleet.components.common.fields import HttpsUrl, Name, Secret, matching, readable
-from metalfleet.components.common.kubeconfigs import portable_server
-from metalfleet.components.common.marks import Immutable
-from metalfleet.components.self_managed_rancher.addons import OTHER_PORTS
-from metalfleet.components.self_managed_rancher.infrastructure.base import (
+from metalfleet.components.cluster_api.addons import OTHER_PORTS
+from metalfleet.components.cluster_api.infrastructure.base import (
     Infrastructure,
     Machine,
     Parts,
     Place,
     Release,
 )
+from metalfleet.components.common.fields import HttpsUrl, Name, Secret, matching, readable
+from metalfleet.components.common.kubeconfigs import portable_server
+from metalfleet.components.common.marks import Immutable
 from metalfleet.kube.objects import SECRET, Object
 
 Qualified = Annotated[str, matching(r"[-a-z0-9]+/\S+", "a namespace and a name, such as default/vlan10")]

@@ -1,14 +1,14 @@
-"""The Cluster API providers: the operator's objects on the temporary cluster, and Turtles' on the final one."""
+"""The Cluster API providers: the operator's objects on the temporary cluster, and Turtles' on a manager."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.errors import Failure
-from metalfleet.base.versions import Versioned
+from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
+from metalfleet.components.cluster_api.kinds import CAPI_PROVIDER
 from metalfleet.components.rancher.kinds import setting
-from metalfleet.components.self_managed_rancher.kinds import CAPI_PROVIDER
 from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, State, rollout
 from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.client.polling import Pending
@@ -31,7 +31,7 @@ from metalfleet.kube.objects import (
 )
 
 if TYPE_CHECKING:
-    from metalfleet.components.self_managed_rancher.args import SelfManagedRancherArgs
+    from metalfleet.components.cluster_api.args import Rke2ClusterArgs
     from metalfleet.kube.client.api import Api
 
 OPERATOR_KINDS = {
@@ -103,22 +103,28 @@ class Provider(NamedTuple):
         return api.get(self.on_turtles) or api.get(self.on_operator)
 
 
-def provider_versions(args: "SelfManagedRancherArgs") -> dict[str, Versioned]:
+def provider_versions(args: "Rke2ClusterArgs") -> dict[str, Versioned]:
+    """By key of `providers`. Only a cluster that manages itself has a say in the core provider."""
     infrastructure = args.infrastructure
     defaults = {
-        "core": versions.CLUSTER_API,
+        "core": args.manages_itself and versions.CLUSTER_API,
         "rke2": versions.RKE2_PROVIDER,
         "infrastructure": infrastructure.release.version,
+        "ipam": infrastructure.ipam and infrastructure.ipam.version,
     }
-    if infrastructure.ipam:
-        defaults["ipam"] = infrastructure.ipam.version
     return {
         key: Versioned(f"providers.{key}.version", getattr(args.providers, key).version, default)
         for key, default in defaults.items()
+        if default
     }
 
 
-def providers(args: "SelfManagedRancherArgs") -> list[Provider]:
+def key_of(provider: Provider) -> str:
+    """Its key in `providers`."""
+    return "rke2" if provider.name == "rke2" else provider.type
+
+
+def providers(args: "Rke2ClusterArgs") -> list[Provider]:
     """The core provider comes first."""
     infrastructure, chosen = args.infrastructure, provider_versions(args)
     rows = [
@@ -139,7 +145,15 @@ def providers(args: "SelfManagedRancherArgs") -> list[Provider]:
             variables.get(key, {}),
         )
         for key, type_, name, namespace in rows
+        if key in chosen
     ]
+
+
+def version_refusals(setting: str, applied: str, wanted: str, live: Object | None) -> Iterator[Consequence]:
+    current = dig(live, "status", "installedVersion", default=applied)
+    # The operator goes back within a minor version, and somebody may have installed a later patch by hand.
+    if numbers(current)[:2] != numbers(wanted)[:2] or current == applied:
+        yield from Versioned(setting, wanted, wanted, one_minor=True).refusals(current)
 
 
 def members(listed: Iterable[Provider], *, turtles: bool) -> Members:
@@ -181,7 +195,7 @@ class ProviderLifecycle(SetLifecycle):
         acted = (
             status.get("observedGeneration") == generation and annotation(live, _APPLIED) and not preflight
         )
-        if acted and status.get("installedVersion") == wanted and _is_available(live):
+        if acted and status.get("installedVersion") == wanted and is_available(live):
             # `Ready` mirrors the Deployment's `Available`, which the old pod keeps up.
             return next((each for each in map(rollout, controllers(self.api, live)) if not each.done), READY)
         message = "; ".join(each["message"] for each in unmet.values() if each.get("message"))
@@ -200,7 +214,7 @@ def _is_edited(change: MemberChange) -> bool:
     return change.secret_changed or bool(change.old and _sources(change.old) != _sources(change.new))
 
 
-def _is_available(provider: Object | None) -> bool:
+def is_available(provider: Object | None) -> bool:
     """The operator writes `Ready` only when it flips, so its `observedGeneration` stays behind after an edit."""
     return condition(provider, "Ready").get("status") == "True"
 
@@ -246,7 +260,7 @@ class TurtlesLifecycle(ProviderLifecycle):
 
 class Turtles(Settings):
     core: str = ""
-    """The version of the core provider that the stack runs."""
+    """The version of the core provider that the stack runs; empty for any."""
 
 
 def turtles_is_running(api: "Api", params: Turtles) -> None:
@@ -259,9 +273,9 @@ def turtles_is_running(api: "Api", params: Turtles) -> None:
     selector = "managed-by.turtles.cattle.io=true,provider.cluster.x-k8s.io/type=core"
     bundled = api.list(CONFIG_MAP, TURTLES_CORE.namespace, labels=selector, metadata_only=True)
     held = [label(each, "provider.cluster.x-k8s.io/version") for each in bundled]
-    if held and params.core not in held:
+    if held and params.core not in ("", *held):
         raise Failure(
             f"providers.core.version: this Rancher's Turtles has only {held[0]}, not {params.core}; set that"
         )
-    if not _is_available(api.get(TURTLES_CORE)):
+    if not is_available(api.get(TURTLES_CORE)):
         raise Pending(f"{TURTLES_CORE} is not ready; see the pods in {_TURTLES}")

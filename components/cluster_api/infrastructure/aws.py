@@ -7,22 +7,22 @@ from pydantic import Field, PositiveInt, SecretStr
 
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
-from metalfleet.components.common.fields import Cidr, Secret, Version, matching
-from metalfleet.components.common.marks import Immutable
-from metalfleet.components.self_managed_rancher.addons import (
+from metalfleet.components.cluster_api.addons import (
     API_PORT,
     CONTROL_PLANE_NODES,
     OTHER_PORTS,
     cloud_controller,
 )
-from metalfleet.components.self_managed_rancher.fixes import AWS_NODE_NAME
-from metalfleet.components.self_managed_rancher.infrastructure.base import (
+from metalfleet.components.cluster_api.fixes import AWS_NODE_NAME
+from metalfleet.components.cluster_api.infrastructure.base import (
     Infrastructure,
     Machine,
     Parts,
     Place,
     Release,
 )
+from metalfleet.components.common.fields import Cidr, Secret, Version, matching
+from metalfleet.components.common.marks import Immutable
 from metalfleet.kube.objects import Object
 
 CHART_REPOSITORY = "https://kubernetes.github.io/cloud-provider-aws"

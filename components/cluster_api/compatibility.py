@@ -1,6 +1,6 @@
 """Which versions of Rancher, Cluster API and Kubernetes work together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from metalfleet.base.model import Problem
 from metalfleet.base.versions import numbers
@@ -12,8 +12,9 @@ _CORE = {
     **dict.fromkeys([(2, 14, 2), (2, 14, 3), (2, 14, 4)], "v1.12.7"),
     (2, 15, 0): "v1.13.3",
 }
-# Where each core provider can run, from docs/book/src/reference/versions.md in Cluster API.
+# Where each core provider can run and what it can manage, from docs/book/src/reference/versions.md in Cluster API.
 _MANAGES_FROM = {(1, 12): range(31, 36), (1, 13): range(32, 37)}
+_MANAGES = {(1, 12): range(29, 37), (1, 13): range(30, 37)}
 _OLDEST_RANCHER = (2, 14)
 
 
@@ -30,17 +31,37 @@ def core_problems(rancher: str, core: str) -> Iterator[Problem]:
 
 
 def problems(rancher: str, core: str, kubernetes: str) -> Iterator[Problem]:
-    """Versions that are newer than these tables pass."""
+    """For the cluster that they run on. Versions that are newer than these tables pass."""
     if numbers(rancher) < _OLDEST_RANCHER:
         yield Problem("rancher.version", f"{rancher} has no Cluster API v1beta2; use 2.14 or later")
+    else:
+        yield from _unsupported("runs on", rancher, core, _MANAGES_FROM, kubernetes)
+
+
+def workload_problems(rancher: str, kubernetes: str) -> Iterator[Problem]:
+    """For a cluster that they manage."""
+    if not any(release := numbers(rancher)):
         return
+    if release < _OLDEST_RANCHER:
+        yield Problem(
+            "manager", f"its Rancher {rancher} has no Cluster API v1beta2; upgrade it to 2.14 or later"
+        )
+    else:
+        core = next((pin for known, pin in _CORE.items() if known[:2] == release[:2]), "")
+        yield from _unsupported("manages", rancher, _CORE.get(release, core), _MANAGES, kubernetes)
+
+
+def _unsupported(
+    verb: str, rancher: str, core: str, table: Mapping[tuple[int, int], range], kubernetes: str
+) -> Iterator[Problem]:
     supporters = {
         f"Rancher {rancher}": kubernetes_minors(rancher),
-        f"Cluster API {core}": _MANAGES_FROM.get((numbers(core)[0], numbers(core)[1])),
+        f"Cluster API {core}": table.get(numbers(core)[:2]),
     }
     for name, minors in supporters.items():
         if minors and numbers(kubernetes)[1] not in minors:
+            on = "on " * verb.endswith("on")
             yield Problem(
                 "kubernetesVersion",
-                f"{name} runs on Kubernetes 1.{minors[0]} to 1.{minors[-1]}, not on {kubernetes}",
+                f"{name} {verb} Kubernetes 1.{minors[0]} to 1.{minors[-1]}, not {on}{kubernetes}",
             )

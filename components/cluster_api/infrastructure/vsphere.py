@@ -8,20 +8,20 @@ from pydantic import PositiveInt, SecretStr
 from metalfleet.base.model import Problem
 from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
-from metalfleet.components.common.fields import Secret
-from metalfleet.components.common.marks import Immutable
-from metalfleet.components.self_managed_rancher.addons import (
+from metalfleet.components.cluster_api.addons import (
     NO_RKE2_CLOUD_CONTROLLER,
     Endpoint,
     cloud_controller,
 )
-from metalfleet.components.self_managed_rancher.infrastructure.base import (
+from metalfleet.components.cluster_api.infrastructure.base import (
     Infrastructure,
     Machine,
     Parts,
     Place,
     Release,
 )
+from metalfleet.components.common.fields import Secret
+from metalfleet.components.common.marks import Immutable
 from metalfleet.kube.objects import SECRET, Object, dig
 
 CHART_REPOSITORY = "https://kubernetes.github.io/cloud-provider-vsphere"

@@ -1,4 +1,4 @@
-"""The infrastructure providers. Each module here but `base` has one subclass of `Infrastructure`."""
+"""The infrastructure providers. Each has a module here, with one subclass of `Infrastructure`."""
 
 import importlib
 import operator
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from metalfleet.components.self_managed_rancher.infrastructure.base import Infrastructure
+from metalfleet.components.cluster_api.infrastructure.base import Infrastructure
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

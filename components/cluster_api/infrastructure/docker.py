@@ -5,15 +5,15 @@ from typing import Annotated, Literal
 
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
-from metalfleet.components.common.marks import Recorded
-from metalfleet.components.self_managed_rancher.addons import NO_RKE2_CLOUD_CONTROLLER
-from metalfleet.components.self_managed_rancher.infrastructure.base import (
+from metalfleet.components.cluster_api.addons import NO_RKE2_CLOUD_CONTROLLER
+from metalfleet.components.cluster_api.infrastructure.base import (
     Infrastructure,
     Machine,
     Parts,
     Place,
     Release,
 )
+from metalfleet.components.common.marks import Recorded
 from metalfleet.kube.objects import CONFIG_MAP, Object
 
 NODE_IMAGE = f"kindest/node:{versions.KIND_NODE}"
@@ -98,13 +98,9 @@ class Docker(Infrastructure):
         )
 
     def machine_spec(self, place: Place, machine: DockerMachine, *, control_plane: bool) -> Object:
+        docker = {"customImage": machine.image or NODE_IMAGE, "bootstrapTimeout": "15m"}
         # After the pivot, the provider may run on any of these nodes.
-        docker = {
-            "customImage": machine.image or NODE_IMAGE,
-            "bootstrapTimeout": "15m",
-            "extraMounts": [SOCKET],
-        }
-        return {"backend": {"docker": docker}}
+        return {"backend": {"docker": docker | ({"extraMounts": [SOCKET]} if place.manages_itself else {})}}
 
     def versions(self) -> Iterable[Versioned]:
         return [Versioned("infrastructure.machine.image", self.machine.image, NODE_IMAGE)]
