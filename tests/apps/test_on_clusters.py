@@ -198,7 +198,7 @@ def test_a_chart_that_does_not_start_is_named_and_reverting_the_edit_reverts_it(
 @pytest.mark.long
 def test_a_cluster_that_a_component_makes_gets_its_workloads_in_the_same_run(sandbox, direct, config, unique):
     stack = config(web(unique), banner(unique), clusters=["rancher-vcluster"])
-    stack["rancherVcluster"] = vcluster_settings({"cluster": "b"})
+    stack["rancherVcluster"] = vcluster_settings(cluster="b", verifyUrl=False)
     direct.preview(stack)
     before = {each.name for each in sandbox.clusters()}
     direct.up(stack)
