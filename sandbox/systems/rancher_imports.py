@@ -21,6 +21,7 @@ import trustme
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import numbers
+from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.objects import (
     CLUSTER_ROLE_BINDING,
@@ -69,8 +70,15 @@ def register_cluster(sim: Simulator, cluster: Object) -> None:
             for each in sim.api.list(kind, id_):
                 sim.api.delete(Ref.of(each))
         managed = linked(sim, f"cluster/{id_}")
-        if managed and managed.api.get(kinds.AGENT) and sim.api.get(MANAGEMENT_CLUSTER.ref(id_)):
-            managed.apply(kinds.job(_CLEANUP, "default", "cleanup-agent", {"cattle.io/creator": "norman"}))
+        with suppress(OutageError):  # Rancher gives up on a cluster that does not answer.
+            if (
+                managed
+                and managed.api.impatient().get(kinds.AGENT)
+                and sim.api.get(MANAGEMENT_CLUSTER.ref(id_))
+            ):
+                managed.apply(
+                    kinds.job(_CLEANUP, "default", "cleanup-agent", {"cattle.io/creator": "norman"})
+                )
         sim.api.delete(MANAGEMENT_CLUSTER.ref(id_))
         sim.set_finalizer(cluster, _FINALIZER, False)
         return
