@@ -23,7 +23,7 @@ from metalfleet.components.common.fields import (
 
 _SHORTEST_KEY = 20
 _FILE = re.compile(
-    r"(?P<name>[-.a-z\d]+)-[-a-f\d]{36}-(?P<time>\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d)(?P<zone>Z|[-+]\d\d-\d\d)"
+    r"(?P<name>[-.a-z\d]+)-(?P<cluster>[-a-f\d]{36})-(?P<time>\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d)(?P<zone>Z|[-+]\d\d-\d\d)"
     r"\.tar\.gz(\.enc)?"
 )
 _OURS = re.compile(r"metalfleet-(?P<version>\d+\.\d+\.\d+.*?)(-before-upgrade)?")
@@ -49,6 +49,8 @@ class BackupFile(NamedTuple):
     taken: datetime
     rancher: str | None
     """The version. None for a backup that metalfleet did not schedule."""
+    cluster: str
+    """The uid of the cluster that it was taken on."""
 
     @classmethod
     def named(cls, file: str) -> Self:
@@ -59,7 +61,7 @@ class BackupFile(NamedTuple):
         zone = found["zone"][0] + found["zone"][1:].replace("-", ":")
         taken = datetime.strptime(found["time"] + zone, "%Y-%m-%dT%H-%M-%S%z").astimezone(UTC)
         ours = _OURS.fullmatch(found["name"])
-        return cls(taken, ours["version"] if ours else None)
+        return cls(taken, ours["version"] if ours else None, found["cluster"])
 
 
 def _file(name: str) -> str:

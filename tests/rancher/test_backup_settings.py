@@ -71,7 +71,7 @@ def test_a_files_name_gives_back_its_version_and_time():
         taken = datetime.fromtimestamp(dice.randint(1_600_000_000, 2_000_000_000), zone)
         stamp = taken.isoformat().replace("+00:00", "Z").replace(":", "-")
         name = backup_name(version, before_upgrade=dice.random() < 0.5).removeprefix("metalfleet-")
-        assert BackupFile.named(backup_file(name, stamp)) == (taken, version)
+        assert BackupFile.named(backup_file(name, stamp))[:2] == (taken, version)
     assert BackupFile.named(backup_file().replace("metalfleet-2.15.0", "nightly")).rancher is None
 
 

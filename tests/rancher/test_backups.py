@@ -112,14 +112,25 @@ def test_a_new_key_must_keep_the_old_one(life):
 
 def test_a_file_that_cannot_be_read_fails_at_once_and_leaves_no_restore(life):
     with pytest.raises(Failure, match=r"could not be read: .*no backups found"):
-        life.stack.up(life.config(backup={"restore": {"file": backup_file("2.14.4"), "prune": False}}))
+        life.stack.up(
+            life.config(
+                backup={"restore": {"file": backup_file("2.14.4", cluster=life.home), "prune": False}}
+            )
+        )
     assert life.home.api.list(RESTORE) == []
     life.stack.up(life.config())
 
 
+def test_another_ranchers_backup_is_refused(life):
+    with pytest.raises(Failure, match="was taken on another cluster"):
+        life.stack.preview(life.config(backup={"restore": {"file": backup_file("2.14.4"), "prune": False}}))
+
+
 def test_pruning_a_cluster_is_refused(life):
     with pytest.raises(Failure, match=r"Cluster fleet-default/edge.*: was made since the backup, so pruning"):
-        life.stack.preview(life.config(backup={"restore": {"file": backup_file("2.14.4")}}))
+        life.stack.preview(
+            life.config(backup={"restore": {"file": backup_file("2.14.4", cluster=life.home)}})
+        )
 
 
 def test_a_restore_says_what_it_prunes_and_the_same_up_converges(life, capsys):
@@ -213,6 +224,7 @@ def test_a_new_stack_restores_onto_a_new_cluster_and_registers_nothing_again(lif
     assert (agents(), life.stack.outputs["rancher"]["ca"]) == (before, ca)
     life.stack.refresh()
     assert life.stack.preview(life.config(backup=restore)) == {}
+    assert life.stack.preview(life.config(backup=merge(restore, {"restore": {"attempt": 2, "prune": False}})))
 
 
 def test_removing_the_backups_keeps_the_files_and_the_crds(life):

@@ -20,6 +20,7 @@ from metalfleet.components.rancher.server import install_rancher
 from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.kube.client import polling
 from metalfleet.kube.client.api import Api, ApiError
+from metalfleet.kube.client.connection import uid_of
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import NAMESPACE, Ref, merge
 from metalfleet.kube.resources.cluster import Cluster
@@ -61,8 +62,9 @@ LDAP = {
 }
 
 
-def backup_file(version="2.15.0", time="2026-08-01T02-00-00Z"):
-    return f"metalfleet-{version}-0b0e5f0e-7f0e-4c4b-9d5e-1f2a3b4c5d6e-{time}.tar.gz.enc"
+def backup_file(version="2.15.0", time="2026-08-01T02-00-00Z", cluster=None):
+    uid = uid_of(cluster.api) if cluster else "0b0e5f0e-7f0e-4c4b-9d5e-1f2a3b4c5d6e"
+    return f"metalfleet-{version}-{uid}-{time}.tar.gz.enc"
 
 
 def back_up(cluster):

@@ -4,6 +4,7 @@ import hashlib
 from typing import TYPE_CHECKING
 
 from metalfleet.components.rancher.kinds import SYSTEM_NAMESPACE
+from metalfleet.kube.client.connection import uid_of
 from metalfleet.kube.client.helm_records import HelmRecord, history
 from metalfleet.kube.objects import CONFIG_MAP, dig
 
@@ -36,6 +37,11 @@ def decides_version(api: "Api", restore: str) -> bool:
     return dig(api.get(RECORD), "data", restore) in (None, _revision(api))
 
 
-def note_done(api: "Api", restore: str) -> None:
-    done = dig(api.get(RECORD), "data", default={}) | {restore: _revision(api)}
+def has_run_on(api: "Api", cluster: str) -> bool:
+    """Whether this Rancher's data has been on the cluster of that uid: here, or where it was restored from."""
+    return cluster == uid_of(api) or dig(api.get(RECORD), "data", f"from-{cluster}") is not None
+
+
+def note_done(api: "Api", restore: str, cluster: str) -> None:
+    done = dig(api.get(RECORD), "data", default={}) | {restore: _revision(api), f"from-{cluster}": restore}
     api.apply(CONFIG_MAP.new(RECORD.name, RECORD.namespace, data=done))

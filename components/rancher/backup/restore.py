@@ -133,7 +133,7 @@ class RestoreHook(HookLifecycle):
         _take_over(api, objects, token)
         _reset_ledgers(api, objects, token)
         if _is_complete(restore):
-            history.note_done(api, restore["metadata"]["name"])
+            history.note_done(api, restore["metadata"]["name"], file.cluster)
         api.delete(Ref.of(restore))
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from metalfleet.base.consequence import Consequence, Level, refusal
-from metalfleet.components.rancher.backup import scope
+from metalfleet.components.rancher.backup import history, scope
 from metalfleet.components.rancher.backup_args import BackupFile
 from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER, SERVER
 from metalfleet.kube.objects import CRD, NAMESPACE, Object, Ref, dig
@@ -32,6 +32,10 @@ def effects(api: "Api | None", file: BackupFile, *, prune: bool) -> Iterator[Con
             "the hostname here: its clusters then connect as they are"
         )
         yield Consequence(Level.IRREVERSIBLE, effect, "Rancher")
+        return
+    if api and not history.has_run_on(api, file.cluster):
+        reason = "was taken on another cluster, and would overwrite this Rancher; restore it where none is installed"
+        yield refusal("backup.restore.file", reason)
         return
     effect = (
         f"stops, and goes back to its backup of {taken}: later edits are lost, and what was deleted since comes "

@@ -15,6 +15,7 @@ from support.key_examples.base import (
     renewed,
     under,
 )
+from support.rancher import backup_file
 
 SERVER = {"hostname": HOSTNAME, "bootstrapPassword": SECRET}
 FULL_SERVER = SERVER | {
@@ -59,14 +60,10 @@ def login(provider):
     return content(edit, login={"provider": provider, **LOGINS[provider], **allowed})
 
 
-def backup_of(version):
-    return f"metalfleet-{version}-0b0e5f0e-7f0e-4c4b-9d5e-1f2a3b4c5d6e-2026-08-01T02-00-00Z.tar.gz.enc"
-
-
 BACKUP = {
     "s3": {"endpoint": "s3.example.com", "bucket": "backups", "accessKey": SECRET, "secretKey": SECRET},
     "encryptionKey": SecretStr("0123456789abcdef0123456789-1"), "previousEncryptionKeys": [SECRET], "schedule": "0 3 * * *",
-    "version": versions.RANCHER_BACKUP["2.15"], "restore": {"file": backup_of(versions.RANCHER)},
+    "version": versions.RANCHER_BACKUP["2.15"], "restore": {"file": backup_file(versions.RANCHER)},
 }  # fmt: skip
 REPO = {"name": "apps", "repo": "https://git.example.com/apps", "keepResources": False}
 RANCHER = {
@@ -74,7 +71,7 @@ RANCHER = {
         {"clusters": CLUSTERS, "rancher": {"cluster": "mgmt", "server": SERVER | {"backup": BACKUP}, "content": {"adminPassword": SECRET}}},
         ("rancher.server.backup", "rancher.content.adminPassword"),
         (
-            {"rancher/server/backup/restore/file": backup_of(versions.RANCHER).replace("08-01", "08-02")},
+            {"rancher/server/backup/restore/file": backup_file(versions.RANCHER).replace("08-01", "08-02")},
             {"rancher/server/backup/retention": 7},
             {"rancher/server/backup/version": "110.0.1+up11.0.2"},
         ),
