@@ -16,8 +16,9 @@ from benchmarks.measuring import markdown_table, measure
 from benchmarks.sites import SITES, STACK_FILE, Site, write_project, write_settings
 from metalfleet.catalog import tools, versions
 from metalfleet.components.cluster_api.kinds import CAPI_PROVIDER
+from metalfleet.components.rancher.kinds import USER
 from metalfleet.kube.apply.ownership import OWNER
-from metalfleet.kube.client.polling import Pending, until
+from metalfleet.kube.client.polling import Pending, concurrently, until
 from metalfleet.kube.objects import NAMESPACE
 from metalfleet.sandbox.sandbox import Sandbox
 from metalfleet.sandbox.systems import rancher
@@ -179,9 +180,43 @@ def first_preview(site: Site, folder: Path, size: int) -> Iterator[Timing]:
         sandbox.down()
 
 
+def restore(folder: Path, size: int) -> Iterator[Timing]:
+    """A Rancher with so many users that are newer than its backup."""
+    sandbox = Sandbox(folder / "sandbox")
+    sandbox.prepare()
+    try:
+        cluster, shell = sandbox.start("mgmt"), Shell(folder, sandbox.environment())
+        where = {"bundle": str(sandbox.bundle), "clusters": {"mgmt": {"kubeconfig": str(cluster.kubeconfig)}}}
+        backup: dict[str, object] = {
+            "s3": {"endpoint": "s3.invalid", "bucket": "b"},
+            "encryptionKey": "x" * 32,
+        }
+        server = {
+            "hostname": "rancher.invalid",
+            "verifyUrl": False,
+            "bootstrapPassword": "x" * 12,
+            "backup": backup,
+        }
+        write_project(folder)
+        shell.output("pulumi", "stack", "init", "bench")
+        write_settings(folder, where | {"rancher": {"server": server}})
+        shell.output("pulumi", "up", "--yes", "--skip-preview")
+        concurrently(cluster.api.apply, [USER.new(f"u-{n}", username=f"user-{n}") for n in range(size)])
+        get = shell.time("kubectl", f"--kubeconfig={cluster.kubeconfig}", "get", "users", "--output=json")
+        yield Timing("`status` with backups", shell.time("metalfleet", "status"), "kubectl get", get)
+        yield Timing("`review` with no edit", shell.time("metalfleet", "review"), "kubectl get", get)
+        backup["restore"] = {"file": next((sandbox.folder / "s3" / "b").iterdir()).name}
+        write_settings(folder, where | {"rancher": {"server": server}})
+        review = shell.time("metalfleet", "review", success=[_CHANGED])
+        yield Timing("`review` of a restore", review, "kubectl get", get)
+    finally:
+        sandbox.down()
+
+
 CASES: dict[str, tuple[Callable[[Path, int], Iterator[Timing]], int]] = {
     "start-up": (start_up, 0),
     "inventories": (inventories, 1000),
+    "users-to-prune": (restore, 300),
     **{name: (partial(offline, site), site.usual) for name, site in SITES.items()},
     **{f"live-{name}": (partial(live, site), site.usual) for name, site in SITES.items() if site.kinds},
     "live-workload-clusters": (partial(first_preview, SITES["workload-clusters"]), 10),

@@ -167,7 +167,8 @@ def start(sim: Simulator, server: Object) -> None:
         sim.apply(NAMESPACE.new(kinds.FLEET_DEFAULT))
     _make_admin(sim, container)
     rancher_imports.listen(sim)
-    rancher_imports.redial(sim)
+    if sim.cluster.events("restores"):
+        rancher_imports.redial(sim)
     sim.apply(deployment(kinds.WEBHOOK.name, SYSTEM_NAMESPACE, "rancher/rancher-webhook"))
 
 

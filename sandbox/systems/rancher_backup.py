@@ -186,9 +186,10 @@ def run_restore(sim: Simulator, seen: Object) -> None:
         _put_back(sim, restore, content)
     except _OperatorError as error:
         raise _retry(sim, restore, error) from None
+    finally:
+        if sim.api.get(SERVER):
+            redial(sim)
     sim.cluster.record("restores", file.name)
-    if sim.api.get(SERVER):
-        redial(sim)
     _complete(sim, restore, restoreCompletionTs=_stamp(datetime.now(UTC)))
 
 

@@ -174,7 +174,7 @@ def run_agent(sim: Simulator, obj: Object) -> None:
 def redial(sim: Simulator) -> None:
     """After a restore, each agent that knows this Rancher's URL comes back with the token that it has."""
     url = kinds.setting(sim.api, "server-url")
-    for file in sim.cluster.sandbox.glob("*.kubeconfig") if sim.cluster.events("restores") else ():
+    for file in sim.cluster.sandbox.glob("*.kubeconfig"):
         if url in (cluster := ControlPlane(sim.cluster.sandbox, file.stem)).events("dials"):
             with suppress(Failure, Pending):
                 run_agent(Simulator(cluster), DEPLOYMENT.new(kinds.AGENT.name, SYSTEM_NAMESPACE))

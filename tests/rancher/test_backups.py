@@ -173,7 +173,7 @@ def test_a_restore_that_stops_half_way_is_withdrawn_by_reverting(life):
     with life.home.fault(f"Restore/{restore_name(file, 1)}", "webhook"):
         gives_up(lambda: life.stack.up(life.config(backup={"restore": {"file": file}})), "error restoring")
         life.stack.up(life.config())
-        assert life.home.api.list(RESTORE) == []
+        assert (life.home.api.list(RESTORE), life.stack.deferred()) == ([], {})
     assert life.stack.preview(life.config()) == {}
 
 
