@@ -19,6 +19,7 @@ from metalfleet.automation.runner import Event
 from metalfleet.automation.stack import Result, Stack
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.errors import Failure
+from metalfleet.components.bare_metal.hosts.overview import HostRow
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Change, Review
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
@@ -34,6 +35,7 @@ __all__ = [
     "Event",
     "Failure",
     "HaltedError",
+    "HostRow",
     "InvalidEnvironmentError",
     "Level",
     "LockedError",

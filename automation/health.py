@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from metalfleet.automation import upkeep
@@ -12,6 +13,7 @@ from metalfleet.automation.runner import Runner
 from metalfleet.automation.state import SavedStack
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import scrub
+from metalfleet.components.bare_metal.hosts.overview import HostRow, host_rows
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.lifecycle import READY, State
 from metalfleet.kube.apply.set_state import Inputs, SetState, refs, unfinished
@@ -53,6 +55,8 @@ class Row:
     """Each member that is not ready, and why."""
     drift: Mapping[str, str] = field(default_factory=dict)
     """Each member that was edited by hand, and where."""
+    hosts: tuple[HostRow, ...] = ()
+    """For a set of hosts, if they were asked for."""
     notes: Mapping[str, str] = field(default_factory=dict)
     """What is no fault: the last good backup, and each certificate that ends within 30 days."""
 
@@ -78,7 +82,7 @@ class Status:
 Look = Callable[["Api", Inputs, SavedStack], Row]
 
 
-def status(runner: Runner) -> Status:
+def status(runner: Runner, *, hosts: bool = False) -> Status:
     with ThreadPoolExecutor(1) as pool:
         last_up = pool.submit(_last_up_finished, runner)
         state, finished = SavedStack(runner), last_up.result()
@@ -105,7 +109,13 @@ def status(runner: Runner) -> Status:
     clusters = concurrently(cluster_row, state.of_type(IDENTITY))
     # One line says that a cluster is down. Asking it again for each row would only take time.
     down = {each.cluster for each in clusters if each.problems}
-    looks = {OBJECT_SET: _set, PRECHECK: _release, HELM: _release, WAIT: _recheck, HOOK: _recheck}
+    looks: dict[str, Look] = {
+        OBJECT_SET: partial(_set, hosts=hosts),
+        PRECHECK: _release,
+        HELM: _release,
+        WAIT: _recheck,
+        HOOK: _recheck,
+    }
     wanted = [
         each
         for each in state.resources
@@ -163,7 +173,7 @@ def _cluster(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     return _judged("API server", {"API server": READY})
 
 
-def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
+def _set(api: "Api", inputs: Inputs, saved: SavedStack, *, hosts: bool = False) -> Row:
     from metalfleet.kube.apply.drift import drift
 
     state = SetState(inputs)
@@ -174,11 +184,14 @@ def _set(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:
     states = {
         key: each._replace(message=scrub(each.message, state.secrets(key))) for key, each in states.items()
     }
+    row = _judged(state.owner.set_name, states)
+    if hosts:
+        mains = {key: each[-1] for key, each in members.items() if each}
+        row = replace(row, hosts=tuple(host_rows(api, mains, live, states)))
     if unfinished(state, Ledger.read(api, state.owner)):
         # What that run wrote is no hand edit.
-        row = _judged(state.owner.set_name, states)
         return replace(row, problems={**row.problems, row.name: "the last `up` has not finished"})
-    return _judged(state.owner.set_name, states, drift(api, state, live))
+    return replace(row, drift=drift(api, state, live))
 
 
 def _release(api: "Api", inputs: Inputs, saved: SavedStack) -> Row:

@@ -171,9 +171,12 @@ class Stack:
         run = self._apply("destroy", Watch(on_event, cancel), variables=_limit(review, stop_at, reviewed))
         return Result(self.name, _steps(run), review)
 
-    def status(self) -> health.Status:
-        """Live health and drift. It changes nothing."""
-        return health.status(self._runner)
+    def status(self, *, hosts: bool = False) -> health.Status:
+        """Live health and drift. It changes nothing.
+
+        :param hosts: Also fill in each row's `hosts`.
+        """
+        return health.status(self._runner, hosts=hosts)
 
     def recover(self, *, force: bool = False) -> list[str]:
         """Clear up after a killed run, and say what that took.

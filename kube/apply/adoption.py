@@ -29,7 +29,7 @@ def adoptions(writer: Writer, changes: Sequence[MemberChange]) -> list[Consequen
         for change in changes
         for obj in change.new
         if (live := change.live.get(Ref.of(obj))) and obj["kind"] != NAMESPACE.kind
-        if not (writer.owns(live) or writer.set.owner.same_stack(live))
+        if not (writer.owns(live) or writer.set.owner.same_stack(live) or writer.is_blank(live))
     ]
     edits = concurrently(lambda one: [*_masked_edits(writer, *one)], taken)
     found, by_member = [], dict[str, list[tuple[str, Any, Any]]]()

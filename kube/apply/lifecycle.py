@@ -159,6 +159,15 @@ class SetLifecycle(Lifecycle):
         """For a rollout: whether each works as it was last told to."""
         return self.states(members)
 
+    def one_at_a_time(self, changes: Sequence[MemberChange]) -> Mapping[str, str]:
+        """Given all that a rollout is for, before it asks anything else. Members with one value share no wave."""
+        return {}
+
+    @property
+    def drains(self) -> bool:
+        """Whether `undrain` may have work to do, so that even the last wave must be waited for."""
+        return bool(self.peers)
+
     def drain_refusals(self, changes: Sequence[MemberChange]) -> Iterable[Consequence]:
         """For the members that `drain` could not deal with."""
         return ()
@@ -176,6 +185,13 @@ class SetLifecycle(Lifecycle):
         """Apply one member. Override to do something before or after; it must be safe to repeat."""
         for obj in change.new:
             apply(obj, change.live.get(Ref.of(obj)))
+
+    def after_write(self, changes: Sequence[MemberChange]) -> None:
+        """Finish with the members that were written together, before a rollout goes on."""
+
+    def is_blank(self, live: Object) -> bool:
+        """Whether a controller made the object for others to fill in, so that writing it adopts nothing."""
+        return False
 
     def may_lack(self, ref: Ref) -> bool:
         """Whether `write` leaves this declared object unwritten, so that its absence is no fault."""

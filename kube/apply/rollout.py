@@ -127,7 +127,10 @@ class Rollout:
 
     def _waves(self) -> Waves:
         groups = _groups(self._policy, (each.new for each in self._updates))
-        return Waves(self._policy, groups, self._rolled - self._excused, self._resumed)
+        apart: dict[str, str] = {}
+        for update, keys in self._by_set(self._rolled):
+            apart |= update.lifecycle.one_at_a_time([update.written[key] for key in keys])
+        return Waves(self._policy, groups, self._rolled - self._excused, self._resumed, apart)
 
     def _down(self, states: Mapping[str, State]) -> dict[str, State]:
         return {key: state for key, state in states.items() if not state.done and key not in self._excused}
@@ -221,7 +224,7 @@ class Rollout:
         self._begun |= {*wave}
         for update, keys in parts:
             before |= update.write(keys)
-        if not (later or self._awaits_last or any(each.lifecycle.peers for each, _ in parts)):
+        if not (later or self._awaits_last or any(each.lifecycle.drains for each, _ in parts)):
             return
         progress = Progress(title, wave, self._states, before)
         with suppress(TimedOutError):

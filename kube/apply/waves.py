@@ -1,7 +1,7 @@
 """Which members a rollout takes out of service next. It knows nothing of clusters."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import islice
+from types import MappingProxyType
 
 from metalfleet.kube.lifecycle import Settings
 
@@ -26,6 +26,7 @@ class Waves:
 
     :param groups: By member of the whole fleet, its value of the label `by`.
     :param begun: Those that an earlier run has started on. They go before the others.
+    :param apart: Members with the same value here never share a wave, unless they are down already.
     """
 
     def __init__(
@@ -34,8 +35,9 @@ class Waves:
         groups: Mapping[str, str],
         todo: Collection[str],
         begun: Collection[str] = (),
+        apart: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
-        self.limit, self._groups = policy.limit(len(groups)), groups
+        self.limit, self._groups, self._apart = policy.limit(len(groups)), groups, apart
         self.left = dict.fromkeys(sorted(todo, key=lambda key: (key not in begun, groups[key], key)))
         self._size = self.limit if policy.max_unavailable else 1
 
@@ -46,8 +48,15 @@ class Waves:
         """
         mended = sorted((key for key in down if key in self.left), key=lambda key: (self._groups[key], key))
         size = self._size if mended else min(self._size, self.limit - len(down))
-        wave = [*islice(mended or self.left, max(size, 0))]
-        wave = [key for key in wave if self._groups[key] == self._groups[wave[0]]]
+        wave, taken = list[str](), set[str]()
+        for key in mended or self.left:
+            if len(wave) >= size or (wave and self._groups[key] != self._groups[wave[0]]):
+                break
+            if mended or key not in self._apart:
+                wave.append(key)
+            elif self._apart[key] not in taken:
+                wave.append(key)
+                taken.add(self._apart[key])
         for key in wave:
             del self.left[key]
         self._size = self.limit

@@ -65,7 +65,11 @@ class Writer:
         return self.patches or label(live, OWNER) in self.marks
 
     def is_foreign(self, live: Object) -> bool:
-        return not (self.owns(live) or self.set.owner.same_stack(live) or label(live, OWNER) == RELEASED)
+        is_free = label(live, OWNER) == RELEASED or self.is_blank(live)
+        return not (self.owns(live) or self.set.owner.same_stack(live) or is_free)
+
+    def is_blank(self, live: Object) -> bool:
+        return not label(live, OWNER) and self.lifecycle.is_blank(live)
 
     def ownership_conflicts(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
         """Refusals for declared objects that exist and are not this stack's. A namespace may be shared."""
@@ -87,6 +91,7 @@ class Writer:
         for _, wave in groupby(declared, key=_rank):
             if refused := [each for each in concurrently(self._write_member, list(wave)) if each]:
                 raise RefusalError(*refused)
+        self.lifecycle.after_write(declared)
 
     def _write_member(self, change: MemberChange) -> Consequence | None:
         try:
@@ -199,7 +204,7 @@ class Writer:
         ]
 
     def _is_disposable(self, live: Object) -> bool:
-        if live["kind"] == NAMESPACE.kind or self.patches:
+        if live["kind"] == NAMESPACE.kind or self.patches or self.is_blank(live):
             return True
         return self.owns(live) and not is_adopted(live) and Ref.of(live).identity not in self._claimed
 

@@ -14,6 +14,7 @@ from metalfleet.sandbox.served import Served, upstream
 from metalfleet.sandbox.simulator import Simulator, has_rolled_out, status_condition
 from metalfleet.sandbox.system import System, deployment
 from metalfleet.sandbox.systems.cert_manager import CERTIFICATE, ISSUER
+from metalfleet.sandbox.systems.metal3_firmware import FIRMWARE_KINDS
 from metalfleet.sandbox.systems.metal3_hosts import HOST
 
 _IRONIC = Kind("ironic.metal3.io/v1alpha1", "Ironic")
@@ -60,7 +61,7 @@ def _manifest(name: str, version: str, config: str, *kinds: Served) -> list[Obje
 
 
 def bare_metal_operator(version: str) -> list[Object]:
-    return _manifest("baremetal-operator", version, "ironic", HOST, _HARDWARE_DATA)
+    return _manifest("baremetal-operator", version, "ironic", HOST, _HARDWARE_DATA, *FIRMWARE_KINDS)
 
 
 def ironic_operator(version: str) -> list[Object]:

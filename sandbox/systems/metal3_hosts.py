@@ -15,18 +15,29 @@ from typing import Any
 from uuid import uuid4
 
 from metalfleet.kube.client.polling import Pending
-from metalfleet.kube.objects import CONFIG_MAP, SECRET, Kind, Object, Ref, annotation, dig, secret_text
+from metalfleet.kube.objects import (
+    CONFIG_MAP,
+    SECRET,
+    Kind,
+    Object,
+    Ref,
+    annotation,
+    condition,
+    dig,
+    secret_text,
+)
 from metalfleet.sandbox.control_plane import ControlPlane
 from metalfleet.sandbox.go_type import GoType
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.system import System
+from metalfleet.sandbox.systems.metal3_firmware import FIRMWARE_KINDS, Firmware
 
 HOST = Served(Kind("metal3.io/v1alpha1", "BareMetalHost"), "baremetalhosts")
 _IRONIC = Kind("ironic.metal3.io/v1alpha1", "Ironic").ref("ironic", "ironic")
 _FINALIZER = "baremetalhost.metal3.io"
 _DETACHED, _PAUSED, _STATUS = (f"baremetalhost.metal3.io/{key}" for key in ("detached", "paused", "status"))
-_INSPECT = "inspect.metal3.io"
+_INSPECT, _REBOOT = "inspect.metal3.io", "reboot.metal3.io"
 _HARDWARE, _SOFTWARE = "hardwareRAIDVolumes", "softwareRAIDVolumes"
 _WELL = {"errorType": None, "errorMessage": "", "errorCount": 0, "operationalStatus": "OK"}
 _WORK_ERRORS = {
@@ -61,6 +72,7 @@ class _Node:
     refused: object = None
     """The host and login with which verification failed. The operator backs off until one of them changes."""
     busy_until: float | None = None
+    has_firmware_objects: bool = False
 
 
 _one_at_a_time = threading.Lock()
@@ -92,6 +104,7 @@ class _Host:
         self.state = dig(self.status, "provisioning", "state", default="")
         self.detached = self.status.get("operationalStatus") == "detached"
         self.node = _nodes.setdefault(self.uid, _Node())
+        self.firmware = Firmware(sim, host)
         self.power_failure = self.node.is_verified and sim.cluster.faults().get(
             f"BareMetalHost/{self.name}"
         ) not in (None, "stall")
@@ -233,6 +246,9 @@ class _Host:
         if self.status.get("goodCredentials") != tried:
             self.save(goodCredentials=tried)
             return False
+        if not node.has_firmware_objects:
+            self.firmware.claim_objects()
+            node.has_firmware_objects = True
         return True
 
     def advance(self) -> None:
@@ -256,7 +272,7 @@ class _Host:
                 self.prepare()
             case "available" if annotation(self.host, _INSPECT) == "":
                 self.enter("inspecting")
-            case "available" if self.target_raid() != self.built_raid():
+            case "available" if self.target_raid() != self.built_raid() or self.firmware.due():
                 self.enter("preparing")
             case "available" if wanted and self.spec["online"]:
                 self.enter("provisioning")
@@ -274,9 +290,51 @@ class _Host:
                 ended = {"deprovision": {"end": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}}
                 raid = {_SOFTWARE: None} if self.built_raid() else None
                 self.enter("available", {"operationHistory": ended}, image=None, raid=raid)
+            case "available":
+                self.hold_power(self.spec["online"])
             case _:
-                self.power(self.spec["online"])
-                self.save(poweredOn=self.spec["online"])
+                self.run()
+
+    def hold_power(self, on: bool) -> None:
+        self.power(on)
+        self.save(poweredOn=on)
+
+    def run(self) -> None:
+        """Only a machine with a system is rebooted on request, and it is serviced while it is off."""
+        is_asked, is_off = annotation(self.host, _REBOOT) is not None, not self.status["poweredOn"]
+        is_serviced = (
+            self.status["operationalStatus"] == "servicing"
+            or self.status.get("errorType") == "servicing error"
+        )
+        if is_asked and (is_off or self.spec.get("disablePowerOff")):
+            if not is_off:
+                self.happens("restarted")
+            self.sim.patch(self.host, {"metadata": {"annotations": {_REBOOT: None}}})
+        elif is_serviced:
+            self.service()
+        elif (
+            is_off
+            and self.spec["online"]
+            and not is_on(self.sim.cluster, self.name)
+            and self.firmware.due(by_policy=True)
+        ):
+            self.save(operationalStatus="servicing")
+        else:
+            self.hold_power(self.spec["online"] and not is_asked)
+
+    def service(self) -> None:
+        self.change_firmware(self.firmware.due(by_policy=True), "servicing error")
+        self.save(**_WELL)
+
+    def change_firmware(self, due: list[Object], error: str) -> None:
+        if self.firmware.steps(due):
+            self.power(True)
+            if fault := self.sim.cluster.faults().get(f"Firmware/{self.name}"):
+                if fault != "stall":
+                    self.save(errorType=error, errorMessage=fault, errorCount=1, operationalStatus="error")
+                raise Pending(fault)
+            self.take_time()
+        self.firmware.apply(due)
 
     def deprovision(self) -> None:
         self.work()
@@ -295,6 +353,9 @@ class _Host:
         return built and _lists({_HARDWARE: built.get(_HARDWARE) or None, _SOFTWARE: []})
 
     def prepare(self) -> None:
+        if due := self.firmware.due():
+            self.change_firmware(due, "preparation error")
+            raise Pending("until the firmware's own controllers have seen it")
         target, built = self.target_raid(), self.built_raid()
         if _SOFTWARE in target:
             erases = target[_SOFTWARE] != built.get(_SOFTWARE, [])
@@ -333,4 +394,22 @@ def on_secret(sim: Simulator, secret: Object) -> None:
             reconcile(sim, host)
 
 
-SYSTEM = System(controllers={HOST.kind: reconcile, SECRET: on_secret}, written_back={HOST.kind: _GO_TYPE})
+def on_firmware(sim: Simulator, obj: Object) -> None:
+    """Stands in for the operator's look at every host once a minute, where that would find something new."""
+    host = sim.api.get(Ref.of(obj)._replace(kind=HOST.kind.kind))
+    if host and (node := _nodes.get(host["metadata"]["uid"])):
+        is_owned = dig(sim.api.get(Ref.of(obj)), "metadata", "ownerReferences")
+        node.has_firmware_objects &= bool(is_owned)
+        if not is_owned or condition(obj, "ChangeDetected").get("status") == "True":
+            if sim.cluster.is_asleep(HOST.kind.kind):
+                raise Pending("asleep")
+            with suppress(Pending):
+                reconcile(sim, host)
+
+
+_ON_FIRMWARE = {served.kind: on_firmware for served in FIRMWARE_KINDS[:3]}
+SYSTEM = System(
+    controllers={HOST.kind: reconcile, SECRET: on_secret, **_ON_FIRMWARE},
+    on_delete=_ON_FIRMWARE,
+    written_back={HOST.kind: _GO_TYPE},
+)

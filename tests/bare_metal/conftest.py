@@ -14,3 +14,8 @@ def metal3(sandbox, cluster):
 @pytest.fixture
 def rack(sandbox, cluster, metal3, unique):
     return Rack(sandbox, cluster, unique)
+
+
+@pytest.fixture(scope="module")
+def apps(start_cluster):
+    return start_cluster("apps", simulate=False)

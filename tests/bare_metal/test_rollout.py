@@ -3,7 +3,6 @@
 import threading
 from contextlib import contextmanager
 from unittest import mock
-from uuid import uuid4
 
 import pytest
 
@@ -11,9 +10,10 @@ from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.host_list import HostList
 from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.apply.writer import Writer
-from metalfleet.kube.objects import NAMESPACE, NODE, POD, Kind, Ref, dig, label
+from metalfleet.kube.objects import NODE, Kind, label
 from metalfleet.review.revisions import compare
 from support.bare_metal import IMAGE, IMAGED, OTHER_IMAGE, fleet, host
+from support.nodes import PlayedNodes
 from support.rancher import eventually
 from support.reviews import Repository
 from support.rollouts import Outages, reimaged
@@ -193,35 +193,7 @@ def test_the_name_of_a_node_is_read_beside_its_cluster_or_as_the_manual_spells_i
     assert (read.node_of, read.kubernetes_node) == ("apps", "n1.lan")
 
 
-class Nodes:
-    """The Nodes of some hosts, each with a pod. A pod ends when it is told to, and a Node reboots when a test says."""
-
-    def __init__(self, cluster, namespace, hosts):
-        self.api, self.namespace, self.evicted = cluster.api, namespace, []
-        self.api.apply(NAMESPACE.new(namespace))
-        self.api.apply(Kind("v1", "ServiceAccount").new("default", namespace))
-        for name in names(hosts):
-            self.api.apply(NODE.new(name))
-            self.boot(name)
-            spec = {
-                "nodeName": name,
-                "containers": [{"name": "app", "image": "app"}],
-                "terminationGracePeriodSeconds": 0,
-            }
-            pod = self.api.apply(POD.new(name, namespace, labels={"app": name}, spec=spec))
-            ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-            self.api.patch(Ref.of(pod), {"status": ready}, status=True)
-
-    def boot(self, name, ready="True"):
-        status = {"nodeInfo": {"bootID": uuid4().hex}, "conditions": [{"type": "Ready", "status": ready}]}
-        self.api.patch(NODE.ref(name), {"status": status}, status=True)
-
-    def is_cordoned(self, name):
-        return bool(dig(self.api.get(NODE.ref(name)), "spec", "unschedulable"))
-
-    def has_pod(self, name):
-        return self.api.get(POD.ref(name, self.namespace)) is not None
-
+class Nodes(PlayedNodes):
     @contextmanager
     def booting(self, rack, hosts):
         """Each comes back once its host has a new image. Yields whether each was drained by then."""
@@ -240,11 +212,6 @@ class Nodes:
         finally:
             over.set()
             thread.join()
-
-
-@pytest.fixture(scope="module")
-def apps(start_cluster):
-    return start_cluster("apps", simulate=False)
 
 
 @pytest.fixture

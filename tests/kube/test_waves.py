@@ -51,3 +51,9 @@ def test_no_wave_takes_a_working_member_past_the_limit_whatever_fails(fleet, mos
         down = (down - {*wave}) | (failing & {*wave})
     assert sorted([*seen, *dealer.left]) == sorted(todo)
     assert not dealer.left or len(down) >= dealer.limit
+
+
+def test_members_that_are_kept_apart_share_no_wave_and_others_fill_it():
+    groups, apart = dict.fromkeys("abcdef", ""), {"a": "x", "b": "x", "c": "x", "d": "y"}
+    dealer = Waves(RolloutPolicy(max_unavailable=3), groups, groups, apart=apart)
+    assert [*dealer.if_all_goes_well(())] == [["a", "d", "e"], ["b", "f"], ["c"]]

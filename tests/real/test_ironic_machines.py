@@ -5,11 +5,13 @@ from contextlib import closing
 
 import pytest
 
+from support.real_ironic.hardware import HARDWARE_SCENARIOS
 from support.real_ironic.rig import Rig, site
 from support.real_ironic.scenarios import SCENARIOS
 
 pytestmark = pytest.mark.long
 
+_ALL = SCENARIOS | HARDWARE_SCENARIOS
 _AT_ONCE = 7
 """Ironic is one Python process on SQLite. With many more, its threads only get in each other's way."""
 
@@ -17,7 +19,7 @@ _AT_ONCE = 7
 def _play(built, name):
     with closing(Rig(built, name)) as rig:
         try:
-            SCENARIOS[name].play(rig)
+            _ALL[name].play(rig)
         except BaseException as error:  # pytest's own failures are no `Exception`.
             error.add_note(rig.report())
             raise
@@ -34,6 +36,6 @@ def outcomes(request, sandbox, cluster):
         players.shutdown(cancel_futures=True)
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", _ALL)
 def test_the_machine_fares_as_announced(outcomes, name):
     outcomes[name].result()

@@ -1,5 +1,7 @@
 """Hosts on a real API server with the simulated operator, and a hand on their machines."""
 
+import io
+from contextlib import redirect_stderr
 from uuid import uuid4
 
 import pytest
@@ -32,6 +34,21 @@ class Rack:
     def up(self, *hosts, **settings):
         return self.stack.up(self.config(hosts, settings))
 
+    def says(self, *hosts, **settings):
+        """What a preview prints."""
+        with redirect_stderr(io.StringIO()) as printed:
+            self.stack.preview(self.config(hosts, settings))
+        return printed.getvalue()
+
+    def drift(self):
+        self.stack.refresh()
+        return [each.inputs["drift"] for each in self.stack.state.values() if "drift" in each.inputs]
+
+    def since(self, machine):
+        """A function that gives the events from now on."""
+        before = len(self.events(machine))
+        return lambda: self.events(machine)[before:]
+
     def refuses(self, reason, *hosts, **settings):
         """At preview, and without one; and nothing is written."""
         before = {each["metadata"]["uid"]: each["spec"] for each in self.api.list(HOST, self.namespace)}
@@ -58,8 +75,8 @@ class Rack:
 
         until(state, 60, probe)
 
-    def claim(self, machine):
-        consumer = {"kind": "Metal3Machine", "name": "worker-1", "namespace": self.namespace}
+    def claim(self, machine, name="worker-1"):
+        consumer = {"kind": "Metal3Machine", "name": name, "namespace": self.namespace}
         spec = {
             "consumerRef": consumer,
             "image": MACHINE_IMAGE,

@@ -17,6 +17,7 @@ from pydantic import (
 from metalfleet.base.model import Model, Problem, nearest
 from metalfleet.components.bare_metal.hosts.bmc import Bmc
 from metalfleet.components.bare_metal.hosts.disks import Image, ImageUrl, Raid, RootDeviceHints
+from metalfleet.components.bare_metal.hosts.firmware.args import Firmware
 from metalfleet.components.bare_metal.hosts.network_data import NetworkData
 from metalfleet.components.common.fields import DnsName, Labels, Name, Secret, Values, reserved
 
@@ -62,7 +63,7 @@ _RESERVED = {
     "automatedCleaningMode": "use cleaning",
     "externallyProvisioned": "use state: running",
     "preprovisioningNetworkDataName": "use networkData",
-    "firmware": "no BMC driver accepts it any more; use a HostFirmwareSettings object",
+    "firmware": "no BMC driver accepts it any more; use the host's own firmware.settings",
 }
 
 
@@ -93,6 +94,13 @@ class Host(Model):
     disable_power_off: bool = False
     inspection: NonNegativeInt = 0
     """Raise it to inspect the host again."""
+    firmware: Firmware | None = None
+    maintenance: bool = False
+    """Drain it, keep Cluster API from claiming it, and leave its power alone. See [hardware](hardware.md)."""
+    reboot: NonNegativeInt = 0
+    """Raise it to drain and reboot the host once."""
+    allow_quorum_loss: bool = False
+    """Consent to maintenance, a reboot or servicing that costs its cluster the quorum of etcd."""
     on_remove: Literal["detach", "deprovision"] = "detach"
     node_of: Name | None = None
     """The cluster of the stack that it is a node of. A [rollout](rollouts.md) drains it, and waits for its Node."""
@@ -123,6 +131,18 @@ class Host(Model):
             raise ValueError(_STATE)
         return state
 
+    @field_validator("reboot", mode="before")
+    @classmethod
+    def _counted(cls, reboot: Any) -> Any:
+        if isinstance(reboot, bool):
+            raise ValueError("is a count; set it to 1, and raise it for each further reboot")
+        return reboot
+
+    @property
+    def is_serviced(self) -> bool:
+        """Whether it may be shut down for its firmware while it is in use."""
+        return bool(self.firmware and not self.firmware.is_empty and self.firmware.servicing == "reboot")
+
     def network_data_json(self) -> str | None:
         """The text of OpenStack's network_data.json, if the host has static addresses."""
         if self.network_data is None:
@@ -134,6 +154,8 @@ class Host(Model):
         yield from self._running_problems() if self.state == "running" else self._disk_problems()
         if self.disable_power_off and self.online is False:
             yield Problem("online", "cannot be false with disablePowerOff")
+        if self.disable_power_off and self.is_serviced:
+            yield Problem("firmware.servicing", "takes a shutdown; say `defer`, or remove disablePowerOff")
         if self.kubernetes_node and not self.node_of:
             yield Problem("kubernetesNode", "has no effect without `nodeOf`; name the cluster too")
         if self.renamed_from == self.name:
@@ -152,6 +174,8 @@ class Host(Model):
                 yield Problem("bootMode", f"secure boot {lacks}")
             if self.raid and self.raid.hardware_raid_volumes:
                 yield Problem("raid.hardwareRAIDVolumes", f"hardware RAID {lacks}")
+            if self.firmware and not self.firmware.is_empty:
+                yield Problem("firmware", f"a BIOS setting or update {lacks}")
         if self.boot_mac_address:
             return
         if endpoint.driver.needs_mac:
@@ -176,6 +200,14 @@ class Host(Model):
         for key, present in disturbs.items():
             if present:
                 yield Problem(key, "would disturb a running server; remove it, or say state: new")
+        has_firmware = self.firmware is not None and not self.firmware.is_empty
+        for key, present in {"firmware": has_firmware, "reboot": self.reboot}.items():
+            if present and not self.attach:
+                yield Problem(
+                    key, "cannot reach a running server that is detached; remove it, or set attach: true"
+                )
+        if self.firmware and has_firmware and self.firmware.servicing == "defer":
+            yield Problem("firmware.servicing", "would wait for ever on a running server; say `reboot`")
 
     def _disk_problems(self) -> Iterator[Problem]:
         if self.raid is not None and not self.cleaning:

@@ -6,9 +6,11 @@ from metalfleet.base.consequence import Consequence, refusal
 from metalfleet.base.masking import MASK
 from metalfleet.components.bare_metal.hosts.edits import Edit, enrolled_again, enrolment
 from metalfleet.components.bare_metal.hosts.erasing import Effects
-from metalfleet.components.bare_metal.hosts.marks import UNREGISTERED, bmc_address, mac, spec
+from metalfleet.components.bare_metal.hosts.firmware.edits import FirmwareEdit
+from metalfleet.components.bare_metal.hosts.firmware.schema import Schemas
+from metalfleet.components.bare_metal.hosts.marks import bmc_address, mac, spec
 from metalfleet.components.bare_metal.hosts.removal import removal
-from metalfleet.components.common.metal3 import HOST, phase
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.kube.apply.lifecycle import SetSettings
 from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import Object, Ref, dig
@@ -21,7 +23,7 @@ class HostSettings(SetSettings):
 
 
 def fleet_consequences(
-    whole: Change[HostSettings], existing: Callable[[], list[Object]] | None
+    whole: Change[HostSettings], existing: Callable[[], list[Object]] | None, schemas: Schemas | None
 ) -> Iterator[Consequence]:
     """`existing` lists every host on the cluster. Without it, what was last applied stands for the cluster."""
     changes, consents = whole.members, whole.new.consents if whole.new else {}
@@ -36,10 +38,13 @@ def fleet_consequences(
         declared[change.key] = new
         if current:
             consent = consents.get(change.key, {})
-            edit = Edit(old, new, current, consent, _login_changed(change), is_live=bool(existing))
+            edit = Edit(old, new, current, consent, _login_changed(change), bool(existing), change)
             yield from _about(change.key, edit.effects())
+            firmware = edit.firmware
         else:
             yield from _about(change.key, enrolment(new))
+            firmware = FirmwareEdit(change, new, None, bool(existing))
+        yield from _about(change.key, firmware.effects(schemas))
 
     removed = {name: host for name, host in currents.items() if name not in declared}
     formers = {
@@ -70,13 +75,15 @@ def fleet_consequences(
         )
 
 
-def takes_out(change: MemberChange, *, online: bool) -> bool:
-    """Whether the operator will reboot a machine that it has enrolled, to image or inspect it or to build its RAID."""
+def edit_of(change: MemberChange, *, online: bool) -> Edit | None:
+    """To ask what it does to the machine, and not whether it is allowed. None unless the host exists and stays."""
     old, new, live = change.of(HOST)
     current = live if online else old and _as_it_would_be(old)
-    if not (new and current) or phase(current) in UNREGISTERED or spec(new, "externallyProvisioned"):
-        return False
-    return Edit(old, new, current, {}, login_changed=False, is_live=online).reboots
+    return (
+        Edit(old, new, current, {}, login_changed=False, is_live=online, change=change)
+        if new and current
+        else None
+    )
 
 
 def _login_changed(change: MemberChange) -> bool:

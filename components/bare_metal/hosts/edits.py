@@ -6,14 +6,24 @@ from functools import cached_property
 
 from metalfleet.base.consequence import Level
 from metalfleet.components.bare_metal.hosts import erasing as disks
-from metalfleet.components.bare_metal.hosts import marks
+from metalfleet.components.bare_metal.hosts import maintenance, marks
 from metalfleet.components.bare_metal.hosts.erasing import Effects
-from metalfleet.components.bare_metal.hosts.marks import POWER, cleans, consumer, mac, spec, stays_detached
+from metalfleet.components.bare_metal.hosts.firmware.edits import FirmwareEdit, Moment
+from metalfleet.components.bare_metal.hosts.marks import (
+    POWER,
+    cleans,
+    consumer,
+    in_maintenance,
+    mac,
+    spec,
+    stays_detached,
+)
 from metalfleet.components.bare_metal.hosts.removal import pause_refusal
 from metalfleet.components.bare_metal.hosts.writing import as_written
 from metalfleet.components.common.metal3 import phase
 from metalfleet.kube.apply.ownership import OWNER, is_adopted
-from metalfleet.kube.objects import Object, annotation, label
+from metalfleet.kube.lifecycle import MemberChange
+from metalfleet.kube.objects import Object, annotation, dig, label
 
 NEXT_TIME = "its boot, disk and first-boot settings take effect when it is next provisioned"
 _READ_AT_PROVISIONING = ("rootDeviceHints", "bootMode", "userData", "preprovisioningNetworkDataName", "image")
@@ -25,6 +35,9 @@ _AWAITS_POWER = "is held off, so its image is not written until it has `online: 
 
 
 def enrolment(host: Object) -> Effects:
+    if in_maintenance(host):
+        yield Level.NOTICE, maintenance.NOT_ENROLLED
+        return
     if stays_detached(host):
         yield from _online_in_vain(host)
         return
@@ -85,6 +98,7 @@ class Edit:
     login_changed: bool
     is_live: bool
     """False where `current` is only what was last applied."""
+    change: MemberChange
 
     @cached_property
     def result(self) -> Object:
@@ -102,9 +116,40 @@ class Edit:
     def moves(self) -> bool:
         return marks.bmc_address(self.current) != marks.bmc_address(self.new)
 
+    @cached_property
+    def firmware(self) -> FirmwareEdit:
+        current = None if marks.replaces_board(self.current, self.new) else self.current
+        return FirmwareEdit(self.change, self.result if current else self.new, current, self.is_live)
+
     @property
-    def reboots(self) -> bool:
+    def enters_maintenance(self) -> bool:
+        return in_maintenance(self.new) and not in_maintenance(self.current)
+
+    @property
+    def is_serviced(self) -> bool:
+        return self.firmware.reboots and self.firmware.moment is Moment.SERVICING
+
+    @property
+    def is_restarted(self) -> bool:
+        """For its `reboot`."""
+        is_raised = marks.reboots(self.new) > marks.reboots(self.current)
+        return is_raised and not maintenance.why_not_rebooted(self.current, self.result)
+
+    @property
+    def interrupts(self) -> bool:
+        """Whether a system that stays on the machine stops running, or may."""
+        return (
+            self.is_serviced
+            or self.is_restarted
+            or (self.enters_maintenance and phase(self.current) in marks.RUNS)
+        )
+
+    @property
+    def is_rebuilt(self) -> bool:
+        """Whether the operator boots the agent on it, to image or inspect it or to build its RAID."""
         old, new, current, result = self.old, self.new, self.current, self.result
+        if phase(current) in marks.UNREGISTERED or spec(new, "externallyProvisioned") or in_maintenance(new):
+            return False
         if marks.replaces_board(current, new) or marks.inspections(new) > marks.inspections(current):
             return True
         if consumer(current):
@@ -117,6 +162,9 @@ class Edit:
 
     def effects(self) -> Effects:
         old, new, current = self.old, self.new, self.current
+        yield from maintenance.effects(current, new)
+        if in_maintenance(current) and not in_maintenance(new) and not marks.replaces_board(current, new):
+            yield from self._back_from_maintenance()
         if marks.replaces_board(current, new):
             yield from self._new_board()
             return
@@ -129,7 +177,9 @@ class Edit:
             yield from enrolment(self.result)
         elif self.login_changed:
             yield Level.NOTICE, _LOGIN_CHECKED if marks.checks_login_anew(new, current) else _LOGIN_UNCHECKED
-        if marks.has_failed(current):
+        if marks.reboots(new) > marks.reboots(current):
+            yield from self._reboot()
+        if marks.has_failed(current) and not in_maintenance(new):
             yield Level.NOTICE, "has failed, and the operator is told to try again now"
         if marks.inspections(new) > marks.inspections(current):
             if consumer(current) or spec(current, "image"):
@@ -152,8 +202,48 @@ class Edit:
             yield Level.NOTICE, "from now on, its disks are not wiped when it is provisioned or deprovisioned"
         yield from self._power()
 
+    def _reboot(self) -> Effects:
+        if reason := maintenance.why_not_rebooted(self.current, self.result):
+            yield Level.NOTICE, f"{reason}, so raising `reboot` does nothing to it, now or later"
+            return
+        yield from self._hold_refusal("not reboot it")
+        if marks.is_busy(self.current):
+            yield Level.REFUSED, "cannot be rebooted while it is being serviced; run again afterwards"
+        yield Level.DISRUPTIVE, "is rebooted once"
+
+    def _back_from_maintenance(self) -> Effects:
+        """The operator goes on from where it let go."""
+        state, result = phase(self.current), self.result
+        if state in marks.UNREGISTERED:
+            yield from enrolment(result)
+            return
+        if stays_detached(result):
+            yield Level.NOTICE, "comes back from maintenance, and stays detached"
+            return
+        yield (
+            Level.NOTICE,
+            "comes back from maintenance: Ironic checks its BMC, and Cluster API may claim it if it is free",
+        )
+        # Somebody may still have their hands in it.
+        yield Level.DISRUPTIVE, _HELD_ON if spec(result, "online") else "is powered off"
+        running = dig(self.current, "status", "provisioning", "image", "url")
+        if state == "provisioned" and running and running != spec(self.current, "image", "url"):
+            yield Level.DESTRUCTIVE, "is deprovisioned, as its image was taken away during the maintenance"
+            yield from [(Level.DESTRUCTIVE, disks.WIPES)] if cleans(result) else ()
+        elif state in marks.AT_WORK:
+            yield from self._tried_again(state)
+        elif state == "available" and _deploys(result):
+            yield from disks.imaging(result)
+            yield from disks.wipe_before_imaging(self.current) if cleans(result) else ()
+
     def _hold_refusal(self, undone: str) -> Effects:
         """It would happen, unannounced, whenever somebody lifts the hold."""
+        if in_maintenance(self.new) and phase(self.current) not in marks.UNREGISTERED:
+            yield (
+                Level.REFUSED,
+                f"is in maintenance, so the operator would {undone}; take `maintenance` away, or keep the old "
+                "value for this host in hostOverrides",
+            )
         if hold := marks.held_by_others(self.current):
             yield Level.REFUSED, f"is held, so the operator would {undone}; remove {hold} first"
 
@@ -203,6 +293,9 @@ class Edit:
                 Level.REFUSED,
                 f"its BMC cannot {'move' if self.moves else 'change'} while it is {state}; run again afterwards",
             )
+        elif in_maintenance(self.new):
+            yield Level.NOTICE, "is in maintenance, so its BMC is checked only when it comes back"
+            return
         elif state in marks.UNREGISTERED:
             yield from enrolment(self.result)
         elif not self.moves:

@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from metalfleet.base.consequence import Consequence, Level
-from metalfleet.components.bare_metal.hosts import marks, removal
-from metalfleet.components.bare_metal.hosts.changes import HostSettings, fleet_consequences, takes_out
+from metalfleet.components.bare_metal.hosts import marks, quorum, reboots, removal, service
+from metalfleet.components.bare_metal.hosts.changes import HostSettings, edit_of, fleet_consequences
 from metalfleet.components.bare_metal.hosts.edits import NEXT_TIME
+from metalfleet.components.bare_metal.hosts.firmware import objects as firmware
+from metalfleet.components.bare_metal.hosts.firmware import writing as firmware_writing
+from metalfleet.components.bare_metal.hosts.firmware.edits import FirmwareEdit
+from metalfleet.components.bare_metal.hosts.firmware.schema import Schemas
+from metalfleet.components.bare_metal.hosts.firmware.state import awaits_run, firmware_state
 from metalfleet.components.bare_metal.hosts.marks import stays_detached
 from metalfleet.components.bare_metal.hosts.nodes import Nodes, node_of
 from metalfleet.components.bare_metal.hosts.returned import as_returned
@@ -16,10 +22,10 @@ from metalfleet.components.bare_metal.hosts.selection import newly_selected
 from metalfleet.components.bare_metal.hosts.state import host_state
 from metalfleet.components.bare_metal.hosts.writing import as_written, is_on_offer
 from metalfleet.components.common.metal3 import HOST, phase
-from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle, State
+from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, State
 from metalfleet.kube.apply.ownership import OWNER, Owner
 from metalfleet.kube.client.polling import Pending, fetch, until, until_gone
-from metalfleet.kube.edits import ASSESSED, DELETED, HARMLESS, Rule
+from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule
 from metalfleet.kube.lifecycle import Change, MemberChange
 from metalfleet.kube.objects import SECRET, Object, Ref, annotation, dig, secret_text
 
@@ -40,6 +46,14 @@ class HostLifecycle(SetLifecycle):
             "spec.inspectionMode spec.image.* spec.raid.* spec.rootDeviceHints.* spec.userData.* "
             f"spec.preprovisioningNetworkDataName metadata.annotations.metalfleet.io/* "
             f"metadata.annotations.{marks.DETACHED} {DELETED}": ASSESSED,
+            " ".join(f"metadata.annotations.{key}" for key in marks.UNCLAIMABLE): ASSESSED,
+        },
+        " ".join(firmware.KINDS): {
+            "spec.* metadata.annotations.metalfleet.io/*": ASSESSED,
+            DELETED: HARMLESS,
+        },
+        " ".join(firmware.REPORTING): {
+            DROPPED: Rule(Level.NOTICE, "keeps the BIOS settings and firmware that are no longer declared")
         },
         SECRET.kind: {
             "data.username data.password": ASSESSED,
@@ -47,28 +61,45 @@ class HostLifecycle(SetLifecycle):
             DELETED: HARMLESS,
         },
     }
-    awaited = (HOST.kind,)
+    awaited = (HOST.kind, *firmware.REPORTING)
     # Which fields are left to others depends on the host, so `desired` decides.
     created_only = {HOST.kind: ()}
 
     def __init__(self, settings: HostSettings, api: "Api | None", owner: Owner) -> None:
         super().__init__(settings, api, owner)
         self._retired: set[Ref] = set()
+        self._drained_clusters: set[str] = set()
+        """The ids of those that this run takes a node out of. Only there do the Nodes of claimed hosts count."""
+
+    @cached_property
+    def _schemas(self) -> Schemas:
+        return Schemas(self.api)
+
+    def _nodes(self) -> Nodes:
+        return Nodes(self.api, self.peers)
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         if self.online and not change.new:
             change = replace(change, members=[as_returned(self.api, each) for each in change.members])
         existing = (lambda: self.api.list(HOST)) if self.online else None
-        yield from fleet_consequences(change, existing)
+        yield from fleet_consequences(change, existing, self._schemas if self.online else None)
         for member in change.members:
             old, new, _ = member.of(HOST)
-            if (cluster := node_of(new)[0]) and marks.spec(old or new, "image") and self.takes_out(member):
-                yield Consequence(Level.DISRUPTIVE, f"is drained from cluster {cluster} first", member.key)
+            if (cluster := node_of(new)[0]) and marks.spec(old or new, "image") and self._is_rebuilt(member):
+                yield service.drained_first(member.key, cluster)
+        yield from service.interruptions(
+            change.members, self.settings, self._nodes() if self.online else None
+        )
         if self.online:
             yield from newly_selected(self.api, change.members)
 
     def desired(self, obj: Object, live: Object | None) -> Object:
+        if obj["kind"] in firmware.REPORTING:
+            return firmware_writing.as_written(obj, live)
         return as_written(obj, live) if live and obj["kind"] == HOST.kind else obj
+
+    def is_blank(self, live: Object) -> bool:
+        return firmware_writing.is_blank(live)
 
     @classmethod
     def reviewed(cls, obj: Object) -> Object:
@@ -87,12 +118,36 @@ class HostLifecycle(SetLifecycle):
             if marks.has_failed(host) and phase(host) not in marks.AT_REST and not marks.consumer(host)
         ]
         failed = sorted({*failed} - {*self.settings.rollout.down})
-        return failed if len(failed) > self.settings.tolerate else []
+        unfinished = {*self._unfinished(ours)} - {*self.settings.rollout.down}
+        return sorted({*failed, *unfinished} if len(failed) > self.settings.tolerate else unfinished)
+
+    def _unfinished(self, hosts: Sequence[Object]) -> Iterator[str]:
+        """Those that lack firmware that only a run can bring, or that came back from maintenance too late."""
+        settings, components = (
+            {obj["metadata"]["name"]: obj for obj in self.api.list(kind, labels=f"{OWNER}={self.owner.mark}")}
+            for kind in (firmware.SETTINGS, firmware.COMPONENTS)
+        )
+        for host in hosts:
+            name, is_back = host["metadata"]["name"], not marks.in_maintenance(host)
+            if (is_back and annotation(host, marks.DRAINED) == marks.FOR_MAINTENANCE) or (
+                (name in settings or name in components)
+                and awaits_run(host, settings.get(name), components.get(name))
+            ):
+                yield name
 
     def takes_out(self, change: MemberChange) -> bool:
+        if self._is_rebuilt(change):
+            return True
+        if not (edit := edit_of(change, online=self.online)):
+            return False
+        is_node = bool(node_of(edit.new)[0] or marks.consumer(edit.current))
+        return edit.firmware.reboots or edit.is_restarted or (edit.interrupts and is_node)
+
+    def _is_rebuilt(self, change: MemberChange) -> bool:
         if former := self._former(change):
             return not self.online or self.api.get(former) is not None
-        return takes_out(change, online=self.online)
+        edit = edit_of(change, online=self.online)
+        return bool(edit and edit.is_rebuilt)
 
     def _former(self, change: MemberChange) -> Ref | None:
         """The old name of a machine that is to be enrolled again under a new one."""
@@ -111,18 +166,45 @@ class HostLifecycle(SetLifecycle):
 
     def in_service(self, members: Mapping[str, Sequence[Ref]]) -> dict[str, State]:
         live = fetch(self.api, (refs[-1] for refs in members.values()))
+        # A host whose firmware merely differs is in service. One that was rebooted for it has yet to show it.
+        members = {
+            key: refs if marks.firmware_asked(live.get(refs[-1])) else refs[-1:]
+            for key, refs in members.items()
+        }
+        live |= fetch(
+            self.api, (ref for refs in members.values() for ref in refs if ref.kind in firmware.REPORTING)
+        )
         states = {key: self.member_state(refs, live) for key, refs in members.items()}
         finished = {key: live[members[key][-1]] for key, state in states.items() if state.done}
-        return states | dict(Nodes(self.peers).unready(finished))
+        return states | dict(self._nodes().unready(finished, self._drained_clusters))
+
+    def one_at_a_time(self, changes: Sequence[MemberChange]) -> Mapping[str, str]:
+        nodes = self._nodes()
+        running = [each for each in map(self._as_it_runs, changes) if phase(each.of(HOST).live) in marks.RUNS]
+        places = nodes.places(running)
+        self._drained_clusters |= {place.cluster_id for place in places.values()}
+        return quorum.members(nodes, places)
+
+    @property
+    def drains(self) -> bool:
+        return bool(self.peers or self._drained_clusters)
 
     def drain_refusals(self, changes: Sequence[MemberChange]) -> Iterator[Consequence]:
-        return Nodes(self.peers).refusals([*map(self._as_it_runs, changes)])
+        return self._nodes().refusals([*map(self._as_it_runs, changes)])
 
     def drain(self, changes: Sequence[MemberChange], timeout: int) -> None:
-        Nodes(self.peers).drain([*map(self._as_it_runs, changes)], timeout)
+        self._nodes().drain([*map(self._as_it_runs, changes)], timeout)
 
     def undrain(self, changes: Sequence[MemberChange]) -> None:
-        Nodes(self.peers).undrain(change.new[-1] for change in changes)
+        self._nodes().undrain(changes)
+        for change in changes:
+            if any(obj["kind"] in firmware.REPORTING for obj in (*change.old, *change.new)):
+                self.api.patch(
+                    Ref.of(change.new[-1]), {"metadata": {"annotations": {marks.FIRMWARE_ASKED: None}}}
+                )
+
+    def after_write(self, changes: Sequence[MemberChange]) -> None:
+        service.follow_maintenance(self.api, self.peers, changes, self.settings, self.in_service)
 
     def before_write(self, changes: Sequence[MemberChange]) -> None:
         """Detach the hosts that get a new login, so that Ironic verifies it."""
@@ -148,6 +230,7 @@ class HostLifecycle(SetLifecycle):
         old, new, live = change.of(HOST)
         assert new is not None
         ref = Ref.of(new)
+        firmware_writing.drop_undeclared(self.api, self.owner, change)
         if live is None:
             former = dig(self.settings.consents, change.key, "renamedFrom")
             if predecessor := former and self.api.get(ref._replace(name=former)):
@@ -157,14 +240,29 @@ class HostLifecycle(SetLifecycle):
             change.live, live = {}, None
         elif marks.bmc_address(live) != marks.bmc_address(new) or marks.changes_verification(old, new, live):
             [live] = self._detach([live])
+            change.live[ref] = live
         if live and marks.inspections(new) > marks.inspections(live):
             self.api.patch(ref, {"metadata": {"annotations": {marks.INSPECT: ""}}})
-        login, *_ = [apply(obj, change.live.get(Ref.of(obj))) for obj in change.new[:-1]]
-        written = apply(new, live)
-        if live:
-            self._hand_back(live, written, login, change.live.get(Ref.of(login)))
-        if stays_detached(new) and not (stays_detached(written) or marks.consumer(written)):
-            apply(new, self._withdrawn(written))
+        login, *_ = [
+            apply(obj, change.live.get(Ref.of(obj))) for obj in change.new if obj["kind"] == SECRET.kind
+        ]
+
+        def write_host(before: Object | None) -> Object:
+            written = apply(new, before)
+            if marks.in_maintenance(new):
+                # Work that is under way may yet fail, and then only force detaches the host.
+                return self._detach([written])[0] if live and marks.is_busy(live) else written
+            if live:
+                self._hand_back(live, written, login, change.live.get(Ref.of(login)))
+            if stays_detached(new) and not (stays_detached(written) or marks.consumer(written)):
+                return apply(new, self._withdrawn(written))
+            return written
+
+        if live and (edit := edit_of(change, online=True)):
+            reboots.write(self.api, edit, apply, write_host, min(self.settings.timeout, _PROMPTLY))
+        else:
+            firmware_writing.write(self.api, FirmwareEdit(change, new, None, is_live=True), apply)
+            write_host(None)
 
     def _withdrawn(self, host: Object) -> Object:
         """An idle host that has become `running`, once the operator no longer offers it."""
@@ -230,5 +328,13 @@ class HostLifecycle(SetLifecycle):
         timeout = limit if any(map(marks.is_busy, hosts)) else min(limit, _PROMPTLY)
         return removal.detach(self.api, hosts, timeout, just_read=just_read)
 
+    def member_state(self, refs: Sequence[Ref], live: Mapping[Ref, Object], *, whole: bool = False) -> State:
+        state = super().member_state(refs, live, whole=whole)
+        found = {ref.kind: live[ref] for ref in refs if ref.kind in firmware.REPORTING and ref in live}
+        if not (state.done and found):
+            return state
+        settings, components = map(found.get, firmware.REPORTING)
+        return firmware_state(live[refs[-1]], settings, components, self._schemas) or state
+
     def state(self, live: Object) -> State:
-        return host_state(self.api, live)
+        return host_state(self.api, live) if live["kind"] == HOST.kind else READY

@@ -1,8 +1,9 @@
 """Reading a BareMetalHost: upstream's status, and the annotations that carry a host's settings."""
 
+import json
 from typing import Any
 
-from metalfleet.components.common.metal3 import PAUSED, phase
+from metalfleet.components.common.metal3 import MAINTENANCE, PAUSED, phase
 from metalfleet.kube.objects import MANAGER, Object, annotation, condition, dig
 
 POWER = "metalfleet.io/power"
@@ -12,18 +13,31 @@ ON_REMOVE = "metalfleet.io/on-remove"
 NODE_OF = "metalfleet.io/node"
 """The cluster that the host is a node of, a slash, and its Node's name."""
 DETACHED_BY_US = "metalfleet.io/detached"
-"""`RUNNING` while the settings keep the host detached, and `true` during a removal or a move of its BMC."""
+"""`RUNNING` while the settings keep the host detached, `FOR_MAINTENANCE`, or `true` during a removal or a move."""
 RUNNING = "running"
+DRAINED = "metalfleet.io/drained"
+"""`FOR_ROLLOUT` or `FOR_MAINTENANCE`, until its Node and its Machine have been put back."""
+FOR_ROLLOUT, FOR_MAINTENANCE = "rollout", "maintenance"
+REBOOTS = "metalfleet.io/reboot"
+REBOOT_ASKED = "metalfleet.io/reboot-asked"
+"""How many reboots we have asked for, also for firmware."""
+SERVICING = "metalfleet.io/servicing"
+FIRMWARE_ASKED = "metalfleet.io/firmware-asked"
+"""Until a rollout has seen the result: a digest of the firmware that it was rebooted for, and its versions before."""
 LOGIN = "metalfleet.io/login"
 """The host's uid, and the version of its BMC's Secret that the operator has yet to find good, or has."""
 WOKEN = "metalfleet.io/woken"
 """A new value makes the operator look at a host, or take its Secret for a new login."""
 
 DETACHED = "baremetalhost.metal3.io/detached"
+FORCE = '{"force":true}'
 INSPECT = "inspect.metal3.io"
+REBOOT = "reboot.metal3.io"
+"""The operator shuts the machine down, removes this, services the machine if that is due, and powers it on."""
 FINALIZER = "baremetalhost.metal3.io"
 UNHEALTHY = "capi.metal3.io/unhealthy"
 """Cluster API claims no host that has it. Its Metal3 provider 1.13 knows a newer name as well."""
+UNCLAIMABLE = (UNHEALTHY, "capm3.metal3.io/unhealthy")
 LEAVING = "metalfleet.io/leaving"
 """How our value of `UNHEALTHY` starts."""
 
@@ -31,6 +45,7 @@ UNREGISTERED = ("new", "unmanaged", "registering")
 AT_REST = ("available", "ready", "provisioned", "externally provisioned")
 AT_WORK = ("inspecting", "preparing", "provisioning", "deprovisioning")
 IN_USE = ("provisioning", "provisioned")
+RUNS = ("provisioned", "externally provisioned")
 
 CLAIMED_FIELDS = ("online", "image", "userData", "automatedCleaningMode")
 """Those that metalfleet can set, and that belong to Cluster API once it has claimed the host."""
@@ -52,6 +67,10 @@ def is_detached(host: Object | None) -> bool:
 def stays_detached(host: Object | None) -> bool:
     """Whether it is a `running` host that the operator is to keep away from."""
     return bool(annotation(host, DETACHED_BY_US) == RUNNING)
+
+
+def in_maintenance(host: Object | None) -> bool:
+    return annotation(host, MAINTENANCE) is not None
 
 
 def is_going(host: Object) -> bool:
@@ -101,7 +120,7 @@ def lags_login(host: Object, record: str) -> bool:
 def checks_login_anew(new: Object, live: Object) -> bool:
     """Ironic puts a login to the BMC only for a node that is new to it. Work on the machine tries it as well."""
     is_held = is_paused(live) or is_detached_by_others(live) or stays_detached(live) or stays_detached(new)
-    return phase(live) in AT_REST and not (is_held or is_busy(live) or is_going(live))
+    return phase(live) in AT_REST and not (is_held or in_maintenance(new) or is_busy(live) or is_going(live))
 
 
 def is_busy(host: Object) -> bool:
@@ -110,6 +129,18 @@ def is_busy(host: Object) -> bool:
     if is_detached(host) or failed:
         return False
     return phase(host) in AT_WORK or dig(host, "status", "operationalStatus") == "servicing"
+
+
+def needs_force(host: Object) -> bool:
+    """`FORCE` aborts work, so it is only for a host with none that would not come to rest, or only by a reboot."""
+    may_resume = phase(host) in AT_WORK and (not is_observed(host) or lags_login(host, "triedCredentials"))
+    return phase(host) not in AT_REST and not (is_busy(host) or may_resume or is_detached(host))
+
+
+def keeps_its_system(current: Object, result: Object) -> bool:
+    """Whether it is in use, and still is with that image after the edit."""
+    is_same = spec(current, "image", "url") == spec(result, "image", "url")
+    return phase(current) in (*IN_USE, *RUNS) and bool(is_same or consumer(current))
 
 
 def cleans(host: Object) -> bool:
@@ -136,6 +167,14 @@ def mac(host: Object | None) -> str | None:
 
 def inspections(host: Object | None) -> int:
     return int(annotation(host, INSPECTION) or 0)
+
+
+def reboots(host: Object | None) -> int:
+    return int(annotation(host, REBOOTS) or 0)
+
+
+def firmware_asked(host: Object | None) -> Object:
+    return dict(json.loads(annotation(host, FIRMWARE_ASKED) or "{}"))
 
 
 def replaces_board(current: Object | None, wanted: Object) -> bool:

@@ -1,16 +1,22 @@
 """A host as a BareMetalHost and its Secrets."""
 
 from metalfleet.components.bare_metal.hosts.args import Host
+from metalfleet.components.bare_metal.hosts.firmware.objects import firmware_objects
 from metalfleet.components.bare_metal.hosts.marks import (
     DETACHED,
     DETACHED_BY_US,
+    FOR_MAINTENANCE,
+    FORCE,
     INSPECTION,
     NODE_OF,
     ON_REMOVE,
     POWER,
+    REBOOTS,
     RUNNING,
+    SERVICING,
+    UNCLAIMABLE,
 )
-from metalfleet.components.common.metal3 import HOST, MOVE
+from metalfleet.components.common.metal3 import HOST, MAINTENANCE, MOVE
 from metalfleet.kube.apply.packed import Described
 from metalfleet.kube.objects import SECRET, Object, merge, without_none
 
@@ -26,7 +32,7 @@ _AS_GIVEN = (
 
 
 def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
-    """The Secrets come first. Each host has its own, since deleting a host lifts their finalizer."""
+    """The host comes last. Each has its own Secrets, since deleting a host lifts their finalizer."""
     labels = {MOVE: ""} if movable else {}
     secrets: list[Object] = []
 
@@ -42,7 +48,8 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
     }
     if host.bmc.disable_certificate_verification:
         spec["bmc"]["disableCertificateVerification"] = True
-    if host.disable_power_off or host.state == "running":
+    # The operator services a machine only once it has powered it off.
+    if host.disable_power_off or (host.state == "running" and not host.is_serviced):
         spec["disablePowerOff"] = True
     if host.state == "running":
         spec |= {"externallyProvisioned": True, "inspectionMode": "disabled"}
@@ -58,12 +65,22 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
         INSPECTION: str(host.inspection) if host.inspection else None,
         NODE_OF: host.node_of and f"{host.node_of}/{host.kubernetes_node or host.name}",
         ON_REMOVE: host.on_remove if host.on_remove != "detach" else None,
+        REBOOTS: str(host.reboot) if host.reboot else None,
+        SERVICING: host.firmware.servicing if host.firmware else None,
     }
     if host.state == "running" and not host.attach:
         # Without `force`, the operator checks the BMC's login, and lets go before it first looks at the power.
         marks |= {DETACHED: "", DETACHED_BY_US: RUNNING}
+    if host.maintenance:
+        # Without `force` a new host would be inspected first. Cluster API does not look at `detached`.
+        marks |= {DETACHED: FORCE, DETACHED_BY_US: marks.get(DETACHED_BY_US, FOR_MAINTENANCE)}
+        marks |= {MAINTENANCE: "true"} | dict.fromkeys(UNCLAIMABLE, MAINTENANCE)
+    firmware = host.firmware and firmware_objects(
+        host.firmware, host.name, namespace, in_maintenance=host.maintenance
+    )
     return [
         *secrets,
+        *(firmware or ()),
         HOST.new(
             host.name,
             namespace,
@@ -82,5 +99,6 @@ def consents(host: Host) -> dict[str, str]:
             "renamedFrom": host.renamed_from,
             "reimage": host.reimage,
             "attach": "true" if host.attach else None,
+            "allowQuorumLoss": "true" if host.allow_quorum_loss else None,
         }
     )

@@ -12,7 +12,7 @@ from metalfleet.base.consequence import Level, RefusalError, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.components.bare_metal.hosts import marks
 from metalfleet.components.bare_metal.hosts.erasing import WIPES, Effects
-from metalfleet.components.bare_metal.hosts.marks import DETACHED, consumer, is_busy, is_detached, spec
+from metalfleet.components.bare_metal.hosts.marks import DETACHED, FORCE, consumer, is_busy, is_detached, spec
 from metalfleet.components.bare_metal.hosts.state import DELAYED, UNSEEN, failure
 from metalfleet.components.common.metal3 import HOST, PAUSED, phase
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings, State
@@ -23,7 +23,6 @@ from metalfleet.kube.objects import Object, Ref, annotation, dig
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-_FORCE = '{"force":true}'
 _CONFLICT = 409
 _HOLDS_A_SYSTEM = (*marks.IN_USE, "deprovisioning")
 
@@ -60,6 +59,13 @@ def removal(host: Object) -> Effects:
 
 def _decommissioning(host: Object) -> Effects:
     powers_off, holds_a_system = not spec(host, "disablePowerOff"), phase(host) in _HOLDS_A_SYSTEM
+    if marks.in_maintenance(host):
+        yield (
+            Level.REFUSED,
+            "is in maintenance, so it cannot be deprovisioned; put the host back for one `up`, without "
+            "`maintenance` or with `onRemove: detach`",
+        )
+        return
     if annotation(host, DETACHED) is not None and not marks.is_going(host):
         yield (
             Level.REFUSED,
@@ -129,16 +135,12 @@ def detach(api: "Api", hosts: Sequence[Object], timeout: float, *, just_read: bo
 
 
 def _ask_to_detach(api: "Api", host: Object) -> None:
-    """`force` aborts work, so it is only for a host with none that would not come to rest, or only by a reboot."""
     from metalfleet.kube.client.api import ApiError
 
-    asked = annotation(host, DETACHED)
-    is_current = marks.is_observed(host) and not marks.lags_login(host, "triedCredentials")
-    may_resume = phase(host) in marks.AT_WORK and not is_current
-    force = phase(host) not in marks.AT_REST and not (is_busy(host) or may_resume or is_detached(host))
-    if asked == _FORCE or (asked is not None and not force):
+    asked, force = annotation(host, DETACHED), marks.needs_force(host)
+    if asked == FORCE or (asked is not None and not force):
         return
-    annotations = {DETACHED: _FORCE if force else ""} | (
+    annotations = {DETACHED: FORCE if force else ""} | (
         {marks.DETACHED_BY_US: "true"} if asked is None else {}
     )
     version = {"resourceVersion": host["metadata"]["resourceVersion"]} if force else {}
@@ -154,7 +156,7 @@ def _is_out_of_reach(host: Object) -> bool:
     request = annotation(host, DETACHED)
     unseen = "status" not in host and marks.FINALIZER not in dig(host, "metadata", "finalizers", default=[])
     stuck = phase(host) == "unmanaged" or (phase(host) == "registering" and dig(host, "status", "errorType"))
-    return (request is not None and is_detached(host)) or (request == _FORCE and bool(unseen or stuck))
+    return (request is not None and is_detached(host)) or (request == FORCE and bool(unseen or stuck))
 
 
 def progress(host: Object) -> str:

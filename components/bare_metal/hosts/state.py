@@ -40,6 +40,12 @@ def failure(api: "Api", host: Object) -> State | None:
 def host_state(api: "Api", host: Object) -> State:
     status, now = host.get("status", {}), phase(host)
     running = marks.stays_detached(host)
+    if marks.in_maintenance(host):
+        if is_detached(host):
+            return State("in maintenance", done=True)
+        return (failure(api, host) if status.get("errorType") == "detach error" else None) or State(
+            "detaching"
+        )
     if marks.is_paused(host) or marks.is_detached_by_others(host):
         return State("detached or paused", done=True)
     if annotation(host, marks.DETACHED) is not None and not running:
@@ -57,6 +63,13 @@ def host_state(api: "Api", host: Object) -> State:
         return State("registering")
     if running:
         return State("detaching" if now in marks.AT_REST else now)
+    if status.get("operationalStatus") == "servicing":
+        return State("servicing")
+    if now in marks.RUNS and annotation(host, marks.REBOOT_ASKED):
+        if annotation(host, marks.REBOOT) is not None:
+            return State("shutting down")
+        if spec(host, "online") and not status.get("poweredOn"):
+            return State("powering on")
     if consumer(host):
         return State("claimed", done=True)
     if status.get("operationalStatus") == "delayed":

@@ -1,7 +1,7 @@
 """What is sent for a declared host, given the one on the cluster."""
 
 from metalfleet.components.bare_metal.hosts import marks
-from metalfleet.components.bare_metal.hosts.marks import consumer, spec, stays_detached
+from metalfleet.components.bare_metal.hosts.marks import consumer, in_maintenance, spec, stays_detached
 from metalfleet.components.common.metal3 import phase
 from metalfleet.kube.objects import Object, annotation, without_none
 
@@ -21,6 +21,8 @@ def as_written(host: Object, live: Object) -> Object:
         # Upstream refuses the pair, and a host that is off stays off until the settings say otherwise.
         wanted.pop("disablePowerOff", None)
     host = host | {"spec": without_none(wanted)}
+    if in_maintenance(host):
+        return host | {"metadata": host["metadata"] | {"annotations": _holds(host, live)}}
     if stays_detached(host) and not stays_detached(live) and (consumer(live) or is_on_offer(live)):
         held_back = (marks.DETACHED, marks.DETACHED_BY_US)
         others = {
@@ -28,6 +30,18 @@ def as_written(host: Object, live: Object) -> Object:
         }
         host["metadata"] = host["metadata"] | {"annotations": others}
     return host
+
+
+def _holds(host: Object, live: Object) -> dict[str, str]:
+    """The annotations of a host in maintenance. A hold of somebody else's stays theirs, and so outlasts it."""
+    written = dict(host["metadata"]["annotations"])
+    if annotation(live, marks.DETACHED) != marks.FORCE and not marks.needs_force(live):
+        written[marks.DETACHED] = ""
+    if consumer(live):
+        written[marks.DETACHED_BY_US] = marks.FOR_MAINTENANCE
+    theirs = [marks.DETACHED, marks.DETACHED_BY_US] if marks.is_detached_by_others(live) else []
+    theirs += [key for key in marks.UNCLAIMABLE if annotation(live, key) not in (None, written[key])]
+    return {key: value for key, value in written.items() if key not in theirs}
 
 
 def is_on_offer(live: Object) -> bool:

@@ -29,6 +29,11 @@ def _fields() -> list[str]:
 
 
 FIELDS = _fields()
+MAPPED_ONLY = [
+    path for path in FIELDS if path.startswith(("firmware.", "maintenance", "reboot", "allowQuorumLoss"))
+]
+"""A column with such a name is usually a record, such as of a maintenance contract, and must take no host out."""
+_UNASKED = [path for path in FIELDS if path not in MAPPED_ONLY]
 
 _CONTROLLERS = ("bmc", "ipmi", "idrac", "ilo", "redfish", "oob", "drac", "irmc", "cimc", "xcc")
 
@@ -52,7 +57,7 @@ _SPELLINGS = {
 }
 HEADERS = {
     **{word: path for path, words in _SPELLINGS.items() for word in words.split()},
-    **{squeezed(path): path for path in FIELDS},
+    **{squeezed(path): path for path in _UNASKED},
 }
 STATIC_ADDRESS = {
     "ipaddress": "networkData.address",
@@ -86,7 +91,7 @@ def probably_meant(header: str, present: Collection[str]) -> str | None:
     """The field that an unknown header is a slip for. Leaving such a column out would lose a setting."""
     group = header.partition(".")[0].lower() + "."
     if "." in header and (
-        inside := {squeezed(path): path for path in FIELDS if path.lower().startswith(group)}
+        inside := {squeezed(path): path for path in _UNASKED if path.lower().startswith(group)}
     ):
         return inside[difflib.get_close_matches(squeezed(header), inside, n=1, cutoff=0)[0]]
     known = [word for word, path in HEADERS.items() if path != NODE_NAME or "nodeOf" in present]
@@ -158,6 +163,8 @@ def _whole_number(cell: str) -> str:
 JSON_CELLS = (
     "raid.hardwareRAIDVolumes",
     "raid.softwareRAIDVolumes",
+    "firmware.settings",
+    "firmware.updates",
     "networkData.interfaces",
     "networkData.links",
     "networkData.networks",

@@ -11,6 +11,7 @@ from metalfleet.components.bare_metal.inventory.columns import (
     HEADERS,
     IGNORE,
     JSON_CELLS,
+    MAPPED_ONLY,
     NETMASK,
     NODE_NAME,
     STATIC_ADDRESS,
@@ -97,7 +98,7 @@ def read_table(table: Table, options: InventoryOptions, base: Path) -> Inventory
 def _mapped(columns: Mapping[str, str]) -> dict[str, str]:
     """The user's map of columns, checked."""
     special = (IGNORE, NETMASK, *INTERFACE_FIELDS)
-    targets = HEADERS | {squeezed(name): name for name in special}
+    targets = HEADERS | {squeezed(name): name for name in (*special, *MAPPED_ONLY)}
     fields = {header: field_of(target, targets) for header, target in columns.items()}
     if unknown := [columns[header] for header, path in fields.items() if path is None]:
         choices = [*FIELDS, *special]

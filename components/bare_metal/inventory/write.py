@@ -14,7 +14,13 @@ import yaml
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import join_path
 from metalfleet.components.bare_metal.hosts.bmc import with_scheme
-from metalfleet.components.bare_metal.inventory.columns import ESCAPED, FIELDS, JSON_CELLS, without_formulas
+from metalfleet.components.bare_metal.inventory.columns import (
+    ESCAPED,
+    FIELDS,
+    JSON_CELLS,
+    MAPPED_ONLY,
+    without_formulas,
+)
 from metalfleet.components.bare_metal.inventory.listing import ListedHost
 from metalfleet.components.bare_metal.inventory.record import Inventory
 from metalfleet.components.bare_metal.inventory.sheet import survives
@@ -64,7 +70,7 @@ def as_yaml(hosts: list[dict[str, Any]]) -> str:
 
 
 def as_csv(hosts: list[dict[str, Any]]) -> str:
-    for path in ("userData", "networkData.nmstate"):
+    for path in ("userData", "networkData.nmstate", *MAPPED_ONLY):
         if any(dig(host, *path.split(".")) for host in hosts):
             raise Failure(f"a CSV cell would not keep {path} as it is; write a .yaml file")
     rows = [

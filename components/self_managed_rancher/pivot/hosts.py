@@ -39,9 +39,12 @@ def hold(side: PivotCluster, namespace: str | None) -> None:
 
     def at_rest() -> list[Object]:
         hosts = [host for host in side.api.list(HOST, namespace) if annotation(host, STATUS) is None]
-        # Running operations do not move. One that has failed is not running.
+        # Running operations do not move. One that has failed is not running, nor is one of a detached host.
         busy = [
-            each for each in hosts if phase(each) not in _AT_REST and not dig(each, "status", "errorType")
+            each
+            for each in hosts
+            if phase(each) not in _AT_REST and not dig(each, "status", "errorType")
+            if dig(each, "status", "operationalStatus") != "detached"
         ]
         if busy:
             raise Pending(abbreviate([f"{host['metadata']['name']} is {phase(host)}" for host in busy]))

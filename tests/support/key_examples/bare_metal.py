@@ -75,6 +75,13 @@ BARE_METAL = {
         }),
     ),
     "a host that is off": hosts(host(1, image=IMAGE, rootDeviceHints=HINTS, cleaning=True, online=False)),
+    "a host with firmware": Example(
+        metal(mode="existing", hosts=[host(1, image=IMAGE, rootDeviceHints=HINTS, maintenance=False, reboot=1, allowQuorumLoss=False, firmware={
+            "settings": {"ProcTurboMode": "Disabled"}, "servicing": "reboot",
+            "updates": {"bios": {"url": "https://firmware.example.com/bios-2.exe", "version": "2.1.0"}},
+        })]),
+        tuple(f"bareMetal.hosts[0].{key}" for key in ("firmware", "maintenance", "reboot", "allowQuorumLoss")),
+    ),
     "a spare host": hosts(host(1, cleaning=False)),
     "a running host": hosts(host(1, state="running", attach=False)),
     "a fleet": Example(

@@ -2,4 +2,4 @@
 
 import pytest
 
-pytest.register_assert_rewrite(f"{__name__}.rig", f"{__name__}.scenarios")
+pytest.register_assert_rewrite(f"{__name__}.rig", f"{__name__}.scenarios", f"{__name__}.hardware")

@@ -16,6 +16,7 @@ _STEPS = {
         ("raid", "delete_configuration", 0),
         ("raid", "create_configuration", 0),
     ],
+    "service": [],
     "deploy": [("deploy", "write_image", 0)],
 }
 
@@ -57,7 +58,7 @@ class Agent:
             with suppress(httpx2.TransportError):
                 if node.get("provision_state") == "inspect wait":
                     self._inspect()
-                elif node.get("provision_state") in ("clean wait", "wait call-back"):
+                elif node.get("provision_state") in ("clean wait", "service wait", "wait call-back"):
                     found = found or self._look_up()
                     if found:
                         self._heartbeat(found)

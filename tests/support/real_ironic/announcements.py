@@ -40,6 +40,11 @@ _MEANINGS = {
     "(.*; the machine at the new one )?is powered on( if it is off.*)?": _Meaning(allows=_ON, ends_on=True),
     "(.*; the machine at the new one )?is powered off( if it is on)?": _Meaning(allows=_OFF, ends_on=False),
     "is no longer managed, .*, which may leave it off": _Meaning(allows=set(), may_end_off=True),
+    "is rebooted once|is shut down and serviced, .*": _Meaning(stops_system=True, ends_on=True),
+    "is rebooted to change its firmware, which erases no disk": _Meaning(),
+    "its BIOS setting .*": _Meaning("BIOS set", allows=set()),
+    "its bios firmware goes .*": _Meaning("flashed", allows=set()),
+    "goes into maintenance, with no power action: .*": _Meaning(allows=set()),
     "nothing is erased yet, .*|taking it over changes .*": _Meaning(allows=set()),
 }
 """By the whole of an effect. Any other must be a notice, and then promises that nothing happens."""

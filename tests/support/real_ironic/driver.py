@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.objects import SECRET, Kind, Ref
+from support.real_ironic.firmware import COMPONENTS, SETTINGS
 from support.real_ironic.reconcile import Next, Pass
 
 HOST = Kind("metal3.io/v1alpha1", "BareMetalHost")
@@ -74,6 +75,11 @@ class Driver:
                     Ref.of(each): each["metadata"]["resourceVersion"]
                     for each in self._api.list(SECRET, labels="environment.metal3.io", metadata_only=True)
                 }
+                generations = {
+                    Ref.of(each): each["metadata"]["generation"]
+                    for kind in (SETTINGS, COMPONENTS)
+                    for each in self._api.list(kind, metadata_only=True)
+                }
                 for host in self._api.list(HOST):
                     ref, turn = Ref.of(host), self._turns[Ref.of(host)]
                     if ref.namespace in self._abandoned:
@@ -81,6 +87,7 @@ class Driver:
                     login = SECRET.ref(host["spec"]["bmc"]["credentialsName"], ref.namespace)
                     edit = [
                         secrets.get(login),
+                        [generations.get(ref._replace(kind=kind.kind)) for kind in (SETTINGS, COMPONENTS)],
                         *map(host["metadata"].get, ("uid", "generation", "annotations", "finalizers")),
                     ]
                     node = self._ironic.glance(host["spec"]["bootMACAddress"])

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import flask
 import trustme
+from sushy_tools import error
 from sushy_tools.emulator.resources.systems.fakedriver import FakeDriver
 from werkzeug.serving import WSGIRequestHandler, make_server
 
@@ -28,6 +29,8 @@ class Machine:
         self.logins = set()
         """The addresses and passwords with which its BMC has let somebody in."""
         self.agent = Agent(self, ironic)
+        self.firmware, self.pending = {}, {}
+        """Its `bios` and `versions`, if it has any; and what it takes over at its next boot."""
 
     @property
     def is_on(self):
@@ -44,6 +47,9 @@ class Machine:
         """By itself, as with the power button, this is not logged."""
         self.agent.stop()
         self.record["power_state"] = "On" if on else "Off"
+        for part in [*self.pending] if on else ():
+            self.firmware[part] |= self.pending.pop(part)
+            self.log.append("BIOS set" if part == "bios" else "flashed")
         # Ironic asks for a network boot once at a time.
         if on and self.record.pop("boot_device", None) == "Pxe":
             self.agent.start()
@@ -58,11 +64,38 @@ class _Systems(FakeDriver):
     def add(self, machine):
         self.machines[machine.uuid], self._systems[machine.uuid] = machine, machine.record
 
+    def _firmware(self, identity, part):
+        if part not in self.machines[identity].firmware:
+            raise error.NotSupportedError(part)
+        return self.machines[identity].firmware[part]
+
+    def get_bios(self, identity):
+        # The emulator would list every setting as pending for ever, and Ironic waits until none is.
+        if flask.request.path.endswith("/Settings"):
+            return self.machines[identity].pending.get("bios", {})
+        return self._firmware(identity, "bios")
+
+    def get_versions(self, identity):
+        return self._firmware(identity, "versions")
+
+    def set_bios(self, identity, attributes):
+        self.machines[identity].pending["bios"] = attributes
+
+    def set_versions(self, identity, firmware_versions):
+        self.machines[identity].pending["versions"] = firmware_versions
+
     def set_power_state(self, identity, state):
         machine = self.machines[identity]
         machine.log.append(state)
         if not (state == "On" and machine.is_on):
             machine.switch(on=state not in ("ForceOff", "GracefulShutdown"))
+
+
+def _with_boot_progress(response):
+    """Without it, this Ironic never sees a BIOS setting take effect."""
+    if flask.request.endpoint == "system_resource" and (system := response.get_json(silent=True)):
+        response.set_data(flask.json.dumps(system | {"BootProgress": {"LastState": "OSRunning"}}))
+    return response
 
 
 class _Quiet(WSGIRequestHandler):
@@ -83,6 +116,7 @@ class Room:
         app.configure(extra_config={"SUSHY_EMULATOR_STATE_DIR": str(folder)})
         app.logger.setLevel(logging.ERROR)
         app.before_request(self._check_login)
+        app.after_request(_with_boot_progress)
         app.add_url_rule(
             "/images/<name>", "image", lambda name: flask.Response(name, mimetype="application/octet-stream")
         )

@@ -80,7 +80,7 @@ class Node:
         if self["maintenance"]:
             self._maintenance(False)
         self._on_node("PUT", "/states/provision", {"target": target, **more})
-        raise BusyError(accepted=target in ("inspect", "clean"))
+        raise BusyError(accepted=target in ("inspect", "clean", "service"))
 
     def _leave_failed_cleaning(self):
         if self["maintenance"]:
@@ -154,12 +154,13 @@ class Node:
                 return answer.raise_for_status().json()["inventory"]
         raise TransientError(f"cannot inspect from {self.state}")
 
-    def prepare(self, wanted, built, *, unprepared, retry):
+    def prepare(self, wanted, built, firmware_steps, *, unprepared, retry):
         """`wanted` and `built` are lists of software volumes. None asks for nothing."""
         steps = []
         if unprepared and wanted is not None and wanted != (built or []):
             steps = [("raid", "delete_configuration"), ("deploy", "erase_devices_metadata")]
             steps += [("raid", "create_configuration")] if wanted else []
+        steps = [*({"interface": kind, "step": step} for kind, step in steps), *firmware_steps]
         match self.state:
             case "available" if steps:
                 self._move("manage")
@@ -176,9 +177,7 @@ class Node:
                     self._update(raid_interface="agent")
                     self._on_node("PUT", "/states/raid", {"logical_disks": disks})
                 if steps:
-                    self._move(
-                        "clean", clean_steps=[{"interface": kind, "step": step} for kind, step in steps]
-                    )
+                    self._move("clean", clean_steps=steps)
             case "available":
                 pass
             case "clean failed" if retry:
@@ -189,6 +188,18 @@ class Node:
                 raise BusyError
             case _:
                 raise TransientError(f"cannot prepare from {self.state}")
+
+    def report(self, path):
+        return self._on_node("GET", f"/{path}" + "?detail=true" * (path == "bios"))[path]
+
+    def service(self, steps):
+        match self.state:
+            case "active" if steps:
+                self._move("service", service_steps=steps)
+            case "servicing" | "service wait":
+                raise BusyError
+            case "service failed":
+                raise FailedError(self["last_error"])
 
     def provision(self):
         image = self._spec["image"]

@@ -1,7 +1,7 @@
 """One pass of Bare Metal Operator v0.13.2 over one host, after its internal/controller/metal3.io.
 
-It leaves out firmware, servicing, reboot annotations, the limit on hosts at once, and giving up on a host that is
-being deleted.
+It leaves out the limit on hosts at once, checking BIOS settings, retrying a servicing, and giving up on a host that
+is being deleted.
 """
 
 import copy
@@ -12,6 +12,7 @@ from enum import Enum, auto
 
 from metalfleet.kube.objects import SECRET, Ref, dig, secret_text
 from support.real_ironic.conditions import conditions
+from support.real_ironic.firmware import Firmware
 from support.real_ironic.node import SOFTWARE, BusyError, FailedError, Node
 
 MANAGER = "baremetal-operator"
@@ -21,6 +22,7 @@ _DETACHED, _PAUSED, _INSPECT = (
     "baremetalhost.metal3.io/paused",
     "inspect.metal3.io",
 )
+_REBOOT = "reboot.metal3.io"
 _HARDWARE = "hardwareRAIDVolumes"
 _TIMED = {
     "registering": "register",
@@ -69,6 +71,9 @@ class Pass:
             self._begin_deletion()
             self._detach()
             self._register()
+            self.firmware = Firmware(self.api, self.node, self.host, self.now)
+            if self.state not in ("", "deleting"):
+                self.firmware.read()
             handler = {"": self._new, "externally provisioned": self._steady, _POWERING_OFF: self._power_off}
             outcome = (handler.get(self.state) or getattr(self, f"_{self.state}"))() or Next.AT_ONCE
         except _EndError as end:
@@ -266,12 +271,14 @@ class Pass:
                 self.node.prepare(
                     dig(wanted, SOFTWARE),
                     None if retry else dig(built, SOFTWARE),
+                    self.firmware.steps(),
                     unprepared=unprepared,
                     retry=retry,
                 )
             except BusyError as busy:
                 if busy.accepted:
-                    self.provisioning["raid"] = wanted
+                    self.provisioning |= {"raid": wanted} if wanted else {}
+                    self.firmware.begun()
                 elif retry:
                     raise _EndError(Next.SOON) from None
                 raise
@@ -286,7 +293,7 @@ class Pass:
             return self._enter("externally provisioned")
         if self.annotations.get(_INSPECT, "disabled") != "disabled":
             return self._enter("inspecting")
-        if self._wanted_raid() != self.provisioning.get("raid"):
+        if self._wanted_raid() != self.provisioning.get("raid") or self.firmware.steps():
             return self._enter("preparing")
         if self.spec["online"] and "image" in self.spec:
             self._clear_error()
@@ -323,10 +330,32 @@ class Pass:
             if self._has("power management error"):
                 self._clear_error()
             return Next.AT_ONCE
-        if seen != self.spec["online"]:
+        runs = self.state != "available"
+        if not seen and _REBOOT in self.annotations:
+            self._update(
+                annotations={key: value for key, value in self.annotations.items() if key != _REBOOT}
+            )
+            return Next.AT_ONCE
+        if self.status["operationalStatus"] == "servicing":
+            return self._service()
+        if runs and not seen and self.spec["online"] and self.firmware.steps(by_policy=True):
+            self.status["operationalStatus"] = "servicing"
+            return Next.AT_ONCE
+        if seen != (wanted := self.spec["online"] and not (runs and _REBOOT in self.annotations)):
             with self._asking_ironic("power management error") as retry:
-                self.node.power(on=self.spec["online"], hard=self.status["errorCount"] > 0, retry=retry)
+                self.node.power(on=wanted, hard=self.status["errorCount"] > 0, retry=retry)
         return Next.AT_LEISURE
+
+    def _service(self):
+        with self._asking_ironic("servicing error"):
+            try:
+                self.node.service(self.firmware.steps(by_policy=True))
+            except BusyError as busy:
+                if busy.accepted:
+                    self.firmware.begun()
+                raise _EndError(Next.SOON) from None
+        self._clear_error()
+        return Next.AT_ONCE
 
     def _deprovisioning(self):
         if dig(self.provisioning, "image", "url"):

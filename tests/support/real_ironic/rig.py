@@ -14,6 +14,7 @@ from support.direct import DirectStack
 from support.real_ironic import product
 from support.real_ironic.announcements import disagreements, work_in
 from support.real_ironic.driver import HOST, Driver
+from support.real_ironic.firmware import COMPONENTS, POLICY, SETTINGS
 from support.real_ironic.machines import Room
 from support.real_ironic.server import ironic
 from support.settings import on
@@ -25,7 +26,8 @@ _TIMEOUT = 300
 def site(sandbox, cluster, stacks):
     """Metal3 on a cluster whose hosts the driver looks after, and not the simulator."""
     with ExitStack() as held:
-        held.enter_context(cluster.asleep(HOST.kind))
+        for kind in (HOST, SETTINGS, COMPONENTS, POLICY):
+            held.enter_context(cluster.asleep(kind.kind))
         metal3, base = DirectStack(sandbox), on(sandbox, mgmt=cluster)
         metal3.up(base | {"bareMetal": fleet()})
         client = held.enter_context(ironic(sandbox))

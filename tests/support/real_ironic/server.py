@@ -140,7 +140,12 @@ def _settings(folder, port):
                 for key in ("images_path", "instance_master_path", "tftp_master_path", "tftp_root")
             },
         },
-        "redfish": {"connection_attempts": 1},
+        "redfish": {
+            "connection_attempts": 1,
+            "firmware_update_status_interval": 3,
+            "firmware_update_fail_interval": 3,
+            "firmware_update_required_successes": 0,
+        },
         "service_catalog": {"endpoint_override": url},
         "vnc": {"enabled": False},
     }

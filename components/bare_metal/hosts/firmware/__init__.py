@@ -1,0 +1,1 @@
+"""BIOS settings and firmware updates."""
