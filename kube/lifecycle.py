@@ -166,10 +166,6 @@ class Lifecycle:
         """A subclass's come first."""
         return tuple(row for base in type(self).__mro__ for row in rows(vars(base).get("rules", {})))
 
-    def is_supplied(self) -> bool:
-        """Whether somebody else has what a set is for, so that nothing of it is written or compared."""
-        return False
-
     def as_sent(self, new: Object, current: Object) -> Object:
         """A declared object with the immutable values that it takes over from the object that exists."""
         return new

@@ -147,6 +147,10 @@ class SetLifecycle(Lifecycle):
         """What a review says of a new member, given its last object."""
         return ()
 
+    def is_supplied(self) -> bool:
+        """Whether somebody else has what the set is for, so that nothing of it is written or compared."""
+        return False
+
     def to_try_again(self) -> Iterable[str]:
         """The members to apply again although nothing about them is edited, as their controller has backed off."""
         return ()

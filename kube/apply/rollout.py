@@ -222,8 +222,9 @@ class Rollout:
             leaving = [update.written[key] for key in keys if key in self._taken_out]
             update.lifecycle.drain(leaving, self._policy.drain_timeout_seconds)
         self._begun |= {*wave}
-        for update, keys in parts:
-            before |= update.write(keys)
+        for states in concurrently(lambda part: self._write(*part), parts):
+            before |= states
+        wave = [key for key in wave if key not in self._failed]
         if not (later or self._awaits_last or any(each.lifecycle.drains for each, _ in parts)):
             return
         progress = Progress(title, wave, self._states, before)
@@ -239,6 +240,16 @@ class Rollout:
             self._done += working
             self._resumed -= {*working}
             self._record(update, ())
+
+    def _write(self, update: "SetUpdate", keys: Sequence[str]) -> dict[str, State]:
+        """A member that is written in stages has failed if one of them does not end."""
+        try:
+            return update.write(keys)
+        except TimedOutError as error:
+            if not update.lifecycle.is_rolled_apart:
+                raise
+            self._failed |= dict.fromkeys(keys, State("unfinished", failed=True, message=str(error)))
+            return {}
 
     def _record(self, update: "SetUpdate", wave: Sequence[str]) -> None:
         unfinished = {*wave, *self._failed, *self._resumed} - self._excused
