@@ -1,6 +1,7 @@
 """Reads YAML as the Pulumi CLI does."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -67,13 +68,41 @@ for _kind, _pattern in _FORMS.items():
 _Loader.add_constructor(None, _typed)
 
 
+Lines = dict[tuple[str | int, ...], tuple[int, bool]]
+"""By place: the line of each key or item, and whether nothing at all is written as its value."""
+
+
+class _LineLoader(_Loader):
+    def construct_document(self, node: yaml.Node) -> tuple[Any, Lines]:
+        return super().construct_document(node), dict(_lines(node, ()))  # type: ignore[no-untyped-call]
+
+
+def _lines(node: yaml.Node, at: tuple[str | int, ...]) -> Iterator[tuple[Any, tuple[int, bool]]]:
+    steps: list[tuple[str | int, yaml.Node, yaml.Node]] = []
+    if isinstance(node, yaml.MappingNode):
+        steps = [(key.value, key, item) for key, item in node.value]
+    elif isinstance(node, yaml.SequenceNode):
+        steps = [(index, item, item) for index, item in enumerate(node.value)]
+    for step, start, item in steps:
+        yield (*at, step), (start.start_mark.line + 1, item.tag == f"{_TAG}null" and not item.value)
+        yield from _lines(item, (*at, step))
+
+
+def load_with_lines(file: Path) -> tuple[Any, Lines]:
+    return _load(file, _LineLoader) or (None, {})
+
+
 def load(file: Path) -> Any:
+    return _load(file, _Loader)
+
+
+def _load(file: Path, loader: type[_Loader]) -> Any:
     try:
         with file.open("rb") as stream:
             text = stream.read(_MAX_BYTES + 1)
         if len(text) > _MAX_BYTES:
             raise Failure(f"{file} is over 1 MiB; {TOO_BIG}")
-        return yaml_reading.load(text, _LIMITS, _Loader)
+        return yaml_reading.load(text, _LIMITS, loader)
     except OSError as error:
         raise Failure(f"cannot read {file}: {error.strerror}") from None
     except YamlError as error:

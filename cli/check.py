@@ -20,7 +20,7 @@ def run(options: argparse.Namespace) -> int:
     environment = settings_file.environment_of(file, document["config"])
     if environment.seems_lost(file):
         raise Failure(f"{file}: {stack_file.NOTHING_DECLARED}")
-    if problems := [*environment.unworkable(), *kubeconfigs.problems(environment)]:
+    if problems := [*environment.unworkable(), *map(environment.located, kubeconfigs.problems(environment))]:
         raise InvalidEnvironmentError(problems)
     air_gap.check(environment)
     for warning in (*environment.warnings(), *in_clear.warnings(environment, document["config"])):

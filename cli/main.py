@@ -11,6 +11,7 @@ from metalfleet.base.gc_tuning import raise_gc_threshold
 
 COMMANDS = {
     "check": "report every mistake in a stack file",
+    "config": "show a stack's settings, and the file and line that each comes from",
     "render": "print the objects and releases of a stack file, secrets masked",
     "review": "say what a change would do, as Markdown for a pull request or as JSON",
     "up": "apply a stack unattended, halting at consequences that nobody accepted",

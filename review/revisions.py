@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from metalfleet.base.consequence import Level, refusal
+from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.review.checkout import confined, export, repository_of
 from metalfleet.review.model import Review
@@ -16,6 +16,8 @@ from metalfleet.review.offline import Side, aliased, compared, declare
 from metalfleet.review.raw_config_diff import raw_config
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.includes.guard import included, losses
+from metalfleet.stacks.includes.layered import read
 
 
 def compare(file: Path, base: str, head: str | None = None) -> Review:
@@ -46,13 +48,23 @@ def compare(file: Path, base: str, head: str | None = None) -> Review:
         if os.path.lexists(new / relative) and not is_meant:
             refused = refusal(review.stack, stack_file.NOTHING_DECLARED)
             review = replace(review, consequences=(refused, *review.consequences))
+        if os.path.lexists(new / relative):
+            was, now = (included(side.environment.layers) for side in (before, after))
+            with confined(new):
+                lost = [*losses(was, now, read(new / relative))]
+            review = replace(review, consequences=(*lost, *review.consequences))
         # A component's own Guard has said what is wrong with that component alone.
         if all(each.level is not Level.REFUSED for each in review.consequences):
             unworkable = (refusal(*each) for each in after.environment.unworkable())
             review = replace(review, consequences=(*unworkable, *review.consequences))
     fleets = after.environment.of_key("bareMetal")
     left_out = (f"{each.name}: {note}" for each in fleets for note in getattr(each, "notes", ()))
+    review = replace(review, consequences=tuple(_from_root(each, new) for each in review.consequences))
     return replace(review, base=base, unknown=(*notes, *review.unknown), notes=tuple(left_out))
+
+
+def _from_root(consequence: Consequence, root: Path) -> Consequence:
+    return consequence._replace(effect=consequence.effect.replace(f"{root}{os.sep}", ""))
 
 
 def stack_name(file: Path) -> str:
@@ -70,7 +82,7 @@ def _load(root: Path, relative: Path, successor: Environment | None) -> Side:
                 environment = replace(environment, bundle="a bundle outside the repository")
             environment = aliased(environment, successor) if successor else environment
             document = stack_file.read(root / relative)
-            as_written = raw_config(environment, document["config"])
+            as_written = raw_config(environment, environment.layers or document["config"])
             return replace(declare(environment), raw_config=as_written, uses_esc="environment" in document)
     except (Failure, PermissionError) as failure:
         raise Failure(str(failure).replace(f"{root}{os.sep}", "")) from None

@@ -16,9 +16,10 @@ from metalfleet.components.common.fields import OPAQUE
 from metalfleet.stacks import stack_file
 from metalfleet.stacks.claims import Owned, clashes
 from metalfleet.stacks.component_config import COMPONENTS, ComponentConfig, Topology
+from metalfleet.stacks.includes.layered import Layered, resolved
 from metalfleet.stacks.project_file import Project
 from metalfleet.stacks.shared_config import ClusterArgs, MirrorArgs, SharedConfig
-from metalfleet.stacks.stack_file import PREFIX, SETTINGS_KEY
+from metalfleet.stacks.stack_file import INCLUDE, PREFIX, SETTINGS_KEY
 
 M = TypeVar("M", bound=Model)
 
@@ -42,6 +43,8 @@ class Environment(Topology):
     registry: MirrorArgs | None = None
     air_gapped: bool = False
     inside: Sequence[str] = ()
+    layers: Layered | None = field(default=None, compare=False, repr=False)
+    """For a stack that includes files: where each setting is written."""
 
     def __post_init__(self) -> None:
         for name in ("components", "inside"):  # So that a list and a tuple give equal environments.
@@ -62,7 +65,7 @@ class Environment(Topology):
     @classmethod
     def from_file(cls, file: Path) -> Self:
         """With no passphrase: encrypted values stay `Ciphertext`, which is enough to check and to render."""
-        return cls.from_config(stack_file.read(file)["config"], Project.of(file).base)
+        return cls.from_config(resolved(stack_file.read(file)["config"], file), Project.of(file).base)
 
     @classmethod
     def from_config(
@@ -72,6 +75,8 @@ class Environment(Topology):
 
         :param opaque: The keys that hold a secret at some unknown place.
         """
+        config = resolved(config, base / "the settings", Project(base))
+        layers = config if isinstance(config, Layered) else None
         problems = list(_unknown_keys(config))
 
         def parse(model: type[M], data: Any, key: str, path: str) -> M | None:
@@ -95,24 +100,36 @@ class Environment(Topology):
                     entries.append(parse(pkgutil.resolve_name(location), item, PREFIX + key, path))
         if commons and all(entries):
             try:
-                environment = cls([each for each in entries if each], base=base, **dict(commons))
+                environment = cls(
+                    [each for each in entries if each], base=base, layers=layers, **dict(commons)
+                )
             except InvalidEnvironmentError as error:
                 problems += error.problems
         else:
             problems += _unknown_sole_cluster(config)
         if problems:
-            raise InvalidEnvironmentError(problems)
+            raise InvalidEnvironmentError(problems if layers is None else [*map(layers.located, problems)])
+        if layers is not None:
+            layers.require_no_shared_secret(environment)
         return environment
+
+    def located(self, problem: Problem) -> Problem:
+        """With the file and line, if the stack's settings are spread over several files."""
+        return problem if self.layers is None else self.layers.located(problem)
 
     def seems_lost(self, file: Path) -> bool:
         """No component, and no key of ours in the stack's file to show that they were removed on purpose."""
         return not (self.components or stack_file.has_settings(file))
 
     def warnings(self) -> list[str]:
-        return [str(each.under(self.path(entry))) for entry in self.components for each in entry.warnings()]
+        found = (each.under(self.path(entry)) for entry in self.components for each in entry.warnings())
+        return [str(self.located(each)) for each in found]
 
     def unworkable(self) -> Iterator[Problem]:
         """What `check` and `up` refuse. It loads, so that the stack can be compared, refreshed and destroyed."""
+        return map(self.located, self._unworkable())
+
+    def _unworkable(self) -> Iterator[Problem]:
         plans = []
         for entry in self.components:
             path = self.path(entry)
@@ -181,7 +198,7 @@ def _unknown_keys(config: Mapping[str, Any]) -> Iterator[Problem]:
                 key, "the stack is built from models, which are not in this file; review it without --base"
             )
         elif key not in keys and (key.lower().startswith(PREFIX) or misplaced):
-            yield Problem(key, f"unknown key; {nearest(key, keys)}")
+            yield Problem(key, f"unknown key; {nearest(key, [*keys, INCLUDE])}")
 
 
 def _unknown_clusters(uses: Mapping[str, str | None], known: Sequence[str], given: int) -> Iterator[Problem]:

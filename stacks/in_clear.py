@@ -2,19 +2,29 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import SecretStr
 from pydantic.alias_generators import to_camel
 
-from metalfleet.base.model import join_path
+from metalfleet.base.model import Model, join_path
 from metalfleet.components.common.fields import leaves
 from metalfleet.kube.client.kubeconfig import is_inline
-from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.shared_config import MirrorArgs
 from metalfleet.stacks.stack_file import PREFIX
 
 _MAY_BE_PUBLIC = ("username", "userData")
 _LISTED = 10
+
+
+class Validated(Protocol):
+    """An environment, whose models say which values are secrets."""
+
+    @property
+    def components(self) -> Sequence[Model]: ...
+
+    @property
+    def registry(self) -> MirrorArgs | None: ...
 
 
 def command_to_set(path: Sequence[str | int]) -> str:
@@ -22,9 +32,9 @@ def command_to_set(path: Sequence[str | int]) -> str:
     return f"pulumi config set --secret --path {shlex.quote(where)}"
 
 
-def warnings(environment: Environment, config: Mapping[str, Any]) -> Iterator[str]:
+def warnings(environment: Validated, config: Mapping[str, Any]) -> Iterator[str]:
     """Pulumi copies the configuration, as it is written, into the backend's history at every update."""
-    found = list(_places(environment, config))
+    found = list(places(environment, config))
     for path in found[:_LISTED]:
         yield (
             f"{join_path(path).removeprefix(PREFIX)}: is in clear in the configuration, which Pulumi copies "
@@ -35,7 +45,7 @@ def warnings(environment: Environment, config: Mapping[str, Any]) -> Iterator[st
         yield f"{len(found) - _LISTED} more secrets are in clear in the configuration"
 
 
-def _places(environment: Environment, config: Mapping[str, Any]) -> Iterator[tuple[str | int, ...]]:
+def places(environment: Validated, config: Mapping[str, Any]) -> Iterator[tuple[str | int, ...]]:
     models = [*environment.components, *filter(None, [environment.registry])]
     secrets = {
         (path[-1], value.get_secret_value())

@@ -19,6 +19,8 @@ from metalfleet.stacks import air_gap, certificates, in_clear, settings_file, st
 from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.component_config import COMPONENTS
 from metalfleet.stacks.environment import Environment
+from metalfleet.stacks.includes.guard import guard_includes
+from metalfleet.stacks.includes.layered import resolved
 from metalfleet.stacks.lost_file import guard_stack_file
 from metalfleet.stacks.project_file import Project
 from metalfleet.stacks.removal import RemovalCheck
@@ -47,7 +49,9 @@ def main(project: Path = Path()) -> None:
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(air_gap.check, environment).result()
         removals = RemovalCheck()
-        StackBuilder(environment, after=_guards(project)).build()
+        StackBuilder(
+            environment, after=[guard_includes(environment.layers, pulumi.get_stack()), *_guards(project)]
+        ).build()
         removals.finish()
     except Failure as failure:
         raise program_error(failure) from None
@@ -78,7 +82,9 @@ def configured(project: Path) -> Environment:
         if "environment" in document or not _tells_the_places(written, config[key]):
             opaque.append(key)
         config[key] = _with_secrets(config[key], written)
-    environment = Environment.from_config(config, project, opaque)
+    found = _project(project)
+    whole = resolved(config, found.stack_file(pulumi.get_stack()), found)
+    environment = Environment.from_config(whole, project, opaque)
     for warning in in_clear.warnings(environment, {key: config[key] for key in config if key not in opaque}):
         pulumi.log.warn(warning)
     return environment
@@ -87,7 +93,11 @@ def configured(project: Path) -> Environment:
 def _given(document: dict[str, Any]) -> dict[str, Any]:
     """Pulumi lists no keys for an inline program, so it is asked for each of ours and each of the file's."""
     shared = [each.alias or name for name, each in SharedConfig.model_fields.items()]
-    ours = [settings_file.KEY, *(stack_file.PREFIX + key for key in (*shared, *COMPONENTS))]
+    ours = [
+        settings_file.KEY,
+        stack_file.INCLUDE,
+        *(stack_file.PREFIX + key for key in (*shared, *COMPONENTS)),
+    ]
     keys = [*pulumi.runtime.get_config_env(), *document.get("config", ()), *ours]
     return {key: value for key in keys if (value := pulumi.runtime.get_config(key)) is not None}
 

@@ -45,12 +45,17 @@ class Project(ProjectFile):
     def namespaced(self, key: str) -> str:
         return re.sub(r"^([^:]*):config:", r"\1:", key) if ":" in key else f"{self.name}:{key}"
 
+    def place(self, written: str) -> tuple[Any, ...]:
+        """A key of this file as a stack's key and the steps into its value."""
+        namespace, _, rest = self.namespaced(written).partition(":")
+        path = [int(index) if index else quoted or plain for index, quoted, plain in _STEP.findall(rest)]
+        return (f"{namespace}:{path[0]}", *path[1:]) if path else ()
+
     def filled(self, own: Mapping[str, Any]) -> dict[str, Any]:
         """A stack's settings, and the project's where it has none. A key is taken whole, but may be a path."""
         config, given = dict(own), self.document.get("config")
         for written in sorted(given, key=str) if isinstance(given, dict) else ():
-            namespace, _, rest = self.namespaced(str(written)).partition(":")
-            path = [int(index) if index else quoted or plain for index, quoted, plain in _STEP.findall(rest)]
+            namespace, path = self.namespaced(str(written)).partition(":")[0], list(self.place(str(written)))
             value = given[written]  # type: ignore[index]
             if isinstance(value, dict):
                 if namespace == "metalfleet" and value.keys() - {"value", "default", *_DECLARATION}:
@@ -64,7 +69,7 @@ class Project(ProjectFile):
                 continue
             if any(where[-1:] == ("secure",) for where, _ in leaves(value)):
                 raise Failure(f"{self.file}, {written}: Pulumi takes `secure:` only in a stack's own file")
-            key = f"{namespace}:{path[0]}"
+            key = path[0]
             try:
                 config[key] = _with(
                     config.get(key, _ABSENT), path[1:], _guessed(value) if path[1:] else value

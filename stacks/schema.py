@@ -13,6 +13,7 @@ from pydantic_core import core_schema
 
 from metalfleet.base.model import Model
 from metalfleet.stacks.component_config import COMPONENTS
+from metalfleet.stacks.includes.files import DROPPED
 from metalfleet.stacks.shared_config import SharedConfig
 from metalfleet.stacks.stack_file import PREFIX
 
@@ -53,6 +54,16 @@ def schema() -> dict[str, Any]:
     for key, model in entries.items():
         one = references[model, "validation"]
         keys[key] = {"anyOf": [one, {"type": "array", "items": one}]}
+    dropped = {
+        "type": "object",
+        "propertyNames": {"const": DROPPED},
+        "additionalProperties": {"type": "string"},
+    }
+    keys["include"] = {
+        "type": "array",
+        "items": {"anyOf": [{"type": "string"}, dropped]},
+        "description": "[Files](shared-settings.md) that lie under this one, lowest first, from its folder.",
+    }
     config = {
         "type": "object",
         "properties": {PREFIX + key: value for key, value in keys.items()},

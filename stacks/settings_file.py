@@ -16,6 +16,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.catalog.cache import whole_or_nothing
 from metalfleet.stacks import released_settings, settings_data, stack_file
 from metalfleet.stacks.environment import Environment, InvalidEnvironmentError
+from metalfleet.stacks.includes.layered import resolved
 from metalfleet.stacks.project_file import Project
 
 KEY = stack_file.SETTINGS_KEY
@@ -33,7 +34,7 @@ def environment_of(file: Path, config: Mapping[str, Any] | None = None) -> Envir
     """That of any stack's file, with no passphrase. `config` is the file's, if it has been read."""
     project, config = Project.of(file), stack_file.read(file)["config"] if config is None else config
     if KEY not in config:
-        return Environment.from_config(config, project.base)
+        return Environment.from_config(resolved(config, file, project), project.base)
     if any(key.startswith(stack_file.PREFIX) and key != KEY for key in config):
         raise Failure(f"{file}: this stack is built from models; remove {KEY} or the settings beside it")
     return read(location(project.base, file.stem.removeprefix("Pulumi.")), None)

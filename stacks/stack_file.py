@@ -12,6 +12,7 @@ from metalfleet.components.common.fields import Ciphertext
 from metalfleet.stacks.project_file import Project
 
 PREFIX = "metalfleet:"
+INCLUDE = f"{PREFIX}include"
 SETTINGS_KEY = f"{PREFIX}settingsKey"
 """All that the file of a stack that is built from models holds: the key to its settings file."""
 NOTHING_DECLARED = (
@@ -25,7 +26,8 @@ _MAX_CONFIG = 128 * 1024
 def read(file: Path) -> dict[str, Any]:
     """The whole document, with what the project's `Pulumi.yaml` adds to `config`.
 
-    Each encrypted value is a `Ciphertext`, and each key of `config` has its namespace.
+    Each encrypted value is a `Ciphertext`, and each key of `config` has its namespace. The files that it
+    includes are not read: `includes.layered.resolved` lays those under it.
     """
     project = Project.of(file)
     document = read_alone(file, project)
@@ -43,7 +45,10 @@ def read(file: Path) -> dict[str, Any]:
 
 def read_alone(file: Path, project: Project) -> dict[str, Any]:
     """Without the project's settings. It has `config` only if that is a map."""
-    document = go_yaml.load(file) or {}
+    return settings_in(go_yaml.load(file) or {}, file, project)
+
+
+def settings_in(document: Any, file: Path, project: Project) -> dict[str, Any]:
     own = document.pop("config", None) if isinstance(document, dict) else False
     if own is None and not any(str(key).startswith(PREFIX) for key in document):
         return dict(document)

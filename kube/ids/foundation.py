@@ -22,6 +22,9 @@ IDS = {
     "metalfleet.stacks.air_gap_guard": {
         "stack.air-gap/v1": "AirGapLifecycle",
     },
+    "metalfleet.stacks.includes.guard": {
+        "stack.includes/v1": "IncludesLifecycle",
+    },
     "metalfleet.stacks.lost_file": {
         "stack.file/v1": "StackFileLifecycle",
     },

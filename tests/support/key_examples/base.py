@@ -51,6 +51,7 @@ FILES = {
         f"n1,eno1,52:54:00:AA:6{n}:01,52:54:00:AA:6{n}:01,False\nn1,eno2,52:54:00:AA:6{n}:02,52:54:00:AA:6{n}:02,False\n"
         for n in (1, 2)
     },
+    **{f"shared/site{n}.yaml": f"config: {{bareMetal: {{hosts: ../hosts.json, hostDefaults: {{labels: {{site: s{n}}}}}}}}}" for n in (1, 2)},
     "racks.xlsx": workbook("r1", "r2"),
     "capitals.csv": "name,bmc\nN1,ipmi://192.0.2.11\n",
     "install-config.yaml": "platform: {baremetal: {hosts: [{name: n1, bootMACAddress: '52:54:00:aa:10:01', "

@@ -1,0 +1,3 @@
+stages:
+  - dev
+  - staging

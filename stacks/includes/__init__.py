@@ -1,0 +1,1 @@
+"""`metalfleet:include`: shared files that lie under a stack's own settings."""
