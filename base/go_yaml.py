@@ -74,7 +74,7 @@ Lines = dict[tuple[str | int, ...], tuple[int, bool]]
 
 class _LineLoader(_Loader):
     def construct_document(self, node: yaml.Node) -> tuple[Any, Lines]:
-        return super().construct_document(node), dict(_lines(node, ()))  # type: ignore[no-untyped-call]
+        return super().construct_document(node), dict(_lines(node, ()))
 
 
 def _lines(node: yaml.Node, at: tuple[str | int, ...]) -> Iterator[tuple[Any, tuple[int, bool]]]:

@@ -18,7 +18,7 @@ STACK = {
         ("clusters", "bareMetal.cluster"),
         ({"clusters": {"mgmt": {"kubeconfig": "other"}}}, {"bareMetal/cluster": "theirs"}),
     ),
-    "a shared file": Example(metal() | {"include": ["shared/site1.yaml"]}, "include"),
+    "a shared file": Example(metal(mode="existing") | {"include": ["shared/site1.yaml"]}, "include"),
     "a cluster of another stack": Example(metal(mode="existing") | {"clusters": {"mgmt": {"stack": "org/project/one", "output": "a"}}}, "clusters"),
     "bare metal behind an air gap": Example(metal() | MIRROR, SHARED),
     "Cluster API behind an air gap": Example(self_managed("docker") | MIRROR, SHARED),
