@@ -132,3 +132,10 @@ def test_a_pattern_matches_as_in_a_shell(parts):
     except ValidationError:
         matched = []
     assert matched == [host["name"] for host in hosts if fnmatchcase(host["name"], "".join(parts))]
+
+
+def test_a_groups_firmware_reaches_a_running_row_only_if_it_is_attached(load):
+    text = "name,bmc,mac,attach\na,redfish://a,52:54:00:00:00:01,Yes\nb,redfish://b,52:54:00:00:00:02,false\n"
+    firmware = {"settings": {"Sriov": "Enabled"}, "servicing": "reboot"}
+    hosts = load(text, hostGroups=[group("*", state="running", firmware=firmware)]).hosts
+    assert [bool(host.firmware) for host in hosts] == [True, False]

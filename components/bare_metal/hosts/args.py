@@ -18,26 +18,11 @@ from metalfleet.base.model import Model, Problem, nearest
 from metalfleet.components.bare_metal.hosts.bmc import Bmc
 from metalfleet.components.bare_metal.hosts.disks import Image, ImageUrl, Raid, RootDeviceHints
 from metalfleet.components.bare_metal.hosts.firmware.args import Firmware
+from metalfleet.components.bare_metal.hosts.macs import Mac
 from metalfleet.components.bare_metal.hosts.network_data import NetworkData
 from metalfleet.components.common.fields import DnsName, Labels, Name, Secret, Values, reserved
 
-_SIX_GROUPS = re.compile(r"[0-9a-f]{1,2}([-:. ])(?:[0-9a-f]{1,2}\1){4}[0-9a-f]{1,2}")
-_LONG_GROUPS = re.compile(r"[0-9a-f]{4}(?:[-:. ][0-9a-f]{4}){2}|[0-9a-f]{6}[-:]?[0-9a-f]{6}")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
-
-
-def mac_address(value: str) -> str:
-    """A MAC address in any usual spelling, in lower case with colons."""
-    text = value.strip().lower()
-    if groups := _SIX_GROUPS.fullmatch(text):
-        return ":".join([group.zfill(2) for group in text.split(groups[1])])
-    if _LONG_GROUPS.fullmatch(text):
-        return bytes.fromhex(re.sub("[-:. ]", "", text)).hex(":")
-    if re.fullmatch(r"[0-9]{1,11}|[0-9]+([.,][0-9]+)?e\+[0-9]+|[0-9]+[.,]0+", text):
-        raise ValueError(
-            f"{value!r} is not a MAC address; if a spreadsheet made a number of it, type it as text"
-        )
-    raise ValueError(f"{value!r} is not a MAC address; write it like 52:54:00:aa:10:07")
 
 
 def _not_a_uuid(name: str) -> str:
@@ -46,7 +31,6 @@ def _not_a_uuid(name: str) -> str:
     return name
 
 
-Mac = Annotated[str, AfterValidator(mac_address)]
 HostName = Annotated[DnsName, AfterValidator(_not_a_uuid)]
 
 _STATE = (
@@ -144,13 +128,17 @@ class Host(Model):
         return bool(self.firmware and not self.firmware.is_empty and self.firmware.servicing == "reboot")
 
     def network_data_json(self) -> str | None:
-        """The text of OpenStack's network_data.json, if the host has static addresses."""
-        if self.network_data is None:
+        """The text of OpenStack's network_data.json, if the host has a network that is not NMState."""
+        if self.network_data is None or self.network_data.nmstate:
             return None
         return json.dumps(self.network_data.document(self.boot_mac_address), sort_keys=True)
 
     def problems(self) -> Iterator[Problem]:
         yield from self.driver_problems()
+        if self.network_data and self.boot_mac_address:
+            yield from (
+                each.under("networkData") for each in self.network_data.misfits(self.boot_mac_address)
+            )
         yield from self._running_problems() if self.state == "running" else self._disk_problems()
         if self.disable_power_off and self.online is False:
             yield Problem("online", "cannot be false with disablePowerOff")
@@ -182,8 +170,8 @@ class Host(Model):
             yield Problem("bootMACAddress", f"is required with a {endpoint.scheme} BMC")
         elif self.state == "running" or self.spec.get("inspectionMode") == "disabled":
             yield Problem("bootMACAddress", "is required for a host that is not inspected")
-        elif self.network_data and self.network_data.address:
-            yield Problem("bootMACAddress", "is required, to say which interface gets networkData.address")
+        elif self.network_data and (key := self.network_data.needs_boot_mac):
+            yield Problem("bootMACAddress", f"is required, to say which interface networkData.{key} is for")
 
     def _running_problems(self) -> Iterator[Problem]:
         disturbs = {

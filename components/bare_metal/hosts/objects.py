@@ -53,10 +53,11 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
         spec["disablePowerOff"] = True
     if host.state == "running":
         spec |= {"externallyProvisioned": True, "inspectionMode": "disabled"}
-    if host.network_data and (text := host.network_data_json()):
-        network = Described(text, host.network_data.to_dict())
+    if network := host.network_data:
+        text = network.nmstate.get_secret_value() if network.nmstate else str(host.network_data_json())
+        content: Object = {network.nmstate_key or "networkData": Described(text, network.shown())}
         # This one field serves both the agent and the installed system.
-        spec["preprovisioningNetworkDataName"] = secret("network-data", {"networkData": network})
+        spec["preprovisioningNetworkDataName"] = secret("network-data", content)
     if host.user_data:
         spec["userData"] = {"name": secret("user-data", {"userData": host.user_data}), "namespace": namespace}
     online = True if host.state == "running" and host.attach else host.online

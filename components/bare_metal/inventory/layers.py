@@ -82,12 +82,11 @@ def as_record(place: str, entry: Any) -> Record:
 def merged(defaults: Layer, own: Layer, override: Layer) -> Layer:
     """A whole host. Maps merge, lists replace, and null takes away what lies under it."""
     if override.get("state", own.get("state", defaults.get("state"))) == "running":
-        is_attached = override.get("attach", own.get("attach", defaults.get("attach")))
+        attach = override.get("attach", own.get("attach", defaults.get("attach")))
+        is_attached = str(attach).lower() in ("true", "t", "yes", "y", "on", "1")  # A file's cell is text.
         withheld = _FOR_NEW_HOSTS if is_attached else (*_FOR_NEW_HOSTS, "firmware", "reboot")
         defaults = {key: value for key, value in defaults.items() if key not in withheld}
-        if not (_network(own) | _network(override)).keys() - {
-            "macAddresses"
-        }:  # It has its addresses already.
+        if (_network(own) | _network(override)).keys() <= {"macAddresses"}:  # It has its addresses already.
             defaults.pop("networkData", None)
         if dig(defaults, "spec", "inspectionMode"):
             defaults = _over(defaults, {"spec": {"inspectionMode": None}})
