@@ -9,12 +9,13 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
+from metalfleet.base.consequence import Consequence, abbreviate, refusal
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import State
 from metalfleet.kube.apply.readiness import Progress, details
+from metalfleet.kube.apply.rollout_report import NAMED, listed_waves, stopped_rollout
 from metalfleet.kube.apply.set_state import SetState, changes
 from metalfleet.kube.apply.waves import RolloutPolicy, Waves
 from metalfleet.kube.client.polling import TimedOutError, concurrently
@@ -23,9 +24,6 @@ from metalfleet.kube.objects import label
 if TYPE_CHECKING:
     from metalfleet.kube.apply.set_update import SetUpdate
 
-_NAMED = 50
-"""How many members of each sort a message names."""
-
 
 def _groups(policy: RolloutPolicy, sets: Iterable[SetState]) -> dict[str, str]:
     return {
@@ -33,13 +31,6 @@ def _groups(policy: RolloutPolicy, sets: Iterable[SetState]) -> dict[str, str]:
         for each in sets
         for key in each.members
     }
-
-
-def _listed(waves: Sequence[Sequence[str]]) -> Iterator[Consequence]:
-    """With leading zeros, as a review sorts its lines."""
-    for number, wave in enumerate(waves if len(waves) > 1 else (), 1):
-        effect = f"goes in wave {number:0{len(str(len(waves)))}} of {len(waves)}"
-        yield from (Consequence(Level.NOTICE, effect, key) for key in wave)
 
 
 def waves_offline(policy: RolloutPolicy, sets: Sequence[tuple[SetState, SetState]]) -> Iterator[Consequence]:
@@ -52,7 +43,7 @@ def waves_offline(policy: RolloutPolicy, sets: Sequence[tuple[SetState, SetState
         if change.new and lifecycle.takes_out(change)
     ]
     if todo:
-        yield from _listed(
+        yield from listed_waves(
             [*Waves(policy, _groups(policy, (new for _, new in sets)), todo).if_all_goes_well(())]
         )
 
@@ -141,7 +132,7 @@ class Rollout:
     def _no_room(self, waves: Waves, down: Mapping[str, State]) -> str:
         names = [f"{key} ({down[key].phase})" for key in sorted(down)]
         return (
-            f"at most {waves.limit} may be out of service, and these are already: {abbreviate(names, _NAMED)}. "
+            f"at most {waves.limit} may be out of service, and these are already: {abbreviate(names, NAMED)}. "
             "Mend them, name them in `rollout.down`, or raise `rollout.maxUnavailable`"
         )
 
@@ -156,7 +147,7 @@ class Rollout:
             mended = {key for wave in listed for key in wave}
             yield refusal(self._name, self._no_room(waves, {key: down[key] for key in down.keys() - mended}))
         else:
-            yield from _listed(listed)
+            yield from listed_waves(listed)
 
     def run(self) -> list[str]:
         """Returns the members that were written at once, and that nobody has waited for yet."""
@@ -264,17 +255,4 @@ class Rollout:
             "under way": [key for key in rest if key in self._begun],
             "untouched": [key for key in rest if key not in self._begun],
         }
-        return Failure(
-            "\n".join(
-                [
-                    f"the rollout of {self._name} stopped: {reason}",
-                    *details(self._failed),
-                    *(
-                        f"{sort} ({len(keys)}): {abbreviate(keys, _NAMED) or 'none'}"
-                        for sort, keys in sorts.items()
-                        if keys or sort != "under way"
-                    ),
-                    "The next `up` goes on from here. To go on without a member, name it in `rollout.down`.",
-                ]
-            )
-        )
+        return Failure(stopped_rollout(self._name, reason, self._failed, sorts))
