@@ -106,7 +106,9 @@ def main(sandbox: str, name: str) -> None:
     systems = all_systems()
     go_types = {kind: go_type for system in systems for kind, go_type in system.written_back.items()}
     unwatched = {kind for system in systems for kind in (*system.controllers, *system.on_delete, *go_types)}
-    unwatched -= {kind for kind in unwatched if kind.kind in simulator.cluster.unsimulated}
+    unwatched -= {
+        kind for kind in unwatched if f"{kind.api_version}/{kind.kind}" in simulator.cluster.unsimulated
+    }
 
     def start(kinds: Iterable[Kind]) -> None:
         for kind in list(kinds):

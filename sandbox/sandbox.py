@@ -90,7 +90,7 @@ class Sandbox:
 
         :param simulate: False for an API server alone, with no controller at all.
         :param names: What its certificate covers besides `address`, which must be a loopback one.
-        :param unsimulated: Kinds that the caller runs real controllers for. With any, webhooks are called.
+        :param unsimulated: Each `apiVersion/kind` that has a real controller. With any, webhooks are called.
         """
         assert address.startswith("127.")
         cluster = self.cluster(name)

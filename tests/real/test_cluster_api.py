@@ -22,7 +22,7 @@ from metalfleet.kube.client.polling import Pending, until, until_gone
 from metalfleet.kube.objects import NODE, SECRET, Ref
 from metalfleet.sandbox.served import upstream
 from support.direct import DirectStack
-from support.real_cluster_api import KINDS, start_manager
+from support.real_cluster_api import KINDS, UNSIMULATED, start_manager
 from support.real_played_providers import AUTHORITIES, PlayedProviders
 from support.relay import Relay
 from support.self_managed_rancher import CLUSTER, NAME, NAMESPACE, config, edited, identities
@@ -35,7 +35,7 @@ POOL = {"name": "apps", "replicas": 1}
 @pytest.fixture(scope="module")
 def site(sandbox, start_cluster):
     tools.install([CLUSTERCTL])
-    temporary, final = (start_cluster(flavour, unsimulated=[*KINDS]) for flavour in ("desktop", "capi"))
+    temporary, final = (start_cluster(flavour, unsimulated=UNSIMULATED) for flavour in ("desktop", "capi"))
     for cluster in (temporary, final):
         start_manager(cluster, final)
     settings = config(

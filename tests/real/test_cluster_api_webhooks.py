@@ -9,7 +9,7 @@ from metalfleet.kube.client.api import ApiError
 from metalfleet.kube.objects import NAMESPACE, Ref, dig, merge
 from metalfleet.sandbox.served import upstream
 from support.examples import EXAMPLES, decrypted
-from support.real_cluster_api import KINDS, start_manager
+from support.real_cluster_api import UNSIMULATED, start_manager
 from support.self_managed_rancher import config
 
 pytestmark = [pytest.mark.long, pytest.mark.skipif(not upstream(), reason="needs upstream's CRDs")]
@@ -27,7 +27,7 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def api(start_cluster):
-    cluster = start_cluster(simulate=False, unsimulated=[*KINDS])
+    cluster = start_cluster(simulate=False, unsimulated=UNSIMULATED)
     start_manager(cluster)
     return cluster.api
 

@@ -14,7 +14,7 @@ from metalfleet.kube.objects import NODE, SECRET, Ref, dig, merge
 from metalfleet.sandbox.served import upstream
 from support.direct import DirectStack
 from support.rancher import eventually, run_rancher
-from support.real_cluster_api import KINDS, start_manager
+from support.real_cluster_api import KINDS, UNSIMULATED, start_manager
 from support.real_played_providers import PlayedProviders
 from support.settings import on
 from support.workload_cluster import virtual
@@ -27,7 +27,7 @@ SHOP = kinds.CLUSTER.ref("shop", "workload-clusters")
 
 @pytest.fixture(scope="module")
 def site(sandbox, start_cluster):
-    manager, workload = start_cluster("capi", unsimulated=[*KINDS]), start_cluster("edge")
+    manager, workload = start_cluster("capi", unsimulated=UNSIMULATED), start_cluster("edge")
     start_manager(manager, workload)
     run_rancher(manager)
     eventually(lambda: manager.api.serves(kinds.CAPI_PROVIDER))

@@ -39,6 +39,7 @@ KINDS = {
     for name in names.split()
 }
 """Those that the manager watches, and those of the RKE2 and Docker providers."""
+UNSIMULATED = ["/".join(kind) for kind in KINDS.values()]
 _ADMITTED = ("Cluster", "Machine", "MachineDeployment", "MachineHealthCheck", "MachineSet")
 
 
@@ -69,7 +70,7 @@ def port_of(cluster):
 
 
 def start_manager(cluster, workload=None):
-    """On a cluster that was started with `unsimulated=KINDS`. It can reach only that and `workload`."""
+    """On a cluster that was started with `unsimulated=UNSIMULATED`. It can reach only that and `workload`."""
     Simulator(cluster).serve(
         _Installed(kind, plural(kind), name != "ExtensionConfig") for name, kind in KINDS.items()
     )
