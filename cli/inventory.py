@@ -81,8 +81,8 @@ def _seconds(text: str) -> float:
 
 
 def run(options: argparse.Namespace) -> int:
-    from metalfleet.components.bare_metal.inventory.listing import hosts_in
     from metalfleet.components.bare_metal.inventory.read import read_inventory
+    from metalfleet.components.bare_metal.inventory_check import hosts_in
 
     if (options.with_passwords or options.force) and not options.output:
         raise Failure("--with-passwords and --force apply to the file that --output names; add that option")

@@ -6,24 +6,19 @@ from typing import Any, Literal
 from pydantic import SecretStr, ValidatorFunctionWrapHandler, field_validator
 
 from metalfleet.base.model import Problem
-from metalfleet.components.bare_metal.args import BareMetalOperatorArgs
 from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.bmc import Bmc, Login
 from metalfleet.components.bare_metal.hosts.network_data import NetworkData
-from metalfleet.components.bare_metal.inventory.assemble import assemble
-from metalfleet.components.bare_metal.inventory.reading import NO_BMC
-from metalfleet.components.bare_metal.inventory.record import Inventory, InventoryError
 
-_UNKNOWN = object()
-"""The address of a BMC, in a format that has none."""
-_FROM_THE_STACK = ("userData", "networkData", "rootDeviceHints")
+UNKNOWN_ADDRESS = object()
+"""For a BMC, in a format that has no addresses."""
 
 
 class ListedBmc(Bmc):
     @field_validator("address", mode="wrap")
     @classmethod
     def _may_be_unknown(cls, address: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-        return None if address is _UNKNOWN else handler(address)
+        return None if address is UNKNOWN_ADDRESS else handler(address)
 
     username: Login | None = None  # type: ignore[assignment]
     password: Login | None = None  # type: ignore[assignment]
@@ -73,26 +68,3 @@ class ListedHost(Host):
                 if not secrets and key != "username":
                     del holder[key]
         return data
-
-
-def hosts_in(inventory: Inventory) -> tuple[list[ListedHost], list[str]]:
-    """The hosts, and what `check` refuses in them unless the stack's settings take its place.
-
-    What a stack is expected to add becomes one of the inventory's notes.
-    """
-    for record in inventory.records:
-        record.doubts |= {path: record.needs.pop(path) for path in _FROM_THE_STACK if path in record.needs}
-        if record.needs.get("bmc.address") == NO_BMC:
-            inventory.note(f"bmc.address {record.needs.pop('bmc.address')}")
-            record.data["bmc"]["address"] = _UNKNOWN
-    hosts, problems, doubts = assemble(inventory, ListedHost, {}, (), {})
-    refused = [each.message for each in doubts]
-    if problems:
-        raise InventoryError(*(problem.message for problem in problems), *refused)
-    for host in hosts:
-        for problem in host.left_to_the_stack():
-            inventory.note(f"The stack's settings must settle this: {problem}. It concerns", host.name)
-    fleet = BareMetalOperatorArgs.model_construct(mode="existing", hosts=tuple(hosts))
-    return hosts, refused + [
-        f"{inventory.file}: {each.message}" for each in (*fleet.problems(), *fleet.unworkable())
-    ]
