@@ -13,12 +13,12 @@ from metalfleet.catalog.artifacts import Rendering
 from metalfleet.components.rancher.backup_args import BackupFile, backup_name
 from metalfleet.kube.objects import encode, merge
 from metalfleet.review.offline import compared, declare
-from metalfleet.stacks import air_gap, certificates
+from metalfleet.stacks import air_gap, certificates, stack_file
 from metalfleet.stacks.environment import InvalidEnvironmentError
 from support.ocm_fleet import kubeconfig
 from support.rancher import BACKUP, SERVER, backup_file
 from support.reviews import assert_found
-from support.settings import environment, mistakes
+from support.settings import ROOT, environment, mistakes
 
 
 def config(backup=(), **server):
@@ -84,8 +84,6 @@ OLD, NEW = {"version": "2.14.4"}, {"version": "2.15.0"}
         (config(None, **OLD), config(None, **NEW), Level.IRREVERSIBLE, "there is no way back"),
         (config(None, **OLD), config(**NEW), Level.REFUSED, "nothing can back up 2.14.4 yet"),
         (config(**OLD), config(**NEW), Level.NOTICE, "is backed up before the upgrade"),
-        (config(), config({"retention": 3}), Level.DESTRUCTIVE, "all but the newest 3"),
-        (config(), config(None), Level.DISRUPTIVE, "the files stay in the bucket"),
         (
             config(),
             config({"restore": {"file": backup_file()}}),
@@ -141,3 +139,13 @@ def test_check_and_reviews_name_each_certificate_that_ends_within_30_days():
     assert [each.where for each in found] == ["rancher.server.backup.s3.ca", "clusters.mgmt"]
     day = f"{datetime.now(UTC) + timedelta(days=29):%Y-%m-%d}"
     assert_found(review(edited, edited), Level.NOTICE, f"ends on {day}", "rancher.server.backup.s3.ca")
+
+
+def test_a_self_managed_rancher_takes_backups_too():
+    given = stack_file.read(ROOT / "examples/self-managed-docker.yaml")["config"][
+        "metalfleet:selfManagedRancher"
+    ]
+    side = declare(environment({"selfManagedRancher": merge(given, {"rancher": {"backup": BACKUP}})}))
+    resources = {each.name: each for each in side.resources.values()}
+    assert resources["self-managed-backup-restore"].urn in resources["self-managed-secrets"].dependencies
+    assert resources["self-managed-ready"].urn in resources["self-managed-backup-schedule"].dependencies

@@ -115,3 +115,15 @@ def test_entra_id_and_saml_logins(home, config, direct):
     assert stored(okta["spKey"], "spkey") == LOGINS["keycloak"]["spKey"].get_secret_value()
     assert not home.api.get(kinds.AUTH_CONFIG.ref("azuread")).get("enabled")
     direct.destroy()
+
+
+def test_a_workload_cluster_can_name_it_as_its_manager():
+    cluster = {"manager": "rancher", "infrastructure": {"provider": "docker"}}
+    stack = environment(
+        CLUSTERS | {"rancher": {"cluster": "mgmt", "server": SERVER}, "workloadCluster": cluster}
+    )
+    resources = {each.name: each for each in declare(stack).resources.values()}
+    ready = resources["rancher-ready"].urn
+    assert any(
+        ready in each.dependencies for name, each in resources.items() if not name.startswith("rancher")
+    )

@@ -202,7 +202,7 @@ def _repo(**keys):
         ({"features": {"turtles": False}}, "features.turtles: is read only at start"),
         ({"login": {**OIDC, "extra": {"enabled": False}}}, "login.extra.enabled: cannot be overridden"),
         ({"login": {**LDAP, "servers": ["ldaps://a"]}}, "login.servers[0]: 'ldaps://a' is not a host"),
-        ({"login": {"provider": "okta"}}, "genericoidc"),
+        ({"login": {"provider": "otka"}}, "genericoidc"),
         (_repo(repo="https://me:hush@example.com/a"), "gitRepos[0].repo: holds a login"),
         (_repo(selector=None), "nothing would be deployed"),
         (_repo(clusters=["local"]), "Fleet keeps `local` apart"),
