@@ -53,6 +53,7 @@ FILES = {
     },
     **{f"shared/site{n}.yaml": f"config: {{bareMetal: {{hosts: ../hosts.json, hostDefaults: {{labels: {{site: s{n}}}}}}}}}" for n in (1, 2)},
     "racks.xlsx": workbook("r1", "r2"),
+    "lower.csv": "name,bmc,description\nn1,ipmi://192.0.2.11,web\n",
     "capitals.csv": "name,bmc\nN1,ipmi://192.0.2.11\n",
     "install-config.yaml": "platform: {baremetal: {hosts: [{name: n1, bootMACAddress: '52:54:00:aa:10:01', "
     "bmc: {address: 'ipmi://192.0.2.11'}, networkConfig: {interfaces: [{name: eno1, ipv4: {dhcp: true}}]}}]}}",

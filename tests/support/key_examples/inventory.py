@@ -50,6 +50,9 @@ INVENTORY = {
         edits=[{f"{NETWORK}/nmstate": SecretStr(NMSTATE.replace("1500", "9000"))}],
     )._replace(within="bareMetal.hosts[0].networkData"),
     "a workbook": inventory("racks.xlsx", sheet="r1"),
-    "names in capitals": inventory("capitals.csv", lowerCaseNames=True)._replace(mistakes=("bareMetal/inventory/lowerCaseNames",)),
+    # Only a file that would otherwise be refused reads differently, so the edit takes another.
+    "names in capitals": inventory(
+        "capitals.csv", {"bareMetal/inventory/lowerCaseNames": False, "bareMetal/hosts": "lower.csv"}, lowerCaseNames=True
+    ),
     "NMState in a file": inventory("install-config.yaml", nmstate="translate"),
 }  # fmt: skip
