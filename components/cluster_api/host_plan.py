@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from metalfleet.base.consequence import abbreviate
 from metalfleet.base.model import Problem, nearest
-from metalfleet.components.cluster_api.args import GroupArgs, Rke2ClusterArgs
+from metalfleet.components.cluster_api.args import CONTROL_PLANE, GroupArgs, Rke2ClusterArgs
 from metalfleet.components.cluster_api.infrastructure.metal3 import Metal3
 from metalfleet.components.common.host_pool import PooledHost
 from metalfleet.components.common.metal3 import FAILURE_DOMAIN
@@ -73,6 +73,13 @@ class HostPlan:
         """The fields of `HostsAtStake`."""
         hosts = sorted({name for each in self._by_cluster[args.cluster_name] for name in self._free(each)})
         return {"hosts": hosts, "cleaned": [name for name in hosts if self._hosts[name].is_cleaned]}
+
+    def candidates(self, args: Rke2ClusterArgs) -> dict[str, list[str]]:
+        """By the name of each control plane or pool that has machines, the hosts that it may take."""
+        return {
+            f"{args.cluster_name}-{getattr(each.group, 'name', CONTROL_PLANE)}": self._free(each)
+            for each in self._by_cluster[args.cluster_name]
+        }
 
     def racks(self, args: Rke2ClusterArgs) -> dict[str, list[str]]:
         """The hosts that a control plane is spread over, by their value of `spreadBy`."""

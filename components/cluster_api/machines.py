@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.components.cluster_api import fixes, kinds, nodes
-from metalfleet.components.cluster_api.health_checks import health_check_effects
+from metalfleet.components.cluster_api.health_checks import end_reboots, health_check_effects
 from metalfleet.components.cluster_api.ip_pools import pool_refusals
 from metalfleet.components.cluster_api.load_balancer import INGRESS, load_balancer_effects
+from metalfleet.components.cluster_api.settling import is_paused
 from metalfleet.components.common.lifecycle import pool_effects
 from metalfleet.kube.apply.lifecycle import Apply, SetLifecycle
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule
@@ -109,9 +110,11 @@ class MachineLifecycle(SetLifecycle):
                 nodes.mark_leaving(self.api, live, obj)
             # `desired` follows the live object, so this lets every fix into the one write that rolls.
             apply(obj, fixes.as_if_fixed(live, obj) if live and is_asked else live)
+        end_reboots(self.api, change)
 
     def before_delete(self, changes: Sequence[MemberChange]) -> None:
         for change in changes:
+            end_reboots(self.api, change)
             if pool := change.of(kinds.MACHINE_DEPLOYMENT).live:
                 self.api.patch(Ref.of(pool), {"metadata": {"annotations": {kinds.REMOVABLE: "true"}}})
 
@@ -144,6 +147,12 @@ class MachineLifecycle(SetLifecycle):
             return
         yield from pool_effects(subject, running, now["replicas"], rebuilt=rebuilt)
         members = nodes.nodes_of(self.api, new) if live else None
+        if (
+            live
+            and (rebuilt or running != now["replicas"])
+            and is_paused(self.api.get(nodes.cluster_of(new)))
+        ):
+            yield refusal(subject, "would change whenever somebody unpauses its Cluster; unpause that first")
         yield from nodes.shrinking(subject, live or old, new, members)
         if not rebuilt:
             return

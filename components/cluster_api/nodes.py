@@ -44,14 +44,14 @@ def cluster_of(group: Object) -> Ref:
     )
 
 
-def nodes_of(api: "Api", group: Object) -> list[Node]:
-    """Those of a control plane or pool that are not being deleted."""
+def nodes_of(api: "Api", group: Object, *, with_deleted: bool = False) -> list[Node]:
+    """Those of a control plane or pool."""
     pool = Ref.of(group).name if group["kind"] == kinds.MACHINE_DEPLOYMENT.kind else None
     return [
         each
         for each in nodes(api, cluster_of(group))
         if label(each.machine, kinds.POOL_NAME) == pool
-        and not dig(each.machine, "metadata", "deletionTimestamp")
+        and (with_deleted or not dig(each.machine, "metadata", "deletionTimestamp"))
     ]
 
 

@@ -119,8 +119,6 @@ def require_settled(api: "Api", ref: Ref, *, workers: bool = True) -> None:
 class Pools(kinds.NamedCluster):
     pools: list[str] | None
     """The worker pools. None to wait for the control plane alone."""
-    is_down: bool = False
-    """It is known to be down, and is not waited for."""
 
 
 def has_settled(api: "Api", params: Pools) -> None:
@@ -136,8 +134,7 @@ def has_settled(api: "Api", params: Pools) -> None:
                     f"workers: the bootstrap made a pool {name.removeprefix(f'{ref.name}-')}, which is no longer "
                     "listed; put it back with `replicas: 0` for one `up`, then remove it"
                 )
-        if not params.is_down:
-            require_settled(api, ref, workers=workers)
+        require_settled(api, ref, workers=workers)
     except UnreachableError as error:
         # The cluster is replacing the very nodes that answer us.
         raise Pending(str(error)) from None

@@ -264,7 +264,7 @@ class ImportLifecycle(SetLifecycle):
             )
         effect = (
             "leaves Rancher, which deletes its projects and bindings: everybody who reaches it through Rancher "
-            "loses access; its own workloads keep running"
+            "loses access; that stops none of its own workloads"
         )
         yield Consequence(Level.IRREVERSIBLE, effect, subject)
         if self.online and id_ and (record := self.api.get(MANAGEMENT_CLUSTER.ref(id_))):

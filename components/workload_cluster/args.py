@@ -53,6 +53,11 @@ class WorkloadClusterArgs(Rke2ClusterArgs):
             yield Problem("namespace", f"{self.namespace} is Kubernetes' or Rancher's own; choose another")
         if isinstance(self.infrastructure, Docker) and self.infrastructure.desktop:
             yield Problem("infrastructure.desktop", "a workload cluster cannot be reached there; remove it")
+        yield from reserved(
+            "infrastructure.spec",
+            self.infrastructure.spec,
+            {"controlPlaneEndpoint": "it comes from `endpoint` or the provider"},
+        )
         if isinstance(self.infrastructure, Metal3):
             specs = {path: group.machine.get("spec") for path, group in self.groups.items()}
             for path, spec in {"infrastructure": self.infrastructure.machine.spec, **specs}.items():

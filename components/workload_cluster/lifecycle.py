@@ -7,20 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
+from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.components.cluster_api import kinds, nodes
+from metalfleet.components.cluster_api.health_checks import end_reboots
 from metalfleet.components.cluster_api.machines import GROUPS, MachineLifecycle, rolls
 from metalfleet.components.cluster_api.settling import complaints, is_paused, require_settled
-from metalfleet.components.common.metal3 import HOST, may_be_taken
+from metalfleet.components.workload_cluster.live_hosts import GroupHosts
 from metalfleet.kube.apply.lifecycle import READY, Apply, SetSettings, State
-from metalfleet.kube.apply.ownership import OWNER, RELEASED
 from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.lifecycle import Change, MemberChange
-from metalfleet.kube.objects import Object, Ref, dig, label
+from metalfleet.kube.objects import Object, Ref, dig
 
 
 class WorkloadSettings(SetSettings):
-    is_down: bool = False
+    hosts: dict[str, list[str]] = {}
+    """By control plane or pool, those of the stack that it may take."""
     shares_hosts: bool = False
 
 
@@ -67,8 +68,8 @@ class WorkloadLifecycle(MachineLifecycle):
                 continue
             parts = _parts(member)
             yield from super().assess(replace(change, members=parts))
-            if self.online and any(rolls(each) or _grows(each) for each in parts):
-                yield from self._unplanned_hosts(member)
+            if self.online and self.settings.hosts:
+                yield from self._hosts(member, parts)
 
     def _removal(self, member: MemberChange) -> Iterator[Consequence]:
         _, _, live = member.of(kinds.CLUSTER)
@@ -83,31 +84,19 @@ class WorkloadLifecycle(MachineLifecycle):
             yield from nodes.maintenance_refusals(member.key, going)
             yield from nodes.deprovisioning(going)
 
-    def _unplanned_hosts(self, member: MemberChange) -> Iterator[Consequence]:
-        """The provider also sees hosts that are in no inventory of this stack."""
-        cluster = Ref.of(member.new[-1])
-        selectors = {
-            ",".join(f"{key}={value}" for key, value in labels.items())
-            for obj in member.new
-            if (labels := dig(obj, "spec", "template", "spec", "hostSelector", "matchLabels"))
-        }
-        found = (
-            host for each in sorted(selectors) for host in self.api.list(HOST, cluster.namespace, labels=each)
-        )
-        hosts = {Ref.of(host).name: host for host in found}
-        foreign = []
-        for name, host in hosts.items():
-            user = label(host, kinds.CLUSTER_NAME) if dig(host, "spec", "consumerRef") else None
-            if self.owner.same_stack(host) or user == cluster.name:
+    def _hosts(self, member: MemberChange, parts: Sequence[MemberChange]) -> Iterator[Consequence]:
+        returned = sum(max(-_growth(part), 0) for part in parts)
+        for part in (each for each in parts if rolls(each) or _growth(each) > 0):
+            [group] = part.new
+            if (planned := self.settings.hosts.get(Ref.of(group).name)) is None:
                 continue
-            if label(host, OWNER) not in (None, RELEASED) or (user and not self.settings.shares_hosts):
-                foreign.append(name)
-            else:
-                is_cleaned = dig(host, "spec", "automatedCleaningMode") != "disabled"
-                yield may_be_taken(name, is_cleaned=is_cleaned, is_first=not member.old)
-        if foreign:
-            reason = f"a hostSelector reaches {abbreviate(foreign)}, of another stack or cluster; narrow it"
-            yield refusal(member.key, reason)
+            hosts = GroupHosts(self.api, group, member.new, planned)
+            shares = self.settings.shares_hosts
+            yield from hosts.trespasses(member.key, self.owner, shares=shares, is_first=not member.old)
+            yield from hosts.missing_interfaces(part.key)
+            strategy = dig(group, "spec", "rolloutStrategy") or dig(group, "spec", "rollout", "strategy")
+            surge = dig(strategy, "rollingUpdate", "maxSurge", default=1) if rolls(part) else 0
+            yield from hosts.shortage(part.key, surge, returned)
 
     def takes_out(self, change: MemberChange) -> bool:
         return any(
@@ -120,7 +109,7 @@ class WorkloadLifecycle(MachineLifecycle):
         try:
             require_settled(self.api, Ref.of(live))
         except Pending as reason:
-            return State("not settled", message=str(reason).partition("\n")[0])
+            return State("not settled", message="; ".join(str(reason).splitlines()))
         return READY
 
     def write(self, change: MemberChange, apply: Apply) -> None:
@@ -131,11 +120,12 @@ class WorkloadLifecycle(MachineLifecycle):
         for each in rest:
             super().write(each, apply)
         is_edited = any(each.old != each.new or rolls(each) for each in pools)
-        if is_edited and any(map(rolls, rest)) and not self.settings.is_down:
+        if is_edited and any(map(rolls, rest)) and change.key not in self.settings.rollout.down:
             what = f"the control plane of {change.key}"
             until(what, self.settings.timeout, lambda: require_settled(self.api, cluster, workers=False))
         for each in pools:
             super().write(each, apply)
+        end_reboots(self.api, change)
         self._hand_to_cluster(change)
 
     def _hand_to_cluster(self, change: MemberChange) -> None:
@@ -157,8 +147,8 @@ class WorkloadLifecycle(MachineLifecycle):
         return complaints(live) or super().deleting(live)
 
 
-def _grows(part: MemberChange) -> bool:
-    return any(
-        dig(new, "spec", "replicas", default=0) > dig(live, "spec", "replicas", default=0)
+def _growth(part: MemberChange) -> int:
+    return sum(
+        dig(new, "spec", "replicas", default=0) - dig(live, "spec", "replicas", default=0)
         for _, new, live in map(part.of, GROUPS)
     )

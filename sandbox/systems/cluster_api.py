@@ -74,7 +74,7 @@ class _Movable(Served):
 def _kinds(type_: str, name: str) -> list[Kind]:
     if type_ == "infrastructure":
         suffixes = ["Cluster", "Machine", "MachineTemplate"]
-        suffixes += ["DataTemplate", "RemediationTemplate"] * (name == "metal3")
+        suffixes += ["DataTemplate", "Remediation", "RemediationTemplate"] * (name == "metal3")
         return [infrastructure_kind(_PREFIXES[name] + suffix) for suffix in suffixes]
     return {
         "core": [CLUSTER, MACHINE, MACHINE_SET, MACHINE_DEPLOYMENT, HEALTH_CHECK],

@@ -27,7 +27,7 @@ def cluster(start_cluster):
 def test_a_strict_dry_run_passes(cluster, provider):
     settings = config(provider, controlPlane={"replicas": 1}, workers=[{"name": "apps", "replicas": 1}])
     given = settings["selfManagedRancher"]
-    given["healthChecks"] = {"replace": True, "reboot": provider == "metal3"}
+    given["healthChecks"] = {"reboot" if provider == "metal3" else "replace": True}
     if provider == "metal3":
         given["workers"][0]["machine"] = {"networks": BONDED}
     [args] = environment(settings).of_key("selfManagedRancher")

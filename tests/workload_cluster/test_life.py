@@ -107,6 +107,29 @@ def test_a_selector_that_reaches_another_stacks_host_is_refused(life):
     other.destroy()
 
 
+@pytest.mark.parametrize(
+    ("changes", "undo", "reason"),
+    [
+        ({"metadata": {"annotations": {"capm3.metal3.io/unhealthy": ""}}}, {"metadata": {"annotations": {"capm3.metal3.io/unhealthy": None}}}, "needs 1 more hosts and can take 0"),
+        ({"spec": {"consumerRef": {"name": "other"}}}, {"spec": {"consumerRef": None}}, "of another stack or cluster"),
+        ({"status": {"hardware": {"nics": [{"name": "ens1f0"}]}}}, {"status": {"hardware": None}}, "has no interface ens1f1"),
+    ],
+)  # fmt: skip
+def test_a_rollout_needs_a_spare_that_can_really_be_taken(life, changes, undo, reason):
+    [spare] = (HOST.ref(each["name"], "metal3") for each in WORKERS if each["name"] not in life.hosts())
+    life.api.patch(spare, changes, status="status" in changes)
+    with pytest.raises(Failure, match=reason):
+        life.stack.preview(life.config(replaceMachines=1))
+    life.api.patch(spare, undo, status="status" in changes)
+
+
+def test_a_paused_cluster_gets_no_new_machines(life):
+    life.api.patch(SHOP, {"spec": {"paused": True}})
+    with pytest.raises(Failure, match="unpause that first"):
+        life.stack.preview(life.config(replaceMachines=1))
+    life.api.patch(SHOP, {"spec": {"paused": None}})
+
+
 def test_a_range_that_is_lent_cannot_move_to_another_pool(life):
     lent = {"status": {"indexes": {"one": "192.0.2.200"}}}
     life.api.patch(kinds.IP_POOL.ref("shop-bond0.100", "metal3"), lent, status=True)
@@ -174,9 +197,12 @@ def test_a_rancher_that_manages_it_is_not_uninstalled(life):
     )
 
 
-def test_health_checks_go_when_they_are_taken_out(life):
+def test_health_checks_go_when_they_are_taken_out_and_so_do_their_reboots(life):
+    for name in ("shop", "other"):
+        life.api.apply(kinds.REMEDIATION.new(name, "metal3", labels={kinds.CLUSTER_NAME: name}))
     life.up(healthChecks=None, deletionProtection=False, secrets={"login": {"token": "s3cret"}})
     assert life.api.list(kinds.HEALTH_CHECK) + life.api.list(kinds.REMEDIATION_TEMPLATE) == []
+    assert [Ref.of(each).name for each in life.api.list(kinds.REMEDIATION)] == ["other"]
 
 
 def test_one_destroy_returns_the_hosts_before_it_lets_go_of_them(life):

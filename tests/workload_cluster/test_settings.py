@@ -37,7 +37,7 @@ def shop(hosts=HOSTS, **settings):
 
 
 def networks(*listed):
-    return shop(infrastructure={"networks": [*listed]})
+    return shop(infrastructure={"networks": [*listed], "endpoint": {"address": "192.0.2.11"}})
 
 
 def under_a_self_managed_rancher(clusters, hosts=(), **settings):
@@ -92,9 +92,16 @@ def reviewed(before, after):
         (networks(BONDED[0] | {"mtu": 9216}), "takes at most 9000"),
         (networks(*BONDED, {"interface": "ens1f0"}), "ens1f0 has an entry of its own"),
         (networks(BONDED[0], BONDED[2] | {"routes": [{"to": "198.51.100.0/24", "via": "192.0.2.1"}]}), "routes[0].via: 192.0.2.1 is outside 203.0.113.0/24"),
-        (shop(infrastructure={"networks": BONDED, "endpoint": {"interface": "ens1f0"}}), "endpoint.interface: is part of bond0"),
+        (shop(infrastructure={"networks": BONDED, "endpoint": {"address": "192.0.2.11", "interface": "ens1f0"}}), "endpoint.interface: is part of bond0"),
         (shop(workers=[APPS | {"machine": {"networks": [{"interface": "eno1", "cidr": "10.2.0.0/24", "start": "10.2.0.5", "end": "10.2.0.9"}]}}]), "workers[0].machine.networks[0].pool: infrastructure.networks[0] has another range in eno1"),
         (site([virtual("shop", healthChecks={"reboot": True})]), "healthChecks.reboot: is only for Metal3"),
+        (shop(infrastructure={"endpoint": {"address": "192.0.2.1"}, "networks": BONDED}), "endpoint.address: is a router on bond0.100"),
+        (shop(infrastructure={"endpoint": {"address": "10.9.9.9"}}), "endpoint.address: is not on the network of eno1"),
+        (shop(infrastructure={"endpoint": {"address": "192.0.2.9", "interface": "bond0.200"}, "networks": BONDED}), "is not on the network of bond0.200"),
+        (shop(infrastructure={"endpoint": {"interface": "eno2"}}), "endpoint.interface: eno2 is not in `networks`"),
+        (networks(*BONDED[:2], BONDED[2] | {"gateway": "203.0.113.1"}), "networks[2].gateway: bond0.100 has the default route already"),
+        (shop(infrastructure={"spec": {"controlPlaneEndpoint": {"host": "10.1.2.10"}}}), "controlPlaneEndpoint: cannot be overridden"),
+        (shop(healthChecks={"reboot": True, "replace": True}), "healthChecks.replace: would never happen"),
         (site([virtual("shop", healthChecks={})]), "healthChecks: does nothing"),
         (site([virtual("shop", manager="mgnt")]), "manager: there is no cluster mgnt; did you mean mgmt?"),
         (site([virtual("shop")]) | {"clusters": {}}, "manager: is required unless"),
@@ -179,15 +186,19 @@ def test_a_spread_control_plane_labels_its_hosts_for_the_provider(config):
     assert [label(each, FAILURE_DOMAIN) for each in objects(config, "BareMetalHost")] == [None, *"abcabc"]
 
 
-@pytest.mark.parametrize(
-    ("checks", "retries"), [({"reboot": True}, 2**31 - 1), ({"reboot": True, "replace": True}, 1)]
-)
-def test_reboots_end_in_a_replacement_only_with_consent(checks, retries):
-    [template] = objects(shop(healthChecks=checks), "Metal3RemediationTemplate")
-    assert dig(template, "spec", "template", "spec", "strategy", "retryLimit") == retries
-    assert reviewed(shop(), shop(healthChecks=checks)).worst is (
-        Level.DESTRUCTIVE if "replace" in checks else Level.DISRUPTIVE
-    )
+def test_reboots_never_end_in_a_replacement_which_takes_a_setting_of_its_own():
+    rebooted, replaced = (shop(healthChecks={key: True}) for key in ("reboot", "replace"))
+    [template] = objects(rebooted, "Metal3RemediationTemplate")
+    assert dig(template, "spec", "template", "spec", "strategy", "retryLimit") == 2**31 - 1
+    assert [reviewed(shop(), each).worst for each in (rebooted, replaced)] == [
+        Level.DISRUPTIVE,
+        Level.DESTRUCTIVE,
+    ]
+
+
+def test_an_upgrade_shows_no_new_secret():
+    review = reviewed(shop(), shop(kubernetesVersion=NEXT_KUBERNETES))
+    assert not [field for change in review.changes for field in change.fields if "secret" in field.path]
 
 
 def test_a_workload_cluster_on_docker_does_not_get_the_engines_socket():

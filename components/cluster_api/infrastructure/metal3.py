@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from ipaddress import ip_address, ip_network
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from metalfleet.base.model import Model, Problem
+from metalfleet.base.model import Model, Problem, nearest
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.cluster_api.addons import NO_RKE2_CLOUD_CONTROLLER, Endpoint
@@ -26,6 +27,7 @@ from metalfleet.components.cluster_api.infrastructure.metal3_networks import (
     network_data,
 )
 from metalfleet.components.common.fields import HttpUrl, IpAddress, Labels
+from metalfleet.components.common.interfaces import second_gateways
 from metalfleet.components.common.marks import Recorded
 from metalfleet.kube.objects import Object, dig, without_none
 
@@ -121,10 +123,37 @@ class Metal3(Infrastructure):
                     f"{path}.end",
                     f"the range has {network.size} addresses, and a rollout needs {needed[name]}; widen it",
                 )
-        servers = self.networks_of(groups["controlPlane"][0]) if "controlPlane" in groups else []
-        for each in servers:
-            if each.bond and self.endpoint.interface in each.bond.interfaces:
-                yield Problem("infrastructure.endpoint.interface", f"is part of {each.interface}; name that")
+
+    def endpoint_problems(self, servers: Metal3Machine, *, strictly: bool) -> Iterator[Problem]:
+        """:param strictly: Also refuse what is seldom meant, but can work."""
+        listed, address, named = self.networks_of(servers), self.endpoint.address, self.endpoint.interface
+        for each in listed:
+            if address in (each.gateway, *(route.via for route in each.routes)):
+                yield Problem("endpoint.address", f"is a router on {each.interface}; choose a free address")
+            if each.bond and named in each.bond.interfaces:
+                yield Problem("endpoint.interface", f"is part of {each.interface}; name that")
+                return
+        if not (strictly and listed):
+            return
+        yield from (each.under("networks") for each in second_gateways(listed))
+        carriers = (
+            [each for each in listed if each.interface == named]
+            if named
+            else [each for each in listed if each.gateway] or listed
+        )
+        if not carriers:
+            yield Problem(
+                "endpoint.interface",
+                f"{named} is not in `networks`; {nearest(str(named), [each.interface for each in listed])}",
+            )
+        elif not any(
+            each.uses_dhcp(listed) or (each.cidr and ip_address(address) in ip_network(each.cidr))
+            for each in carriers
+        ):
+            yield Problem(
+                "endpoint.address",
+                f"is not on the network of {carriers[0].interface}; choose an address there, or another `interface`",
+            )
 
     def _data_template(self, place: Place, machine: Metal3Machine) -> Object:
         # The provider adds `providerid` to the config drive only if there is a `metaData` block.

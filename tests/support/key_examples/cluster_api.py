@@ -5,7 +5,7 @@ from pydantic import SecretStr
 from metalfleet.catalog import versions
 from metalfleet.kube.objects import merge
 from support.key_examples.bare_metal import DHCP, HINTS, LOGIN, ON_A_NODE, host
-from support.key_examples.base import SECRET, Example
+from support.key_examples.base import SECRET, Example, paired
 from support.key_examples.rancher import FULL_SERVER, SERVER
 from support.ocm_fleet import kubeconfig
 from support.self_managed_rancher import INFRASTRUCTURE
@@ -61,7 +61,7 @@ CLUSTER_API = {
             {f"{WORKLOAD}/podCidr": "10.47.0.0/16"}, {f"{WORKLOAD}/serviceCidr": "10.48.0.0/16"},
             {f"{WORKLOAD}/providers/infrastructure": {"version": "v1.13.9"}}, {f"{WORKLOAD}/providers/ipam": {"version": "v1.13.9"}},
             {f"{WORKLOAD}/controlPlane/leaving": ["shop1"]}, {f"{WORKLOAD}/workers/0/leaving": ["shop1"], f"{WORKLOAD}/workers/0/replicas": 0},
-            {f"{WORKLOAD}/healthChecks/reboot": False, f"{WORKLOAD}/healthChecks/replace": True},
+            *paired(f"{WORKLOAD}/healthChecks", {"reboot": False, "replace": True}),
             {f"{WORKLOAD}/workers/0/machine": {"networks": [{"interface": "eno9"}]}},
             {f"{AT}/1/vlan/id": 101, f"{AT}/1/interface": "bond0.101", f"{AT}/1/pool": "bond0.100"},
             {f"{AT}/1/vlan/link": "eno3", f"{AT}/1/interface": "eno3.100", f"{AT}/1/pool": "bond0.100"},
