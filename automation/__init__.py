@@ -15,6 +15,7 @@ from metalfleet.automation.errors import (
 from metalfleet.automation.health import Row, Status
 from metalfleet.automation.many import Outcome, run_all
 from metalfleet.automation.models import component
+from metalfleet.automation.promotion import Promoted, promote
 from metalfleet.automation.runner import Event
 from metalfleet.automation.stack import Result, Stack
 from metalfleet.base.consequence import Consequence, Level
@@ -42,6 +43,7 @@ __all__ = [
     "NoSuchStackError",
     "NotReviewedError",
     "Outcome",
+    "Promoted",
     "RefusedError",
     "Result",
     "Review",
@@ -53,5 +55,6 @@ __all__ = [
     "compare",
     "component",
     "markdown",
+    "promote",
     "run_all",
 ]

@@ -16,7 +16,7 @@ import yaml
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import nearest
 from metalfleet.components.common.fields import Ciphertext, leaves
-from metalfleet.stacks import in_clear, stack_file
+from metalfleet.stacks import in_clear, promotion_file, stack_file
 from metalfleet.stacks.project_file import Project
 
 _PACKAGES = "automation base catalog cli components examples kube review sandbox stacks"
@@ -31,6 +31,7 @@ _REQUIREMENTS = """# metalfleet is not on PyPI. To upgrade, take this file and t
 ./{wheel}
 # The versions that this metalfleet was tested with.
 {pins}"""
+_ORDER = "# The order in which `metalfleet promote` applies the stacks. Add each new one, or a pattern.\n"
 _IGNORED = "*.kubeconfig\n.sandbox/\n.venv/\n__pycache__/\n"
 _writing = threading.Lock()
 
@@ -74,6 +75,7 @@ def init(folder: Path, example: str, stack: str) -> list[str]:
     texts = {
         "Pulumi.yaml": _project_file(runtime={"name": "python", "options": {"virtualenv": ".venv"}}),
         "__main__.py": _PROGRAM,
+        promotion_file.FILE: _ORDER + yaml.safe_dump({"stages": [stack]}),
         "requirements.txt": _REQUIREMENTS.format(wheel=wheel, pins=source.with_name("pins.txt").read_text()),
     }
     copies = {

@@ -1,6 +1,7 @@
 """One environment, to preview, bring up, refresh and destroy."""
 
 import hashlib
+import json
 import re
 import threading
 from collections import Counter
@@ -31,7 +32,7 @@ from metalfleet.catalog.cache import cache_folder
 from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.shared_process import PARALLEL
-from metalfleet.kube.resources.state import OURS
+from metalfleet.kube.resources.state import OURS, resources_in, saved
 from metalfleet.review.graph import mermaid
 from metalfleet.review.model import Review
 from metalfleet.review.revisions import stack_name
@@ -54,6 +55,10 @@ class Result:
     """After `up`: by component. Secrets are `SecretStr`."""
     drift: Mapping[str, str] = field(default_factory=dict)
     """After `refresh`: each host, spoke or object that was edited by hand, and where."""
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(f"{count} {op}" for op, count in self.steps.items()) or "no changes"
 
 
 class Stack:
@@ -128,6 +133,7 @@ class Stack:
         stop_at: Level | None = None,
         reviewed: Review | str | None = None,
         refresh: bool = False,
+        message: str | None = None,
         on_event: OnEvent | None = None,
         cancel: threading.Event | None = None,
     ) -> Result:
@@ -137,19 +143,28 @@ class Stack:
             unless `reviewed` is given. `REFUSED` accepts whatever is not refused.
         :param reviewed: Change nothing unless the consequences are those of this review or fingerprint.
         :param refresh: Find hand edits first, and repair them.
+        :param message: What the stack's history says of this update.
         """
         watch = Watch(on_event, cancel)
         if stop_at is None and reviewed is None:
             stop_at = Level.DISRUPTIVE
         with self._configured(watch):
             review = _approved(self._preview(watch, refresh), stop_at, reviewed)
-            run = self._apply(
-                "up", watch, *["--refresh"] * refresh, variables=_limit(review, stop_at, reviewed)
-            )
-        saved = SavedStack(self._runner)
-        if deferred := sites.deferred(saved.resources):
-            raise DeferredError(self.name, deferred, saved.outputs())
-        return Result(self.name, _steps(run), review, saved.outputs())
+            flags = ["--refresh"] * refresh + [f"--message={message}"] * bool(message)
+            run = self._apply("up", watch, *flags, variables=_limit(review, stop_at, reviewed))
+        state = SavedStack(self._runner)
+        if deferred := sites.deferred(state.resources):
+            raise DeferredError(self.name, deferred, state.outputs())
+        return Result(self.name, _steps(run), review, state.outputs())
+
+    def last_message(self) -> str | None:
+        """That of the last `up`. None if that failed or left a change for a site, or the stack was destroyed since."""
+        runs = json.loads(self._runner.command("stack", "history", "--json", "--page-size=20"))
+        last: dict[str, str] = next((run for run in runs if run["kind"] != "refresh"), {})
+        if (last.get("kind"), last.get("result")) != ("update", "succeeded"):
+            return None
+        resources = resources_in(self._runner.state(secrets=False))
+        return None if not resources or sites.deferred(map(saved, resources)) else last["message"]
 
     def refresh(self, *, on_event: OnEvent | None = None, cancel: threading.Event | None = None) -> Result:
         """Note hand edits in the state, so that the next `up` repairs them. It changes no cluster."""

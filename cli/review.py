@@ -3,7 +3,8 @@
 import argparse
 import sys
 
-from metalfleet.automation import Failure, Level, Review, Stack, markdown
+from metalfleet.automation import Failure, Level, Review, markdown
+from metalfleet.automation.promotion import staged
 from metalfleet.cli.options import LEVELS, add_stack, located, stack_file
 from metalfleet.review.revisions import compare, stack_name
 
@@ -35,7 +36,7 @@ def run(options: argparse.Namespace) -> int:
         if options.base is not None:
             review = compare(file, options.base, options.head)
         else:
-            review = Stack(*located(options.stack)).preview(refresh=options.refresh, destroy=options.destroy)
+            review = staged(*located(options.stack)).preview(refresh=options.refresh, destroy=options.destroy)
     except Failure as failure:
         # A pull request must not keep showing the review of an earlier commit.
         print(failure, file=sys.stderr)

@@ -4,7 +4,8 @@ import argparse
 import signal
 import sys
 
-from metalfleet.automation import Event, HaltedError, Stack
+from metalfleet.automation import Event, HaltedError
+from metalfleet.automation.promotion import staged
 from metalfleet.cli.options import LEVELS, add_stack, located
 from metalfleet.cli.review import GATED
 
@@ -29,8 +30,8 @@ def run(options: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stop_at = LEVELS.get(options.stop_at)
     try:
-        result = Stack(*located(options.stack)).up(
-            stop_at=stop_at, reviewed=options.reviewed, refresh=options.refresh, on_event=_show
+        result = staged(*located(options.stack)).up(
+            stop_at=stop_at, reviewed=options.reviewed, refresh=options.refresh, on_event=show
         )
     except HaltedError as halt:
         print(halt, file=sys.stderr)
@@ -40,12 +41,10 @@ def run(options: argparse.Namespace) -> int:
                 file=sys.stderr,
             )
         return GATED
-    print(
-        f"{result.stack}: {', '.join(f'{count} {op}' for op, count in result.steps.items()) or 'no changes'}"
-    )
+    print(f"{result.stack}: {result.summary}")
     return 0
 
 
-def _show(event: Event) -> None:
+def show(event: Event) -> None:
     if event.operation == "up":
         print(event, file=sys.stderr, flush=True)

@@ -38,6 +38,19 @@ def repository_of(folder: Path) -> Path:
     return Path(_git(folder, "rev-parse", "--show-toplevel").rstrip("\n")).resolve()
 
 
+def changed_files(repository: Path, base: str, head: str | None) -> list[str]:
+    """What `head`, or else the working tree, has changed since it left `base`. A moved file has both names."""
+    try:
+        start = _git(repository, "merge-base", "--end-of-options", base, head or "HEAD").strip()
+    except Failure:
+        raise Failure(
+            f"git finds no commit that {base} shares with {head or 'HEAD'}; check the name, or fetch the whole history"
+        ) from None
+    names = _git(repository, "diff", "--name-only", "--no-renames", "-z", start, *filter(None, [head]), "--")
+    names += "" if head else _git(repository, "ls-files", "-z", "--others", "--exclude-standard")
+    return [name for name in names.split("\0") if name]
+
+
 def export(repository: Path, revision: str | None, target: Path) -> None:
     """For None, the working tree without what git ignores: that is where credentials lie."""
     target.mkdir()

@@ -13,6 +13,8 @@ from filelock import FileLock
 
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.catalog.cache import cache_folder
+from metalfleet.cli import promote
+from metalfleet.cli.main import main
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Review
 from support.bare_metal import fleet, host
@@ -25,6 +27,7 @@ WIPE = Review("prod", (Consequence(Level.DESTRUCTIVE, "is wiped", "a"),))
 GH = """#!/bin/sh
 case "$*" in
   *--method*) echo "$*" >> calls ;;
+  */commits/main) echo '{"sha": "abc"}' ;;
   */pulls) cat pulls.json ;;
   */comments) cat comments.json ;;
 esac
@@ -62,8 +65,8 @@ def run_step(programs, tmp_path):
         (tmp_path / "pulls.json").write_text(json.dumps(pulls))
         (output := tmp_path / "output").write_text("")
         env = {key: value.replace("${{ matrix.stack }}", "prod") for key, value in step["env"].items()}
-        env |= {"PATH": f"{tmp_path}{os.pathsep}{programs}", "GITHUB_OUTPUT": str(output), **variables}
-        env |= {"GITHUB_REPOSITORY": "o/r", "GITHUB_SHA": "abc", "RUNNER_TEMP": str(tmp_path)}
+        env |= {"PATH": f"{tmp_path}{os.pathsep}{programs}", "GITHUB_OUTPUT": str(output)}
+        env |= {"GITHUB_REPOSITORY": "o/r", "GITHUB_SHA": "abc", "RUNNER_TEMP": str(tmp_path), **variables}
         result = subprocess.run(
             ["bash", "-eo", "pipefail", "-c", step["run"]], cwd=folder, env=os.environ | env
         )
@@ -83,10 +86,11 @@ def test_it_passes_actionlint_with_shellcheck(programs):
 
 def test_credentials_go_only_to_jobs_that_run_no_fork_and_take_turns():
     trusted = {name: job for name, job in JOBS.items() if "secrets." in str(job) or "environment" in job}
-    assert list(trusted) == ["preview", "up"]
+    assert list(trusted) == ["preview", "promote", "drift"]
     assert "head.repo.full_name == github.repository" in trusted["preview"]["if"]
-    assert "pull_request" not in trusted["up"]["if"]
-    assert trusted["preview"]["concurrency"] == trusted["up"]["concurrency"]
+    assert "pull_request" not in trusted["promote"]["if"] + trusted["drift"]["if"]
+    assert [job["environment"] for job in trusted.values()] == ["preview", "apply", "preview"]
+    assert trusted["promote"]["concurrency"]["cancel-in-progress"] is False
     for step in (step for job in JOBS.values() for step in job["steps"]):
         assert "${{" not in step.get("run", "")
         if step.get("uses", "").startswith("actions/checkout"):
@@ -94,21 +98,60 @@ def test_credentials_go_only_to_jobs_that_run_no_fork_and_take_turns():
             assert step["with"]["persist-credentials"] is False
 
 
-@pytest.mark.parametrize(("only", "names"), [("", ["dev", "prod"]), ("prod", ["prod"])])
-def test_the_stacks_are_those_that_have_a_file(run_step, tmp_path, only, names):
-    for name in ("Pulumi.yaml", "Pulumi.dev.yaml", "Pulumi.prod.yaml", "Pulumi.no good.yaml"):
-        (tmp_path / name).touch()
-    assert json.loads(run_step("stacks", "list", ONLY=only)[1]["names"]) == names
+def test_a_forks_edit_of_a_shared_file_lists_the_stacks_that_include_it(run_step, repository):
+    (shared := repository.folder / "shared.yaml").write_text("config: {}")
+    for name in ("dev", "edge", "no good"):
+        (repository.folder / f"Pulumi.{name}.yaml").write_text(
+            f"config: {{include: {['shared.yaml'] * (name != 'edge')}}}"
+        )
+    base = repository.commit({"include": ["shared.yaml"]})
+    shared.write_text("config: {airGapped: false}")
+    head = repository.commit()
+    repository.git("checkout", "--quiet", base)
+    repository.git("update-ref", "refs/remotes/origin/main", base)
+    (repository.folder / ".venv").symlink_to(sys.prefix)
+    assert run_step("stacks", "list", folder=repository.folder, HEAD_SHA=head) == (
+        0,
+        {"names": '["dev", "prod"]'},
+    )
 
 
-def test_one_comment_is_kept_up_to_date(run_step, tmp_path):
-    others = [comment(WIPE, by="somebody"), comment(Review("prod-eu"), number=2)]
-    assert run_step("comment", "comment", comments=others, NUMBER="7")[0] == 0
-    assert run_step("comment", "comment", comments=[comment(WIPE, number=3), *others], NUMBER="7")[0] == 0
-    first, second = (tmp_path / "calls").read_text().splitlines()
-    assert "POST repos/o/r/issues/7/comments" in first
-    assert "PATCH repos/o/r/issues/comments/3" in second
-    assert (tmp_path / "review.md").read_text().startswith("<!-- metalfleet stack=prod reviewed=failed -->\n")
+def test_each_stack_that_is_reached_has_one_comment(run_step, tmp_path):
+    others = [
+        comment(WIPE, by="somebody"),
+        comment(Review("prod-eu"), number=2),
+        comment(WIPE, number=9) | {"body": "Hello"},
+    ]
+    assert run_step("comment", "comment", comments=others, NUMBER="7", NAMES='["prod", "prod-eu"]')[0] == 0
+    assert (
+        run_step(
+            "comment", "comment", comments=[comment(WIPE, number=3), *others], NUMBER="7", NAMES='["prod"]'
+        )[0]
+        == 0
+    )
+    assert run_step("comment", "comment", NUMBER="7", NAMES="[]")[0] == 0
+    assert [" ".join(line.split()[3:]) for line in (tmp_path / "calls").read_text().splitlines()] == [
+        "POST repos/o/r/issues/7/comments --field body=@prod.md",
+        "PATCH repos/o/r/issues/comments/2 --field body=@prod-eu.md",
+        "PATCH repos/o/r/issues/comments/3 --field body=@prod.md",
+        "DELETE repos/o/r/issues/comments/2",
+    ]
+    assert (tmp_path / "prod.md").read_text().startswith("<!-- metalfleet stack=prod reviewed=failed -->\n")
+
+
+def test_an_old_run_cannot_be_repeated(run_step):
+    assert [run_step("promote", "latest", GITHUB_SHA=sha)[0] for sha in ("abc", "old")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("only", "reviewed", "passed"),
+    [("", "", "--"), ("dev edge", "a=1 b=2", "--reviewed=a=1 --reviewed=b=2 -- dev edge")],
+)
+def test_a_manual_run_passes_on_what_was_typed(run_step, tmp_path, only, reviewed, passed):
+    (command := tmp_path / ".venv/bin/metalfleet").parent.mkdir(parents=True)
+    command.write_text('#!/bin/sh\nshift 3; echo "words=$*" >> "$GITHUB_OUTPUT"')
+    command.chmod(0o755)
+    assert run_step("promote", "promote", ONLY=only, REVIEWED=reviewed) == (0, {"words": passed})
 
 
 @pytest.mark.parametrize(
@@ -122,9 +165,17 @@ def test_one_comment_is_kept_up_to_date(run_step, tmp_path):
         ([], MERGED, "none"),
     ],
 )
-def test_a_merge_accepts_only_what_the_comment_said_before_it(run_step, comments, merged, fingerprint):
+def test_a_merge_accepts_only_what_the_comment_said_before_it(
+    run_step, tmp_path, monkeypatch, comments, merged, fingerprint
+):
     pulls = [{"number": 7, "merged_at": merged}]
-    assert run_step("up", "reviewed", comments=comments, pulls=pulls) == (0, {"fingerprint": fingerprint})
+    assert run_step("promote", "reviews", comments=comments, pulls=pulls)[0] == 0
+    (tmp_path / "Pulumi.prod.yaml").touch()
+    monkeypatch.chdir(tmp_path)
+    given = {}
+    monkeypatch.setattr(promote, "promote", lambda **options: given.update(options) or [])
+    assert main(["promote", "--reviews", "reviews", "--"]) == 0
+    assert given["reviewed"] == ({} if fingerprint == "none" else {"prod": fingerprint})
 
 
 def test_a_fork_is_reviewed_without_being_checked_out(run_step, repository, tmp_path):
@@ -135,4 +186,4 @@ def test_a_fork_is_reviewed_without_being_checked_out(run_step, repository, tmp_
     (repository.folder / ".venv").symlink_to(sys.prefix)
     for gate, status in (("destructive", 1), ("refused", 0)):
         assert run_step("fork", "review", folder=repository.folder, HEAD_SHA=head, FAIL_ON=gate)[0] == status
-        assert "every disk is wiped" in (tmp_path / "review.md").read_text()
+        assert "every disk is wiped" in (tmp_path / "prod.md").read_text()
