@@ -46,6 +46,29 @@ def _docstrings(model: type[Any]) -> Iterator[tuple[str, str]]:
                         yield name, inspect.cleandoc(text)
 
 
+def partial(node: Any) -> Any:
+    """For one layer of several: nothing is required, anything can be null, and a list can be a map by name."""
+    result = {key: value for key, value in node.items() if key not in ("required", "discriminator", "oneOf")}
+    if branches := node.get("anyOf") or node.get("oneOf"):
+        result["anyOf"] = [*map(partial, branches)]
+    for key in ("$defs", "properties", "patternProperties"):
+        if key in node:
+            result[key] = {name: partial(inner) for name, inner in node[key].items()}
+    if isinstance(node.get("additionalProperties"), dict):
+        result["additionalProperties"] = partial(node["additionalProperties"])
+    if isinstance(node.get("items"), dict):
+        result["items"] = result["additionalProperties"] = partial(node["items"])
+    if "type" in node:
+        result["type"] = [
+            node["type"],
+            *["object"] * (node["type"] == "array"),
+            *["null"] * (node["type"] != "null"),
+        ]
+    if "enum" in node:
+        result["enum"] = [*node["enum"], None]
+    return result
+
+
 def schema() -> dict[str, Any]:
     entries = {key: pkgutil.resolve_name(location) for key, location in COMPONENTS.items()}
     models = [(model, "validation") for model in (SharedConfig, *entries.values())]

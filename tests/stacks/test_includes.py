@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
+import jsonschema
 import pytest
 import yaml
 
@@ -21,7 +22,6 @@ from support.examples import EXAMPLES
 from support.settings import ROOT
 
 STACK = Path("Pulumi.dev.yaml")
-SECURE = {"secure": "v1:x"}
 A, B = {"name": "a", "x": 1}, {"name": "b", "x": 2}
 
 
@@ -304,6 +304,14 @@ def test_config_says_where_each_value_is_from_and_shows_no_secret(example, capsy
     assert main(["config", "dev", "bareMetal.cluster"]) == 0
     assert capsys.readouterr().out.splitlines()[1:] == ["bareMetal.cluster  mgmt   shared/base.yaml, line 4"]
     assert main(["config", "dev", "nothing"]) == 1
+
+
+def test_an_editor_accepts_a_layer_with_the_partial_schema_and_still_finds_mistakes(example, capsys):
+    assert main(["schema", "--partial"]) == 0
+    validator = jsonschema.Draft202012Validator(json.loads(capsys.readouterr().out))
+    for name in (STACK, "shared/base.yaml"):
+        validator.validate(yaml.safe_load(Path(name).read_text()))
+    assert not validator.is_valid(yaml.safe_load(STACK.read_text().replace("quantity", "qantity")))
 
 
 def test_a_bundle_holds_what_the_shared_file_needs(example, capsys):
