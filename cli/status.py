@@ -111,6 +111,9 @@ def _table(status: Status) -> Iterator[str]:
     details = {
         "Ironic cannot manage:": [f"{host.name}: {host.unmanaged}" for host in hosts if host.unmanaged],
         "Not ready:": [f"{name}: {why}" for row in status.rows for name, why in row.problems.items()],
+        "Backups and certificates:": [
+            f"{name}: {note}" for row in status.rows for name, note in row.notes.items()
+        ],
         "Edited by hand; `pulumi up --refresh` repairs it:": [
             where for row in status.rows for where in row.drift.values()
         ],
