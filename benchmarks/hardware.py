@@ -1,6 +1,7 @@
 """`python -m benchmarks.hardware`: firmware, maintenance, reboots and `status --hosts` on a large fleet."""
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -110,9 +111,9 @@ def timings(folder: Path, size: int) -> Iterator[tuple[str, float]]:
         everyone = {"match": {"names": ["*"]}}
         yield "preview of a BIOS setting for every host", timed(preview, everyone | {"settings": _EDITED})
         yield "preview of a reboot of every host", timed(preview, everyone | {"settings": {"reboot": 1}})
-        out = _group("r1", {"maintenance": True})
-        yield "`up` of maintenance for a rack", timed(up, out)
-        yield "`up` of a BIOS setting for an idle rack", timed(up, out, _group("r0", _EDITED))
+        edited = _group("r0", _EDITED)
+        yield "`up` of a BIOS setting for an idle rack", timed(up, edited)
+        yield "`up` of maintenance for a rack", timed(up, edited, _group("r1", {"maintenance": True}))
         written = [
             sum(each["spec"]["settings"]["Setting0"] == "Disabled" for each in cluster.api.list(_SETTINGS)),
             sum(
@@ -134,7 +135,10 @@ def main() -> None:
     rows: dict[str, list[str]] = {}
     for size in (sizes := parser.parse_args().hosts):
         with tempfile.TemporaryDirectory() as folder:
-            seconds = dict(timings(Path(folder), size))
+            seconds = {}
+            for name, each in timings(Path(folder), size):
+                print(size, name, f"{each:.1f} s", sep="\t", file=sys.stderr, flush=True)
+                seconds[name] = each
         for name, each in seconds.items():
             rows.setdefault(name, [name]).append(f"{each:.1f} s ({seconds['`kubectl get`'] / each:.2g}x)")
     print(markdown_table(["", *(f"{size:,} hosts" for size in sizes)], [*rows.values()]))
