@@ -23,7 +23,7 @@ class HostSettings(SetSettings):
 
 
 def fleet_consequences(
-    whole: Change[HostSettings], existing: Callable[[], list[Object]] | None, schemas: Schemas | None
+    whole: Change[HostSettings], existing: Callable[[], list[Object]] | None, schemas: Schemas | None = None
 ) -> Iterator[Consequence]:
     """`existing` lists every host on the cluster. Without it, what was last applied stands for the cluster."""
     changes, consents = whole.members, whole.new.consents if whole.new else {}
