@@ -17,6 +17,7 @@ from support.settings import environment, mistakes
 
 NORTH = {"name": "north", "namespace": "apps", "clusterSets": ["global"], "matchLabels": {"region": "north"}}
 SHOP = {"name": "shop", "placement": "north", "namespace": "shop", "manifest": [deployment(), CLAIM]}
+JOB = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "migrate"}}
 GATE = {"featureGates": {"ManifestWorkReplicaSet": True}}
 
 
@@ -82,7 +83,20 @@ def test_the_work_leaves_its_data_behind_and_reports_progress():
     assert [each["resourceIdentifier"]["resource"] for each in template["manifestConfigs"]] == [
         "namespaces",
         "deployments",
+        "persistentvolumeclaims",
     ]
+
+
+def test_the_agent_does_not_replace_whole_what_the_spoke_has_added_to():
+    workload = SHOP | {"manifest": [deployment(), CLAIM, JOB]}
+    template = rendered(config(workload=workload), "ManifestWorkReplicaSet")["shop"]["spec"][
+        "manifestWorkTemplate"
+    ]
+    assert {
+        each["resourceIdentifier"]["resource"]
+        for each in template["manifestConfigs"]
+        if each.get("updateStrategy") == {"type": "ServerSideApply", "serverSideApply": {"force": True}}
+    } == {"deployments", "persistentvolumeclaims", "jobs"}
 
 
 @pytest.mark.parametrize(
@@ -92,6 +106,7 @@ def test_the_work_leaves_its_data_behind_and_reports_progress():
         (config(bundleVersion="v1.1.3"), "bundleVersion: cannot hold a rollout"),
         (config(workload=SHOP | {"placement": "nort"}), "workloads[0].placement: there is no nort"),
         (config(placements=[NORTH, NORTH | {"namespace": "b"}]), "workloads[0].placement: several have that name"),
+        (config(workload=SHOP | {"manifest": [JOB | {"spec": {"ttlSecondsAfterFinished": 0}}]}), "workloads[0].manifest[0].spec.ttlSecondsAfterFinished: OCM makes"),
         (config(workload=SHOP | {"name": "a" * 60}), "workloads[0].name: OCM puts"),
         (config(workload=SHOP | {"manifest": [SECRET.new("a")]}), "workloads[0].manifest[0]: Secret a is secret"),
         (config(workload=SHOP | {"manifest": [CONFIG_MAP.new("a", data={"a": SecretStr("b")})]}), "workloads[0].manifest[0]"),

@@ -13,7 +13,7 @@ from metalfleet.components.common.rollout import MaxUnavailable
 from metalfleet.components.ocm_fleet.kinds import LARGEST_WORK
 from metalfleet.components.ocm_fleet.placements import PlacementArgs
 from metalfleet.kube.manifests import placed
-from metalfleet.kube.objects import SECRET, Object, Ref
+from metalfleet.kube.objects import SECRET, Object, Ref, dig
 
 _LONGEST_LABEL = 63
 
@@ -59,6 +59,11 @@ class PlacedWorkloadArgs(Model):
                 yield Problem(
                     f"manifest[{index}]",
                     f"{Ref.of(obj)} is secret, and the hub would hold it in clear; deliver it with metalfleet:apps",
+                )
+            if obj["kind"] == "Job" and dig(obj, "spec", "ttlSecondsAfterFinished") is not None:
+                yield Problem(
+                    f"manifest[{index}].spec.ttlSecondsAfterFinished",
+                    "OCM makes a deleted Job anew, so it would run again and again; take this out",
                 )
         if len(json.dumps(self.manifest, default=str, separators=(",", ":"))) > LARGEST_WORK:
             yield Problem(

@@ -1,12 +1,13 @@
 """A workload as a ManifestWorkReplicaSet."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from metalfleet.components.ocm_fleet.kinds import WORK_REPLICA_SET
 from metalfleet.components.ocm_fleet.placements import PlacementArgs
 from metalfleet.components.ocm_fleet.workloads.args import PlacedWorkloadArgs
 from metalfleet.kube.manifests import KEPT
-from metalfleet.kube.objects import NAMESPACE, Object, Ref, without_none
+from metalfleet.kube.objects import NAMESPACE, VOLUME_CLAIM, Object, Ref, without_none
 
 
 def _status(field: str) -> str:
@@ -33,6 +34,15 @@ _PROGRESSING = {
 
 Every workload has a namespace, so every work has the condition.
 """
+_COMPLETED_ON_THE_SPOKE = {
+    *(key for key in _PROGRESSING if key != ("", NAMESPACE.kind)),
+    ("", VOLUME_CLAIM.kind),
+    ("", "PersistentVolume"),
+}
+"""By default the agent replaces an object whole. The API server refuses that for a Job, which has gained a selector,
+and for a bound claim. A volume would lose its claim, and a Deployment the replicas that an autoscaler gave it.
+"""
+_APPLY = {"type": "ServerSideApply", "serverSideApply": {"force": True}}
 
 
 def _identifier(ref: Ref) -> Object:
@@ -43,16 +53,20 @@ def _identifier(ref: Ref) -> Object:
     )
 
 
+def _config(ref: Ref) -> Object | None:
+    sort, config = (ref.api_version.rpartition("/")[0], ref.kind), dict[str, Any]()
+    if expression := _PROGRESSING.get(sort):
+        config["conditionRules"] = [
+            {"condition": "Progressing", "type": "CEL", "celExpressions": [expression]}
+        ]
+    if sort in _COMPLETED_ON_THE_SPOKE:
+        config["updateStrategy"] = _APPLY
+    return {"resourceIdentifier": _identifier(ref), **config} if config else None
+
+
 def replica_set(args: PlacedWorkloadArgs, placement: PlacementArgs, objects: Sequence[Object]) -> Object:
     refs = [Ref.of(obj) for obj in objects]
-    configs = [
-        {
-            "resourceIdentifier": _identifier(ref),
-            "conditionRules": [{"condition": "Progressing", "type": "CEL", "celExpressions": [expression]}],
-        }
-        for ref in refs
-        if (expression := _PROGRESSING.get((ref.api_version.rpartition("/")[0], ref.kind)))
-    ]
+    configs = [each for each in map(_config, refs) if each]
     kept = {"orphaningRules": [_identifier(ref) for ref in refs if ref.kind in KEPT]}
     progressive = {
         "maxConcurrency": args.rollout.max_unavailable,
