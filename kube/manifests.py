@@ -40,11 +40,18 @@ def placed(objects: Sequence[Object], namespace: str | None) -> list[Object]:
     return result
 
 
-def claims_lost_with(obj: Object, subject: str) -> Iterator[Consequence]:
-    """For an object that is deleted."""
-    if dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete":
-        effect = f"deletes the volumes of {Ref.of(obj)}, whose `persistentVolumeClaimRetentionPolicy` says so"
-        yield Consequence(Level.DESTRUCTIVE, effect, subject)
+def claims_lost_with(obj: Object, subject: str, new: Object | None = None) -> Iterator[Consequence]:
+    """For an object that is deleted, or that gets the fields of `new`."""
+    policy = dig(merge(obj, new or {}), "spec", "persistentVolumeClaimRetentionPolicy", default={})
+    was, now = (dig(each, "spec", "replicas") for each in (obj, new))
+    if new is None and policy.get("whenDeleted") == "Delete":
+        which = "the volumes"
+    elif policy.get("whenScaled") == "Delete" and isinstance(was, int) and isinstance(now, int) and now < was:
+        which = f"the volumes of {was - now} of the pods"
+    else:
+        return
+    effect = f"deletes {which} of {Ref.of(obj)}, whose `persistentVolumeClaimRetentionPolicy` says so"
+    yield Consequence(Level.DESTRUCTIVE, effect, subject)
 
 
 def helm_objects(manifest: str, namespace: str) -> list[Object]:

@@ -9,9 +9,10 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
 from metalfleet.components.apps import images
 from metalfleet.components.rancher import harvester
+from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.lifecycle import Change
-from metalfleet.kube.manifests import helm_objects
-from metalfleet.kube.objects import CRD, Object, without_none
+from metalfleet.kube.manifests import claims_lost_with, helm_objects
+from metalfleet.kube.objects import CRD, STATEFUL_SET, Object, Ref, without_none
 from metalfleet.kube.resources.helm_release import HelmLifecycle, HelmSettings
 
 if TYPE_CHECKING:
@@ -81,7 +82,17 @@ class AppChartLifecycle(HelmLifecycle):
             if new.registry or (change.old and MASK not in json.dumps(new.values)):
                 raise
             return
+        yield from self._lost_claims(objects)
         yield from self.inspect(objects, change)
+
+    def _lost_claims(self, objects: list[Object]) -> Iterator[Consequence]:
+        from metalfleet.kube.apply.release_drift import objects_in
+
+        own, staying = self.settings, {Ref.of(obj): obj for obj in objects}
+        for record in history(self.api, own.namespace, own.release)[-1:]:
+            for ref in (ref for ref in map(Ref.of, objects_in(record)) if ref.type == STATEFUL_SET):
+                if live := self.api.get(ref):
+                    yield from claims_lost_with(live, own.subject, staying.get(ref))
 
     def inspect(self, objects: list[Object], change: Change[AppChartSettings]) -> Iterator[Consequence]:
         if registry := self.settings.registry:

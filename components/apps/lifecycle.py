@@ -71,6 +71,7 @@ class ManifestLifecycle(SetLifecycle):
             current = change.live.get(Ref.of(new)) or next(iter(change.old), None)
             if not (current or self.settings.patch or new["kind"] in _SELF_CONTAINED):
                 yield unjudged(change.key, ["creating it"])
+            yield from claims_lost_with(current, change.key, new) if current else ()
             was, now = (dig(each, "spec", "replicas", default=1) for each in (current, new))
             is_set = not self.settings.patch or dig(new, "spec", "replicas") is not None
             if current and is_set and isinstance(was, int) and isinstance(now, int) and now < was:

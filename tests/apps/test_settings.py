@@ -109,6 +109,16 @@ def test_a_stateful_set_that_takes_its_volumes_along_is_named(policy, level):
     assert review(before, sites(1) | apps()).worst is level
 
 
+@pytest.mark.parametrize(("policy", "level"), [("Delete", Level.DESTRUCTIVE), ("Retain", Level.DISRUPTIVE)])
+def test_so_is_one_that_loses_volumes_with_its_pods(policy, level):
+    def stack(replicas):
+        database = deployment(replicas=replicas) | {"kind": "StatefulSet"}
+        database["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenScaled": policy}
+        return sites(1) | apps({"name": "database", "namespace": "a", "manifest": [database]})
+
+    assert review(stack(3), stack(1)).worst is level
+
+
 def test_moving_a_workload_to_another_component_touches_no_cluster():
     one, other = apps(web("a"), banner("a"))["apps"], apps(name="other")["apps"]
     moved = [one | {"workloads": [banner("a")]}, other | {"workloads": [web("a")]}]

@@ -34,6 +34,20 @@ kind: Secret
 metadata: {{name: web}}
 stringData: {{text: {{{{ .Values.text | default "none" | quote }}}} }}
 {{{{ if .Values.broken }}}}{{{{ fail (print "cannot use " .Values.broken) }}}}{{{{ end }}}}
+{{{{ if .Values.members }}}}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {{name: database}}
+spec:
+  replicas: {{{{ .Values.members }}}}
+  persistentVolumeClaimRetentionPolicy: {{whenDeleted: Delete, whenScaled: Delete}}
+  selector: {{matchLabels: {{app: database}}}}
+  template:
+    metadata: {{labels: {{app: database}}}}
+    spec:
+      containers: [{{name: database, image: postgres}}]
+{{{{ end }}}}
 {{{{ if .Values.data }}}}
 ---
 {yaml.safe_dump_all([CLAIM, Served(Kind("example.com/v1", "Widget"), "widgets").crd()])}
