@@ -1,5 +1,7 @@
 """Every destructive or disruptive edit that a component lists is in the review, and a harmless one is not."""
 
+from functools import partial
+
 import pytest
 from pydantic import SecretStr
 
@@ -7,6 +9,7 @@ from metalfleet.automation import Stack
 from metalfleet.base.consequence import Level
 from metalfleet.catalog import tools
 from metalfleet.catalog.programs import CLUSTERCTL
+from metalfleet.components.cluster_api.kinds import CAPI_PROVIDER
 from metalfleet.kube.objects import merge
 from metalfleet.review.markdown import markdown
 from metalfleet.review.model import Field
@@ -14,7 +17,7 @@ from metalfleet.review.revisions import compare
 from metalfleet.stacks.component_config import COMPONENTS
 from support import bare_metal
 from support.project import write_stack_file
-from support.rancher import run_rancher
+from support.rancher import eventually, run_rancher
 from support.reviews import all_edits, assert_found
 from support.settings import on
 
@@ -161,9 +164,12 @@ def test_each_edit_is_found_in_a_real_preview(module, sandbox, start_cluster, tm
     rows, missed = EDITS[module], []
     for before in {repr(row[1]): row[1] for row in rows}.values():
         peers = [row for row in rows if row[1] == before]
-        clusters = {name: start_cluster(name) for name in flavours(peers)}
-        if "harvester" in clusters and "'manager': 'mgmt'" in str(before):
+        has_turtles = "workloadCluster" in before
+        clusters = {name: start_cluster("capi" if has_turtles else name) for name in flavours(peers)}
+        if has_turtles or ("harvester" in clusters and "'manager': 'mgmt'" in str(before)):
             run_rancher(clusters["mgmt"])
+        if has_turtles:
+            eventually(partial(clusters["mgmt"].api.serves, CAPI_PROVIDER))
         applied = Applied(sandbox, clusters, tmp_path_factory.mktemp("edits"), before)
         if before.keys() & COMPONENTS.keys():
             status = applied.stack.status()

@@ -1,8 +1,9 @@
-"""WorkloadCluster configurations."""
+"""WorkloadCluster configurations, and every disruptive edit to one."""
 
+from metalfleet.base.consequence import Level
 from metalfleet.kube.objects import merge
 from support.bare_metal import fleet, host
-from support.self_managed_rancher import INFRASTRUCTURE, OS_IMAGE
+from support.self_managed_rancher import INFRASTRUCTURE, NEXT_KUBERNETES, OS_IMAGE
 
 BONDED = [
     {"interface": "bond0", "bond": {"interfaces": ["ens1f0", "ens1f1"], "mode": "active-backup"}, "mtu": 9000},
@@ -63,3 +64,24 @@ def pool(name, count, racks=(), **fields):
 
 def site(clusters, hosts=None, **metal):
     return {"workloadCluster": clusters} | ({} if hosts is None else {"bareMetal": fleet(*hosts, **metal)})
+
+
+def _edits():
+    def shop(**settings):
+        return site(
+            virtual("shop", workers=[{"name": "apps", "replicas": 2}], deletionProtection=False) | settings
+        )
+
+    rows = [
+        ("upgrade Kubernetes", shop(kubernetesVersion=NEXT_KUBERNETES), Level.IRREVERSIBLE, "Kubernetes goes from"),
+        ("replace the machines", shop(replaceMachines=1), Level.DESTRUCTIVE, "replaced one at a time"),
+        ("shrink a pool", shop(workers=[{"name": "apps", "replicas": 1}]), Level.DESTRUCTIVE, "deletes 1 of its machines"),
+        ("replace dead nodes", shop(healthChecks={"replace": True}), Level.DESTRUCTIVE, "with no further `up`"),
+        ("rotate the token", shop(tokenRotation=1), Level.DISRUPTIVE, "old token is revoked"),
+        ("upgrade a provider", shop(providers={"rke2": {"version": "v0.26.0"}}), Level.IRREVERSIBLE, "from v0.25.0 to v0.26.0"),
+        ("remove the cluster", {"workloadCluster": []}, Level.DESTRUCTIVE, "with all the data on them"),
+    ]  # fmt: skip
+    return [(title, shop(), after, level, phrase) for title, after, level, phrase in rows]
+
+
+EDITS = _edits()
