@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -78,6 +78,10 @@ class Runner:
         """The output of a short command."""
         return self._run(arguments, {}, Watch(), stdin).checked().output
 
+    def backend_command(self, *arguments: str) -> str:
+        """The same, for a command that is about no one stack."""
+        return replace(self, stack="").command(*arguments)
+
     def operation(
         self, *arguments: str, watch: Watch, variables: Mapping[str, str] | None = None
     ) -> Finished:
@@ -105,7 +109,13 @@ class Runner:
 
         if urgency():
             raise CancelledError(f"{self.stack}: cancelled before `{arguments[0]}` began")
-        command = ["pulumi", *arguments, f"--stack={self.stack}", "--non-interactive", "--color=never"]
+        command = [
+            "pulumi",
+            *arguments,
+            *[f"--stack={self.stack}"] * bool(self.stack),
+            "--non-interactive",
+            "--color=never",
+        ]
         run = Supervisor(command, self.project, {**self._environment(), **variables}, stdin, urgency)
         with orderly_exit():
             try:

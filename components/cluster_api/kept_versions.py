@@ -1,6 +1,7 @@
 """A version that is built into machines stays at the default that the stack got, until a setting names another.
 
 Only a run under Pulumi can read the state. Anywhere else today's defaults count, and the Guard refuses a change.
+A reclaim reads them from the cluster.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from pydantic.alias_generators import to_snake
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
 from metalfleet.components.cluster_api.args import Rke2ClusterArgs
+from metalfleet.kube.resources import reclaiming
 from metalfleet.kube.resources.engine import saved_resources
 from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.kube.resources.state import GUARD
@@ -40,6 +42,8 @@ def of(names: Sequence[str], args: Rke2ClusterArgs) -> tuple[list[Versioned], di
         getattr(lifecycle_of(saved[0].inputs, None).settings, "versions", []) if saved else []
     )
     earlier = {each.setting: each.default for each in recorded if each.named is None}
+    if not saved and (reclaim := reclaiming.current()):
+        earlier = reclaim.recovered(names[0])
     kept = [
         each if each.named else each._replace(default=earlier.get(each.setting, each.default))
         for each in today

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import Versioned, order
 from metalfleet.components.cluster_api import kinds
+from metalfleet.components.cluster_api.built_versions import built_versions
 from metalfleet.components.cluster_api.settling import machines
 from metalfleet.components.common.lifecycle import ComponentLifecycle, ComponentSettings
 from metalfleet.components.common.metal3 import may_be_taken
@@ -54,6 +55,9 @@ def unprotecting(name: str) -> Consequence:
 
 class VersionLifecycle(ComponentLifecycle):
     settings: ClusterVersions
+
+    def recovered(self) -> dict[str, str]:
+        return built_versions(self.api, self.settings.name, self.settings.namespace)
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         yield from super().assess(change)

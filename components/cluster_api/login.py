@@ -55,6 +55,13 @@ def token_kubeconfig(server: Object, user: Object, rotation: int = 0) -> str:
     return yaml.safe_dump(kubeconfig.single(server, {"token": token}))
 
 
+def last_rotation(api: "Api") -> int:
+    """That of the newest token on the cluster."""
+    secrets = api.list(SECRET, _ACCOUNT.namespace, metadata_only=True)
+    suffixes = (each["metadata"]["name"].removeprefix(f"{Ref.of(_token(0)).name}-") for each in secrets)
+    return max((int(each) for each in suffixes if each.isdecimal()), default=0)
+
+
 class Login(NamedCluster):
     rotation: int
     kubeconfig: Any = None

@@ -45,6 +45,7 @@ from metalfleet.components.self_managed_rancher.host_supply import HostSupply, M
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.plans import Plans
+from metalfleet.kube.resources import reclaiming
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, Component, options
 from metalfleet.kube.resources.guard import Guard
@@ -76,6 +77,11 @@ class SelfManagedRancher(Component):
         super().__init__("metalfleet:index:SelfManagedRancher", name, opts)
         if isinstance(args.infrastructure, Metal3) != (hosts is not None):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
+        if (reclaim := reclaiming.current()) and args.cluster_name not in reclaim.logins:
+            raise Failure(
+                f"the login to cluster {args.cluster_name} was in the lost state; pass --kubeconfig "
+                f"{args.cluster_name}=FILE, such as a server's /etc/rancher/rke2/rke2.yaml with the cluster's address"
+            )
         manager = Manager()
         planned = manager.plan(name, args, hosts.pool) if hosts else None
         racks = [*planned.racks(args)] if planned else []

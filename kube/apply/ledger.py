@@ -47,6 +47,16 @@ class Ledger(NamedTuple):
         return [cls._decode(secret) for secret in api.list(SECRET, _NAMESPACE, labels=labels)]
 
     @classmethod
+    def of_all_stacks(cls, api: "Api") -> list[tuple[str, Self]]:
+        """Each with its stack's token."""
+        secrets = api.list(SECRET, _NAMESPACE, labels=_LABEL)
+        return [(secret["metadata"]["labels"][_LABEL], cls._decode(secret)) for secret in secrets]
+
+    @staticmethod
+    def address(owner: Owner) -> Ref:
+        return _ref(owner)
+
+    @classmethod
     def _decode(cls, secret: Object) -> Self:
         fields = json.loads(zlib.decompress(base64.b64decode(secret["data"]["ledger"])))
         members = {key: [Ref(*ref) for ref in refs] for key, refs in fields.pop("members").items()}

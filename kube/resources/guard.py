@@ -18,7 +18,9 @@ from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.component import After, options
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import BaseProvider, Resource, program_error
+from metalfleet.kube.resources.reclaiming import Declared, Reclaim
 from metalfleet.kube.resources.released_inputs import upgraded
+from metalfleet.kube.resources.run import DECLARED_AS
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -30,6 +32,10 @@ class GuardLifecycle(Lifecycle):
     def objects(self) -> list[Object]:
         """What `render` and reviews show for it, under kinds that no cluster has. `rules` judge their edits."""
         return []
+
+    def recovered(self) -> dict[str, str]:
+        """For a reclaim: what the program reads from this Guard's state, as the cluster shows it."""
+        return {}
 
     def health(self) -> dict[str, State]:
         """For `metalfleet status`, by subject. It only reads, and the message of a state that is done is a note."""
@@ -120,6 +126,16 @@ class GuardProvider(BaseProvider):
             for obj in (now or was)[-1:]
         ]
         return lifecycle.judge(Change(old and old.settings, new and new.settings, members))
+
+    def listed(self, news: Inputs, api: "Api | None") -> Declared:
+        found = lifecycle_of(news, api).recovered() if api else {}
+        return Declared(recovered={news[DECLARED_AS].partition("::")[2]: found} if found else {})
+
+    def reclaimed(
+        self, news: Inputs, api: "Api | None", reclaim: Reclaim
+    ) -> tuple[Inputs, list[Consequence]]:
+        """The settings count as applied. What they disagree with on the cluster is still refused."""
+        return self.prepare({}, news, api), self.consequences(news, news, api)
 
     def hold_back(self, olds: Inputs, news: Inputs, down: Mapping[str, str]) -> Inputs:
         """What comes after it on other clusters goes ahead, so what it can refuse without the site it does now."""

@@ -1,13 +1,13 @@
 """The first resource of every cluster: it proves that the cluster answers, and is the same as last time."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import pulumi
 from pulumi import dynamic
 
-from metalfleet.base.consequence import RefusalError, refusal
+from metalfleet.base.consequence import Consequence, RefusalError, refusal
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.lifecycle import Removal
 from metalfleet.kube.apply.set_removal import SetRemoval
@@ -15,7 +15,11 @@ from metalfleet.kube.apply.set_state import Inputs, SetState
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.connection import same_cluster, uid_of, writing_client
 from metalfleet.kube.objects import without_none
+from metalfleet.kube.resources import lost_owner, reclaiming
+from metalfleet.kube.resources.lost_owner import RECLAIMED
 from metalfleet.kube.resources.provider import BaseProvider, Resource
+from metalfleet.kube.resources.reclaiming import Reclaim
+from metalfleet.kube.resources.run import DECLARED_AS
 from metalfleet.kube.resources.sites import SITE
 from metalfleet.kube.resources.state import ResourceRecord
 
@@ -50,9 +54,28 @@ class IdentityProvider(BaseProvider):
                 f"is the same cluster as {other}, which no rule between them would see; use one name for both"
             )
             raise RefusalError(refusal(f"cluster {name}", reason))
-        return without_none({**news, "uid": uid})
+        reclaim = None if olds else reclaiming.current()
+        return without_none({**news, "uid": uid, RECLAIMED: reclaim.id if reclaim else olds.get(RECLAIMED)})
+
+    def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
+        if not (api and olds and news and self.run and lost_owner.was_ever_reclaimed(api)):
+            return ()
+        saved = self.run.before.get(news[DECLARED_AS].split(" ", 1)[1])
+        return lost_owner.locked_out(api, saved.id, news["cluster"], olds.get(RECLAIMED)) if saved else ()
+
+    def reclaimed(
+        self, news: Inputs, api: "Api | None", reclaim: Reclaim
+    ) -> tuple[Inputs, Iterable[Consequence]]:
+        news, name = self.prepare({}, news, api), news["cluster"]
+        if api is None or news.get("token"):
+            return news, ()
+        return news, lost_owner.taking(lost_owner.marks_of(api, reclaim, name), reclaim, name)
 
     def hold_back(self, olds: Inputs, news: Inputs, down: Mapping[str, str]) -> Inputs:
+        reclaim, name = None if olds else reclaiming.current(), news["cluster"]
+        if reclaim and (reclaim.on(name).sets or reclaim.on(name).releases):
+            reason = "does not answer, so its marks cannot be read; bring it back, or take what it runs out of the file"
+            raise RefusalError(refusal(f"cluster {name}", reason))
         return self.prepare(olds, news, None)
 
     def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
@@ -64,10 +87,18 @@ class IdentityProvider(BaseProvider):
         return dynamic.ReadResult(id_, props)
 
     def create(self, props: Inputs) -> dynamic.CreateResult:
-        created = super().create(props)
+        created, reclaim = super().create(props), reclaiming.current()
+        if reclaim and "uid" in props and not props.get("token"):
+            api = writing_client(props)
+            if marks := lost_owner.marks_of(api, reclaim, props["cluster"]):
+                lost_owner.lock_out_others(api, marks.token, reclaim)
+                return dynamic.CreateResult(marks.token, created.outs)
         return dynamic.CreateResult(props.get("token") or created.id, created.outs)
 
     def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:
+        name, reclaimed = resource.inputs["cluster"], resource.inputs.get(RECLAIMED)
+        if api and (refused := [*lost_owner.locked_out(api, resource.id, name, reclaimed)]):
+            return Removal(refused)
         failed = _sets(api, resource.id, confirmed=False) if api else []
         return Removal([found for each in failed for found in each.judged().consequences])
 
@@ -80,6 +111,8 @@ class IdentityProvider(BaseProvider):
             failed_create.remove()
         for retained in _sets(api, id_, confirmed=True):
             retained.let_go()
+        if RECLAIMED in props:
+            lost_owner.lift(api, id_)
 
 
 def _sets(api: "Api", token: str, *, confirmed: bool) -> list[SetRemoval]:

@@ -14,7 +14,7 @@ from pulumi import dynamic
 from pydantic import SecretStr
 
 from metalfleet.base import certificates
-from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
+from metalfleet.base.consequence import Consequence, Level, RefusalError, abbreviate, refusal
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger, confirm
 from metalfleet.kube.apply.lifecycle import Removal, SetLifecycle, SetSettings
@@ -26,15 +26,19 @@ from metalfleet.kube.apply.set_state import Inputs, SetState, changes, judge, re
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.lifecycle import Settings
-from metalfleet.kube.objects import SECRET, Object
-from metalfleet.kube.resources import sites
+from metalfleet.kube.objects import NAMESPACE, SECRET, Object
+from metalfleet.kube.resources import reclaiming, sites
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import FAILURE, MAY_FAIL, BaseProvider, Resource, resumed
+from metalfleet.kube.resources.reclaiming import Declared, Reclaim
 from metalfleet.kube.resources.state import ResourceRecord
 
 if TYPE_CHECKING:
     from metalfleet.kube.apply.set_update import SetUpdate
     from metalfleet.kube.client.api import Api
+
+_MOST_RESUMED = 50
+"""A set that was resumed more often is applied again by a reclaim, which takes longer and changes nothing."""
 
 
 class ObjectSet(Resource, name="ObjectSet", provider="metalfleet.kube.object_set:ObjectSetProvider"):
@@ -139,12 +143,55 @@ class ObjectSetProvider(BaseProvider):
         report_repairs(update.writer, [*update.written.values()])
         return found if update.lifecycle.is_rolled_apart else [*found, *_rollout(update).consequences()]
 
+    def listed(self, news: Inputs, api: "Api | None") -> Declared:
+        new = SetState(news)
+        held = (ref for key in (() if new.settings.patch else new.members) for ref in refs(new.objects(key)))
+        return Declared(
+            sets={news["name"]: sorted(new.members)},
+            objects={ref.identity for ref in held if ref.kind != NAMESPACE.kind},
+        )
+
+    def reclaimed(
+        self, news: Inputs, api: "Api | None", reclaim: Reclaim
+    ) -> tuple[Inputs, Iterable[Consequence]]:
+        """A set that its ledger vouches for is not written, and its hand edits are noted as by a refresh."""
+        from metalfleet.kube.apply.drift import drift
+
+        news = self.prepare({}, news, api)
+        if api is None:
+            return news, ()
+        new, name = SetState(news), news["name"]
+        ledger = Ledger.read(api, new.owner) if new.owner.token else None
+        if ledger and (same := _as_in(ledger, news)):
+            return same | ({"drift": found} if (found := drift(api, SetState(same))) else {}), ()
+        if ledger and (lacking := sorted(ledger.members.keys() - new.members.keys())):
+            reason = f"has {abbreviate(lacking)}, which the stack file lacks; put that back, and remove it afterwards"
+            return news, [refusal(name, reason)]
+        if ledger is None and new.lifecycle(None).is_rolled_apart:
+            reason = (
+                "was not this stack's, and a reclaim builds no cluster; take it out, and add it afterwards"
+            )
+            return news, [refusal(key, reason) for key in new.members]
+        effect = (
+            "differs from what was last applied, and is applied"
+            if ledger
+            else "was never applied, and is now"
+        )
+        is_told = new.members and (new.hidden is not None or not ledger)
+        return news, [
+            *self.consequences({}, news, api),
+            *[Consequence(Level.NOTICE, effect, name)] * bool(is_told),
+        ]
+
     def removal(self, resource: ResourceRecord, api: "Api | None", declared: Collection[str]) -> Removal:
         state = SetState(resource.inputs)
         return SetRemoval(api, state).judged(declared) if api else judged_offline(state, declared)
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         update = _update(writing_client(news), SetState(olds), SetState(news))
+        if reclaiming.current() and not olds and update.ledger and _as_in(update.ledger, news):
+            confirm(update.api, update.new.owner)
+            return {"applied": uuid4().hex[:8]}
         refuse(update.conflicts())
         settings = update.new.settings
         if update.lifecycle.is_rolled_apart or not (rollout := _rollout(update)).is_needed:
@@ -177,6 +224,14 @@ class ObjectSetProvider(BaseProvider):
         return dynamic.ReadResult(
             id_, props, {k: v for k, v in props.items() if k not in ("applied", FAILURE)}
         )
+
+
+def _as_in(ledger: Ledger, news: Inputs) -> Inputs | None:
+    """The inputs with the count of resumed runs that the lost state had, if they are what the ledger was last told."""
+    if ledger.rolling or SetState(news).hidden is None:
+        return None
+    candidates = (resumed({"resumed": count}, news, False) for count in range(_MOST_RESUMED))
+    return next((each for each in candidates if SetState(each).digest == ledger.digest), None)
 
 
 def _update(api: "Api", old: SetState, new: SetState) -> "SetUpdate":

@@ -20,8 +20,9 @@ from metalfleet.kube.client import permit
 from metalfleet.kube.client.connection import WrongClusterError, client, same_cluster
 from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.ids import current_id
-from metalfleet.kube.resources import sites
+from metalfleet.kube.resources import lost_owner, reclaiming, sites
 from metalfleet.kube.resources.engine import stack_name
+from metalfleet.kube.resources.reclaiming import Declared, Reclaim
 from metalfleet.kube.resources.run import DECLARED_AS, Run
 from metalfleet.kube.resources.shared_process import widen_pool, wrap_operations
 from metalfleet.kube.resources.state import OURS, ResourceRecord, address
@@ -115,6 +116,33 @@ class BaseProvider(dynamic.ResourceProvider):
         """Refresh, on the right cluster."""
         return dynamic.ReadResult(id_, props)
 
+    def listed(self, news: Inputs, api: "Api | None") -> Declared:
+        """For a reclaim: what the resource has on its cluster."""
+        return Declared(releases={"{namespace}/{release}".format_map(news)} if "release" in news else set())
+
+    def reclaimed(
+        self, news: Inputs, api: "Api | None", reclaim: Reclaim
+    ) -> tuple[Inputs, Iterable[Consequence]]:
+        """In place of `prepare` and `consequences`, for a resource that was in a lost state."""
+        news = self.prepare({}, news, api)
+        return news, self.consequences({}, news, api)
+
+    def _reclaiming(self, news: Inputs, reclaim: Reclaim) -> tuple[Inputs, list[Consequence]]:
+        """A preview judges with the token and the login that only `up` will have."""
+        name = news.get("cluster", "")
+        if not known(news.get("kubeconfig")):
+            news = news | reclaim.logins.get(name, {})
+        is_down = bool(sites.why_down(news.get(sites.DOWN)))
+        api = self.reading_client(news) if self.reads_cluster(news) and not is_down else None
+        if reclaim.list_to:
+            reclaim.note(self.listed(news, api).model_copy(update={"cluster": name}))
+            return self.prepare({}, news, None), []
+        if api and not known(news.get("owner")) and (marks := _lost_marks(client(news), name)):
+            news = news | {"owner": marks.token}
+        news, found = self.reclaimed(news, api, reclaim)
+        # With no cluster to look at, everything would count as made anew. `up` judges it once there is one.
+        return news, [*found] if known(news.get("kubeconfig")) else []
+
     def reads_cluster(self, news: Inputs) -> bool:
         return isinstance(news.get("kubeconfig"), str)
 
@@ -144,7 +172,11 @@ class BaseProvider(dynamic.ResourceProvider):
     def check(self, _olds: Inputs, news: Inputs) -> dynamic.CheckResult:
         try:
             olds, news = self.run.checking(_olds, news) if self.run else (_olds, news)
-            if down := sites.why_down(news.get(sites.DOWN)):
+            down, reclaim = sites.why_down(news.get(sites.DOWN)), reclaiming.current()
+            found: list[Consequence]
+            if reclaim and (reclaim.list_to or not (down or sites.as_applied(olds))):
+                news, found = self._reclaiming(news, reclaim)
+            elif down:
                 news, found = self.hold_back(olds, news, down), []
             else:
                 olds, api = (
@@ -219,6 +251,12 @@ class BaseProvider(dynamic.ResourceProvider):
             if self.run and self.run.engine.command.verb != "up":
                 raise
             return dynamic.ReadResult(id_, props)
+
+
+@cache
+def _lost_marks(api: "Api", cluster: str) -> lost_owner.Marks | None:
+    reclaim = reclaiming.current()
+    return reclaim and lost_owner.marks_of(api, reclaim, cluster)
 
 
 def resumed(olds: Inputs, news: Inputs, unfinished: bool) -> Inputs:

@@ -21,7 +21,7 @@ from metalfleet.base.masking import maskable, scrub
 from metalfleet.kube.apply.packed import unpack
 from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.lifecycle import Settings, settings_for
-from metalfleet.kube.resources import launcher, step_copies
+from metalfleet.kube.resources import launcher, reclaiming, step_copies
 from metalfleet.kube.resources.component import After, options
 from metalfleet.kube.resources.engine import running_engine, stack_name
 from metalfleet.kube.resources.flags import not_replaced
@@ -104,6 +104,14 @@ def nothing(plan: Settings, workspace: StepWorkspace) -> Mapping[str, str]:
     return dict(json.loads(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}"))
 
 
+_WHEN_RECLAIMED: dict[Action, Action] = {}
+
+
+def when_reclaimed(action: Action) -> Callable[[Action], Action]:
+    """Decorates what a reclaim runs in place of that `create`. It records any other Step as done, and runs nothing."""
+    return lambda substitute: _WHEN_RECLAIMED.setdefault(action, substitute)
+
+
 def judge_removal() -> None:
     """For a `delete` that may be the first of a `destroy`: fail if any part of that `destroy` is refused."""
     if (engine := running_engine()) and engine.command.verb == "destroy":
@@ -137,6 +145,10 @@ def perform(command: str, stdin: str) -> str:
     elif load(action) is not nothing and step_copies.is_superseded(given["name"]):
         return "{}"
 
+    function = load(action)
+    if place and reclaiming.current():
+        function = _WHEN_RECLAIMED.get(function, nothing)
+
     def time_is_up(*_: object) -> None:
         raise TimeLimit
 
@@ -144,7 +156,7 @@ def perform(command: str, stdin: str) -> str:
     signal.alarm(given["timeout"])
     try:
         with StepWorkspace(os.environ[_OWNER]) as workspace:
-            return json.dumps(load(action)(settings_for(action, 0, given["plan"]), workspace) or {})
+            return json.dumps(function(settings_for(action, 0, given["plan"]), workspace) or {})
     except TimeLimit:
         raise Failure(f"{given['name']} was stopped after {given['timeout']} s; run again to go on") from None
     except Failure as failure:

@@ -11,7 +11,7 @@ from metalfleet.base.consequence import RefusalError, abbreviate, refusal
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.components.cluster_api import kinds
-from metalfleet.components.cluster_api.login import admin_login, token_kubeconfig
+from metalfleet.components.cluster_api.login import admin_login, last_rotation, token_kubeconfig
 from metalfleet.components.cluster_api.providers import Provider
 from metalfleet.components.cluster_api.settling import complaints, is_paused, require_settled
 from metalfleet.components.self_managed_rancher import lifecycle
@@ -25,7 +25,8 @@ from metalfleet.kube.apply.ownership import OWNER, RELEASED, Owner
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.polling import Pending, concurrently, fetch, until
 from metalfleet.kube.objects import NAMESPACE, Ref, dig, label
-from metalfleet.kube.resources.step import judge_removal
+from metalfleet.kube.resources import reclaiming
+from metalfleet.kube.resources.step import judge_removal, when_reclaimed
 from metalfleet.kube.resources.step_workspace import StepWorkspace
 
 if TYPE_CHECKING:
@@ -59,8 +60,6 @@ def begin(plan: Plan, workspace: StepWorkspace) -> None:
 
 def bootstrap(plan: Plan, workspace: StepWorkspace) -> dict[str, str]:
     """Make the temporary cluster, and from it the final one."""
-    from metalfleet.components.self_managed_rancher.pivot import backup
-
     scaffold, cluster = BootstrapCluster(plan, workspace), _cluster(plan)
     scaffold.require_same_machine(scaffold.find())
     side = scaffold.ensure()
@@ -75,17 +74,43 @@ def bootstrap(plan: Plan, workspace: StepWorkspace) -> dict[str, str]:
     scaffold.remember(side)
     scaffold.apply_sets(side)
     until(f"the machines of {cluster}", side.timeout, lambda: require_settled(side.api, cluster))
-    config = until(f"a login to {cluster}", side.timeout, lambda: _login(plan, workspace, side))
+    return _results(plan, workspace, side)
+
+
+@when_reclaimed(bootstrap)
+def _find_again(plan: Plan, workspace: StepWorkspace) -> dict[str, str]:
+    """The cluster holds its own login, and the user's kubeconfig serves only to read that."""
+    reclaim = reclaiming.current()
+    assert reclaim
+    login = reclaim.logins[plan.name]
+    final = PivotCluster("final", login["kubeconfig"], login.get("context"), workspace.owner, plan.timeout)
+    if not _manages_itself(plan, final):
+        raise Failure(
+            f"--kubeconfig: that cluster does not manage itself as {_cluster(plan)}: the object is missing, "
+            "paused or being moved. Only a cluster whose pivot has finished can be reclaimed"
+        )
+    BootstrapCluster(plan, workspace).note_machine()
+    return _results(plan, workspace, final, last_rotation(final.api))
+
+
+def _results(
+    plan: Plan, workspace: StepWorkspace, manager: PivotCluster, rotation: int = 0
+) -> dict[str, str]:
+    from metalfleet.components.self_managed_rancher.pivot import backup
+
+    config = until(
+        f"a login to {_cluster(plan)}", manager.timeout, lambda: _login(plan, workspace, manager, rotation)
+    )
     address = urlsplit(kubeconfig.select(config, None)[0]["server"]).hostname
     return {"kubeconfig": config, "address": str(address), "backupKey": backup.new_key()}
 
 
-def _login(plan: Plan, workspace: StepWorkspace, temporary: PivotCluster) -> str:
-    server, user = admin_login(temporary.api, plan)
+def _login(plan: Plan, workspace: StepWorkspace, manager: PivotCluster, rotation: int) -> str:
+    server, user = admin_login(manager.api, plan)
     if container := plan.published_by:
         port = workspace.run("docker", "port", container, "6443/tcp").split()[0].rpartition(":")[2]
         server["server"] = f"https://127.0.0.1:{port}"
-    return token_kubeconfig(server, user)
+    return token_kubeconfig(server, user, rotation)
 
 
 def stop_first_ironic(plan: Plan, workspace: StepWorkspace) -> None:
