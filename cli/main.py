@@ -20,6 +20,8 @@ COMMANDS = {
     "graph": "draw a stack's clusters and components in Mermaid",
     "status": "show the live health and drift of one stack or all",
     "recover": "clear up after a run that was killed",
+    "reclaim": "give a stack whose state is lost its clusters back",
+    "discover": "write the stack file and inventory that adopt what is on your clusters",
     "init": "start your own project from an example",
     "schema": "print the JSON Schema of a stack file",
     "inventory": "show, convert or probe the hosts in an inventory file",

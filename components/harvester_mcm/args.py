@@ -101,6 +101,10 @@ class HarvesterMcmArgs(Model):
                 yield f"{path}.image", "images", pool.image
                 yield f"{path}.network", "networks", pool.network
                 yield from ((f"{path}.extraNetworks", "networks", name) for name in pool.extra_networks)
+        for outer, adopted in enumerate(self.adopted_guests):
+            for name, vms in adopted.pools.items():
+                for key, value in vms.to_dict("image", "network").items():
+                    yield f"adoptedGuests[{outer}].pools.{name}.{key}", f"{key}s", value
         for index, ip_pool in enumerate(self.ip_pools):
             yield f"ipPools[{index}].network", "networks", ip_pool.network
 

@@ -81,6 +81,7 @@ def declare_prerequisites(
             {f"image {image.address}": [image_object(image)]},
             after=after,
             lifecycle=ImageLifecycle,
+            adopt=bool(image.id),
             if_exists="use it by writing its `namespace/name` in the pool",
         )
         for image in args.images

@@ -11,9 +11,10 @@ from metalfleet.components.common.fields import DnsName, HttpUrl, Name, matching
 from metalfleet.components.harvester_mcm.fields import SharedNamespace
 from metalfleet.components.harvester_mcm.kinds import IMAGE, STORAGE_CLASS
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle, address
-from metalfleet.components.rancher.kinds import derived_name
+from metalfleet.components.rancher.kinds import adoption, derived_name
 from metalfleet.kube.apply.lifecycle import READY, State
-from metalfleet.kube.edits import DELETED, Rule
+from metalfleet.kube.apply.ownership import is_adopted
+from metalfleet.kube.edits import DELETED, Rule, immutable
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
     VOLUME_CLAIM,
@@ -40,11 +41,13 @@ class ImageArgs(Model):
         Annotated[str, matching("[0-9a-fA-F]{128}", "a SHA-512 sum; Harvester takes no other")] | None
     ) = None
     storage_class: DnsName | None = None
+    id: DnsName | None = None
+    """Harvester's name for an image that exists, such as `image-x7k2m`. It is adopted, and stays on removal."""
 
     @property
     def object_name(self) -> str:
         source = (self.url, (self.checksum or "").lower(), self.storage_class or "")
-        return derived_name(self.name, *source, length=8)
+        return self.id or derived_name(self.name, *source, length=8)
 
     @property
     def address(self) -> str:
@@ -57,12 +60,12 @@ class ImageArgs(Model):
 
 def image_object(image: ImageArgs) -> Object:
     spec = {
-        "displayName": image.object_name,
+        "displayName": None if image.id else image.object_name,
         "sourceType": "download",
         "url": image.url,
         "checksum": image.checksum and image.checksum.lower(),
     }
-    annotations = without_none({_CLASS: image.storage_class})
+    annotations = without_none({_CLASS: image.storage_class}) | adoption(image.id)
     return IMAGE.new(image.object_name, image.namespace, annotations=annotations, spec=without_none(spec))
 
 
@@ -82,9 +85,12 @@ def _backs(image: Object, volume: Object) -> bool:
 class ImageLifecycle(HarvesterLifecycle):
     rules = {
         "*": {
+            f"spec.url spec.checksum metadata.annotations.{_CLASS}": immutable(
+                "take `id` out, which downloads a new image"
+            ),
             DELETED: Rule(
                 Level.IRREVERSIBLE, "deletes the stored image, unless a volume or a backup still uses it"
-            )
+            ),
         }
     }
     awaited = (IMAGE.kind,)
@@ -106,6 +112,10 @@ class ImageLifecycle(HarvesterLifecycle):
 
     def effects(self, change: MemberChange) -> Iterator[Consequence]:
         _, new, live = change.of(IMAGE)
+        if self.online and new and not live and is_adopted(new):
+            yield refusal(
+                change.key, "Harvester has no such image; check `id` and `namespace`, or leave `id` out"
+            )
         if not (self.online and new and not live and (name := annotation(new, _CLASS))):
             return
         if self._class(new) is None:

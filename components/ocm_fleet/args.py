@@ -34,6 +34,8 @@ _BATCH_SECONDS, _JOINS_PER_WORKER = 1800, 20
 class ControllerArgs(Model):
     """The fleetconfig-controller chart."""
 
+    existing: Annotated[bool, Recorded()] = False
+    """Use the one that the cluster has, and leave it alone. `addonMode` must say how it runs."""
     namespace: Annotated[Name, Immutable()] = "fleetconfig-system"
     version: Version | None = None
     repository: ChartRepository | None = None
@@ -43,6 +45,8 @@ class ControllerArgs(Model):
     """Extra chart values."""
 
     def problems(self) -> Iterator[Problem]:
+        if self.existing and {*self.changed_keys()} - {"existing", "namespace"}:
+            yield Problem("existing", "leaves the controller alone, so only its `namespace` can be set")
         if self.version and numbers(self.version) < numbers(_OLDEST_CHART):
             yield Problem("version", f"{self.version} loses changes of feature gates; use {_OLDEST_CHART}")
         instead = {

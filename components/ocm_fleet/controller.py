@@ -1,7 +1,7 @@
 """The fleetconfig-controller chart: a right that it lacks, and its CRDs."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pulumi
 
@@ -22,7 +22,7 @@ from metalfleet.components.ocm_fleet.kinds import (
 from metalfleet.kube.accounts import binding
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.edits import DELETED, HARMLESS
-from metalfleet.kube.lifecycle import MemberChange
+from metalfleet.kube.lifecycle import MemberChange, Settings
 from metalfleet.kube.objects import (
     CLUSTER_ROLE,
     CLUSTER_ROLE_BINDING,
@@ -32,6 +32,9 @@ from metalfleet.kube.objects import (
     merge,
 )
 from metalfleet.kube.resources.cluster import Cluster
+
+if TYPE_CHECKING:
+    from metalfleet.kube.client.api import Api
 
 _BINDER = f"{RELEASE}-bind-cluster-sets"
 _VERSION = "metalfleet.io/chart-version"
@@ -53,6 +56,8 @@ def install(
     name: str, args: OcmFleetArgs, cluster: Cluster, parent: pulumi.Resource, guard: pulumi.Resource
 ) -> pulumi.Resource:
     """What to come after for the controller to be working."""
+    if args.controller.existing:
+        return cluster.wait(f"{name}-controller", is_installed, what=RELEASE, parent=parent, after=[guard])
     namespace = args.controller.namespace
     group = CLUSTER_SET.api_version.partition("/")[0]
     rule = {"apiGroups": [group], "resources": ["managedclustersets/bind"], "verbs": ["create"]}
@@ -88,6 +93,11 @@ def install(
         settings=ChartCrds(namespace=namespace),
         patch=True,
     )
+
+
+def is_installed(api: "Api", params: Settings) -> None:
+    if not api.serves(HUB):
+        raise Failure(f"controller.existing: the cluster has no {RELEASE}; remove the setting to install it")
 
 
 class BinderLifecycle(SetLifecycle):

@@ -54,10 +54,10 @@ def spoke_objects(
     args: OcmFleetArgs, spoke: Spoke, kubeconfig: Any = None, server: Any = None
 ) -> list[Object]:
     """`kubeconfig` and `server` are the parts of a `SpokeKubeconfig`, or Outputs of them. hub-as-spoke has neither."""
-    settings, secret = spoke.settings, f"{spoke.name}-kubeconfig"
+    settings, secret = spoke.settings, spoke.secret or f"{spoke.name}-kubeconfig"
     agent = [{"configName": AGENT}] if args.has_agents and not spoke.is_hub else []
     # With `purgeKubeconfigSecret`, the controller would delete our Secret on every pass.
-    cleanup = settings.cleanup_config.to_dict() | {"purgeKubeconfigSecret": False}
+    cleanup = settings.cleanup_config.to_dict() | ({} if spoke.secret else {"purgeKubeconfigSecret": False})
     if spoke.is_hub:
         # Purging deletes namespace `open-cluster-management`, where the hub's operator runs too.
         cleanup["purgeKlusterletOperator"] = False
@@ -74,8 +74,13 @@ def spoke_objects(
     login = SECRET.new(secret, spoke.namespace, stringData={"kubeconfig": kubeconfig})
     return [
         NAMESPACE.new(spoke.namespace),
-        *([] if spoke.is_hub else [login]),
-        SPOKE.new(spoke.name, spoke.namespace, annotations=without_none({SERVER: server}), spec=given(spec)),
+        *([] if spoke.is_hub or spoke.secret else [login]),
+        SPOKE.new(
+            spoke.name,
+            spoke.namespace,
+            annotations=without_none({SERVER: None if spoke.secret else server}),
+            spec=given(spec),
+        ),
     ]
 
 

@@ -42,7 +42,7 @@ _ABSENT = "1"
 """A resource version that no object has. An apply with it creates the object, or is a conflict."""
 _ANOTHER_STACKS = (
     "belongs to another stack; remove it there, or if that stack's state is lost, "
-    f"delete the label {OWNER} and adopt it"
+    "run `metalfleet reclaim` on it"
 )
 
 

@@ -19,6 +19,7 @@ IDS = {
     },
     "metalfleet.components.ocm_fleet.controller": {
         "ocm.binder/v1": "BinderLifecycle",
+        "ocm.controller-installed/v1": "is_installed",
         "ocm.chart-crds/v1": "ChartCrdLifecycle",
     },
     "metalfleet.components.ocm_fleet.hub.lifecycle": {

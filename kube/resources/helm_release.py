@@ -137,7 +137,7 @@ def _trespass(records: Sequence[HelmRecord], owner: Owner, new: HelmSettings) ->
     elif any(label(record.secret, OWNER) for record in records):
         reason = (
             "belongs to another stack; remove it there, or if that stack's state is lost, "
-            f"delete the label {OWNER} from its Helm Secrets and adopt it"
+            "run `metalfleet reclaim` on it"
         )
     elif not new.adopt:
         reason = "exists already; set `adopt: true` to manage it"

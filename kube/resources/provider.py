@@ -256,7 +256,7 @@ class BaseProvider(dynamic.ResourceProvider):
 @cache
 def _lost_marks(api: "Api", cluster: str) -> lost_owner.Marks | None:
     reclaim = reclaiming.current()
-    return reclaim and lost_owner.marks_of(api, reclaim, cluster)
+    return lost_owner.marks_of(api, reclaim, cluster) if reclaim else None
 
 
 def resumed(olds: Inputs, news: Inputs, unfinished: bool) -> Inputs:

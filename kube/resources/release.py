@@ -70,10 +70,10 @@ def _trespass(records: Sequence[HelmRecord], olds: Inputs, news: Inputs) -> str 
     if not records or _is_ours(records, news if known(news["owner"]) or not olds else olds):
         return None
     if any(label(record.secret, OWNER) for record in records):
-        lost = f"if that stack's state is lost, delete the label {OWNER} from its Helm Secrets"
+        lost = "run `metalfleet reclaim` if that stack's state is lost"
         return (
             "belongs to another stack, or its cluster was renamed in this one; put the name back, "
-            f"or {lost if news['adopt'] else news['ifExists']}"
+            f"or {lost}" + ("" if news["adopt"] else f", or {news['ifExists']}")
         )
     return None if olds or news["adopt"] else f"exists already; {news['ifExists']}"
 

@@ -3,7 +3,24 @@
 import re
 import subprocess
 
-from metalfleet.kube.objects import CRD, DEPLOYMENT, STATEFUL_SET, VOLUME_CLAIM, Kind, Ref
+from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.objects import (
+    CONFIG_MAP,
+    CRD,
+    DEPLOYMENT,
+    NAMESPACE,
+    SECRET,
+    SERVICE_ACCOUNT,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+    Kind,
+    Ref,
+)
+
+RBAC = [
+    Kind("rbac.authorization.k8s.io/v1", kind)
+    for kind in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+]
 
 
 def metalfleet(project, *arguments, status=0):
@@ -40,6 +57,13 @@ def custom_kinds(api):
         for version in spec["versions"]
         if version["storage"]
     ]
+
+
+def disown(api):
+    """As if somebody else had made it all."""
+    for kind in (*custom_kinds(api), NAMESPACE, SECRET, CONFIG_MAP, SERVICE_ACCOUNT, *RBAC):
+        for obj in api.list(kind, labels=OWNER, metadata_only=True):
+            api.patch(Ref.of(obj), {"metadata": {"labels": {OWNER: None}, "managedFields": [{}]}})
 
 
 def workloads(api):

@@ -2,13 +2,14 @@
 
 import ipaddress
 import re
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, SecretStr
+from pydantic import AfterValidator, SecretStr, model_validator
 
-from metalfleet.base.model import Model, nearest
-from metalfleet.components.common.fields import Secret, readable
+from metalfleet.base.model import Model, Problem, nearest
+from metalfleet.components.common.fields import DnsName, Secret, readable
 
 
 class Driver(NamedTuple):
@@ -138,9 +139,26 @@ class Bmc(Model):
 
     address: Annotated[str, AfterValidator(_valid_address)]
     """Such as `redfish-virtualmedia://192.0.2.1/redfish/v1/Systems/1`. The scheme chooses the driver."""
-    username: Login
-    password: Login
+    username: Login | None
+    password: Login | None
+    credentials_name: DnsName | None = None
+    """In place of those two: a Secret in the hosts' namespace that has them. It is left as it is."""
     disable_certificate_verification: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _login_elsewhere(cls, data: Any) -> Any:
+        is_elsewhere = isinstance(data, Mapping) and (
+            data.get("credentialsName") or data.get("credentials_name")
+        )
+        return {"username": None, "password": None, **data} if is_elsewhere else data
+
+    def problems(self) -> Iterator[Problem]:
+        for key in ("username", "password"):
+            if self.credentials_name and getattr(self, key) is not None:
+                yield Problem(key, "cannot go with `credentialsName`; keep one, or set the other to null")
+            elif not self.credentials_name and getattr(self, key) is None and key in self.model_fields_set:
+                yield Problem(key, "is required")
 
     @property
     def endpoint(self) -> Endpoint:

@@ -21,6 +21,7 @@ from metalfleet.components.bare_metal.hosts.returned import as_returned
 from metalfleet.components.bare_metal.hosts.selection import newly_selected
 from metalfleet.components.bare_metal.hosts.state import host_state
 from metalfleet.components.bare_metal.hosts.writing import as_written, is_on_offer
+from metalfleet.components.common.existing_secret import existing_secret_refusals
 from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.kube.apply.lifecycle import READY, Apply, SetLifecycle, State
 from metalfleet.kube.apply.ownership import OWNER, Owner
@@ -34,6 +35,10 @@ if TYPE_CHECKING:
 
 _PROMPTLY = 600
 """Seconds for what the operator does without booting the machine."""
+
+
+def _login_of(host: Object | None) -> str:
+    return str(marks.spec(host, "bmc", "credentialsName"))
 
 
 class HostLifecycle(SetLifecycle):
@@ -81,6 +86,7 @@ class HostLifecycle(SetLifecycle):
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         if self.online and not change.new:
             change = replace(change, members=[as_returned(self.api, each) for each in change.members])
+        yield from existing_secret_refusals(change.members, _login_of, "bmc.credentialsName", self.cluster)
         existing = (lambda: self.api.list(HOST)) if self.online else None
         yield from fleet_consequences(change, existing, self._schemas if self.online else None)
         for member in change.members:
@@ -212,6 +218,8 @@ class HostLifecycle(SetLifecycle):
             (change, live, SECRET.ref(marks.spec(live, "bmc", "credentialsName"), Ref.of(live).namespace))
             for change in changes
             if (live := change.of(HOST).live) and marks.checks_login_anew(change.new[-1], live)
+            if _login_of(change.new[-1]) == Ref.of(change.new[0]).name
+            and change.new[0]["kind"] == SECRET.kind
         ]
         if self.settings.no_wait or not candidates:
             return
@@ -243,17 +251,22 @@ class HostLifecycle(SetLifecycle):
             change.live[ref] = live
         if live and marks.inspections(new) > marks.inspections(live):
             self.api.patch(ref, {"metadata": {"annotations": {marks.INSPECT: ""}}})
-        login, *_ = [
-            apply(obj, change.live.get(Ref.of(obj))) for obj in change.new if obj["kind"] == SECRET.kind
-        ]
+        secrets = {
+            Ref.of(obj): apply(obj, change.live.get(Ref.of(obj)))
+            for obj in change.new
+            if obj["kind"] == SECRET.kind
+        }
+        named = SECRET.ref(_login_of(new), ref.namespace)
+        login = secrets.get(named) or self.api.get(named)
+        old_login = change.live.get(named) if named in secrets or _login_of(live) != named.name else login
 
         def write_host(before: Object | None) -> Object:
             written = apply(new, before)
             if marks.in_maintenance(new):
                 # Work that is under way may yet fail, and then only force detaches the host.
                 return self._detach([written])[0] if live and marks.is_busy(live) else written
-            if live:
-                self._hand_back(live, written, login, change.live.get(Ref.of(login)))
+            if live and login:
+                self._hand_back(live, written, login, old_login)
             if stays_detached(new) and not (stays_detached(written) or marks.consumer(written)):
                 return apply(new, self._withdrawn(written))
             return written

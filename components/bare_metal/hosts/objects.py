@@ -40,7 +40,9 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
         secrets.append(SECRET.new(f"{host.name}-{purpose}", namespace, labels=labels, stringData=data))
         return f"{host.name}-{purpose}"
 
-    login = secret("bmc", {"username": host.bmc.username, "password": host.bmc.password})
+    login = host.bmc.credentials_name or secret(
+        "bmc", {"username": host.bmc.username, "password": host.bmc.password}
+    )
     spec: Object = host.to_dict(*_AS_GIVEN) | {
         "bmc": {"address": host.bmc.address, "credentialsName": login},
         "online": host.online is not False,

@@ -148,6 +148,18 @@ class PoolArgs(Model):
                 )
 
 
+class AdoptedPoolArgs(Model):
+    """The VMs of a pool that exists. What is not named stays, and a change rebuilds them."""
+
+    cpu_count: PositiveInt | None = None
+    memory_gib: PositiveInt | None = None
+    disk_gib: PositiveInt | None = None
+    image: Reference | None = None
+    """That of its first disk."""
+    network: Reference | None = None
+    """That of its first interface."""
+
+
 class AdoptedGuestArgs(Model):
     """A guest that the Rancher has provisioned already. Only these fields are managed, and it stays on removal."""
 
@@ -157,6 +169,8 @@ class AdoptedGuestArgs(Model):
     kubernetes_version: Rke2Version
     quantities: dict[Name, NonNegativeInt] = {}
     """By pool, how many VMs it has. Other pools are left as they are."""
+    pools: dict[Name, AdoptedPoolArgs] = {}
+    """By pool, what its VMs are."""
 
 
 class GuestArgs(Model):

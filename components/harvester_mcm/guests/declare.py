@@ -66,7 +66,7 @@ class Guest:
             self.id = args.id
             record = rancher.cluster.objects(
                 f"{name}-adopted",
-                {member_key(args): [guest_patch(args)]},
+                {member_key(args): [guest_patch(args, images, networks)]},
                 parent=parent,
                 after=[*after, host.ready, rancher.ready],
                 lifecycle=AdoptedGuestLifecycle,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
+from metalfleet.components.common.existing_secret import existing_secret_refusals
 from metalfleet.components.ocm_fleet import values
 from metalfleet.components.ocm_fleet.kinds import (
     ADD_ON,
@@ -62,6 +63,10 @@ _AS_ADMIN = (
     "its agent may not change the klusterlet's roles, so run `clusteradm upgrade klusterlet` once as the spoke's "
     "administrator, with the controller's clusteradm and the Hub's version and registry"
 )
+
+
+def _kubeconfig_of(spoke: Object) -> Any:
+    return dig(spoke, "spec", "kubeconfig", "secretReference", "name")
 
 
 class SpokesSettings(FleetSettings):
@@ -191,6 +196,7 @@ class SpokeLifecycle(FleetLifecycle):
 
     def assess(self, change: Change[Any]) -> Iterator[Consequence]:
         yield from super().assess(change)
+        yield from existing_secret_refusals(change.members, _kubeconfig_of, "kubeconfigSecret", self.cluster)
         for name, cluster in change.old.clusters.items() if change.old else ():
             if self.settings.clusters.get(name, cluster) != cluster:
                 yield Consequence(Level.DISRUPTIVE, _OTHER_ADDRESS, name)

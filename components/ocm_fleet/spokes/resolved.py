@@ -32,6 +32,8 @@ class Spoke(NamedTuple):
     arn: str | None = None
     upload: SpokeKubeconfig | None = None
     """None for hub-as-spoke, for one that names a `cluster`, and while its kubeconfig is encrypted."""
+    secret: str | None = None
+    """The name of a Secret on the hub that has its kubeconfig already."""
 
     @property
     def is_hub(self) -> bool:

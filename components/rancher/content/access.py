@@ -33,7 +33,7 @@ def role_members(roles: Sequence[RoleArgs]) -> Members:
 
 
 def _role(role: RoleArgs) -> Object:
-    fields = {"displayName": role.name, **role.to_dict("description", "rules")}
+    fields = {"displayName": role.display_name or role.name, **role.to_dict("description", "rules")}
     if role.context == "global":
         return GLOBAL_ROLE.new(role.name, inheritedClusterRoles=role.inherits or None, **fields)
     return ROLE_TEMPLATE.new(

@@ -89,6 +89,8 @@ class RuleArgs(Model):
 class RoleArgs(Model):
     name: Name
     context: Context
+    display_name: Text | None = None
+    """By default, `name`."""
     description: str | None = None
     rules: tuple[RuleArgs, ...] = ()
     inherits: tuple[DnsName, ...] = ()

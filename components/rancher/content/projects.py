@@ -34,6 +34,8 @@ from metalfleet.kube.objects import (
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 
 _QUOTAS = ("resourceQuota", "namespaceDefaultResourceQuota")
+_WAS_IN = "metalfleet.io/was-in-project"
+"""Annotation on a namespace: the adopted project that it was in before the stack, and stays in on removal."""
 _SHARED_SECRET = "management.cattle.io/project-scoped-secret"
 
 
@@ -251,7 +253,7 @@ class MembershipLifecycle(SetLifecycle):
     rules = {
         NAMESPACE.kind: {
             " ".join(
-                [*(f"metadata.annotations.{key}" for key in (PROJECT_ID, QUOTA, DEFAULTS)), DELETED]
+                [*(f"metadata.annotations.{key}" for key in (PROJECT_ID, QUOTA, DEFAULTS, _WAS_IN)), DELETED]
             ): ASSESSED
         }
     }
@@ -262,6 +264,8 @@ class MembershipLifecycle(SetLifecycle):
         old, new, live = (annotation(each, PROJECT_ID) for each in change.of(NAMESPACE))
         if live and new and live != new and not (change.old or self.settings.adopt):
             yield refusal(change.key, f"is in project {live}; set `adopt: true` to move it")
+        elif new is None and self.keeps(change.of(NAMESPACE).live or {}):
+            return
         elif (live or old) not in (None, new):
             effect = "leaves its project, whose members lose access to it; what is in it stays"
             yield Consequence(Level.DISRUPTIVE, effect, change.key)
@@ -289,7 +293,16 @@ class MembershipLifecycle(SetLifecycle):
             theirs = stamp(live, key)
             wanted = (theirs if project and project.is_adopted else {}) | stamp(obj, key)
             stamps[key] = annotation(live, key) if wanted == theirs else limits.stamped(key, wanted)
+        id_ = annotation(obj, PROJECT_ID)
+        is_found = project and project.is_adopted and not self.owner.patchers(live)
+        if id_ and id_ == annotation(live, PROJECT_ID if is_found else _WAS_IN):
+            stamps[_WAS_IN] = id_
         return merge(obj, {"metadata": {"annotations": stamps}})
+
+    def keeps(self, live: Object) -> bool:
+        return annotation(live, _WAS_IN) is not None and annotation(live, _WAS_IN) == annotation(
+            live, PROJECT_ID
+        )
 
     def write(self, change: MemberChange, apply: Apply) -> None:
         self._unstamp(change)
@@ -297,7 +310,8 @@ class MembershipLifecycle(SetLifecycle):
 
     def before_delete(self, changes: Sequence[MemberChange]) -> None:
         for change in changes:
-            self._unstamp(change)
+            if not any(map(self.keeps, change.live.values())):
+                self._unstamp(change)
 
     def _unstamp(self, change: MemberChange) -> None:
         """An apply would leave a stamp in which Rancher has a share."""

@@ -54,6 +54,10 @@ BARE_METAL = {
             {f"{HOST}/image/ociAuthSecretName": "pull", f"{HOST}/image/url": "oci://registry.example.com/os:1"},
         ],
     ),
+    "a login on the cluster": Example(
+        metal(mode="existing", hostDefaults={"state": "new"}, hosts=[merge(host(1), {"bmc": {"credentialsName": "theirs"}})]),
+        "bareMetal.hosts[0].bmc.credentialsName",
+    ),
     "a rollout of nodes": Example(
         metal(
             cluster="mgmt", hostDefaults={"state": "new", **LOGIN}, rollout={"maxUnavailable": 2},

@@ -53,14 +53,15 @@ HARVESTER = {
     "workloads": Example(
         harvester(
             uiExtension={"version": versions.HARVESTER_UI_EXTENSION},
-            adoptedGuests=[{"name": "old", "id": "c-m-x7k2m9qp", "kubernetesVersion": "v1.34.3+rke2r1", "quantities": {"workers": 2}}],
+            adoptedGuests=[{"name": "old", "id": "c-m-x7k2m9qp", "kubernetesVersion": "v1.34.3+rke2r1", "quantities": {"workers": 2}, "pools": {"workers": {"cpuCount": 2, "image": "default/x", "network": "default/x"}}}],
             workloads=[
                 {"name": "page", "namespace": "page", "manifest": [DEPLOYMENT]},
                 {"name": "podinfo", "namespace": "podinfo", "chart": {"name": "podinfo", "repository": "https://charts.example.com", "version": "6.9.0"}},
             ],
         ),
         MCM,
-        ({f"{MCM}/cluster": "spare"}, {f"{MCM}/manager": "spare"}, {f"{MCM}/uiExtension/existing": True, f"{MCM}/uiExtension": {"existing": True}}),
+        ({f"{MCM}/adoptedGuests/0/pools/workers/image": "default/y"}, {f"{MCM}/adoptedGuests/0/pools/workers/network": "default/y"},
+         {f"{MCM}/cluster": "spare"}, {f"{MCM}/manager": "spare"}, {f"{MCM}/uiExtension/existing": True, f"{MCM}/uiExtension": {"existing": True}}),
     ),
     "the embedded Rancher": Example(harvester(manager="embedded", containerWorkloads=True, embedded={"serverUrl": "https://harvester.example.com", "forceUnsupported": True}), (f"{MCM}.embedded", f"{MCM}.containerWorkloads"),
         ({f"{MCM}/embedded": None, f"{MCM}/manager": "mgmt"},)),

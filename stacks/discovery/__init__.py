@@ -1,0 +1,1 @@
+"""Reads clusters that exist, and makes the settings that adopt what is on them."""
