@@ -130,12 +130,17 @@ def _walk(value: Any) -> Iterator[Source]:
     if isinstance(value, SecretStr):
         value = SecretStr.get_secret_value(value)
     if isinstance(value, str):
-        yield from filter(None, (_sources.get(_key(each)) for each in STAND_IN.finditer(value)))
+        yield from filter(None, map(_sources.get, keys_in(value)))
     elif isinstance(value, BaseModel):
         yield from _walk([getattr(value, name) for name in value.model_fields_set])
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _walk(item)
+
+
+def keys_in(text: str) -> list[str]:
+    """What tells apart the stand-ins in a text, also in another process."""
+    return [_key(each) for each in STAND_IN.finditer(text)]
 
 
 def substituted(text: str, written: Callable[[Source], str]) -> str:

@@ -20,6 +20,8 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
+from metalfleet.base import computed
+
 _WORDED = "problem"
 _SHOWS_VALUE = ("literal_error", "greater_than", "less_than", "int_parsing", "bool_parsing", "ip_")
 
@@ -53,6 +55,14 @@ class Model(BaseModel):
     def problems(self) -> Iterable[Problem]:
         """Override to report what is wrong between fields. Runs once every field is valid by itself."""
         return ()
+
+    def certain(self, problems: Iterable[Problem]) -> list[Problem]:
+        """Without those about a value that is an Output. They are looked for again once that is known."""
+        found = list(problems)
+        if not (found and computed.in_use()):
+            return found
+        later = {path for path, source in stand_ins(self) if not source.is_secret}
+        return [each for each in found if not (each.path in later or computed.sources_in(each.message))]
 
     def to_dict(self, *names: str) -> dict[str, Any]:
         """The fields that are set (all, or those named) under upstream's keys. Secrets stay `SecretStr`."""
@@ -95,7 +105,7 @@ class Model(BaseModel):
             errors = error.errors(include_url=False)
             found = [_explain(details, data, keys) for details in errors if not _is_echo(details)]
         else:
-            if not (found := list(model.problems())):
+            if not (found := list(model.problems())) or not (found := model.certain(found)):
                 return model
         raise invalid(found, cls.__name__)
 
@@ -103,6 +113,16 @@ class Model(BaseModel):
 @cache
 def _keys(model: type[Model]) -> list[tuple[str, str]]:
     return [(name, field.alias or name) for name, field in model.model_fields.items()]
+
+
+def stand_ins(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[str, computed.Source]]:
+    """Each value of some settings that was given as an Output, with its path."""
+    value = value.to_data() if isinstance(value, Model) else value
+    if isinstance(value, Mapping | list | tuple):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from stand_ins(item, (*path, key))
+    else:
+        yield from ((join_path(path), each) for each in computed.sources_in(value))
 
 
 def invalid(problems: Iterable[Problem], title: str = "settings") -> ValidationError:
@@ -174,6 +194,11 @@ def _explain(details: ErrorDetails, data: Any, keys: Sequence[str]) -> Problem:
         message = f"unknown key; {nearest(str(location[-1]), keys)}"
     elif kind == "missing":
         message = "is required"
+    elif computed.is_output(value):
+        message = (
+            "cannot be an Output, because it decides what is declared; give a plain value. "
+            "Secrets, certificates and the addresses of services take one"
+        )
     elif kind == "too_short":
         message = f"must have at least {details['ctx']['min_length']} item(s)"
     elif kind == "value_error":

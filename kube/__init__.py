@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from metalfleet.kube.resources.cluster import Cluster as Cluster
     from metalfleet.kube.resources.cluster import Credentials as Credentials
+    from metalfleet.kube.resources.declared import register_object_transform as register_object_transform
     from metalfleet.kube.resources.guard import Guard as Guard
     from metalfleet.kube.resources.hook import Hook as Hook
     from metalfleet.kube.resources.object_set import ObjectSet as ObjectSet
@@ -20,6 +21,7 @@ _MODULES = {
     "ObjectSet": "object_set",
     "Step": "step",
     "Wait": "wait",
+    "register_object_transform": "declared",
 }
 
 

@@ -4,6 +4,8 @@ import base64
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from metalfleet.base.computed import derived
+
 Object = dict[str, Any]
 Members = dict[str, list[Object]]
 """Objects grouped by a name, such as the host's."""
@@ -142,6 +144,10 @@ def is_true(obj: Object | None, type_: str) -> bool:
 
 
 def encode(text: str) -> str:
+    return derived(_base64, text)
+
+
+def _base64(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
 
 

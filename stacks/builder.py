@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pulumi
 
+from metalfleet.kube.resources.declared import declared
+from metalfleet.base.model import nearest
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.made_cluster import MadeCluster
@@ -18,6 +20,8 @@ from metalfleet.stacks.component_config import Built, ComponentConfig
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.names import former_name, guard_names
 from metalfleet.stacks.shared_config import ClusterArgs
+
+C = TypeVar("C", bound=pulumi.ComponentResource)
 
 
 class StackBuilder:
@@ -79,7 +83,12 @@ class StackBuilder:
             from metalfleet.stacks.workload_cluster import with_workloads
 
             entry = with_workloads(entry, self.environment)
-        built = entry.build(self, opts)
+        program = declared()
+        before, program.guards_names = program.guards_names, True
+        try:
+            built = entry.build(self, opts)
+        finally:
+            program.guards_names = before
         for name in built.clusters if entry.is_named_early else ():
             self._promises.pop(name)(built.outputs["kubeconfig"])
         return built
@@ -134,6 +143,31 @@ class StackBuilder:
             sources=self.sources,
             site=name in self._sites,
         )
+
+
+class BuiltStack:
+    """What a stack file has declared, for a program that adds to it."""
+
+    def __init__(self, builder: StackBuilder) -> None:
+        self._builder = builder
+        self.environment = builder.environment
+
+    def cluster(self, name: str) -> Cluster:
+        """One of `metalfleet:clusters`, or one that a component makes."""
+        made = (each for entry in self.environment.components for each in entry.provides())
+        if name not in (known := [*self.environment.clusters, *made]):
+            raise Failure(f"there is no cluster {name}; {nearest(name, known)}")
+        return self._builder.cluster(name)
+
+    def component(self, kind: type[C], name: str | None = None) -> C:
+        """The component of that class. Of several, the one with that `name`."""
+        found = {each.pulumi_resource_name: each for each in declared().components if isinstance(each, kind)}
+        if name is None and len(found) == 1:
+            [name] = found
+        if name not in found:
+            which = f"no {kind.__name__} {name}" if name else f"not exactly one {kind.__name__}"
+            raise Failure(f"the stack has {which}; {nearest(name or '', found)}")
+        return found[name]
 
 
 def _kubeconfig_in(name: str, args: ClusterArgs, outputs: dict[str, Any]) -> str:

@@ -1,7 +1,8 @@
 """The Pulumi program: load the environment from the stack's configuration, and build it."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.resources.engine import running_engine
 from metalfleet.kube.resources.provider import program_error
 from metalfleet.stacks import air_gap, certificates, in_clear, settings_file, stack_file
-from metalfleet.stacks.builder import StackBuilder
+from metalfleet.stacks.builder import BuiltStack, StackBuilder
 from metalfleet.stacks.component_config import COMPONENTS
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.includes.guard import guard_includes
@@ -28,6 +29,13 @@ from metalfleet.stacks.shared_config import SharedConfig
 
 
 def main(project: Path = Path()) -> None:
+    with program(project):
+        pass
+
+
+@contextmanager
+def program(project: Path = Path()) -> Iterator[BuiltStack]:
+    """Declares what the stack file holds. Resources of your own go inside the block, so that removals are judged."""
     if running_engine():  # An inline program runs in its caller's process.
         raise_gc_threshold()
     try:
@@ -48,11 +56,11 @@ def main(project: Path = Path()) -> None:
             # A run under mocks needs an event loop of its own, and this thread has Pulumi's.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(air_gap.check, environment).result()
-        removals = RemovalCheck()
-        StackBuilder(
-            environment, after=[guard_includes(environment.layers, pulumi.get_stack()), *_guards(project)]
-        ).build()
-        removals.finish()
+        with RemovalCheck():
+            guards = [guard_includes(environment.layers, pulumi.get_stack()), *_guards(project)]
+            builder = StackBuilder(environment, after=guards)
+            builder.build()
+            yield BuiltStack(builder)
     except Failure as failure:
         raise program_error(failure) from None
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pulumi
 
+from metalfleet.kube.resources.provider import program_error
 from metalfleet.base.consequence import lines
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
@@ -16,7 +17,7 @@ from metalfleet.kube.resources.state import OURS, ResourceRecord
 
 
 class RemovalCheck:
-    """Make one before the first resource is declared, and call `finish` after the last."""
+    """Declare every resource of the program inside `with RemovalCheck():`."""
 
     def __init__(self) -> None:
         self._resources: list[pulumi.Resource] = []
@@ -30,8 +31,13 @@ class RemovalCheck:
             self._before = ThreadPoolExecutor(1).submit(self._engine.state, self._stack)
             pulumi.runtime.register_stack_transformation(lambda args: self._resources.append(args.resource))
 
-    def finish(self) -> None:
-        if engine := self._engine:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Failure):
+            raise program_error(error) from None
+        if error is None and (engine := self._engine):
             # Pulumi deletes nothing until the program has ended, which it does not while an output is open.
             self._verdict: pulumi.Output[None] = pulumi.Output.from_input(self._judge(engine))
 

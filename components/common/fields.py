@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -17,6 +17,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from metalfleet.base import computed
 from metalfleet.base.model import Problem, invalid, join_path
 from metalfleet.catalog import versions
 from metalfleet.kube.objects import mapped
@@ -27,23 +28,46 @@ class Ciphertext(SecretStr):
 
 
 def readable(secret: SecretStr | None) -> str | None:
-    """A secret's text for a check to look at; None if it is absent or still encrypted."""
-    return None if secret is None or isinstance(secret, Ciphertext) else secret.get_secret_value()
+    """A secret's text for a check to look at; None if it is absent, still encrypted, or an Output."""
+    if secret is None or isinstance(secret, Ciphertext | computed.ComputedSecret):
+        return None
+    return secret.get_secret_value()
 
 
 def _secret(value: Any) -> SecretStr:
     if isinstance(value, SecretStr | str):
         return SecretStr(value) if isinstance(value, str) else value
+    if computed.is_output(value):
+        return computed.secret_stand_in(value)
     raise ValueError("must be text; put it in quotes, or set it with `pulumi config set --secret --path`")
 
 
 SECURE = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
-Secret = Annotated[
-    SecretStr,
-    PlainValidator(_secret),
-    WithJsonSchema({"anyOf": [{"type": "string"}, SECURE]}),
-]
-"""Text that is encrypted in state and masked everywhere else, however it was given."""
+T = TypeVar("T")
+
+
+def _computable(form: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: computed.stand_in(value, form) if computed.is_output(value) else value)
+
+
+if TYPE_CHECKING:
+    # A field has one type for its argument and its value. With `Any` in it, a caller may give an Output,
+    # and code that reads the field is still checked against the other member.
+    Secret: TypeAlias = SecretStr | Any
+    Computable: TypeAlias = T | Any
+    ComputableUrl: TypeAlias = T | Any
+    ComputableAddress: TypeAlias = T | Any
+    _ComputablePem: TypeAlias = T | Any
+else:
+    Secret = Annotated[
+        SecretStr, PlainValidator(_secret), WithJsonSchema({"anyOf": [{"type": "string"}, SECURE]})
+    ]
+    """Text that is encrypted in state and masked everywhere else, however it was given. It may be an Output."""
+    Computable = Annotated[T, _computable(computed.TEXT)]
+    """Public text that may be an Output. `base/computed.py` says what code may do with it."""
+    ComputableUrl = Annotated[T, _computable(computed.URL)]
+    ComputableAddress = Annotated[T, _computable(computed.ADDRESS)]
+    _ComputablePem = Annotated[T, _computable(computed.PEM)]
 
 
 def matching(pattern: str, description: str, *, limit: int = 253) -> AfterValidator:
@@ -137,7 +161,7 @@ def _pem(value: Any) -> Any:
     return value
 
 
-Pem = Annotated[str, BeforeValidator(_pem)]
+Pem: TypeAlias = _ComputablePem[Annotated[str, BeforeValidator(_pem)]]
 """One or more certificates."""
 
 
@@ -154,7 +178,15 @@ OPAQUE = ContextVar("opaque", default=False)
 """True while settings are validated that hold a secret at an unknown place: any free-form text may be it."""
 
 
+def outputs_as_secrets(data: Any) -> Any:
+    """For free-form data. Whether an Output is secret is known too late to choose where it goes."""
+    if not any(computed.is_output(value) for _, value in leaves(data)):
+        return data
+    return mapped(data, lambda each: computed.secret_stand_in(each) if computed.is_output(each) else each)
+
+
 def _values(values: Any) -> Any:
+    values = values if computed.is_output(values) else outputs_as_secrets(values)
     problems = [
         Problem(join_path(path), f"YAML read this as the number {value}; put it in quotes")
         for path, value in leaves(values)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import pulumi
 from pydantic import SecretStr
 
+from metalfleet.kube.resources.declared import transformed
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog.artifacts import Chart
@@ -220,6 +221,7 @@ class Cluster(Component):
             output `failure` and stops nothing: the caller must fail the run.
         """
         grouped = members if isinstance(members, Mapping) else {str(Ref.of(obj)): [obj] for obj in members}
+        grouped = transformed(grouped, self.name)
         if not patch:
             self._register(name, grouped, lifecycle)
         policy = {
@@ -256,7 +258,7 @@ class Cluster(Component):
             options(parent, [*after, rollout if rollout and rollout.may_write(grouped) else None], opts),
         )
         if rollout:
-            rollout.enlisted.append(result.declared)
+            rollout.enlist(result.declared)
             rollout.after += after
         is_awaited = any(obj["kind"] in lifecycle.awaited for objects in grouped.values() for obj in objects)
         if wait and is_awaited and held_if is None:

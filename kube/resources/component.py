@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 import pulumi
 
+from metalfleet.kube.resources.provider import program_error
 from metalfleet.base.computed import UNKNOWN, sources_in
 from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.base.errors import Failure
@@ -115,12 +116,6 @@ class Exported(Generic[T]):
 
     def __get__(self, component: ConfiguredComponent | None, owner: type) -> Any:
         return self if component is None else pulumi.Output.from_input(component.outputs.get(self._key))
-
-
-def program_error(failure: Failure) -> pulumi.RunError:
-    """What a program raises for a failure. Pulumi shows it with no traceback."""
-    consequence_report.report_failure(failure, None)
-    return pulumi.RunError(str(failure))
 
 
 def options(

@@ -186,6 +186,12 @@ def secret_json(text: str) -> pulumi.Input[str]:
     return _later(text, lambda: json.dumps(mapped(json.loads(text), filled), sort_keys=True))
 
 
+def unknown_in(data: Any) -> pulumi.Output[list[str]]:
+    """The keys of the stand-ins that stay, as their values are not known yet."""
+    found = sources_in(data)
+    return _later(data, lambda: [computed.keys_in(each.stand_in)[0] for each in found if _value(each) is UNKNOWN])
+
+
 def filled_inputs(inputs: dict[str, Any]) -> dict[str, Any]:
     """Those of one of metalfleet's resources."""
     if not computed.in_use():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pulumi
 
+from metalfleet.kube.resources.computed import public_json
 from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import State
@@ -94,8 +95,8 @@ class Guard(Resource, name="Guard", provider="metalfleet.kube.guard:GuardProvide
         inputs |= {sites.FORCE_REMOVE: [*force_remove]} if force_remove else {}
         super().__init__(name, inputs, options(parent, [*after, cluster.access if cluster else None], opts))
         # On a site that is down, it keeps its old settings, and so does whatever comes after it there.
-        checked = pulumi.Output.all(self.settings, inputs.get(sites.DOWN)).apply(
-            lambda both: inputs["settings"] if sites.why_down(both[1]) else both[0]
+        checked = pulumi.Output.all(self.settings, public_json(inputs["settings"]), inputs.get(sites.DOWN)).apply(
+            lambda known: inputs["settings"] if known[0] == known[1] or sites.why_down(known[2]) else known[0]
         )
         self.extra_dependencies = [require_guard_ran(self, name, checked, inputs["settings"])]
 

@@ -13,6 +13,8 @@ from typing import Any
 import pulumi
 from pydantic import SecretStr
 
+from metalfleet.kube.resources.computed import as_output, secret_json
+from metalfleet.base.computed import sources_in
 from metalfleet.kube.apply.packed import SHOWN, SLOT, Described
 
 
@@ -31,7 +33,7 @@ def pack(data: Any) -> tuple[str, list[Any]]:
     def hide(value: Any) -> dict[str, Any]:
         if not isinstance(value, SecretStr | pulumi.Output | Item):
             raise TypeError(f"a {type(value).__name__} cannot be sent to a cluster")
-        hidden.append(value.get_secret_value() if isinstance(value, SecretStr) else value)
+        hidden.append(SecretStr.get_secret_value(value) if isinstance(value, SecretStr) else value)
         return {SLOT: len(hidden) - 1} | ({SHOWN: value.shown} if isinstance(value, Described) else {})
 
     return json.dumps(data, default=hide, separators=(",", ":"), sort_keys=True), hidden
@@ -42,13 +44,13 @@ def secret_payload(hidden: Mapping[str, list[Any]]) -> pulumi.Output[str]:
     known = {key: values for key, values in hidden.items() if values}
     late = {id(each): each for values in known.values() for each in map(_source, values) if each is not None}
 
-    def text(ready: Sequence[Any]) -> str:
+    def text(ready: Sequence[Any]) -> pulumi.Input[str]:
         found = dict(zip(late, ready, strict=True))
 
         def value(each: Any) -> Any:
             return found[id(each.of)][each.key] if isinstance(each, Item) else found[id(each)]
 
-        return json.dumps(known, default=value, sort_keys=True)
+        return secret_json(json.dumps(known, default=value, sort_keys=True))
 
     return pulumi.Output.secret(pulumi.Output.from_input([*late.values()]).apply(text))
 
@@ -63,4 +65,7 @@ def as_inputs(data: Any) -> Any:
         return {key: as_inputs(value) for key, value in data.items() if value is not None}
     if isinstance(data, list | tuple):
         return [as_inputs(value) for value in data]
+    if sources_in(data):
+        known = as_output(data)
+        return known.apply(as_inputs) if isinstance(data, SecretStr) else known
     return pulumi.Output.secret(data.get_secret_value()) if isinstance(data, SecretStr) else data

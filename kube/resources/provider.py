@@ -9,7 +9,9 @@ from uuid import uuid4
 import pulumi
 from pulumi import dynamic
 
-from metalfleet.base.consequence import Consequence, lines
+from metalfleet.kube.resources.computed import filled_inputs, unknown_in
+from metalfleet.base.computed import keys_in, sources_in
+from metalfleet.base.consequence import Consequence, Level, lines
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply import consequence_report
@@ -42,6 +44,14 @@ def program_error(failure: Failure) -> pulumi.RunError:
     return pulumi.RunError(str(failure))
 
 
+def _unless_unknown(found: Consequence, unknown: set[str]) -> Consequence:
+    """A refusal of a stand-in says nothing certain of the value, which `up` judges before it writes."""
+    if found.level is not Level.REFUSED or not unknown.intersection(keys_in(f"{found.subject} {found.effect}")):
+        return found
+    effect = f"depends on a value that is not known yet, and `up` may refuse it: {found.effect}"
+    return Consequence(Level.DISRUPTIVE, effect, found.subject)
+
+
 class Resource(dynamic.Resource):
     """Tells its provider which resource of the state it is, which Pulumi does not.
 
@@ -59,12 +69,16 @@ class Resource(dynamic.Resource):
         types = [opts.parent.pulumi_resource_type, self.type] if opts.parent else [self.type]
         inputs = {**inputs, DECLARED_AS: f"{stack_name()} {address(types, name)}"}
         self.declared = inputs
-        super().__init__(pkgutil.resolve_name(self._provider_path)(), name, inputs, opts)
+        if sources_in(inputs):
+            inputs = inputs | {_UNKNOWN: unknown_in(inputs)}
+        super().__init__(pkgutil.resolve_name(self._provider_path)(), name, filled_inputs(inputs), opts)
 
 
 MAY_FAIL = "mayFail"
 """A saved input: a failure to apply the resource becomes its output `FAILURE`, and the program decides what follows."""
 FAILURE = "failure"
+_UNKNOWN = "notKnownYet"
+"""An input that is not saved: the stand-ins that are left in the others, in a preview."""
 _IDS = ("rules", "probe", "recheck")
 """The inputs that name code."""
 _OUTAGE = 900.0
@@ -79,7 +93,7 @@ class BaseProvider(dynamic.ResourceProvider):
     """
 
     serialize_as_secret_always = False
-    unsaved: ClassVar[tuple[str, ...]] = (DECLARED_AS, sites.DOWN, sites.NEEDS)
+    unsaved: ClassVar[tuple[str, ...]] = (DECLARED_AS, sites.DOWN, sites.NEEDS, _UNKNOWN)
     """The inputs that only `check` gets."""
     run: Run | None = None
     """None outside Pulumi's provider process."""
@@ -184,7 +198,8 @@ class BaseProvider(dynamic.ResourceProvider):
                     self.reading_client(news) if self.reads_cluster(news) else None,
                 )
                 news = self.prepare(olds, news, api)
-                found = list(self.consequences(olds, news, api))
+                unknown = {*news.get(_UNKNOWN, ())}
+                found = [_unless_unknown(each, unknown) for each in self.consequences(olds, news, api)]
             waiting = sites.waiting(news.get(sites.DEFERRED, {}))
             if not consequence_report.report([*found, *waiting], news.get("cluster")):
                 refuse(found)

@@ -2,6 +2,7 @@
 
 import pulumi
 
+from metalfleet.kube.resources.provider import program_error
 from metalfleet.base.consequence import RefusalError, abbreviate, refusal
 from metalfleet.kube.resources.declared import declared, end_of_declarations
 from metalfleet.kube.resources.engine import saved_resources
@@ -50,7 +51,7 @@ class Names:
                 if each.pulumi_resource_type == self._type:
                     gone -= await vars(each)["_names"].claimed(saved)
             if gone:
-                raise pulumi.RunError(str(self._refusal(sorted(saved[urn] for urn in gone))))
+                raise program_error(self._refusal(sorted(saved[urn] for urn in gone)))
             return []
 
         return pulumi.Output.from_input(verify())

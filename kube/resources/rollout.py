@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
+from metalfleet.kube.resources.computed import filled_inputs
+from metalfleet.base.errors import Failure
+from metalfleet.base.computed import sources_in
 from metalfleet.base.consequence import Consequence, RefusalError, lines, refusal
 from metalfleet.base.console import say
 from metalfleet.kube.apply.consequence_report import refuse
@@ -39,11 +42,16 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
 
     def __init__(self, name: str, policy: RolloutPolicy, inputs: Inputs, parent: pulumi.Resource) -> None:
         self.enlisted: list[Inputs] = []
+        self._is_complete = False
         self.after: list[pulumi.Resource | None] = []
 
         async def declared() -> str:
             # This runs once the program has declared everything.
-            return json.dumps([{key: each[key] for key in _PUBLIC} for each in self.enlisted])
+            self._is_complete = True
+            sets = [{key: each[key] for key in _PUBLIC} for each in self.enlisted]
+            if sources_in(sets):
+                return json.dumps(await pulumi.Output.from_input([*map(filled_inputs, sets)]).future())
+            return json.dumps(sets)
 
         def public(text: str) -> str:
             return base64.b64encode(zlib.compress(text.encode())).decode()
@@ -66,6 +74,14 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
         self._applied = {
             key for each in saved_resources() if each.type == OBJECT_SET for key in each.inputs["members"]
         }
+
+    def enlist(self, inputs: Inputs) -> None:
+        if self._is_complete:
+            raise Failure(
+                f"{inputs['name']} is declared too late to take its turn in a rollout. Declare it outside any "
+                "`apply`, and make blocking look-ups before the first component, or use their `_output` form"
+            )
+        self.enlisted.append(inputs)
 
     def may_write(self, members: Iterable[str]) -> bool:
         """False for a set that the state shows to be new, and that therefore need not wait for the last wave."""

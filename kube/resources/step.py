@@ -16,6 +16,7 @@ from typing import Any
 import pulumi
 from pulumi_command import local
 
+from metalfleet.kube.resources.computed import public_json
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable, scrub
 from metalfleet.kube.apply.packed import unpack
@@ -86,7 +87,7 @@ class Step(local.Command):
             # Without an `update`, a changed plan would run `create` again.
             update=id_of(nothing),
             delete=delete and id_of(delete),
-            stdin=public,
+            stdin=public_json(public),
             environment=variables,
             logging=local.Logging.STDERR,
             # An update's output takes the place of the result, so `nothing` has to be given that.

@@ -10,6 +10,7 @@ import pulumi
 from pulumi import dynamic
 from pydantic import SecretStr
 
+from metalfleet.kube.resources.computed import outputs_in
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.consequence_report import report_unknown
@@ -56,11 +57,15 @@ class Wait(Resource, name="Wait", provider="metalfleet.kube.wait:WaitProvider"):
         opts: pulumi.ResourceOptions,
     ) -> None:
         public, hidden = pack(params.saved())
+        secrets = secret_payload({"params": hidden})
+        if late := [each.output for each in outputs_in([public, hidden])]:
+            # So that no preview probes with a stand-in.
+            secrets = pulumi.Output.all(secrets, *late).apply(lambda known: known[0])
         inputs = {
             **inputs,
             "probe": id_of(probe),
             "params": public,
-            "secrets": secret_payload({"params": hidden}),
+            "secrets": secrets,
             "found": None,
             "confided": None,
         }
