@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import pulumi
 
-from metalfleet.kube.resources.declared import declared
-from metalfleet.base.model import nearest
 from metalfleet.base.errors import Failure
+from metalfleet.base.model import nearest
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.made_cluster import MadeCluster
 from metalfleet.kube.objects import dig
 from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.kube.resources.component import After, options
+from metalfleet.kube.resources.declared import declared
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.stacks.air_gap_guard import AirGap, AirGapLifecycle
 from metalfleet.stacks.component_config import Built, ComponentConfig

@@ -6,13 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pulumi
 
-from metalfleet.kube.resources.provider import program_error
 from metalfleet.base.consequence import lines
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.resources.engine import Engine, running_engine, stack_name
-from metalfleet.kube.resources.provider import Resource
+from metalfleet.kube.resources.provider import Resource, program_error
 from metalfleet.kube.resources.state import OURS, ResourceRecord
 
 

@@ -14,7 +14,7 @@ from metalfleet.components.apps.args import AppArgs, AppsArgs
 from metalfleet.components.apps.lifecycle import AppLifecycle, PatchLifecycle
 from metalfleet.components.apps.rolling import Plan, PlanLifecycle, Turns
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.kube.resources.helm_release import HelmRelease
 from metalfleet.kube.resources.object_set import ObjectSet
@@ -23,13 +23,15 @@ from metalfleet.kube.resources.packing import pack
 _EARLIER_FAILED = "has a workload that failed"
 
 
-class Apps(Component):
+class Apps(ConfiguredComponent):
     """Charts and manifests on each of `clusters`, in order, and on a few clusters at a time.
 
     :param labels: By cluster, its labels, for `rollout.by`.
     :param former: Sites that had the workloads, so that their removal can wait while one is down.
     :param after: What must be done before anything is installed.
     """
+
+    cluster_names = Exported[list[str]]("clusters")
 
     def __init__(
         self,
@@ -42,7 +44,7 @@ class Apps(Component):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(leftovers.TYPE, name, opts)
+        super().__init__(leftovers.TYPE, name, args, opts)
         self._args, self._after = args, after
         labelled = {each.name: (labels or {}).get(each.name, {}) for each in clusters}
         if problems := [*args.misfits(labelled)]:
@@ -62,7 +64,7 @@ class Apps(Component):
         last = pulumi.ResourceOptions(depends_on=pulumi.Output.from_input(turns.finished()))
         plan = self._plan(groups)
         Guard(f"{name}-rollout", PlanLifecycle, plan, parent=self, force_remove=args.force_remove, opts=last)
-        self.outputs: dict[str, Any] = {"clusters": sorted(labelled)}
+        self.outputs = {"clusters": sorted(labelled)}
         self.register_outputs(self.outputs)
 
     def _on(self, cluster: Cluster, turn: pulumi.ResourceOptions) -> pulumi.Input[str]:

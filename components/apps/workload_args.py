@@ -9,7 +9,7 @@ from pydantic import AfterValidator, WithJsonSchema
 from metalfleet.base.model import Model, Problem, reading, repeats
 from metalfleet.base.yaml_reading import Limits, YamlError
 from metalfleet.catalog.artifacts import Chart
-from metalfleet.components.common.fields import ChartRepository, Name, Version, matching
+from metalfleet.components.common.fields import ChartRepository, Name, Version, matching, outputs_as_secrets
 from metalfleet.kube.manifests import documents
 from metalfleet.kube.objects import Object, Ref, dig
 
@@ -44,7 +44,7 @@ def _addressed(obj: Object) -> Object:
     parts = [obj.get("apiVersion"), obj.get("kind"), dig(obj, "metadata", "name")]
     if not all(isinstance(part, str) for part in [*parts, dig(obj, "metadata", "namespace", default="")]):
         raise ValueError("needs `apiVersion`, `kind` and `metadata.name`, as plain text")
-    return {key: value for key, value in obj.items() if key != "status"}
+    return dict(outputs_as_secrets({key: value for key, value in obj.items() if key != "status"}))
 
 
 Manifest = Annotated[

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pulumi
 
@@ -30,7 +30,7 @@ from metalfleet.kube.apply.registry import has_login
 from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Members, without_none
 from metalfleet.kube.resources.cluster import Cluster, Credentials
-from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
 from metalfleet.kube.resources.guard import Guard
 
 
@@ -55,12 +55,20 @@ def host_settings(args: BareMetalOperatorArgs) -> HostSettings:
     return settings.model_copy(update={"rollout": policy}) if policy.model_fields_set else settings
 
 
-class BareMetalOperator(Component):
+class BareMetalOperator(ConfiguredComponent):
     """Metal3 on a cluster, and the hosts that it manages.
 
     :param node_clusters: By name, each cluster that a host's `nodeOf` names.
     :param after: What must be done before anything is installed.
     """
+
+    namespace = Exported[str]("namespace")
+    host_count = Exported[int]("hosts")
+    ironic_url = Exported[str | None]("ironicUrl")
+    ironic_username = Exported[str | None]("ironicUsername")
+    ironic_password = Exported[str | None]("ironicPassword")
+    ironic_ca = Exported[str | None]("ironicCa")
+    operator_environment = Exported[dict[str, str] | None]("operatorEnvironment")
 
     def __init__(
         self,
@@ -75,9 +83,9 @@ class BareMetalOperator(Component):
     ) -> None:
         for each in args.node_clusters.keys() - node_clusters.keys():
             raise Failure(f"{name}: {args.node_clusters[each]}: nodeOf: pass {each} in `node_clusters`")
-        super().__init__("metalfleet:index:BareMetalOperator", name, opts)
+        super().__init__("metalfleet:index:BareMetalOperator", name, args, opts)
         self._node_clusters = {each: node_clusters[each] for each in args.node_clusters}
-        self.outputs: dict[str, Any] = {"namespace": args.namespace, "hosts": len(args.hosts)}
+        self.outputs = {"namespace": args.namespace, "hosts": len(args.hosts)}
         for note in args.notes:
             pulumi.log.warn(note, self)
         report_notes(f"{name}: {note}" for note in args.notes)
@@ -86,7 +94,11 @@ class BareMetalOperator(Component):
             immutable=marked(args),
             recorded=marked(args, Recorded),
             versions=[*_versions(args)],
-        ).refusing([*args.unworkable(), *image_problems(args.ironic, cluster.sources)])
+        ).refusing(
+            self.objections(
+                args, lambda args: [*args.unworkable(), *image_problems(args.ironic, cluster.sources)]
+            )
+        )
         guard = Guard(name, BareMetalLifecycle, settings, parent=self, after=[*after, cluster.access])
         namespace = cluster.objects(
             f"{name}-namespace", [NAMESPACE.new(args.namespace)], parent=self, after=[guard]

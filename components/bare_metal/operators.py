@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from metalfleet.base.computed import derived
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
@@ -151,9 +152,13 @@ def _configured(
             {"name": ref.name, "secret": {"secretName": ref.name}}
         )
     # The environment is read only at start.
-    digest = hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()[:16]
+    digest = derived(_digest, environment)
     template |= merge(template, {"metadata": {"annotations": {_SETTINGS: digest}}, "spec": pod_fields})
     return {str(ref): [*read, obj] if ref == deployment else [obj] for ref, obj in by_ref.items()}
+
+
+def _digest(environment: Object) -> str:
+    return hashlib.sha256(json.dumps(environment, sort_keys=True).encode()).hexdigest()[:16]
 
 
 _FOLLOWS = Rule(Level.NOTICE, "follows the operator's release manifest")

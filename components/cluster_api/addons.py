@@ -6,7 +6,7 @@ from typing import Annotated
 from metalfleet.base.model import Model
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog import versions
-from metalfleet.components.common.fields import IpAddress, Version
+from metalfleet.components.common.fields import ComputableAddress, IpAddress, Version
 from metalfleet.components.common.marks import Immutable
 from metalfleet.kube.accounts import binding
 from metalfleet.kube.objects import CLUSTER_ROLE, DAEMON_SET, HELM_CHART, SERVICE_ACCOUNT, Object
@@ -23,7 +23,7 @@ NO_RKE2_CLOUD_CONTROLLER = {"disableComponents": {"kubernetesComponents": ["clou
 class Endpoint(Model):
     """An address that kube-vip keeps on one control-plane node, for Kubernetes, RKE2 and Rancher."""
 
-    address: Annotated[IpAddress, Immutable()]
+    address: Annotated[ComputableAddress[IpAddress], Immutable()]
     """A free one on the nodes' network."""
     interface: str | None = None
     """By default, that of the default route."""

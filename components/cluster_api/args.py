@@ -12,6 +12,7 @@ from metalfleet.components.cluster_api.infrastructure.metal3 import Metal3
 from metalfleet.components.common.address_plan import AllowedOverlaps
 from metalfleet.components.common.fields import (
     Cidr,
+    Computable,
     DnsName,
     LabelKey,
     Name,
@@ -56,8 +57,10 @@ class ProvidersArgs(Model):
 
 
 class S3Args(Model):
-    endpoint: Annotated[str, matching(r"[-.\w]+(:\d+)?", "a host with no scheme, such as s3.amazonaws.com")]
-    bucket: str
+    endpoint: Computable[
+        Annotated[str, matching(r"[-.\w]+(:\d+)?", "a host with no scheme, such as s3.amazonaws.com")]
+    ]
+    bucket: Computable[str]
     region: str | None = None
     folder: str | None = None
     access_key: Secret | None = None

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pydantic import SecretStr
 
+from metalfleet.base.computed import derived_secret
 from metalfleet.base.masking import MASK
 from metalfleet.kube.objects import Members, Object, annotation, mapped, merge
 
@@ -82,7 +83,7 @@ def with_earlier(built: Sequence[Members]) -> Members:
         before = [each[key][-1] for each in earlier if key in each and annotation(group, _HAS)]
         specs = {_names(each): each["spec"] for each in before if each["spec"] != group["spec"]}
         # A `spec` that is passed through may hold a secret.
-        carried = SecretStr(json.dumps(mapped(specs, _revealed), sort_keys=True)) if specs else None
+        carried = derived_secret(_as_text, specs) if specs else None
         members[key] = [*others, _annotated(group, _EARLIER, carried)]
     return members
 
@@ -124,6 +125,10 @@ def _names(group: Object) -> str:
 def _earlier(declared: Object) -> dict[str, Object]:
     text = annotation(declared, _EARLIER)
     return dict(json.loads(text)) if text and text != MASK else {}
+
+
+def _as_text(specs: dict[str, Object]) -> str:
+    return json.dumps(mapped(specs, _revealed), sort_keys=True)
 
 
 def _revealed(value: object) -> object:

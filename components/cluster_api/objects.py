@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 from pydantic import SecretStr
 
+from metalfleet.base.computed import derived, derived_secret
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.cluster_api import images, kinds
 from metalfleet.components.cluster_api.args import (
@@ -226,6 +227,19 @@ _Dumper.add_multi_representer(
 )
 
 
+def _encoded(text: SecretStr) -> str:
+    return encode(text.get_secret_value())
+
+
+def _as_yaml(objects: list[Object]) -> str:
+    documents = []
+    for obj in objects:
+        if values := obj.get("spec", {}).get("valuesContent"):
+            obj = merge(obj, {"spec": {"valuesContent": yaml.dump(values, Dumper=_Dumper)}})
+        documents.append(obj)
+    return yaml.dump_all(documents, Dumper=_Dumper)
+
+
 class _Files:
     """Entries for RKE2's `files`. Those that hold a secret are read from one Secret."""
 
@@ -236,7 +250,7 @@ class _Files:
     def secret(self, path: str, text: SecretStr) -> Object:
         key = PurePosixPath(path).name
         # Encoded, since cloud-init would expand a `{{` in a password.
-        self.data[key] = SecretStr(encode(text.get_secret_value()))
+        self.data[key] = derived_secret(_encoded, text)
         source = {"secret": {"name": f"{self.place.name}-files", "key": key}}
         return {
             "path": path,
@@ -247,12 +261,12 @@ class _Files:
         }
 
     def manifest(self, name: str, objects: list[Object]) -> Object:
-        path, documents = f"{_MANIFESTS}/metalfleet-{name}.yaml", []
-        for obj in objects:
-            if values := obj.get("spec", {}).get("valuesContent"):
-                obj = merge(obj, {"spec": {"valuesContent": yaml.dump(values, Dumper=_Dumper)}})
-            documents.append(obj)
-        text = yaml.dump_all(documents, Dumper=_Dumper)
+        path = f"{_MANIFESTS}/metalfleet-{name}.yaml"
         if any(isinstance(value, SecretStr) for _, value in leaves(objects)):
-            return self.secret(path, SecretStr(text))
-        return {"path": path, "owner": "root:root", "permissions": "0600", "content": text}
+            return self.secret(path, derived_secret(_as_yaml, objects))
+        return {
+            "path": path,
+            "owner": "root:root",
+            "permissions": "0600",
+            "content": derived(_as_yaml, objects),
+        }

@@ -47,7 +47,9 @@ T = TypeVar("T")
 
 
 def _computable(form: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: computed.stand_in(value, form) if computed.is_output(value) else value)
+    return BeforeValidator(
+        lambda value: computed.stand_in(value, form) if computed.is_output(value) else value
+    )
 
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from metalfleet.base.computed import sources_in
 from metalfleet.base.model import Problem
 from metalfleet.components.common.address_plan import (
     PODS,
@@ -113,6 +114,8 @@ def _ranges(installer: InstallerArgs) -> list[Span]:
 
 def _setting(installer: InstallerArgs, name: str) -> Any:
     value = installer.system_settings.get(name)
+    if sources_in(value):
+        return None
     with suppress(ValueError):
         return json.loads((readable(value) or "") if isinstance(value, SecretStr) else as_text(value))
     return None

@@ -7,6 +7,7 @@ from typing import Any
 
 import pulumi
 
+from metalfleet.base.computed import derived
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common import address_plan
@@ -26,11 +27,12 @@ from metalfleet.components.rancher.handle import Managed, RunningRancher, await_
 from metalfleet.components.rancher.imports import import_cluster
 from metalfleet.components.rancher.kinds import LOCAL
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
+from metalfleet.kube.resources.computed import as_output
 from metalfleet.kube.resources.guard import Guard
 
 
-class HarvesterMcm(Component):
+class HarvesterMcm(ConfiguredComponent):
     """Containers, guest clusters and tenants on a Harvester.
 
     :param cluster: The Harvester; with `installed=False`, the name that it will have.
@@ -43,6 +45,18 @@ class HarvesterMcm(Component):
 
     rancher: RunningRancher | None = None
     """None before installation, unless a Rancher elsewhere is to register it."""
+
+    cluster_id = Exported[str | None]("id")
+    version = Exported[str | None]("version")
+    vip = Exported[str | None]("vip")
+    rancher_url = Exported[str | None]("rancherUrl")
+    kubernetes_api = Exported[str | None]("kubernetesApi")
+    harvester_api = Exported[str | None]("harvesterApi")
+    harvester_proxy_api = Exported[str | None]("harvesterProxyApi")
+    direct_api = Exported[str | None]("directApi")
+    guests = Exported[dict[str, dict[str, str]] | None]("guests")
+    imports = Exported[dict[str, dict[str, str]] | None]("imports")
+    installer = Exported[dict[str, str] | None]("installer")
 
     def __init__(
         self,
@@ -64,18 +78,24 @@ class HarvesterMcm(Component):
             raise Failure(f"{name}: a Harvester has one manager; give either `embedded` or `rancher`")
         if problems := [*args.misfits(known_as)]:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
-        super().__init__("metalfleet:index:HarvesterMcm", name, opts)
+        super().__init__("metalfleet:index:HarvesterMcm", name, args, opts)
         self._title, self._args = name, args
         self._guests: dict[str, Guest] = {}
         self.clusters: Mapping[str, Cluster] = _GuestClusters(self._guests)
-        self.outputs: dict[str, Any] = {}
+        self.outputs = {}
         manager = rancher.cluster if isinstance(rancher, RunningRancher) else rancher
         settings = lifecycle.HarvesterSettings.of(args, known_as, manager.name if manager else EMBEDDED)
         guard = Guard(
             name,
             lifecycle.HarvesterMcmLifecycle,
             settings.refusing(
-                [*addresses.unworkable(args), *address_plan.clashes([*addresses.plans(args, known_as)])]
+                self.objections(
+                    args,
+                    lambda args: [
+                        *addresses.unworkable(args),
+                        *address_plan.clashes([*addresses.plans(args, known_as)]),
+                    ],
+                )
             ),
             parent=self,
             cluster=None if isinstance(cluster, str) else cluster,
@@ -109,9 +129,9 @@ class HarvesterMcm(Component):
     def _installer_files(self, settings: InstallerArgs, known_as: str, guard: Guard) -> pulumi.Output[Any]:
         if self._args.installed:
             # A file that creates would now make a second cluster on the same VIP.
-            return pulumi.Output.secret(files(settings, None))
+            return pulumi.Output.secret(as_output(derived(files, settings, None)))
         if self.rancher is None:
-            return pulumi.Output.secret(files(settings, {}))
+            return pulumi.Output.secret(as_output(derived(files, settings, {})))
         registration = before_installation.registration(
             f"{self._title}-import",
             known_as,
@@ -120,7 +140,9 @@ class HarvesterMcm(Component):
             after=[guard],
             timeout=self._args.timeout,
         )
-        return pulumi.Output.secret(registration.apply(partial(files, settings)))
+        return pulumi.Output.secret(
+            as_output(settings).apply(lambda known: registration.apply(partial(files, known)))
+        )
 
     def _manage(
         self, cluster: Cluster, imported: Managed | None, clusters: Mapping[str, Cluster], guard: Guard

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import pulumi
 
+from metalfleet.base.computed import derived
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.model import Model
-from metalfleet.components.common.fields import HttpsUrl
+from metalfleet.components.common.fields import ComputableUrl, HttpsUrl
 from metalfleet.components.harvester_mcm.set_lifecycle import HarvesterLifecycle
 from metalfleet.components.rancher import harvester, kinds
 from metalfleet.components.rancher.handle import RunningRancher, await_rancher
@@ -33,7 +34,7 @@ UNSUPPORTED = (
 class EmbeddedArgs(Model):
     """For `manager: embedded`."""
 
-    server_url: HttpsUrl
+    server_url: ComputableUrl[HttpsUrl]
     """Where guests and imported clusters reach Harvester. Its certificate must cover this name."""
     enabled: bool = True
     """False hides the management menus and turns outside login off. Guests, users and bindings stay."""
@@ -85,7 +86,7 @@ def embedded_rancher(
         cluster=cluster,
         parent=parent,
         after=after,
-        set_url=args.server_url.rstrip("/"),
+        set_url=derived(str.rstrip, args.server_url, "/"),
         verify_url=verify_url,
         timeout=timeout,
     )

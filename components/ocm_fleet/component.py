@@ -7,7 +7,9 @@ from typing import Any
 import pulumi
 from pydantic import SecretStr
 
+from metalfleet.base.computed import derived, derived_secret, sources_in
 from metalfleet.base.errors import Failure
+from metalfleet.base.model import Problem
 from metalfleet.components.common.fields import Ciphertext, readable
 from metalfleet.components.common.marks import Recorded, marked
 from metalfleet.components.ocm_fleet import chart_add_ons, controller, eks, images, placed_workloads
@@ -36,7 +38,7 @@ from metalfleet.components.ocm_fleet.spokes.readiness import absent_spokes
 from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
 from metalfleet.kube.objects import Object
 from metalfleet.kube.resources.cluster import Cluster, Credentials
-from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 from metalfleet.kube.resources.object_set import ObjectSet, OwnedSet, set_is_ready
 from metalfleet.kube.resources.packing import Item, as_inputs
@@ -44,12 +46,16 @@ from metalfleet.kube.resources.packing import Item, as_inputs
 _ENCRYPTED = Ciphertext(""), Ciphertext("")
 
 
-class OcmFleet(Component):
+class OcmFleet(ConfiguredComponent):
     """An Open Cluster Management hub on `cluster`, and its spokes.
 
     :param spoke_clusters: By name, each cluster that a spoke's `cluster` names.
     :param after: What must be done before anything is installed.
     """
+
+    hub_address = Exported[dict[str, str]]("hub")
+    managed_clusters = Exported[dict[str, str]]("managedClusters")
+    iam_roles = Exported[dict[str, Any] | None]("iamRoles")
 
     def __init__(
         self,
@@ -61,10 +67,9 @@ class OcmFleet(Component):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:OcmFleet", name, opts)
+        super().__init__("metalfleet:index:OcmFleet", name, args, opts)
         args = images.with_mirror(name, args, cluster.sources)
         self._prefix, self._args, self._cluster = name, args, cluster
-        self._servers = args.resolved_spokes.servers()
         self._uploads = _uploads_at_hand(args, spoke_clusters or {})
         for note in _notes(args):
             pulumi.log.warn(note, self)
@@ -76,7 +81,7 @@ class OcmFleet(Component):
             immutable=marked(args),
             recorded=marked(args, Recorded),
             versions=[args.bundle],
-        ).refusing([*args.unworkable(), *args.resolved_spokes.objections(self._servers, self._uploads)])
+        ).refusing(self.objections(args, self._objections))
         guard = Guard(name, OcmLifecycle, settings, parent=self, cluster=cluster, after=after)
         self.hub = self._hub([guard, controller.install(name, args, cluster, self, guard)])
         add_ons = chart_add_ons.install(args, cluster, self, [self.hub])
@@ -133,8 +138,14 @@ class OcmFleet(Component):
             after=[placements, klusterlets, delivered],
             opts=protected,
         )
-        self.outputs: dict[str, Any] = {"hub": address, "managedClusters": names, **_iam_roles(args)}
+        self.outputs = {"hub": address, "managedClusters": names, **_iam_roles(args)}
         self.register_outputs(self.outputs)
+
+    def _objections(self, args: OcmFleetArgs) -> list[Problem]:
+        spokes = args.resolved_spokes
+        # The objections fill it, and the spokes whose clusters come later are compared with it.
+        self._servers = spokes.servers()
+        return [*args.unworkable(), *spokes.objections(self._servers, self._uploads)]
 
     def _hub(self, after: After) -> ObjectSet:
         args = self._args
@@ -162,8 +173,12 @@ class OcmFleet(Component):
     def _spokes(self, clusters: Mapping[str, Cluster | Credentials], after: After) -> ObjectSet:
         args = self._args
         members, spokes = {}, args.resolved_spokes.spokes
+        later = {each.name for each in args.spokes if sources_in(each.kubeconfig)}
+        uploads = derived(_own_uploads, args) if later else {}
         for spoke in spokes:
             access: tuple[Any, ...] = () if spoke.is_hub else (spoke.upload or _ENCRYPTED)[:2]
+            if spoke.name in later:
+                access = tuple(derived_secret(_part_of_upload, uploads, spoke.name, n) for n in range(2))
             if spoke.cluster:
                 if spoke.cluster not in clusters:
                     raise Failure(f"{spoke.path}.cluster: pass {spoke.cluster} in `spoke_clusters`")
@@ -205,7 +220,9 @@ class OcmFleet(Component):
                     raise pulumi.RunError(f"spoke {spoke.name}: {objection}")
             return [upload.text.get_secret_value(), upload.server]
 
-        parts = pulumi.Output.secret(as_inputs(source.kubeconfig)).apply(prepare)
+        # The URN is known once the settings have been checked.
+        given = pulumi.Output.all(as_inputs(source.kubeconfig), pulumi.Output.from_input(self.urn.future()))
+        parts = pulumi.Output.secret(given).apply(lambda known: prepare(known[0]))
         return parts[0], parts[1]
 
     def _labels(self, selecting: list[Object]) -> tuple[pulumi.Output[dict[str, str]], ObjectSet]:
@@ -244,6 +261,15 @@ class OcmFleet(Component):
             lifecycle=LabelLifecycle,
             patch=True,
         )
+
+
+def _own_uploads(args: OcmFleetArgs) -> dict[str, list[str]]:
+    uploads = {spoke.name: spoke.upload for spoke in args.resolved_spokes.spokes}
+    return {name: [each.text.get_secret_value(), each.server] for name, each in uploads.items() if each}
+
+
+def _part_of_upload(uploads: Mapping[str, list[SecretStr]], spoke: str, index: int) -> str:
+    return uploads[spoke][index].get_secret_value()
 
 
 def _sets_hub_lookup(spoke: Spoke) -> bool:

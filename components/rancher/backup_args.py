@@ -12,6 +12,7 @@ from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import (
     ChartRepository,
+    Computable,
     Pem,
     Secret,
     Values,
@@ -98,12 +99,14 @@ def _endpoint(value: Any) -> Any:
 class BackupS3Args(Model):
     """A bucket that exists, in any S3-compatible store."""
 
-    endpoint: Annotated[
-        str,
-        BeforeValidator(_endpoint),
-        matching(r"([-.\w]+|\[[:a-fA-F\d]+\])(:\d+)?", "a host, such as s3.eu-west-1.amazonaws.com"),
+    endpoint: Computable[
+        Annotated[
+            str,
+            BeforeValidator(_endpoint),
+            matching(r"([-.\w]+|\[[:a-fA-F\d]+\])(:\d+)?", "a host, such as s3.eu-west-1.amazonaws.com"),
+        ]
     ]
-    bucket: Annotated[str, matching(r"[-.\w]+", "the name of a bucket", limit=63)]
+    bucket: Computable[Annotated[str, matching(r"[-.\w]+", "the name of a bucket", limit=63)]]
     folder: Annotated[str, matching(r"[-.\w]+(/[-.\w]+)*", "a folder, such as prod/rancher")] | None = None
     region: Annotated[str, matching(r"[-\w]+", "a region")] | None = None
     access_key: Secret | None = None

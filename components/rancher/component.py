@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any
 
 import pulumi
 
@@ -13,11 +12,11 @@ from metalfleet.components.rancher.handle import RunningRancher, await_rancher
 from metalfleet.components.rancher.lifecycle import RancherLifecycle, RancherSettings
 from metalfleet.components.rancher.server import install_rancher
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
 from metalfleet.kube.resources.guard import Guard
 
 
-class Rancher(Component):
+class Rancher(ConfiguredComponent):
     """Rancher on `cluster`, installed there or running already, with its content.
 
     :param imports: The clusters that `args.content.imports` names.
@@ -26,6 +25,10 @@ class Rancher(Component):
 
     rancher: RunningRancher
     """The manager to give to other components."""
+
+    url = Exported[str]("url")
+    ca = Exported[str]("ca")
+    imports = Exported[dict[str, dict[str, str]]]("imports")
 
     def __init__(
         self,
@@ -37,7 +40,7 @@ class Rancher(Component):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:Rancher", name, opts)
+        super().__init__("metalfleet:index:Rancher", name, args, opts)
         settings = RancherSettings.of(args, cluster.name)
         guard = Guard(name, RancherLifecycle, settings, parent=self, cluster=cluster, after=after)
         if args.server:
@@ -55,7 +58,7 @@ class Rancher(Component):
             f"{name}-content", args.content, rancher=rancher, clusters=imports, parent=self
         )
         self.rancher = replace(rancher, ready=content.server_ready)
-        self.outputs: dict[str, Any] = {
+        self.outputs = {
             "url": rancher.url,
             "ca": rancher.ca,
             "imports": {

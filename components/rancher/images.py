@@ -1,5 +1,6 @@
 """Rancher with a mirror. It passes the registry on to its system charts, its agents and its clusters."""
 
+from metalfleet.base.computed import derived
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.rancher.server_args import RancherServerArgs, RegistryArgs
@@ -21,7 +22,7 @@ def with_mirror(args: RancherServerArgs, sources: Sources) -> RancherServerArgs:
                 f"{args.hostname}: registry.bundledCharts: Rancher would fetch git.rancher.io; remove the setting"
             )
         return args
-    trusted = dict.fromkeys(pem.strip() for pem in (args.additional_ca, registry.ca) if pem)
+    trusted = dict.fromkeys(derived(str.strip, pem) for pem in (args.additional_ca, registry.ca) if pem)
     return args.model_copy(
         update={
             "registry": RegistryArgs(

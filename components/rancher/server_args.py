@@ -13,6 +13,7 @@ from metalfleet.components.common.cert_manager import CertManagerArgs
 from metalfleet.components.common.certificates import certificate_problems
 from metalfleet.components.common.fields import (
     ChartRepository,
+    Computable,
     DnsName,
     Name,
     Pem,
@@ -134,7 +135,7 @@ class RegistryArgs(Model):
 class RancherServerArgs(Model):
     """A Rancher server."""
 
-    hostname: Annotated[DnsName, AfterValidator(_not_an_address)]
+    hostname: Computable[Annotated[DnsName, AfterValidator(_not_an_address)]]
     bootstrap_password: Secret
     """The first password of `admin`. Rancher reads it once, at first installation."""
     port: Port = 443

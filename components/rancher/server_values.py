@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from metalfleet.base.computed import derived
 from metalfleet.components.common.address_plan import PODS, SERVICES, Proxy
 from metalfleet.components.rancher.kinds import SYSTEM_NAMESPACE
 from metalfleet.components.rancher.server_args import RancherServerArgs
@@ -23,6 +24,10 @@ OWN_VALUES = (
 )
 _PULL_SECRET = "rancher-registry"
 _NO_PROXY = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", ".svc", ".cluster.local")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def proxies(args: RancherServerArgs) -> list[Proxy]:
@@ -68,9 +73,7 @@ def _environment(args: RancherServerArgs) -> list[Object]:
         plain["NO_PROXY"] = ",".join([*_NO_PROXY, *args.proxy.no_proxy])
     if args.tls.ca or args.additional_ca:
         # The chart mounts both by `subPath`, so only a new pod sees a change.
-        plain["METALFLEET_CA_DIGEST"] = hashlib.sha256(
-            f"{args.tls.ca}{args.additional_ca}".encode()
-        ).hexdigest()
+        plain["METALFLEET_CA_DIGEST"] = derived(_digest, f"{args.tls.ca}{args.additional_ca}")
     return [
         *({"name": name, "value": value} for name, value in plain.items()),
         *(_from_secret(name, ENVIRONMENT.name, name) for name in _secret_environment(args)),

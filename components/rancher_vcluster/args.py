@@ -10,6 +10,8 @@ from metalfleet.base.versions import Versioned, numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import (
     ChartRepository,
+    Computable,
+    ComputableAddress,
     DnsName,
     IpAddress,
     Name,
@@ -90,7 +92,7 @@ class VclusterArgs(Model):
     """The control plane's limit. It needs more as Rancher gains clusters."""
     node_port: Port | None = None
     """The host's port for the virtual cluster's API. By default Kubernetes chooses one."""
-    api_address: IpAddress | DnsName | None = None
+    api_address: Computable[IpAddress | DnsName] | None = None
     """Where this machine reaches that port. By default Harvester's VIP, else the host's API or a node."""
     values: Values = Field(default_factory=dict)
     """Extra values of the vcluster chart."""
@@ -130,7 +132,7 @@ class RancherVclusterArgs(RancherServerArgs):
     """Import the host into this Rancher."""
     split_dns: bool = False
     """The hostname resolves differently here, or not at all; connect by address and trust the record."""
-    ingress_address: IpAddress | None = None
+    ingress_address: ComputableAddress[IpAddress] | None = None
     """What the hostname must resolve to. By default Harvester's VIP."""
     replicas: Annotated[int, Field(ge=1)] = 1
     vcluster: VclusterArgs = Field(default_factory=VclusterArgs)

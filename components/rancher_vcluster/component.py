@@ -18,14 +18,14 @@ from metalfleet.components.rancher_vcluster.kinds import RELEASE
 from metalfleet.components.rancher_vcluster.objects import OWN_VALUES, vcluster_values
 from metalfleet.kube.objects import NAMESPACE, without_none
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.kube.resources.hook import Hook
 
 _IF_EXISTS = "it may hold another Rancher; remove it or, if metalfleet made it, set `adopt: true`"
 
 
-class RancherVcluster(Component):
+class RancherVcluster(ConfiguredComponent):
     """Rancher in a virtual cluster that runs on `cluster`.
 
     Both routes install only the virtual cluster. Rancher goes in through that cluster's own API.
@@ -39,6 +39,13 @@ class RancherVcluster(Component):
     harvester: Managed | None = None
     """The host, if it is imported."""
 
+    enabled = Exported[bool]("enabled")
+    url = Exported[str | None]("url")
+    ca = Exported[str | None]("ca")
+    kubeconfig = Exported[str | None]("kubeconfig")
+    harvester_id = Exported[str | None]("harvesterId")
+    imports = Exported[dict[str, dict[str, str]] | None]("imports")
+
     def __init__(
         self,
         name: str,
@@ -49,11 +56,11 @@ class RancherVcluster(Component):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:RancherVcluster", name, opts)
+        super().__init__("metalfleet:index:RancherVcluster", name, args, opts)
         args = images.with_mirror(args, cluster.sources)
         self._title, self._args, self._host = name, args, cluster
         self.clusters: dict[str, Cluster] = {}
-        self.outputs: dict[str, Any] = {"enabled": args.enabled}
+        self.outputs = {"enabled": args.enabled}
         settings = lifecycle.VclusterSettings.of(args)
         guard = Guard(name, lifecycle.VclusterLifecycle, settings, parent=self, cluster=cluster, after=after)
         before = [guard, self._volume(guard), cluster.pull_secret(args.vcluster.namespace)]

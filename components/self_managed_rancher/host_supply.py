@@ -1,8 +1,8 @@
 """What Metal3 needs from `BareMetalOperator`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self
 
 import pulumi
 
@@ -11,6 +11,7 @@ from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.objects import Object
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After
+from metalfleet.kube.resources.declared import transformed
 
 
 class Objects(NamedTuple):
@@ -49,3 +50,11 @@ class HostSupply:
     hosts: Objects
     install: Callable[[Cluster, After], Metal3Installation]
     """Declares Metal3 on the final cluster. Its Ironic starts after the given resources."""
+
+    def transformed(self, cluster: str) -> Self:
+        """As the final cluster will get the same objects, so that the pivot changes none."""
+        sets = {key: each for key, each in vars(self).items() if isinstance(each, Objects)}
+        changed: dict[str, Any] = {
+            key: each._replace(members=transformed(each.members, cluster)) for key, each in sets.items()
+        }
+        return replace(self, **changed)

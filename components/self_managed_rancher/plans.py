@@ -22,13 +22,15 @@ from metalfleet.kube.apply.registry import login_members
 from metalfleet.kube.client.kubeconfig import is_inline
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.objects import Object, Ref, without_none
+from metalfleet.kube.resources.declared import transformed
 
 Data = dict[str, Any]
 
 
 class Plans:
     def __init__(self, args: SelfManagedRancherArgs, sources: Sources, supply: HostSupply | None) -> None:
-        self.args, self.sources, self.supply = args, sources, supply
+        self.args, self.sources = args, sources
+        self.supply = supply and supply.transformed(args.cluster_name)
         self.cluster = {"name": args.cluster_name, "namespace": args.namespace}
         self.providers = [preloaded(each, sources) for each in providers(args)]
 
@@ -108,7 +110,9 @@ class Plans:
         if self.supply:
             first = self.supply.ironic._replace(members={"Ironic": [plan["ironic"]["temporary"]]})
             plan["sets"] += [_staged("ironic", first), _staged("hosts", self.supply.hosts)]
-        plan["sets"].append(staged("cluster", objects.control_plane | objects.workers))
+        plan["sets"].append(
+            staged("cluster", transformed(objects.control_plane | objects.workers, self.args.cluster_name))
+        )
         if isinstance(infrastructure, Docker) and infrastructure.desktop:
             plan["publishedBy"] = f"{self.args.cluster_name}-lb"
         return plan

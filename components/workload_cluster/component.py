@@ -26,20 +26,24 @@ from metalfleet.components.workload_cluster.lifecycle import WorkloadLifecycle, 
 from metalfleet.components.workload_cluster.providers import require_providers
 from metalfleet.kube.objects import NAMESPACE, Object, merge
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After, Component
+from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.kube.resources.rollout import SetRollout
 
 _LOGIN_TIMEOUT = 600
 
 
-class WorkloadCluster(Component):
+class WorkloadCluster(ConfiguredComponent):
     """An RKE2 cluster whose Cluster API objects live on a management cluster.
 
     :param manager: The Rancher that this program brings up there, or the cluster of one that runs already.
     :param hosts: For Metal3: the `pool` of the `BareMetalOperator` on the manager.
     :param is_imported: False if the caller imports it, with the `content` of that Rancher.
     """
+
+    kubeconfig: pulumi.Output[str]
+    cluster_name = Exported[str]("name")
+    namespace = Exported[str]("namespace")
 
     def __init__(
         self,
@@ -52,7 +56,7 @@ class WorkloadCluster(Component):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:WorkloadCluster", name, opts)
+        super().__init__("metalfleet:index:WorkloadCluster", name, args, opts)
         if "cluster_name" not in args.model_fields_set:
             args = type(args).from_data(args.to_data() | {"clusterName": name})
         if isinstance(args.infrastructure, Metal3) != (hosts is not None):
@@ -79,7 +83,14 @@ class WorkloadCluster(Component):
             is_rancher_declared=on is not manager,
             **(planned.at_stake(args) if planned else {}),
         ).refusing(
-            [*args.upstream_problems(), *addresses.sizes(args), *address_plan.clashes(addresses.plans(args))]
+            self.objections(
+                args,
+                lambda args: [
+                    *args.upstream_problems(),
+                    *addresses.sizes(args),
+                    *address_plan.clashes(addresses.plans(args)),
+                ],
+            )
         )
         guard = Guard(
             name, WorkloadGuardLifecycle, settings, parent=self, cluster=on, after=after, opts=self._protected
@@ -88,7 +99,7 @@ class WorkloadCluster(Component):
         enrolled = hosts.enrolled if hosts else ()
         ready = [guard, *enrolled, *require_providers(name, args, self.rancher, enrolled)]
         self._machines(name, [*planned.racks(args)] if planned else [], ready)
-        self.outputs: dict[str, Any] = {"kubeconfig": self.kubeconfig, **place}
+        self.outputs = {"kubeconfig": self.kubeconfig, **place}
         if is_imported:
             import_workload(name, args, self.rancher, self.cluster, self)
         self.register_outputs(self.outputs)

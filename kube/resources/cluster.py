@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.kube.resources.declared import transformed
 from metalfleet.base.errors import Failure
 from metalfleet.base.versions import Versioned
 from metalfleet.catalog.artifacts import Chart
@@ -24,6 +23,7 @@ from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, without_none
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.component import After, Component, options
+from metalfleet.kube.resources.declared import transformed
 from metalfleet.kube.resources.flags import not_replaced, on_the_same_cluster
 from metalfleet.kube.resources.guard import lifecycle_inputs, require_guard_ran
 from metalfleet.kube.resources.helm_release import HelmLifecycle, HelmRelease, HelmSettings

@@ -7,7 +7,6 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 import pulumi
 
-from metalfleet.kube.resources.provider import program_error
 from metalfleet.base.computed import UNKNOWN, sources_in
 from metalfleet.base.consequence import RefusalError, refusal
 from metalfleet.base.errors import Failure
@@ -15,6 +14,7 @@ from metalfleet.base.model import Model, Problem, stand_ins
 from metalfleet.kube.apply import consequence_report
 from metalfleet.kube.resources import computed
 from metalfleet.kube.resources.declared import declared
+from metalfleet.kube.resources.provider import program_error
 from metalfleet.kube.resources.renames import Names
 
 T = TypeVar("T")

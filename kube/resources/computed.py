@@ -53,7 +53,9 @@ async def _read(source: Source) -> str | None:
         )
     if not await source.output.is_known():
         is_preview = pulumi.runtime.is_dry_run()
-        return None if is_preview else "is not known, as this run leaves out its resource; run without --target"
+        return (
+            None if is_preview else "is not known, as this run leaves out its resource; run without --target"
+        )
     if (value := await source.output.future()) is None:
         return "is an Output that holds nothing; check the name of the output"
     if not (source.is_secret or isinstance(value, str)):
@@ -109,12 +111,24 @@ def with_values(value: Any, path: tuple[str | int, ...] = ()) -> Any:
     if isinstance(value, Mapping):
         return dict(zip(value, _each_with_values(iter(value.items()), path), strict=True))
     if isinstance(value, Model):
-        try:
-            return type(value).from_data(with_values(value.to_data(), path))
-        except ValidationError as error:
-            raise MistakesError([each.under(join_path(path)) for each in problems_in(error)]) from None
+        return _validated(value, path)
     items = _each_with_values(enumerate(value), path)
     return value._make(items) if hasattr(value, "_make") else type(value)(items)
+
+
+def _validated(model: Model, path: tuple[str | int, ...]) -> Model:
+    data = with_values(model.to_data(), path)
+    try:
+        known = type(model).from_data(data)
+    except ValidationError as error:
+        raise MistakesError([each.under(join_path(path)) for each in problems_in(error)]) from None
+    # Resources get an Output's text as it is, and not as the model would have tidied it.
+    for key, tidied in known.to_data().items():
+        if isinstance(tidied, str) and isinstance(data.get(key), str) and tidied != data[key]:
+            raise MistakesError(
+                [Problem(join_path([*path, key]), f"is {data[key]!r}; give it as {tidied!r}")]
+            )
+    return known
 
 
 def _each_with_values(items: Iterator[tuple[str | int, Any]], path: tuple[str | int, ...]) -> list[Any]:
@@ -161,7 +175,11 @@ def as_output(value: Any) -> pulumi.Output[Any]:
 
 def with_outputs(data: Any) -> Any:
     """Nested data in which each text that holds a stand-in is an Output."""
-    return mapped(data, lambda each: as_output(each) if sources_in(each) else each) if computed.in_use() else data
+    return (
+        mapped(data, lambda each: as_output(each) if sources_in(each) else each)
+        if computed.in_use()
+        else data
+    )
 
 
 def public_json(text: str) -> pulumi.Input[str]:
@@ -189,7 +207,9 @@ def secret_json(text: str) -> pulumi.Input[str]:
 def unknown_in(data: Any) -> pulumi.Output[list[str]]:
     """The keys of the stand-ins that stay, as their values are not known yet."""
     found = sources_in(data)
-    return _later(data, lambda: [computed.keys_in(each.stand_in)[0] for each in found if _value(each) is UNKNOWN])
+    return _later(
+        data, lambda: [computed.keys_in(each.stand_in)[0] for each in found if _value(each) is UNKNOWN]
+    )
 
 
 def filled_inputs(inputs: dict[str, Any]) -> dict[str, Any]:

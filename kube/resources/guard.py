@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import pulumi
 
-from metalfleet.kube.resources.computed import public_json
 from metalfleet.base.consequence import Consequence, Level, RefusalError, refusal
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import State
@@ -17,6 +16,7 @@ from metalfleet.kube.lifecycle import Change, Lifecycle, MemberChange, Settings
 from metalfleet.kube.objects import Object, Ref
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.component import After, options
+from metalfleet.kube.resources.computed import public_json
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import BaseProvider, Resource, program_error
 from metalfleet.kube.resources.reclaiming import Declared, Reclaim
@@ -95,7 +95,9 @@ class Guard(Resource, name="Guard", provider="metalfleet.kube.guard:GuardProvide
         inputs |= {sites.FORCE_REMOVE: [*force_remove]} if force_remove else {}
         super().__init__(name, inputs, options(parent, [*after, cluster.access if cluster else None], opts))
         # On a site that is down, it keeps its old settings, and so does whatever comes after it there.
-        checked = pulumi.Output.all(self.settings, public_json(inputs["settings"]), inputs.get(sites.DOWN)).apply(
+        checked = pulumi.Output.all(
+            self.settings, public_json(inputs["settings"]), inputs.get(sites.DOWN)
+        ).apply(
             lambda known: inputs["settings"] if known[0] == known[1] or sites.why_down(known[2]) else known[0]
         )
         self.extra_dependencies = [require_guard_ran(self, name, checked, inputs["settings"])]

@@ -13,9 +13,9 @@ from typing import Any
 import pulumi
 from pydantic import SecretStr
 
-from metalfleet.kube.resources.computed import as_output, secret_json
 from metalfleet.base.computed import sources_in
 from metalfleet.kube.apply.packed import SHOWN, SLOT, Described
+from metalfleet.kube.resources.computed import as_output, secret_json
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,6 @@ from uuid import uuid4
 import pulumi
 from pulumi import dynamic
 
-from metalfleet.kube.resources.computed import filled_inputs, unknown_in
 from metalfleet.base.computed import keys_in, sources_in
 from metalfleet.base.consequence import Consequence, Level, lines
 from metalfleet.base.console import say
@@ -23,6 +22,7 @@ from metalfleet.kube.client.connection import WrongClusterError, client, same_cl
 from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.ids import current_id
 from metalfleet.kube.resources import lost_owner, reclaiming, sites
+from metalfleet.kube.resources.computed import filled_inputs, unknown_in
 from metalfleet.kube.resources.engine import stack_name
 from metalfleet.kube.resources.reclaiming import Declared, Reclaim
 from metalfleet.kube.resources.run import DECLARED_AS, Run
@@ -46,7 +46,9 @@ def program_error(failure: Failure) -> pulumi.RunError:
 
 def _unless_unknown(found: Consequence, unknown: set[str]) -> Consequence:
     """A refusal of a stand-in says nothing certain of the value, which `up` judges before it writes."""
-    if found.level is not Level.REFUSED or not unknown.intersection(keys_in(f"{found.subject} {found.effect}")):
+    if found.level is not Level.REFUSED or not unknown.intersection(
+        keys_in(f"{found.subject} {found.effect}")
+    ):
         return found
     effect = f"depends on a value that is not known yet, and `up` may refuse it: {found.effect}"
     return Consequence(Level.DISRUPTIVE, effect, found.subject)

@@ -2,10 +2,10 @@
 
 import pulumi
 
-from metalfleet.kube.resources.provider import program_error
 from metalfleet.base.consequence import RefusalError, abbreviate, refusal
 from metalfleet.kube.resources.declared import declared, end_of_declarations
 from metalfleet.kube.resources.engine import saved_resources
+from metalfleet.kube.resources.provider import program_error
 
 
 class Names:

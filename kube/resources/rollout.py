@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
-from metalfleet.kube.resources.computed import filled_inputs
-from metalfleet.base.errors import Failure
 from metalfleet.base.computed import sources_in
 from metalfleet.base.consequence import Consequence, RefusalError, lines, refusal
 from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.packed import secrets_in
@@ -25,6 +24,7 @@ from metalfleet.kube.apply.set_state import Inputs, SetState, changes
 from metalfleet.kube.apply.waves import RolloutPolicy
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.resources.component import options
+from metalfleet.kube.resources.computed import filled_inputs
 from metalfleet.kube.resources.engine import saved_resources
 from metalfleet.kube.resources.provider import BaseProvider, Resource, resumed
 from metalfleet.kube.resources.state import OBJECT_SET

@@ -16,7 +16,6 @@ from typing import Any
 import pulumi
 from pulumi_command import local
 
-from metalfleet.kube.resources.computed import public_json
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable, scrub
 from metalfleet.kube.apply.packed import unpack
@@ -24,6 +23,7 @@ from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.lifecycle import Settings, settings_for
 from metalfleet.kube.resources import launcher, reclaiming, step_copies
 from metalfleet.kube.resources.component import After, options
+from metalfleet.kube.resources.computed import public_json
 from metalfleet.kube.resources.engine import running_engine, stack_name
 from metalfleet.kube.resources.flags import not_replaced
 from metalfleet.kube.resources.packing import pack, secret_payload

@@ -10,7 +10,6 @@ import pulumi
 from pulumi import dynamic
 from pydantic import SecretStr
 
-from metalfleet.kube.resources.computed import outputs_in
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.consequence_report import report_unknown
@@ -23,6 +22,7 @@ from metalfleet.kube.ids import id_of, load
 from metalfleet.kube.lifecycle import Settings, settings_for
 from metalfleet.kube.objects import without_none
 from metalfleet.kube.resources import sites
+from metalfleet.kube.resources.computed import outputs_in
 from metalfleet.kube.resources.guard import secrets_of
 from metalfleet.kube.resources.hook import HookProvider, scrubbing
 from metalfleet.kube.resources.packing import pack, secret_payload

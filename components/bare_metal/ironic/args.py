@@ -8,12 +8,15 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from metalfleet.base import certificates
+from metalfleet.base.computed import sources_in
 from metalfleet.base.model import Model, Problem, invalid, repeats
 from metalfleet.base.versions import numbers
 from metalfleet.catalog import versions
 from metalfleet.components.bare_metal.hosts.disks import ImageUrl
 from metalfleet.components.bare_metal.ironic.networking import Networking
 from metalfleet.components.common.fields import (
+    Computable,
+    ComputableUrl,
     HttpUrl,
     IpAddress,
     Labels,
@@ -50,7 +53,7 @@ def inspector_problems(keys: dict[str, Any]) -> Iterator[Problem]:
 def _names_addresses(pem: str | None) -> bool:
     from cryptography.x509 import IPAddress, SubjectAlternativeName
 
-    return any(
+    return bool(sources_in(pem)) or any(
         isinstance(each.value, SubjectAlternativeName) and each.value.get_values_for_type(IPAddress)
         for certificate in certificates.parsed(pem or "")[:1]
         for each in certificate.extensions
@@ -81,7 +84,7 @@ class Tls(Model):
 class Database(Model):
     """An external MariaDB. Without one, Ironic forgets its nodes at each restart and is told them again."""
 
-    host: str
+    host: Computable[str]
     name: str
     username: Secret
     password: Secret
@@ -169,7 +172,7 @@ def pod_spec_problems(pod_spec: dict[str, Any]) -> Iterator[Problem]:
 class IronicArgs(NoInspector):
     """The Ironic to install or, in `external` mode, the one to use."""
 
-    url: HttpUrl | None = None
+    url: ComputableUrl[HttpUrl] | None = None
     """Of an external Ironic, such as `https://ironic.example.com:6385/v1/`."""
     ca: Pem | None = None
     """Trusted for `url`; by default, the system's roots."""

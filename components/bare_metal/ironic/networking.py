@@ -10,7 +10,16 @@ from pydantic import Field
 
 from metalfleet.base.model import Model, Problem
 from metalfleet.components.bare_metal.hosts.macs import Mac
-from metalfleet.components.common.fields import Cidr, DnsName, HttpUrl, IpAddress, Port
+from metalfleet.components.common.fields import (
+    Cidr,
+    Computable,
+    ComputableAddress,
+    ComputableUrl,
+    DnsName,
+    HttpUrl,
+    IpAddress,
+    Port,
+)
 
 
 class _Range(NamedTuple):
@@ -119,7 +128,7 @@ class Keepalived(Model):
 
 
 class Ingress(Model):
-    host: DnsName
+    host: Computable[DnsName]
     ingress_class_name: str | None = None
     annotations: dict[str, str] | None = None
 
@@ -129,16 +138,16 @@ class Networking(Model):
 
     interface: str | None = None
     """On the provisioning network."""
-    ip_address: IpAddress | None = None
+    ip_address: ComputableAddress[IpAddress] | None = None
     """Where hosts reach Ironic."""
     mac_addresses: list[Mac] | None = None
     dhcp: Dhcp | None = None
     keepalived: Keepalived | None = None
     bind_interface: bool | None = None
     disable_host_network: bool | None = None
-    external_ip: IpAddress | None = Field(None, alias="externalIP")
-    external_callback_url: HttpUrl | None = Field(None, alias="externalCallbackURL")
-    image_server_external_url: HttpUrl | None = Field(None, alias="imageServerExternalURL")
+    external_ip: ComputableAddress[IpAddress] | None = Field(None, alias="externalIP")
+    external_callback_url: ComputableUrl[HttpUrl] | None = Field(None, alias="externalCallbackURL")
+    image_server_external_url: ComputableUrl[HttpUrl] | None = Field(None, alias="imageServerExternalURL")
     ingress: Ingress | None = None
     api_port: Port | None = None
     image_server_port: Port | None = None

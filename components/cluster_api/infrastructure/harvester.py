@@ -16,7 +16,7 @@ from metalfleet.components.cluster_api.infrastructure.base import (
     Place,
     Release,
 )
-from metalfleet.components.common.fields import HttpsUrl, Name, Secret, matching, readable
+from metalfleet.components.common.fields import ComputableUrl, HttpsUrl, Name, Secret, matching, readable
 from metalfleet.components.common.kubeconfigs import portable_server
 from metalfleet.components.common.marks import Immutable
 from metalfleet.kube.objects import SECRET, Object
@@ -42,7 +42,7 @@ class Harvester(Infrastructure):
     prefix = "Harvester"
 
     provider: Literal["harvester"]
-    server: HttpsUrl | None = None
+    server: ComputableUrl[HttpsUrl] | None = None
     """Not needed: the provider replaces it with the server of `kubeconfig`."""
     kubeconfig: Secret
     """The text of one for Harvester itself."""

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, SecretStr
 
+from metalfleet.base.computed import derived, sources_in
 from metalfleet.base.model import Model, Problem, nearest, repeats
 from metalfleet.base.versions import numbers
 from metalfleet.catalog import versions
 from metalfleet.components.common.fields import (
+    ComputableAddress,
     DnsName,
     HttpUrl,
     Secret,
@@ -91,7 +93,7 @@ class InstallerArgs(Model):
     password: Secret | None = None
     """For the user `rancher`, as `openssl passwd -6` prints it."""
     ssh_authorized_keys: tuple[str, ...] = ()
-    vip: Ipv4
+    vip: ComputableAddress[Ipv4]
     vip_hw_addr: Mac | None = None
     """Lease the VIP by DHCP for this MAC address."""
     subnet: Ipv4Cidr | None = None
@@ -166,6 +168,8 @@ class InstallerArgs(Model):
 
 
 def _is_json_map(value: Any) -> bool:
+    if sources_in(value):
+        return True
     text = readable(value) if isinstance(value, SecretStr) else as_text(value)
     try:
         return text is None or isinstance(json.loads(text), dict)
@@ -174,5 +178,9 @@ def _is_json_map(value: Any) -> bool:
 
 
 def as_text(value: Any) -> str:
+    return derived(_as_text, value)
+
+
+def _as_text(value: Any) -> str:
     value = value.get_secret_value() if isinstance(value, SecretStr) else value
     return value if isinstance(value, str) else json.dumps(value, default=SecretStr.get_secret_value)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
 
+from metalfleet.base.computed import derived
 from metalfleet.catalog import artifacts
 from metalfleet.catalog.images import Registry
 from metalfleet.catalog.sources import Sources
@@ -20,9 +21,7 @@ def installer_with_mirror(args: "InstallerArgs", sources: Sources) -> "Installer
         return args
     settings = dict(args.system_settings)
     if registry.ca:
-        theirs = settings.get("additional-ca", "")
-        text = theirs.get_secret_value() if isinstance(theirs, SecretStr) else theirs
-        settings["additional-ca"] = f"{text.strip()}\n{registry.ca}".lstrip()
+        settings["additional-ca"] = derived(_joined, settings.get("additional-ca", ""), registry.ca)
     if registry.password:
         settings.setdefault("containerd-registry", _containerd_login(registry, registry.password))
     iso = sources.boot_file(args.iso_url or artifacts.HARVESTER_ISO.format(version=args.release))
@@ -30,6 +29,11 @@ def installer_with_mirror(args: "InstallerArgs", sources: Sources) -> "Installer
     for url in () if args.iso_url else artifacts.HARVESTER_NETWORK_BOOT:
         sources.need(artifacts.BootFile(url.format(version=args.release)))
     return args.model_copy(update={"iso_url": iso, "system_settings": settings})
+
+
+def _joined(theirs: SecretStr | str, ours: str) -> str:
+    text = theirs.get_secret_value() if isinstance(theirs, SecretStr) else theirs
+    return f"{text.strip()}\n{ours}".lstrip()
 
 
 def _containerd_login(registry: Registry, password: SecretStr) -> SecretStr:

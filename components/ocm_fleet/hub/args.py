@@ -10,6 +10,8 @@ from metalfleet.base.model import Model, Problem, reading, repeats
 from metalfleet.components.apps.workload_args import WorkloadName
 from metalfleet.components.common.fields import (
     ChartRepository,
+    Computable,
+    ComputableUrl,
     DnsName,
     HttpUrl,
     Name,
@@ -33,7 +35,7 @@ VERSIONED_BY_BUNDLE = {"images.tag": "set `bundleVersion`", "images.registry": "
 
 class Grpc(Model):
     endpoint_type: Literal["hostname", "loadBalancer"] = "hostname"
-    server: str | None = None
+    server: Computable[str] | None = None
     auto_approved_identities: list[str] | None = None
 
     def problems(self) -> Iterator[Problem]:
@@ -128,7 +130,7 @@ class HubArgs(Model):
     name: Annotated[Name, Immutable()] = "hub"
     namespace: Annotated[Name, Immutable()] = "ocm-hub"
     """Every spoke's agent can read the Secrets here, so keep none in it."""
-    api_server: ServerUrl | None = None
+    api_server: ComputableUrl[ServerUrl] | None = None
     """The address that spokes dial. Required once there is a remote spoke."""
     moved_from: str | None = None
     """The former `apiServer`, to confirm a change that joined spokes will not follow."""

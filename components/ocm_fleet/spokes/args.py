@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from metalfleet.base.model import Model, Problem, repeats
 from metalfleet.components.common.fields import (
+    ComputableUrl,
     DnsName,
     HttpUrl,
     LabelKey,
@@ -71,7 +72,7 @@ class SpokeSettings(Model):
     """Each is a name, or a map with `configName`."""
     klusterlet: Klusterlet = Klusterlet()
     cleanup_config: CleanupConfig = CleanupConfig()
-    proxy_url: HttpUrl | None = None
+    proxy_url: ComputableUrl[HttpUrl] | None = None
     proxy_ca: Pem | None = None
     sync_labels: bool = False
     distinct: bool = False

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import SecretStr, WithJsonSchema
 
+from metalfleet.base.computed import is_output
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Model, Problem, invalid, reading, repeats
 from metalfleet.components.common.fields import SECURE, Ciphertext, Secret, readable
@@ -113,7 +114,7 @@ def _spokes_from(value: Any, base: Path) -> tuple[Found, ...]:
 
 
 def _kubeconfig(value: Any, base: Path) -> HeldKubeconfig:
-    if isinstance(value, Ciphertext):
+    if isinstance(value, Ciphertext) or is_output(value):
         return HeldKubeconfig(text=value)
     if not isinstance(value, str | Path | SecretStr):
         raise ValueError("must be a path, or the file's text set with `pulumi config set --secret --path`")

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from metalfleet.base.computed import derived_secret
 from metalfleet.components.rancher.backup_args import BackupArgs, BackupS3Args
 from metalfleet.kube.objects import DEPLOYMENT, SECRET, Kind, Object, condition, encode, without_none
 
@@ -30,12 +31,12 @@ def _key(secret: SecretStr) -> dict[str, str]:
     return {"name": hashlib.sha256(key).hexdigest()[:12], "secret": base64.b64encode(key).decode()}
 
 
-def _encryption(args: BackupArgs) -> SecretStr:
+def _encryption(*secrets: SecretStr) -> str:
     """Every kind, since Tokens and registration tokens are no Secrets. The first key encrypts."""
-    keys = {key["name"]: key for key in map(_key, (args.encryption_key, *args.previous_encryption_keys))}
+    keys = {key["name"]: key for key in map(_key, secrets)}
     resources = {"resources": ["*.*"], "providers": [{"secretbox": {"keys": [*keys.values()]}}]}
     config = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration"}
-    return SecretStr(json.dumps(config | {"resources": [resources]}))
+    return json.dumps(config | {"resources": [resources]})
 
 
 def key_names(config: str) -> list[str]:
@@ -49,7 +50,17 @@ def key_names(config: str) -> list[str]:
 
 
 def backup_secrets(args: BackupArgs) -> list[Object]:
-    secrets = [SECRET.new(ENCRYPTION.name, BACKUP_NAMESPACE, stringData={ENCRYPTION_FILE: _encryption(args)})]
+    secrets = [
+        SECRET.new(
+            ENCRYPTION.name,
+            BACKUP_NAMESPACE,
+            stringData={
+                ENCRYPTION_FILE: derived_secret(
+                    _encryption, args.encryption_key, *args.previous_encryption_keys
+                )
+            },
+        )
+    ]
     if args.s3.access_key:
         secrets.append(
             SECRET.new(_LOGIN, BACKUP_NAMESPACE, stringData=args.s3.to_dict("access_key", "secret_key"))

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from metalfleet.base.model import Model, Problem
 from metalfleet.components.common.fields import (
+    Computable,
+    ComputableUrl,
     DnsName,
     HttpsUrl,
     Pem,
@@ -45,8 +47,8 @@ class _Provider(Model):
 
 class OidcArgs(_Provider):
     provider: Literal["genericoidc", "keycloakoidc"]
-    issuer: HttpsUrl
-    client_id: Text
+    issuer: ComputableUrl[HttpsUrl]
+    client_id: Computable[Text]
     client_secret: Secret
     scope: Text = "openid profile email"
     groups_claim: Text | None = None
@@ -70,8 +72,8 @@ class EntraArgs(_Provider):
     """Microsoft Entra ID, which Rancher knows by its former name."""
 
     provider: Literal["azuread"]
-    tenant_id: Annotated[str, matching(r"[-.\w]+", "a tenant's id or domain")]
-    application_id: Text
+    tenant_id: Computable[Annotated[str, matching(r"[-.\w]+", "a tenant's id or domain")]]
+    application_id: Computable[Text]
     application_secret: Secret
     endpoint: HttpsUrl = "https://login.microsoftonline.com/"
     graph_endpoint: HttpsUrl = "https://graph.microsoft.com"
@@ -82,7 +84,7 @@ class EntraArgs(_Provider):
 
 class GithubArgs(_Provider):
     provider: Literal["github"]
-    client_id: Text
+    client_id: Computable[Text]
     client_secret: Secret
     hostname: DnsName = "github.com"
 
@@ -90,7 +92,9 @@ class GithubArgs(_Provider):
 class _Directory(_Provider):
     servers: Annotated[
         tuple[
-            Annotated[str, matching(r"[-.\w]+|[:a-fA-F\d]+", "a host; leave out the scheme and the port")],
+            Computable[
+                Annotated[str, matching(r"[-.\w]+|[:a-fA-F\d]+", "a host; leave out the scheme and the port")]
+            ],
             ...,
         ],
         Field(min_length=1),
