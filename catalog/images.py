@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from pydantic import SecretStr
 
+from metalfleet.base.computed import derived_secret
 from metalfleet.base.errors import Failure
 
 _HUB = "docker.io"
@@ -72,7 +73,10 @@ class Registry:
 
     def docker_config(self) -> SecretStr:
         assert self.password is not None
-        password = self.password.get_secret_value()
-        auth = base64.b64encode(f"{self.username}:{password}".encode()).decode()
-        login = {"username": self.username, "password": password, "auth": auth}
-        return SecretStr(json.dumps({"auths": {self.host: login}}))
+        return derived_secret(_docker_config, self.host, self.username, self.password)
+
+
+def _docker_config(host: str, username: str, secret: SecretStr) -> str:
+    password = secret.get_secret_value()
+    auth = base64.b64encode(f"{username}:{password}".encode()).decode()
+    return json.dumps({"auths": {host: {"username": username, "password": password, "auth": auth}}})

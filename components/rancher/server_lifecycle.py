@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from metalfleet.base.computed import derived
 from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.masking import MASK
 from metalfleet.base.model import join_path
@@ -85,7 +86,7 @@ def server_settings(args: RancherServerArgs, *, own_registry: bool) -> ServerSet
     settings = ServerSettings(
         url=args.url,
         version=args.chart_version,
-        ca=_OWN if args.tls.source == "rancher" else _fingerprints(args.tls.ca or ""),
+        ca=_OWN if args.tls.source == "rancher" else derived(_fingerprints, args.tls.ca or ""),
         allow_new_ca=args.tls.allow_new_ca,
         strict=values["agentTLSMode"] == "strict",
         turtles=args.features.get("turtles", True),

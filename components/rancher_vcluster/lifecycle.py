@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+from metalfleet.base.computed import derived
 from metalfleet.base.consequence import Consequence, Level, refusal
 from metalfleet.base.versions import numbers, order
 from metalfleet.catalog import versions
@@ -35,6 +36,10 @@ def runs(args: RancherVclusterArgs) -> dict[str, str]:
     return marked(args) | {"vcluster.distribution": args.distribution} | versions
 
 
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
 class VclusterSettings(ComponentSettings):
     route: str
     enabled: bool
@@ -63,7 +68,7 @@ class VclusterSettings(ComponentSettings):
             enabled=args.enabled,
             namespace=args.vcluster.namespace,
             runs=runs(args),
-            values=hashlib.sha256(values.encode()).hexdigest()[:12],
+            values=derived(_digest, values),
             rancher=args.chart_version,
             harvester=args.harvester_minor,
             imports=args.import_harvester,

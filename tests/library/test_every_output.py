@@ -1,9 +1,9 @@
 """Gives every setting that takes an Output one, on the stacks that between them use every key."""
 
 import base64
-import copy
 import json
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import pulumi
@@ -14,6 +14,7 @@ from metalfleet.base.computed import keys_in
 from metalfleet.base.consequence import Level
 from metalfleet.base.model import Model, problems_in
 from metalfleet.components.common.fields import leaves
+from metalfleet.components.ocm_fleet.spokes.discovery import Found
 from metalfleet.kube.apply.packed import secrets_in, unpack
 from metalfleet.kube.resources.state import provider_of
 from metalfleet.stacks.builder import StackBuilder
@@ -21,6 +22,27 @@ from metalfleet.stacks.mock_run import run_with_mocks
 from support.key_examples import EXAMPLES
 from support.keys import _folder
 from support.settings import environment
+
+_QUICK = (
+    "Metal3",
+    "Rancher with backups",
+    "the addon",
+    "the installer",
+    "spokes",
+    "an external Ironic",
+    "apps",
+)
+each_example = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in _QUICK else pytest.mark.long) for name in EXAMPLES]
+)
+
+
+def mistakes_in(model, data):
+    try:
+        model.from_data(data)
+    except ValidationError as error:
+        return problems_in(error)
+    return []
 
 
 def with_outputs(value, make, taken):
@@ -31,28 +53,24 @@ def with_outputs(value, make, taken):
         return {key: with_outputs(item, make, taken) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(with_outputs(item, make, taken) for item in value)
-    if not isinstance(value, Model):
+    if not isinstance(value, Model) or isinstance(value, Found):
         return value
     data = with_outputs(value.to_data(), make, taken)
     for key, plain in data.items():
         if isinstance(plain, str) and key not in ("kubeconfig", "provider"):
-            try:
-                type(value).from_data(data | {key: (output := make(plain))})
-            except ValidationError as error:
-                assert any("cannot be an Output" in each.message for each in problems_in(error)), error
+            if mistakes := mistakes_in(type(value), data | {key: (output := make(plain))}):
+                assert any("cannot be an Output" in each.message for each in mistakes), mistakes
             else:
                 data[key] = output
-                taken.append(plain)
     return type(value).from_data(data)
 
 
 def declared(name, make=None):
-    settings, taken = copy.copy(environment(_config(name), base=Path(_folder().name))), []
+    settings, taken = environment(_config(name), base=Path(_folder().name)), []
 
     def program():
-        if make:
-            object.__setattr__(settings, "components", with_outputs(settings.components, make, taken))
-        StackBuilder(settings, fetch=False).build()
+        components = with_outputs(settings.components, make, taken) if make else settings.components
+        StackBuilder(replace(settings, components=components), fetch=False).build()
 
     return {each.urn: each for each in run_with_mocks(program)}, taken
 
@@ -88,7 +106,7 @@ def content(resource):
     }
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@each_example
 def test_outputs_declare_what_their_values_would(name):
     plain, _ = declared(name)
     computed, taken = declared(name, pulumi.Output.from_input)
@@ -104,7 +122,7 @@ def test_outputs_declare_what_their_values_would(name):
         assert not [each for each in long_secrets if each in public and each not in before]
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@each_example
 def test_a_preview_with_unknown_values_declares_and_judges_everything(name):
     plain, _ = declared(name)
     unknown, _ = declared(name, lambda _: pulumi.Output.from_input(pulumi.UNKNOWN))
