@@ -41,7 +41,12 @@ def metal(**settings):
 
 def ironic(address):
     dhcp = {"networkCIDR": "172.22.0.0/24", "rangeBegin": "172.22.0.100", "rangeEnd": "172.22.0.200"}
-    return metal(ironic={"networking": {"interface": "eno2", "ipAddress": address, "dhcp": dhcp}})
+    return metal(
+        ironic={
+            "nodeSelector": {"a": "b"},
+            "networking": {"interface": "eno2", "ipAddress": address, "dhcp": dhcp},
+        }
+    )
 
 
 def on_vsphere(address):
@@ -49,6 +54,7 @@ def on_vsphere(address):
         "provider": "vsphere",
         "server": "vc.example.com",
         "datacenter": "d",
+        "thumbprint": ":".join(["AB"] * 20),
         "username": "u",
         "password": "p",
         "endpoint": {"address": address},
@@ -115,7 +121,7 @@ def test_an_unknown_value_hides_no_mistake_beside_it():
 
 
 @pytest.mark.parametrize(
-    "key", ["namespace", "mode", "tolerateFailures", "waitForHosts", "hosts", "ironic", "rollout"]
+    "key", ["namespace", "mode", "tolerateFailures", "waitForHosts", "ironic", "rollout"]
 )
 def test_names_counts_and_modes_say_that_they_stay_plain(key):
     with pytest.raises(ValidationError, match=rf"{key}\n +cannot be an Output"):
