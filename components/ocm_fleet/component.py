@@ -221,8 +221,9 @@ class OcmFleet(ConfiguredComponent):
             return [upload.text.get_secret_value(), upload.server]
 
         # The URN is known once the settings have been checked.
-        given = pulumi.Output.all(as_inputs(source.kubeconfig), pulumi.Output.from_input(self.urn.future()))
-        parts = pulumi.Output.secret(given).apply(lambda known: prepare(known[0]))
+        checked: pulumi.Output[Any] = pulumi.Output.from_input(self.urn.future())
+        text: pulumi.Output[str] = pulumi.Output.secret(as_inputs(source.kubeconfig))
+        parts = pulumi.Output.all(text, checked).apply(lambda known: prepare(known[0]))
         return parts[0], parts[1]
 
     def _labels(self, selecting: list[Object]) -> tuple[pulumi.Output[dict[str, str]], ObjectSet]:

@@ -157,7 +157,9 @@ def _later(value: Any, make: Callable[[], Any]) -> pulumi.Output[Any]:
         await _checked(value)
         return [make()]
 
-    return pulumi.Output.from_input(made()).apply(lambda boxed: boxed[0])
+    # In a list, so that Pulumi does not look into the value.
+    result: pulumi.Output[list[Any]] = pulumi.Output.from_input(made())
+    return result.apply(lambda boxed: boxed[0])
 
 
 def as_output(value: Any) -> pulumi.Output[Any]:

@@ -17,17 +17,18 @@ class Names:
     async def claimed(self, saved: dict[str, str]) -> set[str]:
         """Those URNs of the state that are this component's. `saved` has the name for each."""
         parent = self._opts.parent
-        urns = {await pulumi.create_urn(self._name, self._type, parent).future()}
+        urns: set[Any] = {await pulumi.create_urn(self._name, self._type, parent).future()}
         # Pulumi hands a parent's aliases down, and has no public way to ask for them.
         if getattr(parent, "_aliases", None):
             urns |= {urn for urn, name in saved.items() if self._is_inherited(name)}
         for alias in self._opts.aliases or ():
             if not isinstance(alias, pulumi.Alias):
-                urns.add(await pulumi.Output.from_input(alias).future())
+                given: Any = alias
+                urns.add(await pulumi.Output.from_input(given).future())
                 continue
             former = alias.name if isinstance(alias.name, str) else self._name
             urns |= {urn for urn, name in saved.items() if name == former}
-        return urns & saved.keys()  # type: ignore[return-value]
+        return urns & saved.keys()
 
     def _is_inherited(self, former: str) -> bool:
         """A name that starts with the parent's follows the parent's rename."""

@@ -22,7 +22,7 @@ from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.systems import metal3_hosts
 from metalfleet.stacks.mock_run import run_with_mocks
 from support.bare_metal import host
-from support.rancher import BACKUP, SERVER
+from support.rancher import BACKUP, PASSWORD, SERVER
 
 given = Output.from_input
 
@@ -162,3 +162,24 @@ def test_a_transform_that_comes_late_or_renames_an_object_is_refused():
         run_with_mocks(
             lambda: (register_object_transform(lambda obj, _: obj["metadata"].update(name="b")), declare())
         )
+
+
+def test_a_rancher_takes_its_hostname_from_an_output(direct, start_cluster, sandbox, capsys):
+    cluster = start_cluster()
+
+    def program(hostname, password=PASSWORD):
+        on = Cluster("mgmt", kubeconfig=cluster.kubeconfig, sources=Sources(str(sandbox.bundle)))
+        server = {"hostname": hostname, "bootstrapPassword": password, "verifyUrl": False}
+        Rancher("r", RancherArgs(server=server), cluster=on).url.apply(urls.append)
+
+    urls = []
+    assert direct.preview(lambda: program(given(pulumi.UNKNOWN), given(pulumi.UNKNOWN)))
+    direct.up(lambda: program(given("rancher.localhost"), Output.secret(PASSWORD.get_secret_value())))
+    assert urls == ["https://rancher.localhost"]
+    assert direct.preview(lambda: program("rancher.localhost")) == {}
+
+    capsys.readouterr()
+    direct.preview(lambda: program(given(pulumi.UNKNOWN)))
+    assert "not known yet, and `up` may refuse it" in capsys.readouterr().err
+    with pytest.raises(Failure, match=r"other\.localhost"):
+        direct.up(lambda: program(given("other.localhost")))
