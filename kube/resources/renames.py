@@ -1,5 +1,7 @@
 """Refuses a component's rename without an alias. Pulumi would build a second one, and tear the first down."""
 
+from typing import Any
+
 import pulumi
 
 from metalfleet.base.consequence import RefusalError, abbreviate, refusal

@@ -5,18 +5,24 @@ import pytest
 from pulumi import Output
 from pydantic import ValidationError
 
+from metalfleet.base.computed import ADDRESS, stand_in
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.components import (
     BareMetalOperator,
     BareMetalOperatorArgs,
+    OcmFleet,
+    OcmFleetArgs,
     Rancher,
     RancherArgs,
+    RancherVcluster,
+    RancherVclusterArgs,
     WorkloadCluster,
     WorkloadClusterArgs,
 )
-from metalfleet.kube import Cluster, register_object_transform
+from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareMetalSettings
+from metalfleet.kube import Cluster, Guard, register_object_transform
 from metalfleet.kube.objects import CONFIG_MAP
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.systems import metal3_hosts
@@ -180,6 +186,29 @@ def test_a_rancher_takes_its_hostname_from_an_output(direct, start_cluster, sand
 
     capsys.readouterr()
     direct.preview(lambda: program(given(pulumi.UNKNOWN)))
+    assert "disruptive: hostname: changes for every browser" in capsys.readouterr().err
+
+
+def test_what_only_a_stand_in_fails_is_left_for_up_to_refuse(direct, capsys):
+    def program(address):
+        settings = BareMetalSettings(mode="existing", immutable={"address": stand_in(address, ADDRESS)})
+        Guard("guard", BareMetalLifecycle, settings, parent=None)
+
+    direct.up(lambda: program(given("192.0.2.1")))
+    direct.preview(lambda: program(given(pulumi.UNKNOWN)))
     assert "not known yet, and `up` may refuse it" in capsys.readouterr().err
-    with pytest.raises(Failure, match=r"other\.localhost"):
-        direct.up(lambda: program(given("other.localhost")))
+    with pytest.raises(Failure, match=r"192\.0\.2\.2"):
+        direct.up(lambda: program(given("192.0.2.2")))
+
+
+def test_a_first_preview_asks_no_unknown_address(direct, start_cluster, sandbox):
+    harvester, sources = start_cluster("harvester"), Sources(str(sandbox.bundle))
+
+    def program():
+        on, unknown = Cluster("host", kubeconfig=harvester.kubeconfig, sources=sources), given(pulumi.UNKNOWN)
+        args = RancherVclusterArgs(hostname=unknown, bootstrap_password=unknown, ingress_address=unknown)
+        RancherVcluster("virtual", args, cluster=on)
+        hub = OcmFleetArgs(hub={"apiServer": unknown}, spokes=[{"name": "edge", "kubeconfig": unknown}])
+        OcmFleet("ocm", hub, cluster=on)
+
+    assert {"virtual", "ocm-spokes"} <= direct.preview(program).keys()

@@ -20,8 +20,8 @@ class ListedBmc(Bmc):
     def _may_be_unknown(cls, address: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         return None if address is UNKNOWN_ADDRESS else handler(address)
 
-    username: Login | None = None  # type: ignore[assignment]
-    password: Login | None = None  # type: ignore[assignment]
+    username: Login | None = None
+    password: Login | None = None
 
 
 class ListedNetworkData(NetworkData):
