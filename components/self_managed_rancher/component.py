@@ -47,7 +47,7 @@ from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.plans import Plans
 from metalfleet.kube.resources import reclaiming
 from metalfleet.kube.resources.cluster import Cluster
-from metalfleet.kube.resources.component import After, Component, options
+from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported, options
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.kube.resources.step import Step
 
@@ -55,13 +55,20 @@ _STAGES = 8
 """How many waits, each with the whole timeout, a Step has time for."""
 
 
-class SelfManagedRancher(Component):
+class SelfManagedRancher(ConfiguredComponent):
     """An RKE2 cluster that runs Rancher and holds its own Cluster API objects.
 
     :param clusters: Those that `args.content` imports, by name.
     :param hosts: For Metal3.
     :param sources: Where charts and manifests come from; by default, upstream.
     """
+
+    kubeconfig = Exported[str]("kubeconfig")
+    backup_key = Exported[str]("backupKey")
+    address = Exported[str]("address")
+    url = Exported[str]("url")
+    ca = Exported[str]("ca")
+    imports = Exported[dict[str, dict[str, str]] | None]("imports")
 
     def __init__(
         self,
@@ -74,7 +81,7 @@ class SelfManagedRancher(Component):
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("metalfleet:index:SelfManagedRancher", name, opts)
+        super().__init__("metalfleet:index:SelfManagedRancher", name, args, opts)
         if isinstance(args.infrastructure, Metal3) != (hosts is not None):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
         if (reclaim := reclaiming.current()) and args.cluster_name not in reclaim.logins:
@@ -168,7 +175,7 @@ class SelfManagedRancher(Component):
         self.rancher = replace(rancher, ready=done)
         self.managed = content.managed
         self.clusters = {args.cluster_name: cluster}
-        self.outputs: dict[str, Any] = {**final, "address": address, "url": rancher.url, "ca": rancher.ca}
+        self.outputs = {**final, "address": address, "url": rancher.url, "ca": rancher.ca}
         self.outputs |= {"imports": content.manual} if content.manual else {}
         self.register_outputs(self.outputs)
 
@@ -209,11 +216,14 @@ class SelfManagedRancher(Component):
             self._prefix,
             lifecycle.IdentityLifecycle,
             settings.refusing(
-                [
-                    *args.upstream_problems(),
-                    *sizes(args),
-                    *address_plan.clashes(addresses.plans(args)),
-                ]
+                self.objections(
+                    args,
+                    lambda args: [
+                        *args.upstream_problems(),
+                        *sizes(args),
+                        *address_plan.clashes(addresses.plans(args)),
+                    ],
+                )
             ),
             parent=self,
             after=after,

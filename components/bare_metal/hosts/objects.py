@@ -1,5 +1,8 @@
 """A host as a BareMetalHost and its Secrets."""
 
+from pydantic import SecretStr
+
+from metalfleet.base.computed import ComputedSecret
 from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.firmware.objects import firmware_objects
 from metalfleet.components.bare_metal.hosts.marks import (
@@ -56,8 +59,13 @@ def host_objects(host: Host, namespace: str, *, movable: bool) -> list[Object]:
     if host.state == "running":
         spec |= {"externallyProvisioned": True, "inspectionMode": "disabled"}
     if network := host.network_data:
-        text = network.nmstate.get_secret_value() if network.nmstate else str(host.network_data_json())
-        content: Object = {network.nmstate_key or "networkData": Described(text, network.shown())}
+        given = network.nmstate or SecretStr(str(host.network_data_json()))
+        held = (
+            given
+            if isinstance(given, ComputedSecret)
+            else Described(given.get_secret_value(), network.shown())
+        )
+        content: Object = {network.nmstate_key or "networkData": held}
         # This one field serves both the agent and the installed system.
         spec["preprovisioningNetworkDataName"] = secret("network-data", content)
     if host.user_data:
