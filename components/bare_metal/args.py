@@ -10,6 +10,7 @@ from metalfleet.base.model import Problem
 from metalfleet.base.versions import numbers
 from metalfleet.catalog import versions
 from metalfleet.components.bare_metal.host_list import HostList
+from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.network_fleet import network_problems
 from metalfleet.components.bare_metal.ironic.args import (
     EXTERNAL_KEYS,
@@ -112,7 +113,9 @@ class BareMetalOperatorArgs(HostList, NoInspector):
                 "hosts", f"{abbreviate(long, 1)}: a name may have {_LONGEST_NAME} characters; shorten it"
             )
         if dhcp := self.ironic.networking.dhcp:
-            yield from self._addresses_in_range(dhcp)
+            yield from self._addresses_in_range(
+                dhcp, [each for each in self.hosts if not _has_interfaces(each)]
+            )
         elif self.installs_ironic and not self.ironic.external_dhcp:
             booting = [host.name for host in self.hosts if host.state == "new" and host.bmc.network_boot]
             if booting:
@@ -127,6 +130,8 @@ class BareMetalOperatorArgs(HostList, NoInspector):
         yield from (problem.under("ironic") for problem in self.ironic.unworkable())
         yield from self.doubts
         yield from network_problems(self.hosts)
+        if dhcp := self.ironic.networking.dhcp:
+            yield from self._addresses_in_range(dhcp, [*filter(_has_interfaces, self.hosts)])
         kept = [host.name for host in self.hosts if host.network_data and host.network_data.nmstate]
         if kept and self.installs_ironic and not self.operator.image:
             yield Problem(
@@ -171,8 +176,8 @@ class BareMetalOperatorArgs(HostList, NoInspector):
             if networking.keepalived and not networking.keepalived.enabled:
                 yield Problem("ironic.networking.keepalived.enabled", "must be true in pivot mode")
 
-    def _addresses_in_range(self, dhcp: Dhcp) -> Iterator[Problem]:
-        for host in self.hosts:
+    def _addresses_in_range(self, dhcp: Dhcp, hosts: list[Host]) -> Iterator[Problem]:
+        for host in hosts:
             static = (
                 [("networkData", each) for each in host.network_data.addresses] if host.network_data else []
             )
@@ -181,3 +186,8 @@ class BareMetalOperatorArgs(HostList, NoInspector):
             for key, address in static:
                 if clash := dhcp.clash(address):
                     yield Problem("hosts", f"{host.name}: {key}: {clash}")
+
+
+def _has_interfaces(host: Host) -> bool:
+    """These may come from NMState, which a stack can have had in its inventory without effect."""
+    return bool(host.network_data and host.network_data.interfaces)

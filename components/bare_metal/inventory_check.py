@@ -21,7 +21,7 @@ def hosts_in(inventory: Inventory) -> tuple[list[ListedHost], list[str]]:
             record.data["bmc"]["address"] = UNKNOWN_ADDRESS
     hosts, problems, doubts = assemble(inventory, ListedHost, {}, (), {})
     refused = [each.message for each in doubts]
-    if problems:
+    if problems or inventory.doubts:  # No setting mends the file, so its BMCs are not to be probed.
         raise InventoryError(*(problem.message for problem in problems), *refused)
     for host in hosts:
         for problem in host.left_to_the_stack():

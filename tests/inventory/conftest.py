@@ -28,6 +28,21 @@ def mistakes():
     return run
 
 
+@pytest.fixture(scope="session")
+def refusals():
+    """Loads a fleet, and gives what `check` refuses in its inventory, whether the fleet loads or not."""
+
+    def run(build, *args, **keywords):
+        try:
+            problems = build(*args, **keywords).doubts
+        except ValidationError as error:
+            problems = problems_in(error)
+        assert problems
+        return [str(problem) for problem in problems]
+
+    return run
+
+
 @pytest.fixture
 def load(tmp_path):
     """The fleet in a file with this content, under a default state and login."""

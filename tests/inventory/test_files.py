@@ -119,8 +119,8 @@ def test_a_list_takes_files_and_hosts_and_names_the_file_of_a_mistake(read, mist
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_no_file_of_a_folder_goes_missing_in_silence(read, mistakes, files, cause):
-    (line,) = mistakes(read, "r", {"r/a.csv": table("a1")} | files)
+def test_no_file_of_a_folder_goes_missing_in_silence(read, refusals, files, cause):
+    (line,) = refusals(read, "r", {"r/a.csv": table("a1")} | files)
     assert cause in line
 
 

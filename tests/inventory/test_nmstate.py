@@ -43,8 +43,9 @@ def test_an_address_its_gateway_and_dns_are_translated(load, text):
     assert (network["ip_address"], network["netmask"]) == ("198.51.100.7", "255.255.255.0")
     assert network["routes"] == [{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": "198.51.100.1"}]
     assert services == [{"type": "dns", "address": "198.51.100.2"}]
-    (note,) = fleet.notes
-    assert note.startswith("NMState is translated")
+    translated, assumed = fleet.notes
+    assert translated.startswith("NMState is translated")
+    assert assumed.endswith("is taken for the boot interface: n1")
 
 
 def test_a_cluster_instance_brings_its_bond_and_login(load, examples):
@@ -99,14 +100,14 @@ def test_both_families_and_a_vlan_on_an_interface_that_is_not_listed(load):
     ]
 
 
-def test_the_mac_addresses_of_a_bond_are_asked_for_and_not_guessed(load, mistakes):
+def test_the_mac_addresses_of_a_bond_are_asked_for_and_not_guessed(load, refusals):
     bond = ETHERNET | {
         "name": "b",
         "type": "bond",
         "link-aggregation": {"mode": "802.3ad", "port": ["x", "y"]},
     }
     text = install_config({"interfaces": [bond]})
-    assert all("is required" in line for line in mistakes(load, text, "install-config.yaml"))
+    assert all("is required" in line for line in refusals(load, text, "install-config.yaml"))
     given = {"bootInterface": "x", "macAddresses": {"y": "52:54:00:12:34:57"}}
     fleet = load(text, "install-config.yaml", hostOverrides={"n1": {"networkData": given}})
     assert [link["ethernet_mac_address"][-2:] for link in document(fleet)["links"]] == ["56", "57", "56"]

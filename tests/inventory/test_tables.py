@@ -81,11 +81,18 @@ def test_a_missing_protocol_is_asked_for_and_not_guessed(cell, address, load, mi
     ("header", "meant"),
     [("stat", "state"), ("rootDeviceHints.serial", "rootDeviceHints.serialNumber"), ("bootmod", "bootMode")],
 )
-def test_a_misspelt_header_is_not_left_out(header, meant, load, mistakes):
+def test_a_misspelt_header_is_not_left_out(header, meant, load, refusals):
     text = f"name,bmc,{header}\nn1,ipmi://bmc,x\n"
-    (line,) = mistakes(load, text)
+    (line,) = refusals(load, text)
     assert f"did you mean {meant}?" in line
     assert len(load(text, inventory={"columns": {header: "ignore"}}).hosts) == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "label"), [("LABELS.RACK", "rack"), ("Labels.rack", "rack"), ("labels.rackID", "rackID")]
+)
+def test_a_header_in_capitals_gives_a_label_in_lower_case(header, label, load):
+    assert load(f"NAME,BMC,{header}\nn1,ipmi://a,R1\n").hosts[0].labels == {label: "R1"}
 
 
 def test_a_mapped_column_must_exist(load, mistakes):
@@ -120,8 +127,8 @@ def test_columns_can_be_mapped_and_the_rest_are_noted(load):
     ],
     ids=lambda value: str(value[:24]),
 )
-def test_a_broken_file_gets_its_cause_and_no_password(content, cause, load, mistakes):
-    (line,) = mistakes(load, content)
+def test_a_broken_file_gets_its_cause_and_no_password(content, cause, load, refusals):
+    (line,) = refusals(load, content)
     assert cause in line
     assert "hunter2" not in line.lower()
 

@@ -33,8 +33,8 @@ def table(request):
 
 
 @pytest.fixture
-def refusal(load, mistakes):
-    return lambda *lines, end="\n": "\n".join(mistakes(load, "\n".join(lines) + end, inventory=IPMI))
+def refusal(load, refusals):
+    return lambda *lines, end="\n": "\n".join(refusals(load, "\n".join(lines) + end, inventory=IPMI))
 
 
 def test_joined_exports_need_the_same_columns(table, load, refusal):
@@ -66,6 +66,13 @@ def test_quotes_in_any_column_swallow_no_row(table, refusal, marks):
             )
 
 
+def test_enclosed_rows_are_neither_shown_nor_probed(load, command, tmp_path):
+    fleet = load('name,bmc,password,description\nn1,ipmi://a,x,"\nn2,ipmi://b,hunter2,"\n')
+    assert "hunter2" not in repr(fleet) + str(fleet.doubts)
+    with pytest.raises(Failure, match="its quotes enclose"):
+        command(tmp_path / "hosts.csv")
+
+
 @pytest.mark.parametrize("text", ["web, db\nand more, at times", "two\nlines", "DNS:\n192.0.2.8, 192.0.2.9"])
 def test_prose_may_run_over_several_lines(load, text):
     assert load(f'name,bmc,description\nn1,ipmi://a,"{text}"\n').hosts[0].description == text
@@ -76,7 +83,8 @@ def test_a_file_that_is_cut_anywhere_in_its_last_row_says_so(table, load):
     for length in range(1, len(rows[1])):
         cut, failure = rows[1][:length], ""
         try:
-            notes = load("\n".join([header, rows[0], cut]), inventory=IPMI).notes
+            fleet = load("\n".join([header, rows[0], cut]), inventory=IPMI)
+            notes, failure = fleet.notes, str(fleet.doubts)
         except ValidationError as error:
             failure = str(error)
         if cut.count(separator) < header.count(separator):
@@ -85,10 +93,10 @@ def test_a_file_that_is_cut_anywhere_in_its_last_row_says_so(table, load):
             assert "row 3" in failure or any("Row 3 of hosts.csv has no line end" in each for each in notes)
 
 
-def test_netboxs_interfaces_are_held_to_the_same(load, mistakes, tmp_path):
+def test_netboxs_interfaces_are_held_to_the_same(load, refusals, tmp_path):
     devices, options = "Name,Site,Rack,OOB IP\nn1,ams,r1,192.0.2.1\n", IPMI | {"interfaces": "ports.csv"}
     (tmp_path / "ports.csv").write_text("Device,Name,MAC Address,Management only\nn1,bmc,52:54:00:00:00:01")
-    assert "ports.csv, row 2: the file ends after 3" in mistakes(load, devices, inventory=options)[0]
+    assert "ports.csv, row 2: the file ends after 3" in refusals(load, devices, inventory=options)[0]
 
 
 def test_rows_that_end_early_or_are_commented_out_are_noted(load):

@@ -128,7 +128,7 @@ class NetworkData(Model):
             yield Problem("bootInterface", f"{reason}; {nearest(self.boot_interface, ports)}")
         for port in ports:
             if port != self.boot_interface and port not in (self.mac_addresses or ()):
-                reason = f"is required, as in a column mac.{port}; or name it in bootInterface if it boots"
+                reason = f"is required (in a table, as mac.{port}); or name it in bootInterface if it boots"
                 yield Problem(f"macAddresses.{port}", reason)
         if found := [*self._address_problems(listed)]:
             yield from found

@@ -13,7 +13,7 @@ from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.network_data import form_of
 from metalfleet.components.bare_metal.inventory.duplicates import duplicates
 from metalfleet.components.bare_metal.inventory.groups import HostGroup
-from metalfleet.components.bare_metal.inventory.layers import Layer, holds, merged, settles
+from metalfleet.components.bare_metal.inventory.layers import Layer, holds, merged, settles, without
 from metalfleet.components.bare_metal.inventory.record import Inventory, Record, count_values
 from metalfleet.components.bare_metal.inventory.shared import Surroundings
 
@@ -42,9 +42,7 @@ def assemble(
     groups: Sequence[HostGroup],
     overrides: dict[str, Layer],
 ) -> Assembled[_HostType]:
-    problems = [Problem("hosts", mistake) for mistake in inventory.mistakes[:_MOST_LISTED]]
-    if (more := len(inventory.mistakes) - _MOST_LISTED) > 0:
-        problems.append(Problem("hosts", f"{inventory.file or 'the list'} has {more:,} more mistakes"))
+    problems = _of_the_file(inventory, inventory.mistakes)
     around = Surroundings(inventory.records, defaults, groups, overrides)
     if excess := around.excess():
         return Assembled([], [excess], [])
@@ -57,6 +55,7 @@ def assemble(
 
     hosts: list[_HostType] = []
     found: list[_Found] = []
+    doubted: list[tuple[Record, Problem]] = []
     for index, (record, data) in enumerate(zip(inventory.records, whole, strict=True)):
         if len(found) > _MOST_PROBLEMS:
             problems.append(Problem("hosts", f"has too many mistakes; the check ended before {record.place}"))
@@ -73,10 +72,14 @@ def assemble(
         if count_values(record.data) > _MOST_VALUES:
             found.append((index, Problem("", f"has more than {_MOST_VALUES:,} values, the limit for a host")))
             continue
-        try:
-            hosts.append(model.model_validate(data))
-        except ValidationError as error:
-            found += [(index, each) for each in problems_in(error) if not _follows_from(needs, each.path)]
+        host, wrong = _validated(model, data)
+        if wrong and record.optional:
+            host, _ = _validated(model, merged(layers[0], without(record.data, record.optional), layers[1]))
+        if host is None:
+            found += [(index, each) for each in wrong if not _follows_from(needs, each.path)]
+        else:
+            hosts.append(host)
+            doubted += [(record, _with_way_out(each, record, layers[1])) for each in wrong]
     _note_assumptions(inventory, whole)
     found += duplicates(inventory.records, whole)
 
@@ -88,13 +91,33 @@ def assemble(
             problems.append(problem.under(f"hostOverrides.{record.data['name']}"))
         elif not (source and problem.under(source) in in_settings):
             of_records.append((record, _worded(problem, record, source)))
-    doubts = (
+    doubted += (
         (record, Problem(path, why))
         for record, override in zip(inventory.records, around.overrides, strict=True)
         for path, why in record.doubts.items()
         if not settles(override, path)
     )
-    return Assembled(hosts, [*problems, *_reported(of_records)], [*_reported(doubts)])
+    doubts = [*_of_the_file(inventory, inventory.doubts), *_reported(doubted)]
+    return Assembled(hosts, [*problems, *_reported(of_records)], doubts)
+
+
+def _of_the_file(inventory: Inventory, mistakes: list[str]) -> list[Problem]:
+    problems = [Problem("hosts", mistake) for mistake in mistakes[:_MOST_LISTED]]
+    if (more := len(mistakes) - _MOST_LISTED) > 0:
+        problems.append(Problem("hosts", f"{inventory.file or 'the list'} has {more:,} more mistakes"))
+    return problems
+
+
+def _validated(model: type[_HostType], data: Layer) -> tuple[_HostType | None, list[Problem]]:
+    try:
+        return model.model_validate(data), []
+    except ValidationError as error:
+        return None, problems_in(error)
+
+
+def _with_way_out(problem: Problem, record: Record, override: Layer) -> Problem:
+    path, message = _worded(problem, record, "hostOverrides" if holds(override, problem.path) else None)
+    return Problem(path, ". ".join([message, *dict.fromkeys(record.optional.values())]))
 
 
 def _reported(found: Iterable[tuple[Record, Problem]]) -> Iterator[Problem]:

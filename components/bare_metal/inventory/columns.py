@@ -76,10 +76,15 @@ _OF_AN_INTERFACE = re.compile(
 
 def field_of(header: str, headers: Mapping[str, str]) -> str | None:
     if label := re.fullmatch(r"labels?[.:]\s*(\S+)", header.strip(), re.IGNORECASE):
-        return f"labels.{label[1]}"
+        return f"labels.{_as_meant(label[1], header)}"
     if (known := headers.get(squeezed(header))) or not (each := _OF_AN_INTERFACE.fullmatch(header.strip())):
         return known
-    return f"networkData.{(each[1] or each[2]).lower()}Addresses.{each[3].lower() if header.isupper() else each[3]}"
+    return f"networkData.{(each[1] or each[2]).lower()}Addresses.{_as_meant(each[3], header)}"
+
+
+def _as_meant(name: str, header: str) -> str:
+    """The case of a label or an interface counts, unless the whole header is in capitals."""
+    return name.lower() if header.isupper() else name
 
 
 def keys_of(path: str) -> tuple[str, ...]:
@@ -154,9 +159,14 @@ def _identifier(cell: str) -> str:
     return _free_text(cell)
 
 
+class AmbiguousCellError(ValueError):
+    """Its text is valid as it stands, but may mean something else."""
+
+
 def _whole_number(cell: str) -> str:
     if re.fullmatch(r"\d{1,3}([., ]\d{3})+", cell):
-        raise ValueError("may have a decimal or a thousands separator; write a whole number in digits alone")
+        error = AmbiguousCellError if cell.endswith(".000") and cell.count(".") == 1 else ValueError
+        raise error("may have a decimal or a thousands separator; write a whole number in digits alone")
     return cell
 
 

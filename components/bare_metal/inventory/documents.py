@@ -86,10 +86,15 @@ def _manifests(documents: list[Any], reading: Reading) -> list[str]:
     """Gives the kinds that hold no host."""
     inventory = reading.inventory
     others: dict[str, None] = {}
-    for place, each in _placed([*objects_in(documents)], "items"):
+    objects = [*objects_in(documents)]
+    # A cluster's object stands for the BareMetalHosts that are made from it.
+    has_hosts = any(each.get("kind") == "BareMetalHost" for each in objects)
+    for place, each in _placed(objects, "items"):
         kind = str(each.get("kind"))
         if kind == "BareMetalHost" and isinstance(each.get("spec"), dict):
             metal3.HOST.add(place, each, reading)
+        elif kind in _WITH_HOSTS[1:] and has_hosts:
+            inventory.note(f"Left out of {inventory.file}, as it also has BareMetalHosts", kind)
         elif kind in _WITH_HOSTS[1:]:
             _cluster(place, Fields(each), reading)
         elif kind.lower() in ("baremetalhost", "none") or dig(each, "spec", "bmc"):
@@ -97,7 +102,7 @@ def _manifests(documents: list[Any], reading: Reading) -> list[str]:
         elif "rendezvousIP" in each or any(
             node.peek("bmcAddress") for node in Fields(each).items("spec", "nodes")
         ):
-            inventory.mistakes.append(
+            (inventory.doubts if has_hosts else inventory.mistakes).append(
                 f"{inventory.file}, {place}: lists hosts, but the kind {kind} is not read; {nearest(kind, _WITH_HOSTS)}"
             )
         else:

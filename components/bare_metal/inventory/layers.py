@@ -95,6 +95,15 @@ def merged(defaults: Layer, own: Layer, override: Layer) -> Layer:
     return stacked(defaults, own, override)
 
 
+def without(layer: Layer, paths: Iterable[str]) -> Layer:
+    """A map that is left empty goes too."""
+    for path in paths:
+        head, _, rest = path.partition(".")
+        inner = without(layer[head], [rest]) if rest and isinstance(layer.get(head), dict) else None
+        layer = {key: value for key, value in layer.items() if key != head} | ({head: inner} if inner else {})
+    return layer
+
+
 def stacked(*layers: Layer) -> Layer:
     host: Layer = {}
     for layer in layers:

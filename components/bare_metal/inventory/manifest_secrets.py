@@ -33,7 +33,8 @@ class Secrets:
                 namespace, name = dig(each, "metadata", "namespace") or "", dig(each, "metadata", "name")
                 first = self._values.setdefault((str(namespace), str(name)), Fields(each))
                 if any(first.peek(part) != each.get(part) for part in ("stringData", "data")):
-                    inventory.mistakes.append(
+                    self._values[str(namespace), str(name)] = Fields(each)  # As kubectl would leave it.
+                    inventory.doubts.append(
                         f"{file}: the Secret {name} is there twice, and differs; keep one"
                     )
 

@@ -99,7 +99,8 @@ def _host(manifest: Fields, reading: Reading) -> Record:
             else:
                 reading.inventory.note(f"{field} is left out where its Secret is not in the file")
         except ValueError as error:
-            record.needs[field] = f"{error}; correct it, or give {field} in hostOverrides"
+            unusable = record.needs if "image" in data else record.doubts
+            unusable[field] = f"{error}; correct it, or give {field} in hostOverrides"
         return None
 
     def named(key: str) -> str | None:
@@ -127,10 +128,11 @@ def _network(record: Record, reading: Reading, secret: str, key: str, text: str)
         source = "nmstate" if key == "nmstate" else "networkData", text
         read_nmstate(holder.within(key), record, reading.options, reading.inventory, macs={}, source=source)
         holder.account((), reading.inventory)
-    elif isinstance(document, dict):
+    elif isinstance(document, dict) and key != "nmstate":
         record.data["networkData"] = typed(document)
     else:
-        record.needs["networkData"] = (
+        unusable = record.doubts if key == "nmstate" else record.needs
+        unusable["networkData"] = (
             f"the Secret {secret} holds neither a network_data.json document nor NMState"
         )
 

@@ -14,6 +14,10 @@ from metalfleet.components.bare_metal.inventory.record import Inventory, Record,
 from metalfleet.components.bare_metal.inventory.syntax import typed
 
 _KEEP = "inventory.nmstate to keep (--nmstate on the command line)"
+_WAY_OUT = f"Complete or replace this NMState with networkData in hostOverrides, or set {_KEEP}"
+_TAKEN_FOR_BOOT = (
+    "NMState has one physical interface, without a MAC address, which is taken for the boot interface"
+)
 _Entry = dict[str, Any]
 
 
@@ -29,11 +33,13 @@ def read_nmstate(
     *,
     macs: Mapping[str, str],
     source: tuple[str, str] | None = None,
+    may_be_boot: bool = True,
 ) -> None:
     """Set the record's network data, if the file has any.
 
     :param macs: By interface, those that the file gives beside the NMState.
     :param source: The key and the text of the Secret that it came from.
+    :param may_be_boot: Whether a lone interface without a MAC address is the one that the host boots from.
     """
     if not state.peek():
         return
@@ -43,7 +49,12 @@ def read_nmstate(
         record.data["networkData"] = {"nmstate": SecretStr(str(text)), "nmstateKey": key}
         return
     try:
-        record.data["networkData"] = _translated(state, dict(macs))
+        network = record.data["networkData"] = _translated(state, dict(macs))
+        record.optional = {"networkData": _WAY_OUT}
+        if not may_be_boot:
+            network.pop("bootInterface", None)
+        elif "bootInterface" in network:
+            record.assumed["networkData.macAddresses"] = _TAKEN_FOR_BOOT
         inventory.note(
             f"NMState is translated to network_data.json; if your images read NMState, set {_KEEP}"
         )

@@ -28,7 +28,10 @@ def _installed_host(host: Fields, reading: Reading) -> Record:
     host.take_if(("hardwareProfile",), "default", "unknown")
     if "rootDeviceHints" in record.data:  # A profile only stands for hints.
         host.only_note("hardwareProfile")
-    read_nmstate(host.within("networkConfig"), record, reading.options, reading.inventory, macs={})
+    # Other hosts boot from the provisioning network, and their NMState is for the cluster's.
+    has_media = "virtualmedia" in str(host.peek("bmc", "address"))
+    state = host.within("networkConfig")
+    read_nmstate(state, record, reading.options, reading.inventory, macs={}, may_be_boot=has_media)
     return record
 
 

@@ -153,6 +153,8 @@ def _describe(record: Record, node: Fields, properties: Fields, reading: Reading
             "rootDeviceHints": _hints(record, properties.take("root_device")),
         }
     )
+    if "secure" in str(record.data.get("bootMode")).lower():
+        record.optional = {"bootMode": "Correct the node, or give bootMode in hostOverrides"}
     capabilities.account((), reading.inventory, record)
     name_of(record, node.take("name"), reading.options.name_prefix)
     record.assumed["bootMode"] = _NO_BOOT_MODE

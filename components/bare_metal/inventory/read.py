@@ -46,6 +46,8 @@ def read_inventory(
     whole.paths = [file.path for file in files]
     secrets = Secrets()
     for part in _parts(files, options, base, secrets, whole):
+        if part.doubts and not part.records:
+            raise InventoryError(*part.mistakes, *part.doubts)
         if not (part.records or part.mistakes or part.is_auxiliary):
             raise _no_host(str(part.file), is_alone=len(files) == 1)
         whole.extend(part)

@@ -45,6 +45,8 @@ class Record:
     """Why the file gives no value for a field. It is a mistake unless the stack's settings give one."""
     doubts: dict[str, str] = field(default_factory=dict)
     """Why what the file says about a field is not understood. Only the host's override settles that."""
+    optional: Mapping[str, str] = field(default_factory=dict)
+    """Fields that the host can load without, each with a way out. A mistake in one is then a doubt."""
     assumed: dict[str, str] = field(default_factory=dict)
     """The note for a field, if neither the file nor the settings give it."""
     file: str | None = None
@@ -72,6 +74,8 @@ class Inventory:
     records: list[Record] = field(default_factory=list)
     mistakes: list[str] = field(default_factory=list)
     """Those that belong to no host, each with its place."""
+    doubts: list[str] = field(default_factory=list)
+    """Mistakes like those, in spite of which the hosts can load."""
     paths: list[Path] = field(default_factory=list)
     """Of the files that were read."""
     is_auxiliary: bool = False
@@ -105,6 +109,7 @@ class Inventory:
             self.add(record)
             record.file = file
         self.mistakes += part.mistakes
+        self.doubts += part.doubts
         self.paths += part.paths
         for text, names in part._noted.items():
             self.note(text, *names)

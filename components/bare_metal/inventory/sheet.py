@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from metalfleet.base.consequence import abbreviate
@@ -61,10 +62,15 @@ class Sheet:
         commented = []
         try:
             for number, raw in enumerate(_reader(self.text, self.separator, strict=True), start=1):
+                self._cut_enclosed_rows(number, raw, inventory)
                 cells = [cell.strip() for cell in raw]
-                if self._swallows(number, raw, inventory) or not any(cells) or number == self.header_row:
+                if not any(cells) or number == self.header_row:
                     continue
-                if self._is_comment(cells):
+                if self._starts_with_name and _FORMULA_ERROR.fullmatch(cells[0]) and any(cells[1:]):
+                    inventory.doubts.append(
+                        f"{self.file}, row {number}: its name is the error {cells[0]}; correct its formula"
+                    )
+                elif self._is_comment(cells):
                     commented += [str(number)] * is_host(cells, self.header, self.known)
                 elif number < self.header_row:
                     titles.append((number, cells))
@@ -72,11 +78,11 @@ class Sheet:
                     last = number, len(cells)
                     yield number, cells
                 elif _names(cells) != names:
-                    raise self._two_headers(self.header_row, number)
+                    raise InventoryError(*inventory.doubts, self._two_headers(self.header_row, number))
         except csv.Error as error:
             inventory.mistakes.append(f"{self.file}, row {number + 1}: {error}; check the quotes in this row")
             return
-        self._check_titles(titles)
+        inventory.doubts += islice(self._lost_in(titles), 1)
         if commented:
             inventory.note(
                 f"Rows of {self.file} that start with #, and so are left out: {abbreviate(commented)}"
@@ -84,33 +90,33 @@ class Sheet:
         if last[0] == number and not self.text.rstrip(" ").endswith(("\n", "\r", '"')):
             self._check_end(*last, inventory)
 
-    def _swallows(self, number: int, cells: list[str], inventory: Inventory) -> bool:
+    def _cut_enclosed_rows(self, number: int, cells: list[str], inventory: Inventory) -> None:
+        """They may hold passwords, which must not become a host's text."""
         for index, cell in enumerate(cells):
             if (
                 self.is_typed
                 and ("\n" in cell or "\r" in cell)
                 and holds_rows(cell, self.separator, len(self.header))
             ):
-                inventory.mistakes.append(
+                inventory.doubts.append(
                     f"{self.file}, row {number}, cell {index + 1}: its quotes enclose what looks like further "
                     'rows; remove a ditto mark or a stray ", or put the text on one line'
                 )
-                return True
-        return False
+                cells[index] = ""
 
-    def _check_titles(self, titles: list[tuple[int, list[str]]]) -> None:
+    def _lost_in(self, titles: list[tuple[int, list[str]]]) -> Iterator[str]:
         for number, cells in titles[:-1]:
             if is_header(cells, self.known):
-                raise self._two_headers(number, self.header_row)
+                yield self._two_headers(number, self.header_row)
         for number, cells in titles:
             if is_host(cells, self.header, self.known):
-                raise InventoryError(
+                yield (
                     f"{self.file}, row {number}: looks like a host, but the header is in row {self.header_row}; "
                     "move the header above it, or if it is none, start it with '# '"
                 )
 
-    def _two_headers(self, first: int, second: int) -> InventoryError:
-        return InventoryError(
+    def _two_headers(self, first: int, second: int) -> str:
+        return (
             f"{self.file}, row {second}: is a second header, unlike that in row {first}; "
             "give every row the same columns, under one header"
         )
@@ -118,7 +124,7 @@ class Sheet:
     def _check_end(self, number: int, count: int, inventory: Inventory) -> None:
         """For a last row without a line end. Some programs write none, so a whole one must pass."""
         if count < (named := len(_names(self.header))):
-            inventory.mistakes.append(
+            inventory.doubts.append(
                 f"{self.file}, row {number}: the file ends after {count} of its {named} cells, as if cut off; "
                 "copy the file again, or complete the row"
             )
@@ -129,10 +135,11 @@ class Sheet:
         if not cells[0].startswith("#"):
             return False
         # In another first column, such as a password or a row number, "#" can start a value.
-        return not any(cells[1:]) or (
-            not _FORMULA_ERROR.fullmatch(cells[0])
-            and (cells[0].startswith("# ") or squeezed(self.header[0]) in ("name", "hostname"))
-        )
+        return not any(cells[1:]) or cells[0].startswith("# ") or self._starts_with_name
+
+    @cached_property
+    def _starts_with_name(self) -> bool:
+        return squeezed(self.header[0]) in ("name", "hostname")
 
 
 def _names(header: list[str]) -> list[str]:

@@ -15,6 +15,7 @@ from metalfleet.components.bare_metal.inventory.columns import (
     NETMASK,
     NODE_NAME,
     STATIC_ADDRESS,
+    AmbiguousCellError,
     field_of,
     keys_of,
     probably_meant,
@@ -36,6 +37,11 @@ from metalfleet.kube.objects import dig
 
 INTERFACE_FIELDS = ("interface.device", "interface.name", "interface.mac", "interface.managementOnly")
 _HEADERS = {"csv": HEADERS | {ESCAPED: ESCAPED}, "eks-anywhere": HEADERS | STATIC_ADDRESS, "netbox": HEADERS}
+_MAY_BE_A_RECORD = ("networkData.macAddresses", "networkData.ipAddresses", "nodeOf", NODE_NAME, "attach")
+"""A sheet can have a column of such a name for a purpose of its own."""
+_UNLESS_MEANT = (
+    "If a column is only a record, map it to `ignore` in inventory.columns (--column on the command line)"
+)
 _NETBOX = {"site", "rack", "role", "manufacturer", "type", "status", "tenant", "location"}
 
 
@@ -61,10 +67,13 @@ def read_table(table: Table, options: InventoryOptions, base: Path) -> Inventory
         if (path := decided_by(sheet.header[index])) and path not in mapped.values()
     }
     unnamed = [index for index in unknown if not sheet.header[index]]
+    optional = {
+        path: _UNLESS_MEANT for path in _MAY_BE_A_RECORD if any(each.startswith(path) for each in keys)
+    }
     values = 0
     for number, cells in sheet.rows(inventory):
         escaped = cells[escapes].split("|") if escapes is not None and escapes < len(cells) else ()
-        record = Record(f"row {number}", {"bmc": {}}, keys)
+        record = Record(f"row {number}", {"bmc": {}}, keys, optional=optional)
         record.ragged = len(cells) != len(sheet.header)
         for index, path, where, reader in plan:
             if index != escapes and index < len(cells) and (cell := cells[index]):
@@ -75,6 +84,9 @@ def read_table(table: Table, options: InventoryOptions, base: Path) -> Inventory
                     if why := table.unreadable.get((number, index)):
                         raise ValueError(why)
                     put(record.data, where, reader(cell) if reader else cell)
+                except AmbiguousCellError as error:
+                    put(record.data, where, cell)
+                    record.doubts[path] = str(error)
                 except ValueError as error:
                     inventory.mistakes.append(f"{file}, row {number}, {keys[path]}: {error}")
         _complete(record, inventory.format, options)
@@ -140,7 +152,7 @@ def _columns(
             unknown.append(index)
         elif path in columns.values():
             twin = next(sheet.header[other] for other in columns if columns[other] == path)
-            mistakes.append(
+            inventory.doubts.append(
                 f'{place}: columns "{twin}" and "{header}" both give {path}; map one to `ignore` in {way_out}'
             )
         elif path != IGNORE:
@@ -148,7 +160,7 @@ def _columns(
     names = [sheet.header[index] for index in unknown if sheet.header[index]]
     for header in names if inventory.format != "netbox" else ():
         if meant := probably_meant(header, columns.values()):
-            inventory.mistakes.append(
+            inventory.doubts.append(
                 f'{place}, column "{header}": is unknown; did you mean {meant}? '
                 f"Rename it, or map it to a field or to `ignore` in {way_out}"
             )
@@ -164,7 +176,7 @@ def _columns(
             add = 'export the column "OOB IP" too' if netbox else "add one"
             mistakes.append(f"{place}: no column gives {path}; {add}, or name it in {way_out}")
     if mistakes:
-        raise InventoryError(*inventory.mistakes, *mistakes)
+        raise InventoryError(*inventory.doubts, *mistakes)
     if names:
         inventory.note(COLUMNS_LEFT_OUT, *names)
     return columns, unknown
