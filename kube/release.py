@@ -1,6 +1,6 @@
 """Pulumi's state names a provider by its import path, so nothing here may move. The code is in `resources`."""
 
-from metalfleet.kube.resources import helm_release, release
+from metalfleet.kube.resources import helm_release, release, sweep
 
 
 class ClaimProvider(release.PrecheckProvider):
@@ -12,4 +12,8 @@ class ReceiptProvider(release.FinalizerProvider):
 
 
 class HelmProvider(helm_release.HelmReleaseProvider):
+    pass
+
+
+class SweepProvider(sweep.SweepProvider):
     pass

@@ -88,17 +88,21 @@ class AppsConfig(AppsArgs, ComponentConfig):
     def build(self, site: Builder, opts: pulumi.ResourceOptions) -> Built:
         targets = self.targets(site.environment)
         clusters = [*map(site.cluster, targets)]
-        former = [*map(site.cluster, self._silent_former_sites(site, targets))]
+        former = [*map(site.cluster, self._former_sites(site, targets))]
         return Built(
             Apps(self.name, self, clusters=clusters, labels=targets, former=former, opts=opts).outputs
         )
 
-    def _silent_former_sites(self, site: Builder, targets: Mapping[str, object]) -> list[str]:
-        """One that answers is not declared, so that it leaves the state in the same run as its workloads."""
+    def _former_sites(self, site: Builder, targets: Mapping[str, object]) -> list[str]:
+        """Those that may be down. One that answers is not declared, so that it leaves the state with its workloads."""
         environment, asked = site.environment, {}
-        others = environment.sites() - targets.keys() - {*self.force_remove} if site.sources.fetch else set()
-        for name in sorted(others & saved_workloads(self.name, self.renamed_from).keys()) if others else ():
-            args = environment.clusters[name]
+        others = {*_running(environment)} - environment.needed() - targets.keys() - {*self.force_remove}
+        if not (others and site.sources.fetch):
+            return []
+        former = sorted(others & saved_workloads(self.name, self.renamed_from).keys())
+        for name in former:
+            if (args := environment.clusters.get(name)) is None:
+                continue
             text = (
                 args.kubeconfig.get_secret_value()
                 if isinstance(args.kubeconfig, SecretStr)
@@ -106,7 +110,7 @@ class AppsConfig(AppsArgs, ComponentConfig):
             )
             if text:
                 asked[name] = outage(partial(client, {"kubeconfig": text, "context": args.context}))
-        return [name for name, answer in asked.items() if answer.result()]
+        return [name for name in former if name not in asked or asked[name].result()]
 
 
 def _running(environment: Topology) -> Iterator[str]:

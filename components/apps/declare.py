@@ -8,6 +8,7 @@ import pulumi
 
 from metalfleet.catalog.artifacts import Chart, Rendering
 from metalfleet.catalog.sources import Sources
+from metalfleet.components.apps import leftovers
 from metalfleet.components.apps.charts import AppChartLifecycle, AppChartSettings
 from metalfleet.kube.apply.registry import mirrored, pod_spec
 from metalfleet.kube.objects import NAMESPACE, Object, Ref
@@ -76,5 +77,6 @@ def release(
         timeout=timeout,
         **mirror_of(chart, values, sources),
     )
-    after = [*after, cluster.pull_secret(namespace)]
+    leftovers.declared_on(cluster).add((HelmRelease.type, f"{cluster.name}/{namespace}/{name}"))
+    after = [*after, cluster.pull_secret(namespace), leftovers.sweep(cluster)]
     return cluster.helm(lifecycle, settings, parent=parent, after=after, held_if=held_if, opts=opts)

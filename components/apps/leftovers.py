@@ -1,19 +1,23 @@
-"""What the component has on a site that does not answer, and no longer declares.
+"""What the component no longer declares, and Pulumi alone would not see to.
 
-Pulumi cannot put off a deletion, so these resources stay declared, and go with a run that finds the site back.
+Pulumi cannot put off a deletion, so the resources of a site that does not answer stay declared, and go with a run
+that finds the site back.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import pulumi
 
 from metalfleet.kube.apply.registry import PULL_SECRET
 from metalfleet.kube.ids import load
 from metalfleet.kube.resources.cluster import Cluster
+from metalfleet.kube.resources.component import options
 from metalfleet.kube.resources.engine import saved_resources
 from metalfleet.kube.resources.helm_release import HelmLifecycle, HelmSettings
 from metalfleet.kube.resources.sites import NO_ANSWER, is_placeholder
 from metalfleet.kube.resources.state import HELM, OBJECT_SET, ResourceRecord
+from metalfleet.kube.resources.sweep import Sweep
 
 TYPE = "metalfleet:index:Apps"
 
@@ -37,27 +41,45 @@ def declared_on(cluster: Cluster) -> set[tuple[str, str]]:
     return cluster.once("workloads", None, set[tuple[str, str]])
 
 
+def sweep(cluster: Cluster) -> Sweep:
+    """What each workload must come after, so that it can be removed although its first install is killed."""
+
+    async def names(wanted: str) -> list[str]:
+        # This runs once the program has declared everything.
+        return sorted(name for type_, name in declared_on(cluster) if type_ == wanted)
+
+    def declare() -> Sweep:
+        inputs = {"releases": names(HELM), "sets": names(OBJECT_SET)}
+        return Sweep(
+            f"{cluster.name}/workloads",
+            {**cluster.inputs, "owner": cluster.access.id}
+            | {key: pulumi.Output.from_input(each) for key, each in inputs.items()},
+            options(cluster, [cluster.access]),
+        )
+
+    return cluster.once("the sweep", None, declare)
+
+
 async def hold(names: Sequence[str], sites: Sequence[Cluster], parent: pulumi.Resource) -> None:
     """It runs once the program has declared everything, since a workload may have moved to another component."""
     saved = saved_workloads(*names) if sites else {}
+    swept = {each.inputs["cluster"] for each in saved_resources() if each.type == Sweep.type} if sites else ()
     for site in sites:
         gone = [each for each in saved.get(site.name, ()) if (each.type, each.name) not in declared_on(site)]
-        if gone and site.is_known_to_be_down():
+        is_swept_no_more = site.name in swept and not declared_on(site)
+        if (gone or is_swept_no_more) and await pulumi.Output.from_input(site.silence).future():
             _hold(gone, site, parent)
 
 
 def _hold(saved: Sequence[ResourceRecord], cluster: Cluster, parent: pulumi.Resource) -> None:
     """Each is declared empty. As the site is down, it keeps its saved inputs and counts as deferred."""
+    common: dict[str, Any] = {"parent": parent, "after": [sweep(cluster)], "held_if": NO_ANSWER}
     for each in saved:
         if each.type == HELM:
             address = {key: each.inputs[key] for key in ("release", "namespace")}
-            cluster.helm(
-                HelmLifecycle, HelmSettings(**address, chart="", version=""), parent=parent, held_if=NO_ANSWER
-            )
+            cluster.helm(HelmLifecycle, HelmSettings(**address, chart="", version=""), **common)
         else:
-            cluster.objects(
-                each.name, [], parent=parent, lifecycle=load(each.inputs["rules"]), held_if=NO_ANSWER
-            )
+            cluster.objects(each.name, [], lifecycle=load(each.inputs["rules"]), **common)
     for each in saved_resources() if cluster.sources.registry else ():
         match each.name.split("/"):
             case [cluster.name, namespace, login] if login == f"{PULL_SECRET}-login":

@@ -11,6 +11,7 @@ from typing import Any
 import pulumi
 
 from metalfleet.base.consequence import Consequence, Level, abbreviate
+from metalfleet.components.apps.leftovers import sweep
 from metalfleet.kube.apply.rollout_report import listed_waves, stopped_rollout
 from metalfleet.kube.apply.waves import RolloutPolicy, Waves
 from metalfleet.kube.lifecycle import Change, Settings
@@ -42,7 +43,9 @@ class Turns:
                 raise self._stopped
             return self._clusters[cluster].access
 
-        return pulumi.ResourceOptions(depends_on=[pulumi.Output.from_input(turn())])
+        return pulumi.ResourceOptions(
+            depends_on=[pulumi.Output.from_input(turn()), sweep(self._clusters[cluster])]
+        )
 
     async def finished(self) -> list[pulumi.Resource]:
         """For `depends_on`. It runs once all is declared, and fails the program if a cluster has failed."""

@@ -39,6 +39,9 @@ if TYPE_CHECKING:
 
 _APPLIED = "metalfleet.io/applied"
 """Label on a revision that worked: its number, since Helm copies labels to the next, and a digest of its settings."""
+_FAILED = "no"
+"""Its value after a failure that Pulumi has saved."""
+_TIMEOUT = 600
 
 
 class HelmSettings(Settings):
@@ -52,7 +55,7 @@ class HelmSettings(Settings):
     values: dict[str, Any] = {}
     adopt: bool = False
     waits: bool = True
-    timeout: int = 600
+    timeout: int = _TIMEOUT
 
     @property
     def subject(self) -> str:
@@ -158,12 +161,12 @@ def _installed(records: Sequence[HelmRecord], old: HelmSettings | None) -> Relea
     )
 
 
-def _uninstall(records: Sequence[HelmRecord], old: HelmSettings) -> Iterator[Consequence]:
+def _uninstalled(records: Sequence[HelmRecord], subject: str) -> Iterator[Consequence]:
     from metalfleet.kube.apply.release_drift import objects_in
 
-    yield Consequence(Level.DISRUPTIVE, "is uninstalled; its volumes and CRDs stay", old.subject)
+    yield Consequence(Level.DISRUPTIVE, "is uninstalled; its volumes and CRDs stay", subject)
     for obj in (obj for record in records[-1:] for obj in objects_in(record)):
-        yield from claims_lost_with(obj, old.subject)
+        yield from claims_lost_with(obj, subject)
     hooks = [
         each["name"]
         for record in records[-1:]
@@ -171,7 +174,36 @@ def _uninstall(records: Sequence[HelmRecord], old: HelmSettings) -> Iterator[Con
         if {"pre-delete", "post-delete"} & {*each["events"]}
     ]
     if hooks:
-        yield unjudged(old.subject, [f"running the chart's uninstall hooks {abbreviate(hooks, 3)}"])
+        yield unjudged(subject, [f"running the chart's uninstall hooks {abbreviate(hooks, 3)}"])
+
+
+def is_unsaved(api: "Api", inputs: Inputs) -> bool:
+    """Whether this stack began to install the release, and no attempt has come to an end."""
+    records = _records(api, inputs)
+    has_ended = any(label(record.secret, _APPLIED) for record in records)
+    return _has(records, OWNER, _owner(inputs).mark) and not has_ended
+
+
+def uninstalling(api: "Api", inputs: Inputs) -> Iterator[Consequence]:
+    """What `uninstall` does to a release of this stack."""
+    if not _has(records := _records(api, inputs), ADOPTED, "true"):
+        yield from _uninstalled(records, release_subject(inputs["namespace"], inputs["release"]))
+
+
+def uninstall(api: "Api", inputs: Inputs, timeout: int = _TIMEOUT) -> None:
+    """A release that was adopted only loses its marks."""
+    from metalfleet.kube.apply import helm
+
+    records, namespace, release = _records(api, inputs), inputs["namespace"], inputs["release"]
+    if not _has(records, OWNER, _owner(inputs).mark):
+        return
+    if _has(records, ADOPTED, "true"):
+        for record in records:
+            record.mark(api, dict.fromkeys((OWNER, ADOPTED, _APPLIED)))
+        return
+    keep_on_uninstall(api, records[-1])
+    command = ("uninstall", f"--namespace={namespace}", "--", release)
+    helm.run(release_subject(namespace, release), inputs, *command, timeout=timeout)
 
 
 class HelmReleaseProvider(BaseProvider):
@@ -186,7 +218,7 @@ class HelmReleaseProvider(BaseProvider):
             assert old
             if not ((is_ours and not _has(records, ADOPTED, "true")) if api else not old.adopt):
                 return
-            yield from _uninstall(records, old)
+            yield from _uninstalled(records, old.subject)
         elif refused := [*_trespass(records, owner, new)]:
             yield from refused
             return
@@ -266,24 +298,13 @@ class HelmReleaseProvider(BaseProvider):
         api = writing_client(news)
         for record in _records(api, news)[-1:]:
             if label(record.secret, OWNER) == _owner(news).mark:
-                record.mark(api, {_APPLIED: None})
+                record.mark(api, {_APPLIED: _FAILED})
 
     def remove(self, id_: str, props: Inputs) -> None:
-        from metalfleet.kube.apply import helm
-
-        api, old = writing_client(props), _settings(props)
-        records = _records(api, props)
-        if not _has(records, OWNER, _owner(props).mark):
-            return
-        if _has(records, ADOPTED, "true"):
-            for record in records:
-                record.mark(api, dict.fromkeys((OWNER, ADOPTED, _APPLIED)))
-            return
+        api = writing_client(props)
         refuse(self.consequences(props, {}, api))
-        keep_on_uninstall(api, records[-1])
-        command = ("uninstall", f"--namespace={old.namespace}", "--", old.release)
         with scrubbing(maskable(secrets_of(props))):
-            helm.run(old.subject, props, *command, timeout=old.timeout)
+            uninstall(api, props, _settings(props).timeout)
 
     def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         from metalfleet.kube.apply.release_drift import release_drift

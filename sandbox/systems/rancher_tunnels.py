@@ -58,7 +58,7 @@ def proxy(sim: Simulator, request: BaseHTTPRequestHandler) -> None:
     if (name := plane_name(guest)) not in _started:
         with ThreadPoolExecutor(1) as pool:
             starting = pool.submit(Sandbox(sim.cluster.sandbox).start, name)
-            while wait([starting], timeout=15).not_done:
+            while wait([starting], timeout=2).not_done:
                 request.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\n")
             cluster, user = kubeconfig.select(starting.result().kubeconfig.read_text(), None)
         link(sim, id_, starting.result())

@@ -6,13 +6,18 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from unittest import mock
 
+import pulumi
 import pytest
 from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog import charts, tools
+from metalfleet.components import Apps, AppsArgs
+from metalfleet.components.apps import leftovers
 from metalfleet.components.rancher.harvester import SETTING
+from metalfleet.kube import Cluster
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, VOLUME_CLAIM, dig, label, secret_text
@@ -20,6 +25,7 @@ from support.apps import CLAIM, WIDGETS, archive, banner, stock, web
 from support.direct import DirectStack
 from support.harvester_mcm import deployment
 from support.rancher_vcluster import settings as vcluster_settings
+from support.relay import DROP, Relay
 from support.settings import on
 
 
@@ -85,6 +91,15 @@ def test_a_chart_is_installed_upgraded_repaired_and_removed_without_its_data(
     assert "deletionTimestamp" not in cluster.api.get(VOLUME_CLAIM.ref("data", unique))["metadata"]
 
 
+def test_an_upgrade_that_takes_a_stateful_sets_volumes_says_so(direct, config, unique, capfd):
+    direct.up(config(web(unique, values={"members": 2})))
+    for members, lost in [(1, "the volumes of 1 of the pods of"), (0, "the volumes of StatefulSet")]:
+        direct.preview(config(web(unique, values={"members": members})))
+        assert f"deletes {lost}" in capfd.readouterr().err
+    direct.preview(config(web(unique, values={"members": 3})))
+    assert "deletes" not in capfd.readouterr().err
+
+
 def test_a_release_that_a_killed_run_left_pending_is_finished(direct, config, cluster, unique):
     direct.up(config(web(unique)))
     history(cluster.api, unique, "web")[-1].rewrite(cluster.api, {"info": {"status": "pending-upgrade"}})
@@ -132,6 +147,22 @@ def test_a_fleet_downloads_a_chart_once(direct, config, fleet, unique, tmp_path)
         server.shutdown()
     assert [image(fleet[name], unique) for name in "ab"] == ["nginx:1.0.0", "httpd:1.0.0"]
     assert asked.count("/web-1.0.0.tgz") == 1
+
+
+def test_a_removal_waits_for_a_dead_site_whose_kubeconfig_is_computed(direct, cluster, unique):
+    def program(*workloads):
+        kubeconfig = pulumi.Output.from_input(route.kubeconfig.read_text())
+        args = AppsArgs.model_validate({"workloads": workloads})
+        Apps("shop", args, clusters=[Cluster("a", kubeconfig=kubeconfig, site=True)])
+
+    with Relay(cluster) as route, mock.patch.object(leftovers, "saved_resources", direct.saved):
+        direct.up(partial(program, banner(unique)))
+        route.intercept = lambda method, path: DROP
+        direct.up(program)
+        assert ([*direct.deferred()], text(cluster, unique)) == (["a"], "open")
+        route.intercept = lambda method, path: None
+        direct.up(program)
+    assert (direct.deferred(), text(cluster, unique)) == ({}, None)
 
 
 @contextmanager
