@@ -44,18 +44,16 @@ def declared_on(cluster: Cluster) -> set[tuple[str, str]]:
 def sweep(cluster: Cluster) -> Sweep:
     """What each workload must come after, so that it can be removed although its first install is killed."""
 
-    async def names(wanted: str) -> list[str]:
+    async def listed(wanted: str) -> list[str]:
         # This runs once the program has declared everything.
         return sorted(name for type_, name in declared_on(cluster) if type_ == wanted)
 
+    def names(wanted: str) -> pulumi.Output[list[str]]:
+        return pulumi.Output.from_input(listed(wanted))
+
     def declare() -> Sweep:
-        inputs = {"releases": names(HELM), "sets": names(OBJECT_SET)}
-        return Sweep(
-            f"{cluster.name}/workloads",
-            {**cluster.inputs, "owner": cluster.access.id}
-            | {key: pulumi.Output.from_input(each) for key, each in inputs.items()},
-            options(cluster, [cluster.access]),
-        )
+        own = {"owner": cluster.access.id, "releases": names(HELM), "sets": names(OBJECT_SET)}
+        return Sweep(f"{cluster.name}/workloads", cluster.inputs | own, options(cluster, [cluster.access]))
 
     return cluster.once("the sweep", None, declare)
 
