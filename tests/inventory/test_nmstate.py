@@ -74,6 +74,34 @@ def test_a_site_config_reads_as_its_cluster_instance_does(load, examples):
     assert load(yaml.dump_all([secret, site]), "site.yaml").hosts == load(text, "site.yaml").hosts
 
 
+ZTP_NODE = {"hostName": "n1", "bmcAddress": "ipmi://a", "bootMACAddress": MAC}
+
+
+def test_each_cluster_of_a_site_config_has_the_secrets_of_its_own_namespace(load):
+    node = ZTP_NODE | {"bmcCredentialsName": {"name": "s"}}
+    clusters = [{"clusterName": "edge", "nodes": [node]}]
+    site = {"kind": "SiteConfig", "metadata": {"namespace": "site"}, "spec": {"clusters": clusters}}
+    secrets = [
+        {"kind": "Secret", "metadata": {"name": "s", "namespace": each}, "stringData": {"password": each}}
+        for each in ("site", "edge")
+    ]
+    (host,) = load(yaml.dump_all([site, *secrets]), "site.yaml").hosts
+    assert host.bmc.password.get_secret_value() == "edge"
+
+
+@pytest.mark.parametrize(("status", "state"), [("True", "running"), ("False", "new")])
+def test_the_nodes_of_an_installed_cluster_are_not_rebooted(load, status, state):
+    instance = {
+        "kind": "ClusterInstance",
+        "spec": {"nodes": [ZTP_NODE | {"ironicInspect": "enabled"}]},
+        "status": {"conditions": [{"type": "Provisioned", "status": status}]},
+    }
+    fleet = load(yaml.dump(instance), "site.yaml")
+    assert [(host.state, host.spec) for host in fleet.hosts] == [(state, {})]
+    (note,) = fleet.notes
+    assert note.startswith("ZTP trusts any certificate")
+
+
 def test_an_agent_config_needs_its_bmcs_from_the_stack(load, mistakes, command, examples):
     text = (examples / "agent-config.yaml").read_text()
     (line,) = mistakes(load, text, "agent-config.yaml")
@@ -120,6 +148,7 @@ def test_the_mac_addresses_of_a_bond_are_asked_for_and_not_guessed(load, refusal
         ({"interfaces": [ETHERNET | {"ipv4": ADDRESS | {"dhcp": True}}]}, "both DHCP and a static address"),
         (STATE | {"routes": {"config": [DEFAULT, DEFAULT | {"metric": 9}]}}, "two default routes"),
         (STATE | {"routes": {"config": [DEFAULT | {"table-id": 9}]}}, "another table"),
+        ({"interfaces": [{"name": "eno1", "mtu": 9000}]}, "neither an address nor DHCP"),
         (STATE | {"route-rules": {"config": [{"ip-from": "192.0.2.0/24"}]}}, "route rules"),
     ],
 )

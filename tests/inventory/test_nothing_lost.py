@@ -31,7 +31,15 @@ DOCUMENTS = {
 """Each with the place of a host."""
 TABLES = ("hosts.csv", "hardware.csv", "netbox-devices.csv")
 NOT_IMPORTANT = ("apiVersion", "kind", "disk", "local_gb")
-DECIDING = ("boot_mode", "Secure Boot", "rootDevice", "installDisk", "ipmi_target_address", "PXE-MAC")
+DECIDING = (
+    "boot_mode",
+    "Secure Boot",
+    "rootDevice",
+    "installDisk",
+    "install_drive",
+    "ipmi_target_address",
+    "PXE-MAC",
+)
 HOST = {"bootMACAddress": "52:54:00:00:00:01", "bmc": {"address": "ipmi://bmc"}}
 NODE = {
     "name": "n1",
@@ -139,7 +147,7 @@ def test_a_field_that_may_pick_a_machine_disk_or_boot_mode_is_refused(checked, e
 
 
 @pytest.mark.parametrize("name", TABLES)
-@pytest.mark.parametrize("header", ["Zebra", "", "Secure Boot", "IPMI port"])
+@pytest.mark.parametrize("header", ["Zebra", "", "Secure Boot", "IPMI port", "Legacy Boot"])
 def test_a_new_column_is_named_or_refused(checked, examples, name, header):
     first, *rows = (examples / name).read_text().splitlines()
     text = "\n".join([f"{first},{header}", *(f"{row},hunter2" for row in rows), ""])

@@ -131,6 +131,14 @@ def test_scalars_are_read_as_pulumi_reads_them(run):
     assert "hunter2" not in output
 
 
+@pytest.mark.parametrize("command", ["check", "render"])
+def test_a_stack_that_loads_only_to_be_destroyed_is_refused(run, tmp_path, command):
+    (tmp_path / "hosts.csv").write_text("name,bmc,state\nn1,ipmi://192.0.2.1")
+    text = "{mode: existing, hosts: hosts.csv, hostDefaults: {state: new, bmc: {username: u, password: p}}}"
+    status, output = run(command, bare_metal(text))
+    assert (status, "as if cut off" in output, "BareMetalHost" in output) == (1, True, False)
+
+
 def test_a_secret_is_masked_in_values_and_refused_where_it_would_be_shown(run):
     status, output = run("render", bare_metal("certManager: {values: {http_proxy: {secure: v1:abc}}}"))
     [release] = [obj for obj in yaml.safe_load_all(output) if obj["kind"] == "HelmRelease"]

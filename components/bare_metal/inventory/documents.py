@@ -119,11 +119,7 @@ def _cluster(place: str, manifest: Fields, reading: Reading) -> None:
         lists = [(openshift.AGENT_CONFIG, manifest.take("hosts"), "hosts")]
     else:
         clusters = manifest.items("spec", "clusters") if kind == "SiteConfig" else [manifest.within("spec")]
-        namespace = manifest.peek("metadata", "namespace")
-        lists = [
-            (openshift.ztp_nodes(namespace or each.peek("clusterName"), each), each.take("nodes"), "nodes")
-            for each in clusters
-        ]
+        lists = [(openshift.ztp_nodes(manifest, each), each.take("nodes"), "nodes") for each in clusters]
     for reader, entries, key in lists or [(openshift.AGENT_CONFIG, None, "spec.clusters")]:
         if isinstance(entries, list) and entries:
             _add(reader, entries, key, reading)

@@ -16,12 +16,12 @@ FIELDS_LEFT_OUT, COLUMNS_LEFT_OUT = "Fields left out", "Columns left out"
 Path = tuple[str | int, ...]
 
 _CONTROLLER = "(bmc|ipmi|i?drac|ilo|irmc|redfish|oob|pm)"
-_DISK = "(root(device|disk|drive)|(boot|os|system|target)(disk|drive)|install(ation)?(disk|device))"
+_DISK = "((root|os|install(ation)?)(device|disk|drive)|(boot|system|target)(disk|drive))"
 _DECIDING = {
     "bmc.address": rf"{_CONTROLLER}(port|systemid|bridging|(target|transit|local)(address|channel))",
     "bootMACAddress": r"(boot|pxe|provision(ing)?)mac(addr(ess)?)?",
-    "rootDeviceHints": rf"{_DISK}(hints?|id|name|path|serial(number)?|wwn)?|hardwareprofile",
-    "bootMode": r"\w*(bootmode|secureboot)|u?efi(boot)?|boottype|(bios|firmware)(mode|type)",
+    "rootDeviceHints": rf"{_DISK}(hints?|id|name|path|serial(number)?|wwn|hctl|model)?|hardwareprofile",
+    "bootMode": r"\w*(bootmode|secureboot)|(u?efi|legacy)(boot|mode)|u?efi|boottype|(bios|firmware)(mode|type)",
 }
 _DECIDES = {
     "bmc.address": "which machine is meant",

@@ -80,6 +80,8 @@ def _translated(state: Fields, macs: dict[str, str]) -> _Entry:
         listed[name] = _interface(each, name, macs)
     if not listed:
         raise _UntranslatableError("no interface that is up")
+    if not any(each.get("dhcp") or each.get("addresses") or "ipv6" in each for each in listed.values()):
+        raise _UntranslatableError("neither an address nor DHCP")
     _join(listed)
     _route(listed, state)
     addresses = {

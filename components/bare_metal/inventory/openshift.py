@@ -15,7 +15,12 @@ _ZTP_KEYS = {
     "labels": "role",
     "architecture": "cpuArchitecture",
     "networkData": "nodeNetwork",
+    "spec.inspectionMode": "ironicInspect",
 }
+_VERIFIED = (
+    "ZTP trusts any certificate of a BMC, and metalfleet does not; set bmc.disableCertificateVerification "
+    "in hostDefaults to say which is right for"
+)
 
 
 def _installed_host(host: Fields, reading: Reading) -> Record:
@@ -53,15 +58,18 @@ def _agent_host(host: Fields, reading: Reading) -> Record:
     return record
 
 
-def _ztp_node(namespace: Any, architecture: Any, node: Fields, reading: Reading) -> Record:
+def _ztp_node(namespace: Any, architecture: Any, state: str | None, node: Fields, reading: Reading) -> Record:
+    inspection = node.take("ironicInspect")
     data = {key: node.take(key) for key in ALIKE} | {
         "name": node.take("hostName"),
         "bmc": {"address": node.take("bmcAddress")},
         "architecture": node.take("cpuArchitecture") or architecture,
         "labels": {"role": node.take("role")},
-        "spec": {"inspectionMode": node.take("ironicInspect")},
+        "state": state,
+        "spec": {"inspectionMode": None if state or inspection == "enabled" else inspection},
     }
     record = new_record(data, _ZTP_KEYS)
+    record.assumed["bmc.disableCertificateVerification"] = _VERIFIED
     reading.secrets.log_in(record, namespace, node.text("bmcCredentialsName", "name"), reading.inventory)
     cleaning(node, reading)
     held(node.within("extraAnnotations", "BareMetalHost"), record)
@@ -81,12 +89,21 @@ def _network(holder: Fields, key: str, record: Record, reading: Reading) -> None
     read_nmstate(holder.within(key), record, reading.options, reading.inventory, macs=macs)
 
 
-def ztp_nodes(namespace: Any, cluster: Fields) -> Reader:
-    """For the nodes of one cluster."""
+def ztp_nodes(manifest: Fields, cluster: Fields) -> Reader:
+    """For the nodes of one of an object's clusters."""
+    namespace, name = manifest.peek("metadata", "namespace"), cluster.peek("clusterName")
+    if name and (manifest.peek("kind") == "SiteConfig" or not namespace):
+        namespace = name  # Each of its clusters has its hosts and Secrets in a namespace of that name.
+    is_installed = any(
+        each.peek("type") == "Provisioned" and str(each.peek("status")).lower() == "true"
+        for each in manifest.items("status", "conditions")
+    )
     cluster.take_if(("cpuArchitecture",), "x86_64", "aarch64", "multi")
     architecture = cluster.peek("cpuArchitecture")
     shared = architecture if architecture in ("x86_64", "aarch64") else None
-    return Reader(partial(_ztp_node, namespace, shared), ("templateRefs",))
+    return Reader(
+        partial(_ztp_node, namespace, shared, "running" if is_installed else None), ("templateRefs",)
+    )
 
 
 INSTALL_CONFIG, AGENT_CONFIG = Reader(_installed_host), Reader(_agent_host)
