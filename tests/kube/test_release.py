@@ -146,7 +146,7 @@ def test_a_cert_manager_installed_another_way_is_refused(direct, installing, clu
 def test_another_stacks_release_is_refused_with_a_way_out_that_works(direct, installing, sandbox, cluster):
     direct.up(installing())
     other = DirectStack(sandbox)
-    with pytest.raises(Failure, match=f"another stack.*{OWNER}"):
+    with pytest.raises(Failure, match=r"another stack.*metalfleet reclaim"):
         other.preview(installing(adopt=True))
     for record in history(cluster.api, "cert-manager", "cert-manager"):
         record.mark(cluster.api, {OWNER: None})

@@ -110,6 +110,8 @@ class SpokeArgs(SpokeSettings):
     """A cluster that the stack knows."""
     kubeconfig: KubeconfigSetting = None
     """A path from the project's folder, or the file's text as a secret."""
+    kubeconfig_secret: DnsName | None = None
+    """In place of those, for an adopted Spoke: the Secret in its `namespace` that it names. It is left as it is."""
     context: str | None = None
     server: ServerUrl | None = None
     """The address at which the hub's pods reach it, where that is not the kubeconfig's."""
@@ -119,3 +121,8 @@ class SpokeArgs(SpokeSettings):
         yield from super().problems()
         if self.cluster and self.kubeconfig:
             yield Problem("", "give either `cluster` or `kubeconfig`")
+        if self.kubeconfig_secret and (self.cluster or self.kubeconfig or self.context or self.server):
+            yield Problem(
+                "kubeconfigSecret",
+                "is used as it is; take out `cluster`, `kubeconfig`, `context` and `server`",
+            )

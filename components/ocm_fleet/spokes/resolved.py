@@ -113,7 +113,7 @@ class ResolvedSpokes:
         spoke = Spoke(
             entry.name, path, settings, entry.cluster, entry.context, entry.server, entry.cluster_arn
         )
-        sourced, twin = entry.cluster or entry.kubeconfig, found.get(entry.name)
+        sourced, twin = entry.cluster or entry.kubeconfig or entry.kubeconfig_secret, found.get(entry.name)
         if spoke.is_hub and (sourced or entry.server or not self._args.hub_as_spoke):
             self._note(path, f"{HUB_AS_SPOKE} is the hub itself; set `hubAsSpoke: true`, or rename it")
         elif spoke.is_hub:
@@ -123,7 +123,7 @@ class ResolvedSpokes:
         elif twin:
             yield self._with_upload(spoke._replace(context=entry.context or twin.context), twin.kubeconfig)
         elif sourced:
-            yield self._with_upload(spoke, entry.kubeconfig)
+            yield self._with_upload(spoke._replace(secret=entry.kubeconfig_secret), entry.kubeconfig)
         else:
             hint = f", or name one from spokesFrom: {nearest(entry.name, [*found][:50])}" if found else ""
             self._note(path, f"give `cluster` or `kubeconfig`{hint}")

@@ -40,6 +40,7 @@ FLEETS = {
         ),
         OCM,
         (
+            {f"{OCM}/controller/existing": True, f"{OCM}/controller": {"existing": True}},
             {f"{OCM}/cluster": "spare"}, {f"{OCM}/kubernetesProvider": "GKE"}, {f"{OCM}/hub": HUB}, {f"{OCM}/placements/0/clusterSets": ["edge"]},
             {f"{OCM}/hub/resources/bestEffort": True, f"{OCM}/hub/resources": {"bestEffort": True}},
         ),
@@ -52,6 +53,7 @@ FLEETS = {
         (
             {f"{OCM}/spokes/0/kubeconfig": "b.kubeconfig"}, {f"{OCM}/spokes/2/cluster": "spare"}, {f"{OCM}/spokes/0/clusterSet": "default"},
             {f"{OCM}/spokes/0/addOns/0/configName": "theirs"}, {f"{OCM}/spokes/0/adopt": True},
+            {f"{OCM}/spokes/1/kubeconfigSecret": "theirs", f"{OCM}/spokes/1": {"name": "h", "adopt": True, "namespace": "theirs", "kubeconfigSecret": "theirs"}},
             {f"{OCM}/spokes": [], f"{OCM}/removingSpokes": 3},
             {f"{OCM}/hub/addOnConfigs/0/manifests": "kind: Secret\n"},
         ),
