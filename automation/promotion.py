@@ -1,6 +1,8 @@
 """Applies a project's stacks in their declared order, and stops at the first that fails or is not healthy."""
 
+import hashlib
 import os
+import re
 import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -19,7 +21,11 @@ from metalfleet.stacks.promotion_file import FILE, Promotion, Stage
 from metalfleet.stacks.reach import Reach
 
 _MESSAGE = "metalfleet promote"
-"""How an update's message starts. The digests of what it applied follow."""
+"""How an update's message starts. The digests of what it applied follow, and then the two kinds of words below."""
+_AHEAD_OF = "before:"
+"""With the `wait` of a stack that was still pending, and that this one's ill health must hold back."""
+_PROVISIONAL = "provisional"
+"""It read the outputs of a stack that had not had its own change yet."""
 READERS = 8
 """How many stacks are read at once."""
 State = Literal["applied", "skipped", "pending", "halted", "unhealthy", "failed"]
@@ -43,6 +49,9 @@ class _Work(NamedTuple):
     new: frozenset[str]
     """Those that the stack's last update did not have."""
     is_due: bool
+    wait: str
+    """Stands for this stack until it is next applied."""
+    ahead_of: frozenset[str]
 
 
 def promote(
@@ -69,19 +78,36 @@ def promote(
     if unknown := sorted({*(reviewed or ())} - stacks.keys()):
         raise Failure(f"there is no stack {unknown[0]}; {nearest(unknown[0], stacks)}")
     stage_of = {name: stage.name for stage in stages for name in stage.stacks}
-    work = _work([stacks[name] for name in stage_of], Reach(found, promotion.inputs), force)
+    reach = Reach(found, promotion.inputs)
+    reads = {name: {*reach.sources(name).reads} & stacks.keys() for name in stage_of}
+    work = _work([stacks[name] for name in {*stage_of}.union(*reads.values())], reach, force)
     results = {
-        name: Promoted(name, stage_of[name], "pending" if work[name].is_due else "skipped") for name in work
+        name: Promoted(name, stage, "pending" if work[name].is_due else "skipped")
+        for name, stage in stage_of.items()
     }
-    stop = threading.Event()
+    unapplied, stop = {name for name in work if work[name].is_due}, threading.Event()
+
+    def message(name: str) -> str:
+        """A digest that two stacks share says already that one is ahead of the other."""
+        digests, others = work[name].digests, unapplied - {name}
+        waits = (work[each].wait for each in others if digests.isdisjoint(work[each].new))
+        notes = [*(_AHEAD_OF + each for each in sorted(waits)), *[_PROVISIONAL] * bool(reads[name] & others)]
+        return " ".join([_MESSAGE, *sorted(digests), *notes])
 
     def attempt(stack: Stack) -> None:
         name = stack.name
         fingerprint = None if reviewed is None else reviewed.get(name, "none")
-        state, detail = _advance(stack, work[name], fingerprint, stop_at, on_event)
+        try:
+            update = message(name) if work[name].is_due else None
+            state, detail = _advance(stack, update, fingerprint, stop_at, on_event)
+        except BaseException:
+            stop.set()
+            raise
         results[name] = Promoted(name, stage_of[name], state, detail)
         if results[name].stops:
             stop.set()
+        else:
+            unapplied.discard(name)
         if on_result:
             on_result(results[name])
 
@@ -93,11 +119,11 @@ def promote(
                 raise outcome.error
 
     for index, stage in enumerate(() if dry_run else stages):
-        coming = frozenset[str]().union(
-            *(work[name].new for later in stages[index:] for name in later.stacks)
-        )
+        pending = [work[name] for later in stages[index:] for name in later.stacks if work[name].is_due]
+        coming = {word for each in pending for word in (each.wait, *each.new)}
         # A run that stopped at an unhealthy stack must stop there again, though that stack has the change.
-        run([name for name in stage.stacks if not work[name].is_due and work[name].digests & coming], READERS)
+        done = (name for name in stage.stacks if not work[name].is_due)
+        run([name for name in done if (work[name].digests | work[name].ahead_of) & coming], READERS)
         run([name for name in stage.stacks if work[name].is_due], stage.parallel)
         if stop.is_set():
             break
@@ -118,11 +144,16 @@ def stacks_of(
 
 
 def staged(name: str, folder: Path) -> Stack:
-    """One stack with its stage's variables. A mistake in the order keeps nobody from working on it."""
-    variables = {}
-    with suppress(Failure):
-        variables = Promotion.of(Project.at(folder)).variables(name.rpartition("/")[2], os.environ)
-    return Stack(name, folder, env=variables)
+    """One stack with its stage's variables. A mistake in the order matters only if some stage has any."""
+    try:
+        promotion = Promotion.of(Project.at(folder))
+    except Failure as failure:
+        for key in (key for key, value in os.environ.items() if value and re.match(r"PULUMI_\w+__\w", key)):
+            raise Failure(
+                f"{failure}\nWithout the stages, it is unclear whether {key} is for {name}"
+            ) from None
+        return Stack(name, folder)
+    return Stack(name, folder, env=promotion.variables(name.rpartition("/")[2], os.environ))
 
 
 def _selected(promotion: Promotion, only: Collection[str]) -> list[Stage]:
@@ -154,18 +185,26 @@ def _work(stacks: list[Stack], reach: Reach, force: bool) -> dict[str, _Work]:
 
     work = {}
     for outcome in run_all(stacks, applied, limit=READERS):
-        (digests, is_complete), had = reach.digests(outcome.stack.name), outcome.result or frozenset()
-        work[outcome.stack.name] = _Work(digests, digests - had, force or digests != had or not is_complete)
+        name, words = outcome.stack.name, outcome.result or frozenset()
+        digests, is_complete = reach.digests(name)
+        had = {each for each in words if not each.startswith(_AHEAD_OF)}
+        work[name] = _Work(
+            digests,
+            new=digests - had,
+            is_due=force or digests != had or not is_complete,
+            wait=hashlib.sha256(" ".join([name, *sorted(had)]).encode()).hexdigest()[:8],
+            ahead_of=frozenset(each.removeprefix(_AHEAD_OF) for each in words - had),
+        )
     return work
 
 
 def _advance(
-    stack: Stack, work: _Work, reviewed: str | None, stop_at: Level | None, on_event: OnEvent | None
+    stack: Stack, message: str | None, reviewed: str | None, stop_at: Level | None, on_event: OnEvent | None
 ) -> tuple[State, str]:
+    """Without a message for an update, it only looks at the stack's health."""
     detail = "it has the change already, and is healthy"
     try:
-        if work.is_due:
-            message = " ".join([_MESSAGE, *sorted(work.digests)])
+        if message:
             detail = stack.up(stop_at=stop_at, reviewed=reviewed, message=message, on_event=on_event).summary
         status = stack.status()
     except HaltedError as halt:
@@ -178,4 +217,4 @@ def _advance(
     if not status.healthy:
         problems = [f"{name}: {why}" for row in status.rows for name, why in row.problems.items()]
         return "unhealthy", abbreviate(problems) or "nothing has been applied"
-    return "applied" if work.is_due else "skipped", detail
+    return "applied" if message else "skipped", detail

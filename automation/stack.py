@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.masking import maskable
 from metalfleet.catalog.cache import cache_folder
 from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.objects import dig
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.shared_process import PARALLEL
 from metalfleet.kube.resources.state import OURS, resources_in, saved
@@ -42,6 +44,8 @@ from metalfleet.stacks.project_file import Project
 
 OnEvent = Callable[[Event], object]
 _NAME = re.compile(r"(?:\w[\w.-]*/){0,2}\w[\w.-]*", re.ASCII)
+_LAST_SAVE = timedelta(seconds=10)
+"""Pulumi saves the state once more after it has noted the end of an update."""
 
 
 @dataclass(frozen=True)
@@ -158,12 +162,15 @@ class Stack:
         return Result(self.name, _steps(run), review, state.outputs())
 
     def last_message(self) -> str | None:
-        """That of the last `up`. None if that failed or left a change for a site, or the stack was destroyed since."""
-        runs = json.loads(self._runner.command("stack", "history", "--json", "--page-size=20"))
-        last: dict[str, str] = next((run for run in runs if run["kind"] != "refresh"), {})
+        """That of the last `up`. None if that failed or left a change for a site, or any run has followed it."""
+        runs = json.loads(self._runner.command("stack", "history", "--json", "--page-size=1"))
+        last: dict[str, str] = next(iter(runs), {})
         if (last.get("kind"), last.get("result")) != ("update", "succeeded"):
             return None
-        resources = resources_in(self._runner.state(secrets=False))
+        state = self._runner.state(secrets=False)
+        if _was_written_since(last["endTime"], state):
+            return None
+        resources = resources_in(state)
         return None if not resources or sites.deferred(map(saved, resources)) else last["message"]
 
     def refresh(self, *, on_event: OnEvent | None = None, cancel: threading.Event | None = None) -> Result:
@@ -252,6 +259,14 @@ class Stack:
             self._runner.command("config", "set", "--secret", settings_file.KEY, stdin=key)
         settings_file.write(file, key, data)
         self._stored = file.read_bytes()
+
+
+def _was_written_since(ended: str, state: dict[str, Any]) -> bool:
+    """A backend in a folder or a bucket has no history of a run that was killed."""
+    written = dig(state, "deployment", "manifest", "time", default=ended)
+    return bool(dig(state, "deployment", "pending_operations")) or (
+        datetime.fromisoformat(written) - datetime.fromisoformat(ended) > _LAST_SAVE
+    )
 
 
 def _approved(review: Review, stop_at: Level | None, reviewed: Review | str | None) -> Review:

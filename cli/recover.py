@@ -2,7 +2,7 @@
 
 import argparse
 
-from metalfleet.automation import Stack
+from metalfleet.automation.promotion import staged
 from metalfleet.cli.options import add_stack, located
 
 
@@ -12,7 +12,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    done = Stack(*located(options.stack)).recover(force=options.force)
+    done = staged(*located(options.stack)).recover(force=options.force)
     print(
         "\n".join(
             [*done, "Now repeat the command that was killed."] if done else ["Nothing needed clearing."]

@@ -181,6 +181,7 @@ jobs:
     if: (github.event_name == 'push' || github.event_name == 'workflow_dispatch') && github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
     environment: apply
+    timeout-minutes: 1440
     permissions:
       contents: read
       pull-requests: read

@@ -17,6 +17,7 @@ from metalfleet.components.common.fields import matching
 from metalfleet.stacks.project_file import Project
 
 FILE = "promotion.yaml"
+_BACKEND = "PULUMI_BACKEND_URL"
 _NAME = r"\w[\w.-]*"
 _Pattern = Annotated[str, matching(r"[\w.*?-]+", "a stack's name, or a pattern such as edge-*")]
 _Input = Annotated[
@@ -75,6 +76,11 @@ class Promotion:
             problems = problems_in(error)
         else:
             groups, problems = _grouped(args, names)
+            problems += [
+                Problem(f"inputs[{index}]", f"no file matches {each}; give its path from this folder")
+                for index, each in enumerate(args.inputs)
+                if not any(project.folder.glob(each))
+            ]
             if not problems:
                 stages = (
                     Stage(each.name, (*found,), each.parallel)
@@ -89,11 +95,19 @@ class Promotion:
 
     def variables(self, stack: str, given: Mapping[str, str]) -> dict[str, str]:
         """`NAME__STAGE` is `NAME` for the stacks of that stage. CI systems give a missing secret as empty."""
-        stage = next((each.name for each in self.stages if stack in each.stacks), stack)
-        suffix = "__" + re.sub(r"[^A-Z0-9]+", "_", stage.upper()).strip("_")
+        known = [_BACKEND + _suffix(name) for name in (*(each.name for each in self.stages), *self.manual)]
+        for key in (key for key in given if key.startswith(f"{_BACKEND}__") and given[key]):
+            if key not in known:
+                # In the wrong backend a stack has no state, and `up` would start it afresh.
+                raise Failure(f"{key} is set, and {FILE} has no such stage; {nearest(key, known)}")
+        suffix = _suffix(next((each.name for each in self.stages if stack in each.stacks), stack))
         return {
             key.removesuffix(suffix): value for key, value in given.items() if key.endswith(suffix) and value
         }
+
+
+def _suffix(stage: str) -> str:
+    return "__" + re.sub(r"[^A-Z0-9]+", "_", stage.upper()).strip("_")
 
 
 def stack_names(project: Project) -> list[str]:

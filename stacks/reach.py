@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ class Sources(NamedTuple):
     is_readable: bool = True
     is_complete: bool = True
     """False if settings also come from Pulumi ESC, or from another project's stack."""
+    reads: tuple[str, ...] = ()
+    """The project's stacks whose outputs it reads."""
 
 
 class Reach:
@@ -32,6 +35,9 @@ class Reach:
 
     def __init__(self, project: Project, inputs: Sequence[str] = ()) -> None:
         self._project, self._folder, self._inputs = project, project.folder.resolve(), inputs
+        base = project.base.resolve()
+        self._roots = [self._folder] if base.is_relative_to(self._folder) else [self._folder, base]
+        self._sources: dict[str, Sources] = {}
         self._digests: dict[Path, str] = {}
         self._program: str | None = None
 
@@ -48,9 +54,8 @@ class Reach:
     def digests(self, stack: str) -> tuple[frozenset[str], bool]:
         """One for the program and one for each source, and whether those are all that the stack is made from."""
         if self._program is None:
-            program = (
-                self._digest(file) for file in _files(self._folder, self._inputs) if self._is_program(file)
-            )
+            files = (*_files(self._folder, self._inputs), *chain.from_iterable(map(_files, self._roots[1:])))
+            program = (self._digest(file) for file in files if self._is_program(file))
             self._program = _short([metadata.version("metalfleet"), *program])
         sources = self.sources(stack)
         found = frozenset([self._program, *map(self._digest, sources.paths)])
@@ -58,6 +63,11 @@ class Reach:
 
     def sources(self, stack: str) -> Sources:
         """With those of the stacks whose outputs it reads."""
+        if stack not in self._sources:
+            self._sources[stack] = self._read(stack)
+        return self._sources[stack]
+
+    def _read(self, stack: str) -> Sources:
         paths, stacks, is_complete = {*filter(None, [self._project.file])}, [stack], True
         for name in stacks:
             file = self._project.stack_file(name)
@@ -80,13 +90,18 @@ class Reach:
                         is_complete = False
                     elif last not in stacks:
                         stacks.append(last)
-        return Sources(frozenset(paths), is_complete=is_complete)
+        return Sources(frozenset(paths), is_complete=is_complete, reads=(*stacks[1:],))
 
     def _is_program(self, file: Path) -> bool:
         name = os.path.relpath(file, self._folder)
-        is_ours = not any(part.startswith(".") for part in Path(name).parts)
-        patterns = (*self._inputs, *(f"{each}/*" for each in self._inputs), *_PROGRAM * is_ours)
-        return any(fnmatchcase(name, each) for each in patterns)
+        if any(fnmatchcase(name, each + under) for each in self._inputs for under in ("", "/*")):
+            return True
+        return any(
+            fnmatchcase(inside, each)
+            for inside in (os.path.relpath(file, root) for root in self._roots)
+            if not any(part.startswith(".") for part in Path(inside).parts)
+            for each in _PROGRAM
+        )
 
     def _digest(self, path: Path) -> str:
         path = _absolute(path)

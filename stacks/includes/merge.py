@@ -1,5 +1,6 @@
 """Lays one file's settings over another's."""
 
+import difflib
 import pkgutil
 from collections import Counter
 from collections.abc import Iterable
@@ -10,7 +11,11 @@ from metalfleet.stacks.includes.tree import Node, Origin, name_key
 from metalfleet.stacks.stack_file import PREFIX
 
 Address = tuple[str, ...]
-_NULL_IS_A_VALUE = {"hosts", "hostdefaults", "hostgroups", "hostoverrides", "spec", "manifest"}
+_NULL_IS_A_VALUE = {
+    *("hosts", "hostdefaults", "hostgroups", "hostoverrides"),
+    *("spec", "podspec", "manifest", "patch", "machine", "machineconfig", "userdata"),
+    *("config", "systemsettings", "deploymentconfig", "extra"),
+}
 """Under these keys, and in chart values, a null also takes away a default."""
 
 
@@ -51,6 +56,8 @@ class Merge:
                 self.removed[place] = item.origin
             elif _keeps_null(at):
                 merged[key] = item
+            elif at and place not in self.removed:
+                _require_no_slip(key, item, [each for each in merged if each not in high.value], at)
         return Node(merged, high.origin, hides)
 
     def _by_name(self, low: Node, entries: list[tuple[str, Node]], origin: Origin, at: Address) -> Node:
@@ -90,6 +97,14 @@ def shown(address: Iterable[str]) -> str:
 
 def _keeps_null(at: Address) -> bool:
     return any(key in _NULL_IS_A_VALUE or key.endswith("values") for key in map(str.lower, at))
+
+
+def _require_no_slip(key: str, null: Node, under: list[str], at: Address) -> None:
+    """A misspelt null would leave in place what it was to remove."""
+    for meant in difflib.get_close_matches(key, under, n=1, cutoff=0.8):
+        raise null.origin.error(
+            f"{shown(at)} has no {key} to remove; did you mean {meant}? If not, delete this line"
+        )
 
 
 def _is_component(at: Address) -> bool:

@@ -17,6 +17,7 @@ SETTINGS = (
     "selfManagedRancher.bootstrap.kubeconfig",
     "harvesterMcm.workloads.manifest",
     "apps.workloads.manifest",
+    "apps.workloads.patch",
     "ocmFleet.workloads.manifest",
     "ocmFleet.hub.addOnConfigs.manifests",
     "ocmFleet.spokes.kubeconfig",

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import yaml
 
 from metalfleet.automation import Failure, Result, Row, RunFailedError, Stack, Status, promote
 from metalfleet.automation.project import ensure_project
+from metalfleet.automation.promotion import staged
+from metalfleet.automation.runner import Runner
 from metalfleet.cli.main import main
 from metalfleet.kube.objects import Ref
 from metalfleet.review.reached import reached
@@ -136,6 +139,88 @@ def test_running_again_does_not_get_past_an_unhealthy_stack(backend, sick):
     assert backend.run() == ALL[done:]
 
 
+@pytest.mark.parametrize("sick", ["dev", "edge-2"])
+def test_nor_does_it_where_the_change_is_written_in_each_stacks_own_file(backend, sick):
+    touch(f"Pulumi.{sick}.yaml")
+    touch("Pulumi.edge-10.yaml")
+    backend.sick = {sick}
+    assert (backend.run(), backend.stopped) == ([sick], {sick: "unhealthy"})
+    touch("Pulumi.edge-10.yaml")
+    assert (backend.run(), backend.stopped) == ([], {sick: "unhealthy"})
+    backend.sick = set()
+    assert backend.run() == ["edge-10"]
+    backend.sick = {sick}
+    touch("Pulumi.edge-10.yaml")
+    assert backend.run() == ["edge-10"]
+
+
+def test_a_stack_that_read_old_outputs_is_applied_again(backend):
+    assert backend.run(only=["lab"]) == ["lab"]
+    touch("Pulumi.dev.yaml")
+    assert [backend.run(only=["lab"]), backend.run()] == [["lab"], ["dev"]]
+    assert [backend.run(only=["lab"]), backend.run(only=["lab"])] == [["lab"], []]
+    touch("Pulumi.dev.yaml")
+    assert [backend.run(only=["dev", "lab"]), backend.run(only=["lab"])] == [["dev", "lab"], []]
+
+
+def test_a_stage_runs_so_many_at_once_and_a_failure_lets_only_those_finish(backend, monkeypatch):
+    write("promotion.yaml", "{stages: [{name: sites, stacks: [edge-*], parallel: 2}, dev], manual: [lab]}")
+    both, stopped, up = threading.Barrier(2, timeout=30), threading.Event(), backend.up
+
+    def together(name, message):
+        both.wait()
+        assert name == "edge-1" or stopped.wait(30)
+        return up(name, message)
+
+    monkeypatch.setattr(backend, "up", together)
+    backend.failing = {"edge-1"}
+    results = promote(force=True, on_result=lambda _: stopped.set())
+    assert [each.state for each in results] == ["failed", "applied", "pending", "pending"]
+
+
+def test_an_unforeseen_error_stops_the_stage_too(backend, monkeypatch):
+    monkeypatch.setattr(backend, "status", lambda name: {}[name])
+    with pytest.raises(KeyError):
+        backend.run(force=True, only=["sites"])
+    assert backend.applied == ["edge-2"]
+
+
+def test_a_program_outside_the_projects_folder_reaches_every_stack(estate, monkeypatch):
+    write("program/__main__.py", "")
+    write("project/Pulumi.yaml", "{name: metalfleet, runtime: python, main: ../program}")
+    write("project/Pulumi.dev.yaml", "config: {}")
+    estate.commit()
+    monkeypatch.chdir("project")
+    backend = Backend(monkeypatch)
+    assert [backend.run(), backend.run()] == [["dev"], []]
+    touch("../program/__main__.py")
+    assert [reached(Path(), "HEAD"), backend.run()] == [["dev"], ["dev"]]
+
+
+@pytest.mark.parametrize(
+    ("since", "written", "pending", "message"),
+    [
+        ([], "13:00:01.123456789+01:00", [], "done"),
+        ([], "12:05:00Z", [], None),
+        ([], "12:00:01Z", [{"type": "updating"}], None),
+        ([{"kind": "refresh", "result": "succeeded"}], "12:00:01Z", [], None),
+        ([{"kind": "update", "result": "failed"}], "12:00:01Z", [], None),
+    ],
+)
+def test_a_run_that_was_killed_and_left_no_history_is_noticed(
+    estate, monkeypatch, since, written, pending, message
+):
+    last = {"kind": "update", "result": "succeeded", "message": "done", "endTime": "2027-01-01T12:00:00.000Z"}
+    deployment = {
+        "manifest": {"time": f"2027-01-01T{written}"},
+        "resources": [{"urn": "urn:pulumi:dev::metalfleet::a:b:C::d", "type": "a:b:C"}],
+        "pending_operations": pending,
+    }
+    answers = {"history": [*since, last], "export": {"deployment": deployment}}
+    monkeypatch.setattr(Runner, "command", lambda _, *words: json.dumps(answers[words[1]]))
+    assert Stack("dev").last_message() == message
+
+
 def test_an_unhealthy_stack_does_not_hold_back_a_change_that_it_has_no_part_in(backend):
     backend.sick = {"dev"}
     touch("shared/edge.yaml")
@@ -162,6 +247,7 @@ def test_a_selection_a_dry_run_and_settings_from_elsewhere(backend):
         (ORDER.replace("- dev", "- deb"), "line 2: stages[0].stacks[0]: no stack's file matches deb; did you mean dev?"),
         (ORDER.replace("[lab]", "[lab, dev]"), "line 5: manual[1]: dev is there twice"),
         (ORDER.replace("]}", "], parallel: 0}"), "line 3: stages[1].parallel: must be greater"),
+        (f"{ORDER}inputs: [date]", "line 6: inputs[0]: no file matches date"),
         (f"{ORDER}inputs: [/etc]", "line 6: inputs[0]: '/etc' is not a path from this folder"),
     ],
 )  # fmt: skip
@@ -177,13 +263,31 @@ def test_a_stage_can_have_variables_of_its_own(estate):
     assert [promotion.variables(name, given).get("KEY") for name in ALL] == [None, "sites", "sites", "last"]
 
 
+def test_a_stack_never_falls_back_on_another_stages_backend(estate, monkeypatch):
+    used = []
+    monkeypatch.setattr(Stack, "recover", lambda stack, **_: used.append(stack._runner.variables) or [])
+    monkeypatch.setenv("PULUMI_BACKEND_URL__SITES", "file://sites")
+    assert (main(["recover", "edge-2"]), used) == (0, [{"PULUMI_BACKEND_URL": "file://sites"}])
+    write("promotion.yaml", ORDER.replace("sites", "site"))
+    with pytest.raises(Failure, match=r"no such stage; did you mean PULUMI_BACKEND_URL__SITE\?"):
+        staged("edge-2", Path())
+    write("Pulumi.new.yaml", "config: {}")
+    with pytest.raises(
+        Failure, match=r"(?s)no stage has new.*whether PULUMI_BACKEND_URL__SITES is for edge-2"
+    ):
+        staged("edge-2", Path())
+    monkeypatch.delenv("PULUMI_BACKEND_URL__SITES")
+    assert staged("edge-2", Path()).name == "edge-2"
+
+
+@pytest.mark.long
 def test_real_stacks_are_promoted_halted_and_watched(
     sandbox, cluster, in_sandbox, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
     ensure_project(tmp_path)
     names = ["promoted-dev", "promoted-prod"]
-    write("promotion.yaml", yaml.safe_dump({"stages": names}))
+    write("promotion.yaml", "stages: [{name: both, stacks: [promoted-*], parallel: 2}]")
 
     def note(name):
         return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "1"}}
@@ -212,6 +316,7 @@ def test_real_stacks_are_promoted_halted_and_watched(
     assert states() == (0, ["applied", "applied"])
     assert states() == (0, ["skipped", "skipped"])
 
+    write("promotion.yaml", yaml.safe_dump({"stages": names}))
     share(note("one"))
     Path("reviews").mkdir()
     status, (dev, prod) = run("promote", "--reviews", "reviews")

@@ -1,9 +1,11 @@
 """`metalfleet:include`, read as `check` reads it."""
 
 import json
+import pkgutil
 import random
 import re
 import shutil
+import typing
 from pathlib import Path
 
 import jsonschema
@@ -11,9 +13,11 @@ import pytest
 import yaml
 
 from metalfleet.base.errors import Failure
+from metalfleet.base.model import Model
 from metalfleet.cli.main import main
 from metalfleet.components.common.fields import Ciphertext
 from metalfleet.stacks import stack_file
+from metalfleet.stacks.component_config import COMPONENTS
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.includes import paths
 from metalfleet.stacks.includes.layered import read
@@ -73,6 +77,7 @@ def error():
         ({"l": [A, B]}, {"l": [{"name": "c"}, {"name": "a", "y": 5}]}, {"l": [A | {"y": 5}, B, {"name": "c"}]}),
         ({"l": [A, B]}, {"l": {"c": {}, "a": None, "b": {"x": None}}}, {"l": [{"name": "b"}, {"name": "c"}]}),
         ({"l": [A, B]}, {"l": None}, {}),
+        ({}, {"podSpec": {"a": None}, "patch": [{"data": {"a": None}}]}, {"podSpec": {"a": None}, "patch": [{"data": {"a": None}}]}),
         (
             {"l": [A | {"namespace": "p"}, A | {"namespace": "q"}]},
             {"l": [{"name": "a", "namespace": "q", "x": 9}]},
@@ -212,8 +217,28 @@ def test_paths_start_in_the_file_that_holds_them():
     )
 
 
-def test_every_setting_that_the_reference_calls_a_path_is_known_as_one():
+def test_a_misspelt_null_is_an_error():
+    with pytest.raises(
+        Failure, match=r"line 6: apps.guests has no reprots to remove; did you mean reports\?"
+    ):
+        merged({"guests": {"reports": {}}}, {"guests": {"reprots": None}})
+
+
+def settings_that_read_a_file(kind, at, above=()):
+    if getattr(getattr(kind, "func", None), "__qualname__", "").startswith("reading."):
+        yield at
+    for inner in typing.get_args(kind):
+        yield from settings_that_read_a_file(inner, at, above)
+    if isinstance(kind, type) and not typing.get_args(kind) and issubclass(kind, Model) and kind not in above:
+        for name, field in kind.model_fields.items():
+            for inner in (field.annotation, *field.metadata):
+                yield from settings_that_read_a_file(inner, f"{at}.{field.alias or name}", (*above, kind))
+
+
+def test_every_setting_that_reads_a_file_or_that_the_reference_calls_a_path_is_known_as_one():
     tables, found = Tables(), set()
+    for key, model in COMPONENTS.items():
+        found.update(settings_that_read_a_file(pkgutil.resolve_name(model), key))
 
     def visit(node, at, above):
         for key, field in node["properties"].items():
