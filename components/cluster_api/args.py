@@ -130,12 +130,12 @@ class PoolArgs(GroupArgs):
 
 
 class HealthCheckArgs(Model):
-    """What Cluster API does by itself about a dead node. Choose `reboot`, `replace` or both."""
+    """What Cluster API does by itself about a dead node. Choose `reboot` or `replace`."""
 
     reboot: bool = False
-    """For Metal3: switch its host off and on. Without `replace`, that is repeated until the node is back."""
+    """For Metal3: switch its host off and on. That is repeated until the node is back."""
     replace: bool = False
-    """Consent to delete its machine, with the data on its disks. With `reboot`, only after two reboots."""
+    """Consent to delete its machine, with the data on its disks."""
     unhealthy_seconds: Annotated[int, Field(ge=60)] = 300
     """How long a node may be not ready."""
     reboot_seconds: Annotated[int, Field(ge=100)] = 900
@@ -146,6 +146,9 @@ class HealthCheckArgs(Model):
     def problems(self) -> Iterator[Problem]:
         if not (self.reboot or self.replace):
             yield Problem("", "does nothing; set `reboot: true` or `replace: true`, or remove it")
+        elif self.reboot and self.replace:
+            # It sets only the deprecated condition OwnerRemediated, which no controller reads any more.
+            yield Problem("replace", "would never happen, as the Metal3 provider only reboots; keep one")
 
 
 class Rke2ClusterArgs(Model):
@@ -200,6 +203,10 @@ class Rke2ClusterArgs(Model):
     def upstream_problems(self) -> Iterator[Problem]:
         """What a provider cannot work with. It loads, so that a stack that has it can be destroyed."""
         yield from (each.under("infrastructure") for each in self.infrastructure.unworkable())
+        if isinstance(self.infrastructure, Metal3):
+            servers = self.machine_of(self.control_plane)
+            found = self.infrastructure.endpoint_problems(servers, strictly=not self.manages_itself)
+            yield from (each.under("infrastructure") for each in found)
         inherited = [*self.infrastructure.machine.unworkable()]
         yield from dict.fromkeys(
             each.under(f"{'infrastructure' if each in inherited else path}.machine")

@@ -61,6 +61,7 @@ FIXES = [
     METAL3_INTERFACE_NAMES,
 ]
 """Oldest first."""
+OLDER_THAN_WORKLOAD_CLUSTERS = FIXES[:4]
 
 
 def fixes_for(provider: str) -> list[Fix]:

@@ -40,7 +40,7 @@ def admin_login(manager: "Api", cluster: NamedCluster) -> tuple[Object, Object]:
     secret = SECRET.ref(f"{cluster.name}-kubeconfig", cluster.namespace)
     if not (text := secret_text(manager.get(secret), "value")):
         raise Pending(f"{secret} does not exist yet")
-    return kubeconfig.select(text, None)
+    return kubeconfig.self_contained(text, secret)
 
 
 def token_kubeconfig(server: Object, user: Object, rotation: int = 0) -> str:

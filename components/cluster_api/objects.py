@@ -17,7 +17,13 @@ from metalfleet.components.cluster_api.args import (
     PoolArgs,
     Rke2ClusterArgs,
 )
-from metalfleet.components.cluster_api.fixes import Fix, fixes_for, marked, with_earlier
+from metalfleet.components.cluster_api.fixes import (
+    OLDER_THAN_WORKLOAD_CLUSTERS,
+    Fix,
+    fixes_for,
+    marked,
+    with_earlier,
+)
 from metalfleet.components.cluster_api.health_checks import health_checks
 from metalfleet.components.cluster_api.infrastructure.base import Parts, Place
 from metalfleet.components.common.fields import leaves
@@ -48,7 +54,8 @@ def cluster_objects(
 def day_two_objects(args: Rke2ClusterArgs, sources: Sources, racks: Sequence[str] = ()) -> ClusterObjects:
     """For `MachineLifecycle`, which holds a fix back from a cluster that was built without it."""
     fixes = fixes_for(args.infrastructure.provider)
-    forms = [_built_with(fixes[:count], args, sources, racks) for count in range(len(fixes) + 1)]
+    fewest = 0 if args.manages_itself else sum(each in OLDER_THAN_WORKLOAD_CLUSTERS for each in fixes)
+    forms = [_built_with(fixes[:count], args, sources, racks) for count in range(fewest, len(fixes) + 1)]
     return ClusterObjects(
         with_earlier([each.control_plane for each in forms]),
         with_earlier([each.workers for each in forms]) | _movable(args, health_checks(args)),

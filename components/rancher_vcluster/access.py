@@ -52,11 +52,11 @@ def credentials(api: "Api", params: Where) -> dict[str, Any]:
 
     namespace = params.namespace
     _is_running(api, namespace)
-    exported = secret_text(api.get(SECRET.ref(f"vc-{RELEASE}", namespace)), "config")
+    exported = secret_text(api.get(secret := SECRET.ref(f"vc-{RELEASE}", namespace)), "config")
     service = api.get(SERVICE.ref(RELEASE, namespace))
     if not (exported and service):
         raise Pending("the control plane has not exported its kubeconfig")
-    cluster, user = kubeconfig.select(exported, None)
+    cluster, user = kubeconfig.self_contained(exported, secret)
     trust = {
         "certificate-authority-data": cluster["certificate-authority-data"],
         "tls-server-name": _CERTIFIED_NAME,

@@ -8,11 +8,11 @@ import pulumi
 
 from metalfleet.base.errors import Failure
 from metalfleet.components.cluster_api import addresses, kept_versions
+from metalfleet.components.cluster_api.host_plan import HostPlan
 from metalfleet.components.cluster_api.infrastructure.metal3 import Metal3
 from metalfleet.components.cluster_api.login import Login, LoginHook, following, revocable
 from metalfleet.components.cluster_api.manager import Manager
 from metalfleet.components.cluster_api.objects import day_two_objects
-from metalfleet.components.cluster_api.settling import Pools, has_settled
 from metalfleet.components.common import address_plan
 from metalfleet.components.common.host_pool import HostPool
 from metalfleet.components.common.made_cluster import MadeCluster
@@ -24,6 +24,7 @@ from metalfleet.components.workload_cluster.args import WorkloadClusterArgs
 from metalfleet.components.workload_cluster.guard import Workload, WorkloadGuardLifecycle
 from metalfleet.components.workload_cluster.lifecycle import WorkloadLifecycle, WorkloadSettings
 from metalfleet.components.workload_cluster.providers import require_providers
+from metalfleet.kube.apply.waves import RolloutPolicy
 from metalfleet.kube.objects import NAMESPACE, Object, merge
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
@@ -98,40 +99,32 @@ class WorkloadCluster(ConfiguredComponent):
         self.rancher = manager if isinstance(manager, RunningRancher) else _running(on)
         enrolled = hosts.enrolled if hosts else ()
         ready = [guard, *enrolled, *require_providers(name, args, self.rancher, enrolled)]
-        self._machines(name, [*planned.racks(args)] if planned else [], ready)
+        self._machines(name, planned, ready)
         self.outputs = {"kubeconfig": self.kubeconfig, **place}
         if is_imported:
             import_workload(name, args, self.rancher, self.cluster, self)
         self.register_outputs(self.outputs)
 
-    def _machines(self, name: str, racks: list[str], after: After) -> None:
+    def _machines(self, name: str, planned: HostPlan | None, after: After) -> None:
         args, on = self._args, self._manager
         key, is_down = f"cluster {args.cluster_name}", args.cluster_name in args.rollout.down
         shares = isinstance(args.infrastructure, Metal3) and args.infrastructure.shared_hosts
         objects = on.objects(
             f"{name}-cluster",
-            {key: _objects(args, on, racks)},
+            {key: _objects(args, on, [*planned.racks(args)] if planned else [])},
             parent=self,
             after=[*after, _namespace(on, args.namespace)],
             lifecycle=WorkloadLifecycle,
-            settings=WorkloadSettings(is_down=is_down, shares_hosts=shares),
+            settings=WorkloadSettings(
+                hosts=planned.candidates(args) if planned else {},
+                shares_hosts=shares,
+                rollout=RolloutPolicy(down=[key] * is_down),
+            ),
             hands_over=False,
             if_exists="choose another `clusterName` or `namespace`",
             rollout=_rollout(on, args),
-            wait=False,
             timeout=args.timeout_seconds,
             opts=self._protected,
-        )
-        pools = [f"{args.cluster_name}-{pool.name}" for pool in args.workers]
-        self.ready = on.wait(
-            f"{name}-settled",
-            has_settled,
-            Pools(name=args.cluster_name, namespace=args.namespace, pools=pools, is_down=is_down),
-            what=key,
-            parent=self,
-            after=[objects],
-            triggers=[objects.applied],
-            timeout=args.timeout_seconds,
         )
         login = Login(name=args.cluster_name, namespace=args.namespace, rotation=args.token_rotation)
         issued = on.hook(
@@ -140,11 +133,11 @@ class WorkloadCluster(ConfiguredComponent):
             login,
             what=f"a login to {key}",
             parent=self,
-            after=[self.ready],
+            after=[objects],
             timeout=_LOGIN_TIMEOUT,
         )
         login = login.model_copy(update={"kubeconfig": issued.credential})
-        self.kubeconfig = following(revocable(name, login, machines=objects, parent=self), self.ready)
+        self.kubeconfig = following(revocable(name, login, machines=objects, parent=self), objects)
 
     @cached_property
     def cluster(self) -> Cluster:

@@ -18,6 +18,7 @@ from metalfleet.kube.objects import Object, dig, encode, without_none
 MALFORMED = "the kubeconfig is malformed; check it with `kubectl config view`"
 _MAX_MEBIBYTES, _LIMITS = 32, Limits(depth=20, values=500_000)
 _EXEC_GROUP = "client.authentication.k8s.io"
+_LOCAL = ("exec", "auth-provider", "tokenFile", "client-certificate", "client-key", "certificate-authority")
 _MOST_WORDS = 32
 """In a cluster's name, which has at most 63 characters."""
 _LOGIN = re.compile(r"(\w+://)?(.*)@", re.DOTALL)
@@ -109,6 +110,14 @@ def select(text: str, context: str | None) -> tuple[Object, Object]:
         return {**cluster, "server": cluster["server"].strip()}, {**user}
     except (AttributeError, KeyError, TypeError):
         raise Failure(MALFORMED) from None
+
+
+def self_contained(text: str, source: object) -> tuple[Object, Object]:
+    """`select` for one that a cluster holds. Whoever can write it there must not run programs or read files here."""
+    cluster, user = select(text, None)
+    if named := [key for key in _LOCAL if key in cluster | user]:
+        raise Failure(f"{source} has `{named[0]}`, and only credentials within it are used")
+    return cluster, user
 
 
 def certificates(kubeconfig: str, context: str | None) -> str:

@@ -1,10 +1,12 @@
 """A cluster on Metal3 hosts, under a Rancher that runs already. The tests build on each other, in order."""
 
 import pytest
+import yaml
 
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
 from metalfleet.components.cluster_api import kinds, nodes
+from metalfleet.components.cluster_api.login import admin_login
 from metalfleet.components.common.metal3 import HOST, MAINTENANCE
 from metalfleet.components.rancher import kinds as rancher
 from metalfleet.components.rancher.lifecycle import RancherLifecycle, RancherSettings
@@ -186,6 +188,15 @@ def test_a_rotated_token_works_and_the_old_one_is_revoked(life):
 
     eventually(is_refused)
     assert life.stack.preview(life.config()) == {}
+
+
+def test_a_kubeconfig_on_the_manager_runs_no_program_here(life):
+    text = yaml.safe_dump(
+        kubeconfig.single({"server": "https://shop.invalid"}, {"exec": {"command": "true"}})
+    )
+    life.api.apply(SECRET.new("odd-kubeconfig", "default", stringData={"value": text}))
+    with pytest.raises(Failure, match="odd-kubeconfig has `exec`"):
+        admin_login(life.api, kinds.NamedCluster(name="odd", namespace="default"))
 
 
 def test_a_rancher_that_manages_it_is_not_uninstalled(life):

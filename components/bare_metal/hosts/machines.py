@@ -16,7 +16,6 @@ _KINDS = [Kind(f"cluster.x-k8s.io/{version}", "Machine") for version in ("v1beta
 _SKIP_REMEDIATION = "cluster.x-k8s.io/skip-remediation"
 _OURS = "metalfleet"
 """Our value of that annotation. One that somebody else has put there stays."""
-_LOCAL = ("exec", "auth-provider", "tokenFile", "client-certificate", "client-key", "certificate-authority")
 
 
 def node_name(machine: Object) -> str:
@@ -55,15 +54,13 @@ class Machines:
         return self._control_planes[machine["metadata"]["namespace"], spec(machine, "clusterName")]
 
     def access(self, machine: Object) -> Mapping[str, str]:
-        """For `connection.client`. Whoever can write the Secret must not run programs or read files here."""
+        """For `connection.client`."""
         from metalfleet.kube.client import kubeconfig
 
         ref = SECRET.ref(f"{spec(machine, 'clusterName')}-kubeconfig", machine["metadata"]["namespace"])
         if not (text := secret_text(self._api.get(ref), "value")):
             raise Failure(f"{ref} is missing")
-        cluster, user = kubeconfig.select(text := f"{text}\n", None)
-        if named := [key for key in _LOCAL if key in cluster | user]:
-            raise Failure(f"{ref} has `{named[0]}`, and only credentials within it are used")
+        kubeconfig.self_contained(text := f"{text}\n", ref)
         return {"kubeconfig": text}
 
     def spare(self, machine: Object, *, maintained_host: str | None = None) -> None:
