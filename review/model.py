@@ -54,7 +54,8 @@ class Review:
 
     @property
     def changed(self) -> bool:
-        return bool(self.resources or self.changes or self.consequences)
+        """A notice alone, such as of a certificate that ends, tells of what is so already."""
+        return bool(self.resources or self.changes or self.at_least(Level.DISRUPTIVE))
 
     @property
     def worst(self) -> Level | None:
@@ -65,11 +66,13 @@ class Review:
 
     @property
     def fingerprint(self) -> str:
-        """The same for the same consequences, and `none` if there are none."""
+        """The same for the same consequences, and `none` if there are none or nothing changes."""
         if self.error is not None:
             return "failed"
         text = json.dumps(sorted(self.consequences))
-        return hashlib.sha256(text.encode()).hexdigest()[:32] if self.consequences else "none"
+        return (
+            hashlib.sha256(text.encode()).hexdigest()[:32] if self.consequences and self.changed else "none"
+        )
 
     def as_json(self) -> str:
         document = {

@@ -103,3 +103,14 @@ def _key_problems(certificate: "Certificate", key: str) -> Iterator[Problem]:
     else:
         if private.public_key() != certificate.public_key():
             yield Problem("key", "does not belong to the certificate; give the key that it was issued for")
+
+
+def is_rsa_key(key: str) -> bool:
+    """In PEM text, with no passphrase."""
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        return isinstance(load_pem_private_key(key.encode(), None), RSAPrivateKey)
+    except (TypeError, ValueError):
+        return False

@@ -11,6 +11,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.base.yaml_reading import Limits, YamlError, load_all
 from metalfleet.components.common.certificates import blocks
 from metalfleet.components.rancher import agent, harvester, kinds, web
+from metalfleet.components.rancher.backup.history import former_clusters
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import rollout
 from metalfleet.kube.client.connection import client, uid_of
@@ -44,6 +45,8 @@ _CLUSTER_ID = "metalfleet.io/rancher-cluster"
 """Annotation on the agent's namespace: the id under which the cluster was registered."""
 _CONNECTING = "metalfleet.io/connecting"
 """Annotation there too: an agent was asked for, and no run has seen it connect."""
+_MOVED_FROM = "metalfleet.io/rancher-moved-from"
+"""Annotation there too: the uids of the clusters that the agent's Rancher ran on before it was restored elsewhere."""
 _NAMESPACE = NAMESPACE.ref(kinds.SYSTEM_NAMESPACE)
 
 
@@ -87,7 +90,8 @@ class DeregisterHook(HookLifecycle):
             if dig(record, "metadata", "deletionTimestamp"):
                 raise Pending("Rancher is still removing the cluster")
             return  # The import was adopted, and stays.
-        leave(self.api, self.settings.id, _url(rancher), is_harvester=self.settings.harvester)
+        home = uid_of(rancher)
+        leave(self.api, self.settings.id, _url(rancher), is_harvester=self.settings.harvester, home=home)
         _await_clean_up(self.api)
 
 
@@ -146,6 +150,8 @@ def _url(rancher: "Api") -> str:
 def _register(api: "Api", settings: Registration) -> None:
     rancher, id_ = client(settings.rancher), settings.id
     record = rancher.get(kinds.MANAGEMENT_CLUSTER.ref(id_))
+    if (former := former_clusters(rancher)) and registered_as(api) == id_:
+        _annotate(api, _NAMESPACE, _MOVED_FROM, ",".join(sorted(former | _moved_from(api))))
     unmet = [name for name in ("Connected", "Ready") if condition(record, name).get("status") != "True"]
     # The conditions outlast an agent that was deleted.
     runs = dig(api.get(agent.AGENT), "status", "availableReplicas")
@@ -183,6 +189,10 @@ def _register(api: "Api", settings: Registration) -> None:
 
 def registered_as(api: "Api") -> Any:
     return annotation(api.get(_NAMESPACE), _CLUSTER_ID)
+
+
+def _moved_from(api: "Api") -> set[str]:
+    return {*filter(None, (annotation(api.get(_NAMESPACE), _MOVED_FROM) or "").split(","))}
 
 
 def _annotate(api: "Api", ref: Ref, key: str, value: str | None) -> None:
@@ -254,8 +264,13 @@ def _write_bundle(api: "Api", setting: Object, bundle: str, added: str | None) -
     api.patch(Ref.of(setting), {"value": bundle, "metadata": {"annotations": {_ADDED_CA: added}}})
 
 
-def leave(api: "Api", id_: str, url: str, *, is_harvester: bool) -> None:
-    """The cluster's own side of leaving the Rancher at `url`, which need not be running."""
+def leave(api: "Api", id_: str, url: str, *, is_harvester: bool, home: str | None) -> None:
+    """The cluster's own side of leaving the Rancher at `url`, which need not be running.
+
+    :param home: The uid of that Rancher's cluster.
+    """
+    if home in _moved_from(api):
+        return  # The agent serves a restored copy now, which has the same URL and ids.
     server = harvester.imported_into(api)
     if registered_as(api) != id_ or (server and server.rstrip("/") != url):
         return  # It was never registered from here, or has been imported again since.
@@ -272,7 +287,8 @@ def leave(api: "Api", id_: str, url: str, *, is_harvester: bool) -> None:
         if _NAMESPACE_FINALIZER in metadata.get("finalizers", ()):
             rest = [each for each in metadata["finalizers"] if each != _NAMESPACE_FINALIZER]
             api.patch(Ref.of(namespace), {"metadata": {"finalizers": rest}})
-    api.patch(_NAMESPACE, {"metadata": {"annotations": dict.fromkeys((_CLUSTER_ID, _CONNECTING))}})
+    marks = dict.fromkeys((_CLUSTER_ID, _CONNECTING, _MOVED_FROM))
+    api.patch(_NAMESPACE, {"metadata": {"annotations": marks}})
 
 
 def _untell_harvester(api: "Api") -> None:

@@ -216,7 +216,7 @@ class RancherVcluster(ConfiguredComponent):
                 after=[guard],
                 recheck=host.read_vip,
             ).value("vip")
-        withdrawal, kept = self._withdrawal([guard, running]), self._keep_keys([running])
+        withdrawal, kept = self._withdrawal(inner, [guard, running]), self._keep_keys([running])
         self.rancher = install_rancher(
             f"{name}-rancher",
             args.model_copy(update={"adopt": False}),
@@ -259,14 +259,17 @@ class RancherVcluster(ConfiguredComponent):
             after=after,
         )
 
-    def _withdrawal(self, after: After) -> Hook:
+    def _withdrawal(self, inner: Cluster, after: After) -> Hook:
         """It is there whoever imports the host, so that handing the import over takes no agent away."""
         like_any_other = any(each.cluster == self._host.name for each in self._args.content.imports)
         return self._host.hook(
             f"{self._title}-withdrawal",
             host.WithdrawalHook,
             host.Withdrawal(
-                url=self._args.url, id=cluster_id(self._host.name), removes_agent=not like_any_other
+                url=self._args.url,
+                id=cluster_id(self._host.name),
+                removes_agent=not like_any_other,
+                **({"home": inner.access.uid} if self._args.backup else {}),
             ),
             what="Rancher's agent to leave the host",
             parent=self,

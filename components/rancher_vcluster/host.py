@@ -75,6 +75,8 @@ class Withdrawal(Settings):
     id: str
     removes_agent: bool
     """False where the host is imported like any other cluster."""
+    home: Any = None
+    """The virtual cluster's uid, if its Rancher has backups and so may be restored elsewhere."""
 
     @classmethod
     def upgrade(cls, saved: dict[str, Any], version: int) -> dict[str, Any]:
@@ -93,4 +95,4 @@ class WithdrawalHook(HookLifecycle):
 
     def delete(self) -> None:
         tie_to_claim(self.api, None)
-        leave(self.api, self.settings.id, self.settings.url, is_harvester=True)
+        leave(self.api, self.settings.id, self.settings.url, is_harvester=True, home=self.settings.home)

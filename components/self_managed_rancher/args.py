@@ -92,6 +92,12 @@ class SelfManagedRancherArgs(Rke2ClusterArgs):
             yield Problem(
                 "rancher", "the cluster is new, so there is nothing to adopt or to use; remove that"
             )
+        if (restore := self.rancher.backup and self.rancher.backup.restore) and restore.rancher is None:
+            yield Problem(
+                "rancher.backup.restore.file",
+                "is not one of metalfleet's backups, and may bring back the Machines of another cluster; "
+                "adopt that Rancher with `metalfleet:rancher` and its `backup`, and restore one of those files",
+            )
         if self.namespace == "default" or self.namespace.startswith(("kube-", "cattle-", "fleet-")):
             yield Problem(
                 "namespace", f"a move takes all of {self.namespace}, which others use; choose another"

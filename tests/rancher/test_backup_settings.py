@@ -141,6 +141,20 @@ def test_check_and_reviews_name_each_certificate_that_ends_within_30_days():
     assert_found(review(edited, edited), Level.NOTICE, f"ends on {day}", "rancher.server.backup.s3.ca")
 
 
+def test_a_certificate_that_ends_is_no_change():
+    same = config(additionalCa=pem(3))
+    found = review(same, same)
+    assert (found.worst, found.changed, found.fingerprint) == (Level.NOTICE, False, "none")
+
+
+def test_a_self_managed_rancher_restores_no_file_that_may_hold_machines():
+    given = stack_file.read(ROOT / "examples/self-managed-docker.yaml")["config"]
+    restore = {"file": backup_file("2.15.0").replace("metalfleet-2.15.0", "nightly")}
+    edit = {"rancher": {"backup": BACKUP | {"restore": restore}}}
+    with pytest.raises(InvalidEnvironmentError, match="may bring back the Machines"):
+        environment({"selfManagedRancher": merge(given["metalfleet:selfManagedRancher"], edit)})
+
+
 def test_a_self_managed_rancher_takes_backups_too():
     given = stack_file.read(ROOT / "examples/self-managed-docker.yaml")["config"][
         "metalfleet:selfManagedRancher"

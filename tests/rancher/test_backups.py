@@ -1,6 +1,7 @@
 """One backed-up Rancher's life, in order: from its first backup to a new cluster."""
 
 import json
+import re
 import time
 
 import pytest
@@ -8,10 +9,12 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
-from metalfleet.components.rancher import agent, kinds
+from metalfleet.components.common.metal3 import HOST
+from metalfleet.components.rancher import agent, kinds, registration
 from metalfleet.components.rancher.backup.history import restore_name
 from metalfleet.components.rancher.backup.objects import BACKUP, OPERATOR, RESTORE
-from metalfleet.kube.objects import NAMESPACE, SECRET, Kind, is_true, merge, secret_text
+from metalfleet.kube.client.connection import uid_of
+from metalfleet.kube.objects import NAMESPACE, SECRET, Kind, Ref, is_true, merge, secret_text
 from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.processes import free_port
@@ -66,7 +69,7 @@ class Life:
 def life(sandbox, start_cluster):
     bundle.write(sandbox.bundle, artifacts.RANCHER.at("2.14.4"))
     life = Life(sandbox, start_cluster(), start_cluster())
-    Simulator(life.home).serve([Served(CAPI_CLUSTER, "clusters")])
+    Simulator(life.home).serve([Served(CAPI_CLUSTER, "clusters"), Served(HOST, "baremetalhosts")])
     life.keep()
     return life
 
@@ -133,6 +136,31 @@ def test_pruning_a_cluster_is_refused(life):
         )
 
 
+def test_pruning_what_holds_hosts_or_machines_is_refused(life):
+    file, api = life.files()[-1], life.home.api
+    time.sleep(1)
+    machine = Kind(CAPI_CLUSTER.api_version, "Machine")
+    Simulator(life.home).serve([Served(machine, "machines")])
+    api.apply(NAMESPACE.new("machines"))
+    spec = {"clusterName": "own", "bootstrap": {"dataSecretName": "none"}}
+    spec["infrastructureRef"] = {"apiGroup": "example.com", "kind": "Metal", "name": "n1"}
+    api.apply(NAMESPACE.new("user-racks"))
+    held = [
+        api.apply(HOST.new("n1", "user-racks", spec={"online": False})),
+        api.apply(machine.new("n1", "machines", spec=spec)),
+        api.apply(machine.new("guest-1", kinds.FLEET_DEFAULT, spec=spec)),
+    ]
+    with pytest.raises(Failure, match="pruning would delete the hosts") as refused:
+        life.stack.preview(life.config(backup={"restore": {"file": file}}))
+    [line] = [each for each in str(refused.value).splitlines() if "delete the hosts" in each]
+    assert "Namespace user-racks" in line
+    assert "machines.cluster.x-k8s.io" in line
+    refused.match("Machine fleet-default/guest-1: was made since the backup, so pruning would abandon")
+    life.stack.preview(life.config(backup={"restore": {"file": file, "prune": False}}))
+    for ref in map(Ref.of, held):
+        api.delete(ref)
+
+
 def test_a_restore_says_what_it_prunes_and_the_same_up_converges(life, capsys):
     file, api = life.files()[-1], life.home.api
     time.sleep(1)
@@ -140,7 +168,8 @@ def test_a_restore_says_what_it_prunes_and_the_same_up_converges(life, capsys):
     api.apply(NAMESPACE.new("user-service"))
     api.apply(NAMESPACE.new("self-managed"))
     own = api.apply(CAPI_CLUSTER.new("own", "self-managed", spec={"paused": True}))
-    life.keep(content={"users": [ADA, BOB], "settings": {"ui-pl": "Later"}}, backup=ROTATED)
+    later = {"users": [ADA, BOB], "settings": {"ui-pl": "Later"}, "adminPassword": SECOND_KEY}
+    life.keep(content=later, backup=ROTATED)
     restoring = life.config(backup={"restore": {"file": file}})
     capsys.readouterr()
     life.stack.preview(restoring)
@@ -151,7 +180,7 @@ def test_a_restore_says_what_it_prunes_and_the_same_up_converges(life, capsys):
     assert kinds.derived_name("u", "ada") not in pruned
 
     life.stack.up(restoring)
-    assert "Namespace user-service: was made since the backup" in capsys.readouterr().err
+    assert re.search("Namespace user-service.*: was made since the backup", capsys.readouterr().err)
     assert life.usernames() == {"admin", "ada", "bob"}
     assert kinds.setting(api, "ui-pl") == "Later"
     assert (
@@ -211,6 +240,7 @@ def test_a_new_stack_restores_onto_a_new_cluster_and_registers_nothing_again(lif
 
     before, ca = agents(), life.stack.outputs["rancher"]["ca"]
     restore = {"restore": {"file": back_up(life.home)}}
+    old_uid = uid_of(life.home.api)
     life.sandbox.remove(life.home.name)
     life.home, life.stack = start_cluster(), DirectStack(life.sandbox)
     with pytest.raises(Failure, match=r"hostname: agents dial https://rancher\.localhost"):
@@ -221,6 +251,9 @@ def test_a_new_stack_restores_onto_a_new_cluster_and_registers_nothing_again(lif
     assert life.usernames() == {"admin", "ada", "bob"}
     assert life.stack.deferred() == {}
     assert is_true(life.home.api.get(kinds.MANAGEMENT_CLUSTER.ref(kinds.cluster_id("edge"))), "Connected")
+    url = agent.server(life.edge.api)
+    # What the old stack's `destroy` does there.
+    registration.leave(life.edge.api, kinds.cluster_id("edge"), url, is_harvester=False, home=old_uid)
     assert (agents(), life.stack.outputs["rancher"]["ca"]) == (before, ca)
     life.stack.refresh()
     assert life.stack.preview(life.config(backup=restore)) == {}
@@ -236,3 +269,10 @@ def test_removing_the_backups_keeps_the_files_and_the_crds(life):
     assert (life.home.api.list(BACKUP), life.files()) == ([], files)
     life.stack.up(life.config())
     assert len(life.files()) == len(files) + 1
+
+
+def test_the_new_stack_can_remove_an_import(life):
+    config = life.config()
+    config["rancher"]["content"]["imports"] = []
+    life.stack.up(config)
+    assert agent.server(life.edge.api) is None

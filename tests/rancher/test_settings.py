@@ -22,7 +22,7 @@ from metalfleet.components.rancher.server_args import RancherServerArgs
 from metalfleet.components.rancher.server_values import chart_values, server_secrets
 from metalfleet.kube.objects import Ref, dig, merge
 from metalfleet.sandbox.served import upstream
-from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, SERVER, complaints
+from support.rancher import GITHUB, LDAP, OIDC, PASSWORD, SERVER, complaints, private_key
 
 AUTHORITY = trustme.CA()
 CA = AUTHORITY.cert_pem.bytes().decode()
@@ -215,9 +215,21 @@ def test_a_mistake_in_the_content_is_named(keys, complaint):
 
 
 _DIRECTORY = {key: LDAP[key] for key in ("servers", "serviceAccountPassword", "userSearchBase")}
-_SAML = dict.fromkeys(
-    ("idpMetadataContent", "uidField", "userNameField", "displayNameField", "groupsField"), "x"
+_SAML = {"provider": "keycloak", "spCert": CA, "spKey": private_key(), "idpMetadataContent": "<xml/>"}
+_SAML |= dict.fromkeys(("uidField", "userNameField", "displayNameField", "groupsField"), "x")
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "said"),
+    [
+        ("spKey", "saml.key", "must be an RSA key"),
+        ("spKey", private_key("ECDSA"), "must be an RSA key"),
+        ("idpMetadataContent", "https://id.example.com/metadata", "not a URL or a path"),
+    ],
 )
+def test_saml_settings_that_rancher_cannot_start_from(key, value, said):
+    with pytest.raises(ValueError, match=said):
+        RancherContentArgs(login=_SAML | {key: value})
 
 
 @pytest.mark.parametrize(
@@ -225,7 +237,7 @@ _SAML = dict.fromkeys(
     [
         (GITHUB, "clientSecret", {"hostname": "github.com", "tls": True}),
         (
-            {"provider": "keycloak", "spCert": CA, "spKey": "k", **_SAML},
+            _SAML,
             "spKey",
             {"rancherApiHost": "https://rancher"},
         ),

@@ -6,7 +6,8 @@ from metalfleet.base.errors import Failure
 from metalfleet.catalog import artifacts
 from metalfleet.components.rancher import agent, kinds
 from metalfleet.components.rancher_vcluster.kinds import ADDON, RELEASE
-from metalfleet.kube.objects import HELM_CHART, STATEFUL_SET, VOLUME_CLAIM, Ref
+from metalfleet.kube.client.connection import uid_of
+from metalfleet.kube.objects import HELM_CHART, NAMESPACE, STATEFUL_SET, VOLUME_CLAIM, Ref
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.processes import free_port
 from support.rancher import BACKUP, PASSWORD

@@ -6,6 +6,7 @@ from unittest import mock
 
 import pulumi
 import pytest
+import trustme
 from pydantic import SecretStr, ValidationError
 
 from metalfleet.base.consequence import Level, lines
@@ -60,6 +61,10 @@ LDAP = {
     "serviceAccountPassword": SecretStr("ldap-secret"),
     "userSearchBase": "ou=people,dc=example,dc=com",
 }
+
+
+def private_key(sort="RSA"):
+    return SecretStr(trustme.CA(key_type=trustme.KeyType[sort]).private_key_pem.bytes().decode())
 
 
 def backup_file(version="2.15.0", time="2026-08-01T02-00-00Z", cluster=None):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 RECORD = CONFIG_MAP.ref("metalfleet.rancher-restores", "kube-system")
 """By restore, Rancher's Helm revision at its end. No backup holds it and no removal deletes it, so none is repeated."""
+_FROM = "from-"
 
 
 def restore_name(file: str, attempt: int) -> str:
@@ -37,11 +38,18 @@ def decides_version(api: "Api", restore: str) -> bool:
     return dig(api.get(RECORD), "data", restore) in (None, _revision(api))
 
 
+def former_clusters(api: "Api") -> set[str]:
+    """The uids of the other clusters that this Rancher was restored from."""
+    keys = dig(api.get(RECORD), "data", default={})
+    found = {key.removeprefix(_FROM) for key in keys if key.startswith(_FROM)}
+    return found and found - {uid_of(api)}
+
+
 def has_run_on(api: "Api", cluster: str) -> bool:
     """Whether this Rancher's data has been on the cluster of that uid: here, or where it was restored from."""
-    return cluster == uid_of(api) or dig(api.get(RECORD), "data", f"from-{cluster}") is not None
+    return cluster == uid_of(api) or cluster in former_clusters(api)
 
 
 def note_done(api: "Api", restore: str, cluster: str) -> None:
-    done = dig(api.get(RECORD), "data", default={}) | {restore: _revision(api), f"from-{cluster}": restore}
+    done = dig(api.get(RECORD), "data", default={}) | {restore: _revision(api), _FROM + cluster: restore}
     api.apply(CONFIG_MAP.new(RECORD.name, RECORD.namespace, data=done))

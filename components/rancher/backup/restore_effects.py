@@ -5,15 +5,17 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.rancher.backup import history, scope
 from metalfleet.components.rancher.backup_args import BackupFile
 from metalfleet.components.rancher.kinds import MANAGEMENT_CLUSTER, PROVISIONING_CLUSTER, SERVER
-from metalfleet.kube.objects import CRD, NAMESPACE, Object, Ref, dig
+from metalfleet.kube.objects import CRD, NAMESPACE, Kind, Object, Ref, dig
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
 _ALWAYS_NAMED = (NAMESPACE.kind, CRD.kind, "User", "Project", "GitRepo")
+_HARDWARE = (HOST, *(Kind(f"{scope.CLUSTER_API}/v1beta2", each) for each in ("Cluster", "Machine")))
 _MOST_NAMED = 10
 _PRUNED = "was made since the backup, so the restore deletes it"
 
@@ -51,7 +53,7 @@ def effects(api: "Api | None", file: BackupFile, *, prune: bool) -> Iterator[Con
     if api:
         objects = scope.covered(api, resource_set(api, file))
         yield from _machines(api, objects)
-        yield from _pruned(objects, file.taken) if prune else ()
+        yield from _pruned(api, objects, file.taken) if prune else ()
 
 
 def _machines(api: "Api", objects: Mapping[Ref, Object]) -> Iterator[Consequence]:
@@ -71,7 +73,16 @@ def _machines(api: "Api", objects: Mapping[Ref, Object]) -> Iterator[Consequence
             yield refusal(str(ref), reason)
 
 
-def _pruned(objects: Mapping[Ref, Object], taken: datetime) -> Iterator[Consequence]:
+def _holders(api: "Api") -> Iterator[Ref]:
+    """The namespaces and CRDs whose deletion takes hosts or Machines along, although no backup holds those."""
+    for kind in _HARDWARE:
+        found = api.list(kind, metadata_only=True)
+        yield from (NAMESPACE.ref(each["metadata"]["namespace"]) for each in found)
+        if found:
+            yield CRD.ref(f"{kind.kind.lower()}s.{kind.api_version.partition('/')[0]}")
+
+
+def _pruned(api: "Api", objects: Mapping[Ref, Object], taken: datetime) -> Iterator[Consequence]:
     newer: dict[str, list[Ref]] = {}
     for ref, obj in objects.items():
         if datetime.fromisoformat(obj["metadata"]["creationTimestamp"]) > taken:
@@ -81,6 +92,21 @@ def _pruned(objects: Mapping[Ref, Object], taken: datetime) -> Iterator[Conseque
             reason = (
                 "was made since the backup, so pruning would abandon its agent and its machines; name a later "
                 "backup, or set `prune: false`"
+            )
+            yield refusal(str(ref), reason)
+    for ref in newer.pop("Machine", ()):
+        # The operator takes the finalizers off what it prunes, so nothing would drain the node or delete its VM.
+        reason = (
+            "was made since the backup, so pruning would abandon a running node, and its etcd with it; name a "
+            "later backup, or set `prune: false`"
+        )
+        yield refusal(str(ref), reason)
+    holders = {*_holders(api)}
+    for ref in (*newer.get(NAMESPACE.kind, ()), *newer.get(CRD.kind, ())):
+        if ref in holders:
+            reason = (
+                "was made since the backup, so pruning would delete the hosts or Cluster API machines that it "
+                "holds; name a later backup, or set `prune: false`"
             )
             yield refusal(str(ref), reason)
     for kind, refs in newer.items():

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from metalfleet.base.model import Model, Problem
+from metalfleet.components.common.certificates import is_rsa_key
 from metalfleet.components.common.fields import (
     Computable,
     ComputableUrl,
@@ -16,6 +17,7 @@ from metalfleet.components.common.fields import (
     Secret,
     Values,
     matching,
+    readable,
     reserved,
 )
 
@@ -66,6 +68,18 @@ class SamlArgs(_Provider):
     groups_field: Text
     entity_id: Text | None = None
     """Rancher's name at the provider. By default, `https://<hostname>/v1-saml/<provider>/saml/metadata`."""
+
+    def problems(self) -> Iterator[Problem]:
+        """Rancher only logs these, and shows the provider as enabled. See its saml_client.go."""
+        yield from super().problems()
+        if self.enabled and "<" not in self.idp_metadata_content:
+            yield Problem("idpMetadataContent", "must be the provider's XML itself, not a URL or a path")
+        if self.enabled and (key := readable(self.sp_key)) and not is_rsa_key(key):
+            yield Problem(
+                "spKey",
+                "must be an RSA key in PEM text, with no passphrase; make it and `spCert` with "
+                "`openssl req -x509 -newkey rsa:2048 -nodes`",
+            )
 
 
 class EntraArgs(_Provider):

@@ -15,7 +15,7 @@ from support.key_examples.base import (
     renewed,
     under,
 )
-from support.rancher import backup_file
+from support.rancher import backup_file, private_key
 
 SERVER = {"hostname": HOSTNAME, "bootstrapPassword": SECRET}
 FULL_SERVER = SERVER | {
@@ -30,7 +30,7 @@ DIRECTORY = {
 }
 LOGINS = {
     "genericoidc": {"issuer": "https://id.example.com", "clientId": "rancher", "clientSecret": SECRET},
-    "keycloak": {"idpMetadataContent": "<xml/>", "spCert": ROOT_PEM, "spKey": SECRET, "uidField": "uid", "userNameField": "user", "displayNameField": "name", "groupsField": "groups"},
+    "keycloak": {"idpMetadataContent": "<xml/>", "spCert": ROOT_PEM, "spKey": private_key(), "uidField": "uid", "userNameField": "user", "displayNameField": "name", "groupsField": "groups"},
     "azuread": {"tenantId": "example.onmicrosoft.com", "applicationId": "rancher", "applicationSecret": SECRET},
     "github": {"clientId": "rancher", "clientSecret": SECRET},
     "openldap": {**DIRECTORY, "serviceAccountDistinguishedName": "cn=rancher"},
@@ -57,7 +57,8 @@ def login(provider):
     other = "github" if provider != "github" else "genericoidc"
     allowed = {"allowedPrincipalIds": ["local://u-1"]}
     edit = {"login/provider": other, "login": {"provider": other, **LOGINS[other]}}
-    return content(edit, login={"provider": provider, **LOGINS[provider], **allowed})
+    new_key = [{"login/spKey": private_key()}] if "spKey" in LOGINS[provider] else []
+    return content(edit, *new_key, login={"provider": provider, **LOGINS[provider], **allowed})
 
 
 BACKUP = {
