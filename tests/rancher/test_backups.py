@@ -212,14 +212,14 @@ def test_an_upgrade_waits_for_a_backup_by_the_old_operator(life):
             life.stack.up(life.config(version="2.15.0"))
         assert kinds.setting(life.home.api, "server-version") == "v2.14.4"
     life.keep(version="2.15.0")
-    [before] = life.files("*before-upgrade*")
+    before = life.files("*before-upgrade*")[-1]  # The operator may have retried the first one meanwhile.
     [scheduled] = life.files("metalfleet-2.15.0-*")
     assert life.home.events("backups")[-2:] == [f"{before} by v10.0.5", f"{scheduled} by v11.0.0"]
     assert [each.message for each in life.health("rancher-backup-before-upgrade").values()] == [before]
 
 
 def test_the_backup_before_an_upgrade_is_the_way_back(life):
-    [file] = life.files("*before-upgrade*")
+    file = life.files("*before-upgrade*")[-1]
     with pytest.raises(Failure, match=r"2\.14\.4 is a downgrade"):
         life.stack.preview(life.config(version="2.14.4"))
     back = life.config(version="2.14.4", backup={"restore": {"file": file}})

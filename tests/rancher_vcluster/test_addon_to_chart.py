@@ -70,6 +70,12 @@ def test_the_chart_takes_over_with_nothing_lost(sandbox, start_cluster, direct):
     with pytest.raises(Failure, match="cannot go from the chart to the addon"):
         direct.preview(config())
 
+    # As the stack does that restores this Rancher elsewhere.
+    moved = {"metalfleet.io/rancher-moved-from": uid_of(virtual_cluster(sandbox, host).api)}
+    host.api.patch(NAMESPACE.ref(kinds.SYSTEM_NAMESPACE), {"metadata": {"annotations": moved}})
+    direct.destroy()
+    assert host.api.get(agent.AGENT)
+
 
 @pytest.mark.long
 def test_pulumi_installs_the_chart_before_it_deletes_the_addon(sandbox, start_cluster, new_project):
