@@ -16,6 +16,7 @@ from pydantic import SecretStr
 
 from metalfleet.base.errors import Failure
 from metalfleet.base.model import Model
+from metalfleet.components.bare_metal.inventory.groups import HostGroup
 from metalfleet.review.graph import mermaid
 from metalfleet.stacks import air_gap
 from metalfleet.stacks.bare_metal import BareMetalConfig
@@ -63,11 +64,16 @@ def test_without_its_secrets_every_example_is_checked_drawn_and_rendered_like_it
     assert rendered(sealed) == rendered(written)
 
 
+def is_host_layer(model, name):
+    """It holds only a host's keys, each of which is known to be secret or not."""
+    return name == "host_defaults" or isinstance(model, HostGroup)
+
+
 def free_form_maps(value, path):
     """Each place where a model or one inside it takes such a map, with the name of the field."""
     if isinstance(value, Model):
         for name, field in type(value).model_fields.items():
-            if field.annotation == dict[str, Any] and name != "host_defaults":
+            if field.annotation == dict[str, Any] and not is_host_layer(value, name):
                 yield f"{type(value).__name__}.{name}", (*path, field.alias)
             yield from free_form_maps(getattr(value, name), (*path, field.alias))
     elif isinstance(value, list | tuple):
@@ -109,7 +115,14 @@ def test_what_is_secret_however_it_was_given_is_hidden_and_keeps_its_type(tmp_pa
     config = {
         "clusters": {"mgmt": {"kubeconfig": ocm_fleet.kubeconfig("mgmt", {"token": SECRET})}},
         "bareMetal": fleet(
-            host(bmc={"password": SECRET}), hostDefaults={"state": "running", "userData": SECRET}
+            host(bmc={"password": SECRET}),
+            hostDefaults={"state": "running", "userData": SECRET},
+            hostGroups=[
+                {
+                    "match": {"names": ["*"]},
+                    "settings": {"userData": f"{SECRET}!", "bmc": {"password": SECRET}},
+                }
+            ],
         ),
         "harvesterMcm": {
             "embedded": {"serverUrl": "https://192.0.2.10"},
