@@ -130,6 +130,12 @@ class Firmware:
                     found["versions"][update["component"]] = re.findall(r"\d+(?:\.\d+)+", update["url"])[-1]
         return {part: values for part, values in found.items() if values}
 
+    def forget_updates(self, due: list[Object]) -> None:
+        """After a failure, while the change is still reported as detected."""
+        for obj in due:
+            if obj["kind"] == _COMPONENTS.kind and dig(obj, "status", "updates"):
+                self.sim.set_status(obj, updates=None)
+
     def apply(self, due: list[Object]) -> None:
         for part, values in self.steps(due).items():
             change(self.sim.cluster, self.name, part, values)

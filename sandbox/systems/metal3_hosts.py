@@ -331,6 +331,7 @@ class _Host:
             self.power(True)
             if fault := self.sim.cluster.faults().get(f"Firmware/{self.name}"):
                 if fault != "stall":
+                    self.firmware.forget_updates(due)
                     self.save(errorType=error, errorMessage=fault, errorCount=1, operationalStatus="error")
                 raise Pending(fault)
             self.take_time()

@@ -135,6 +135,64 @@ def test_a_new_image_takes_the_firmware_along_with_no_servicing(rack):
     assert events() == ["deprovisioned", "BIOS set", "imaged"]
 
 
+def test_deferred_firmware_is_named_by_the_edit_that_sets_it_off_and_its_late_report_is_awaited(rack):
+    rack.up(machine := with_firmware(host(**IMAGED), updates=bios("2.0"), servicing="defer"))
+    rack.up(deferred := with_firmware(machine, updates=bios("3.0"), servicing="defer"))
+    reimaged, events = deferred | {"image": OTHER_IMAGE, "reimage": IMAGE["url"]}, rack.since(machine)
+    assert f"irreversible: {machine['name']}: its bios firmware goes from 2.0 to 3.0" in rack.says(reimaged)
+    rack.up(reimaged)
+    assert (events(), actual(rack, machine)[1]) == (["deprovisioned", "flashed", "imaged"], "3.0")
+
+
+@pytest.mark.parametrize("in_use", [False, True])
+def test_a_bmc_and_a_nic_are_flashed_and_what_is_up_to_date_is_not(rack, in_use):
+    machine, nic = host(**IMAGED if in_use else {}), "nic:NIC.Slot.1"
+    metal3_firmware.change(rack.cluster, machine["name"], "versions", {nic: "21.5"})
+    enrol(rack, machine)
+
+    def edit(**versions):
+        files = {name: f"https://firmware.example.com/file-{each}.bin" for name, each in versions.items()}
+        updates = {name: {"url": files[name], "version": each} for name, each in versions.items()}
+        return with_firmware(machine, updates=updates, servicing="reboot")
+
+    def versions():
+        return metal3_firmware.machine(rack.cluster, machine["name"])["versions"]
+
+    rack.refuses(
+        f"reports no component nic:NIC.Slot.2; did you mean {nic}", edit(**{"nic:NIC.Slot.2": "22.0"})
+    )
+    both, events = edit(bios="1.0", bmc="7.10", **{nic: "22.0"}), rack.since(machine)
+    said = rack.says(both)
+    for change in ("bmc firmware goes from 1.0 to 7.10", f"{nic} firmware goes from 21.5 to 22.0"):
+        assert f"irreversible: {machine['name']}: its {change}" in said
+    assert "bios firmware" not in said
+    rack.up(both)
+    assert versions() == {"bios": "1.0", "bmc": "7.10", nic: "22.0"}
+    assert [each["component"] for each in part(rack, machine, COMPONENTS)["status"]["updates"]] == [
+        "bmc",
+        nic,
+    ]
+
+    next_bmc = edit(bios="1.0", bmc="7.20", **{nic: "22.0"})
+    assert f"{nic} firmware" not in rack.says(next_bmc)
+    rack.up(next_bmc)
+    assert (versions()["bmc"], events().count("flashed"), rack.drift()) == ("7.20", 2, [])
+
+
+def test_the_retry_of_a_failed_update_flashes_no_other_component_again(rack):
+    rack.up(machine := with_firmware(host(**IMAGED), updates=bios("2.0"), servicing="reboot"))
+    bmc = {"bmc": {"url": "https://firmware.example.com/bmc-7.10.bin", "version": "7.10"}}
+    edited = with_firmware(machine, updates=bios("2.0") | bmc, servicing="reboot")
+    rack.cluster.set_fault(f"Firmware/{machine['name']}", "the file is missing")
+    with pytest.raises(Failure, match="the file is missing"):
+        rack.up(edited)
+    rack.cluster.set_fault(f"Firmware/{machine['name']}", None)
+    rack.shows(machine, "status", "operationalStatus", value="OK")
+    rack.up(edited)
+    flashed = [each["component"] for each in part(rack, machine, COMPONENTS)["status"]["updates"]]
+    assert (flashed, rack.drift()) == (["bmc"], [])
+
+
 def test_a_failed_servicing_stops_the_rollout_and_a_revert_gives_it_up(rack, unique):
     enrol(rack, *(machines := [host(f"{unique}-{n}", **IMAGED) for n in range(2)]))
     first, second = machines

@@ -157,7 +157,9 @@ class FirmwareEdit:
         if not self.differs or self.moment not in (Moment.IDLE, Moment.SERVICING):
             return False
         is_asked = marks.firmware_asked(self.current).get("for") == self._digest
-        return self.is_new or (self.moment is Moment.SERVICING and not is_asked)
+        # What was deferred is on the cluster already, and is set off by the new image.
+        was_waiting = self.moment is Moment.SERVICING or phase(self.current) == "provisioned"
+        return self.is_new or (was_waiting and not is_asked)
 
     def effects(self, schemas: Schemas | None) -> Effects:
         if self.current and self.moment is not Moment.AFTER_MAINTENANCE:

@@ -32,11 +32,10 @@ def as_written(obj: Object, live: Object | None) -> Object:
     # The operator flashes any URL that is new to it, whatever version the component has.
     behind = {each.name for each in report.differing_versions(obj, live)}
     flashed = report.urls(live, "status")
-    updates = [
-        each
-        for each in obj["spec"]["updates"]
-        if each["component"] in behind or flashed.get(each["component"]) == each["url"]
-    ]
+    recorded = {name for name, url in report.urls(obj).items() if flashed.get(name) == url}
+    # After an early failure it forgets all that it has flashed, and tries the whole list again.
+    listed = behind if behind - recorded else behind | recorded
+    updates = [each for each in obj["spec"]["updates"] if each["component"] in listed]
     return obj | {"spec": {"updates": updates}}
 
 
