@@ -153,6 +153,8 @@ class MachineLifecycle(SetLifecycle):
             and is_paused(self.api.get(nodes.cluster_of(new)))
         ):
             yield refusal(subject, "would change whenever somebody unpauses its Cluster; unpause that first")
+        if new["kind"] == kinds.CONTROL_PLANE.kind and running != now["replicas"]:
+            yield from nodes.resizing_refusals(subject, members or ())
         yield from nodes.shrinking(subject, live or old, new, members)
         if not rebuilt:
             return

@@ -59,10 +59,20 @@ def leaving(group: Object | None) -> list[str]:
     return [*filter(None, str(annotation(group, kinds.LEAVING) or "").split(","))]
 
 
+def _in_maintenance(members: Iterable[Node]) -> str:
+    return abbreviate([each.name for each in members if annotation(each.machine, MAINTENANCE)])
+
+
+def resizing_refusals(subject: str, servers: Iterable[Node]) -> Iterator[Consequence]:
+    """The RKE2 provider adds or removes no member of etcd while another is unhealthy: `preflightChecks`."""
+    if held := _in_maintenance(servers):
+        yield refusal(subject, f"cannot change its size while {held} is in maintenance; end that first")
+
+
 def maintenance_refusals(subject: str, at_risk: Iterable[Node], way_out: str = "") -> Iterator[Consequence]:
     """Deleting such a Machine would wait for ever, and wipe the host as soon as it is back."""
-    if held := [each.name for each in at_risk if annotation(each.machine, MAINTENANCE)]:
-        reason = f"could delete the Machine of {abbreviate(held)}, which is in maintenance; end that first{way_out}"
+    if held := _in_maintenance(at_risk):
+        reason = f"could delete the Machine of {held}, which is in maintenance; end that first{way_out}"
         yield refusal(subject, reason)
 
 

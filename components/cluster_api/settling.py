@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from metalfleet.base.errors import Failure
 from metalfleet.components.cluster_api import kinds
+from metalfleet.components.common.metal3 import MAINTENANCE
 from metalfleet.kube.apply.ownership import OWNER, RELEASED
 from metalfleet.kube.client.polling import Pending
-from metalfleet.kube.objects import Object, Ref, annotation, condition, dig, label
+from metalfleet.kube.objects import Object, Ref, annotation, condition, dig, is_true, label
 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
@@ -75,10 +76,17 @@ def _up_to_date(api: "Api", group: Object, members: Sequence[Object]) -> int:
     )
 
 
+def _out_for_maintenance(members: Sequence[Object]) -> int:
+    """How many are not ready, if all of those are in maintenance, where a technician may switch them off."""
+    unready = [each for each in members if condition(each, "Ready").get("status") in ("False", "Unknown")]
+    return len(unready) if all(annotation(each, MAINTENANCE) for each in unready) else 0
+
+
 def _unfinished(api: "Api", group: Object, members: Sequence[Object]) -> str | None:
     wanted, status = group["spec"].get("replicas", 1), group.get("status", {})
     total, ready, fresh = (status.get(key, 0) for key in ("replicas", "readyReplicas", "upToDateReplicas"))
     fresh = min(fresh, _up_to_date(api, group, members))
+    ready = min(total, ready + _out_for_maintenance(members))
     seen = status.get("observedGeneration") == group["metadata"]["generation"]
     busy = any(condition(group, each).get("status") == "True" for each in _BUSY)
     if seen and not busy and total == ready == fresh == wanted:
@@ -110,7 +118,9 @@ def require_settled(api: "Api", ref: Ref, *, workers: bool = True) -> None:
             _unfinished(api, pool, [each for each in everything if label(each, kinds.POOL_NAME) == name])
         )
     reasons += unplaced(everything if workers else servers)
-    if workers and condition(cluster, "Available").get("status") != "True":
+    # One worker that is off makes its pool, and so the Cluster, unavailable.
+    is_excused = _out_for_maintenance(everything) and is_true(cluster, "ControlPlaneAvailable")
+    if workers and not (is_true(cluster, "Available") or is_excused):
         reasons.append(f"{ref} is not available: {complaints(cluster)}".removesuffix(": "))
     if any(reasons):
         raise Pending("\n".join(filter(None, [*reasons, stalled and _STALL_ADVICE])))

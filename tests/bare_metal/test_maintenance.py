@@ -6,12 +6,16 @@ import pytest
 import yaml
 
 from metalfleet.base.errors import Failure
+from metalfleet.components.bare_metal.hosts.firmware.objects import SETTINGS
 from metalfleet.components.common.metal3 import HOST, MAINTENANCE
+from metalfleet.components.self_managed_rancher.pivot import hosts as pivot
+from metalfleet.components.self_managed_rancher.pivot.pivot_cluster import PivotCluster
 from metalfleet.kube.objects import SECRET, Kind, annotation, dig
 from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from support.bare_metal import IMAGE, IMAGED, OTHER_IMAGE, host
 from support.nodes import PlayedNodes
+from support.rancher import eventually
 from support.settings import on
 
 MACHINE = Kind("cluster.x-k8s.io/v1beta2", "Machine")
@@ -167,6 +171,41 @@ def test_the_members_of_etcd_reboot_one_at_a_time_whatever_the_limit(rack, contr
     with nodes.following_power(rack, machines, cordoned) as boots:
         rack.up(*(each | {"reboot": 1} for each in machines), rollout={"maxUnavailable": "100%"})
     assert (boots, cordoned(None)) == ([(each["name"], True, 1) for each in machines], 0)
+
+
+def test_no_consent_shuts_down_the_only_node_of_the_cluster_that_would_start_it_again(rack):
+    rack.up(machine := host(nodeOf="mgmt", allowQuorumLoss=True, **IMAGED), waitForHosts=False)
+    rack.reaches(machine, "provisioned")
+    serviced = {"firmware": {"settings": {"ProcTurboMode": "Disabled"}, "servicing": "reboot"}}
+    eventually(lambda: dig(rack.api.get(SETTINGS.ref(machine["name"], rack.namespace)), "status"))
+    with played(rack.cluster, rack, [machine], [machine]) as nodes:
+        for edit in ({"reboot": 1}, serviced, OUT):
+            rack.refuses("it runs the operator and Ironic", machine | edit, timeoutSeconds=5)
+        assert not nodes.is_cordoned(machine["name"])
+
+
+def test_a_pivot_waits_for_work_on_a_host_but_not_for_one_that_was_taken_out_midway(rack):
+    busy, unboxed = host(), host(**OUT)
+    rack.agent(busy, "stall")
+    rack.up(busy, unboxed, waitForHosts=False)
+    rack.reaches(busy, "inspecting")
+    rack.shows(unboxed, "status", "operationalStatus", value="detached")
+    side = PivotCluster("temporary", rack.cluster.kubeconfig.read_text(), None, "", 1)
+    with pytest.raises(Failure, match=f"{busy['name']} is inspecting") as waited:
+        pivot.hold(side, rack.namespace)
+    assert f"{unboxed['name']} is" not in str(waited.value)
+    rack.agent(busy, None)
+    rack.reaches(busy, "available")
+    pivot.hold(side, rack.namespace)
+    states = pivot.states(rack.api, rack.namespace)
+    assert states == {busy["name"]: "available", unboxed["name"]: "registering"}
+
+    # A move leaves the status behind.
+    rack.api.patch(rack.ref(unboxed), {"status": None}, status=True)
+    pivot.release(side, rack.namespace)
+    rack.shows(unboxed, "status", "operationalStatus", value="detached")
+    pivot.require_states(rack.api, rack.namespace, states)
+    assert (rack.events(unboxed), UNHEALTHY in holds(rack, unboxed)) == ([], True)
 
 
 @pytest.fixture

@@ -226,6 +226,8 @@ class Edit:
         )
         # Somebody may still have their hands in it.
         yield Level.DISRUPTIVE, _HELD_ON if spec(result, "online") else "is powered off"
+        if marks.is_remediated(self.current):
+            yield Level.DISRUPTIVE, "is first switched off and on, as a health check had asked"
         running = dig(self.current, "status", "provisioning", "image", "url")
         if state == "provisioned" and running and running != spec(self.current, "image", "url"):
             yield Level.DESTRUCTIVE, "is deprovisioned, as its image was taken away during the maintenance"

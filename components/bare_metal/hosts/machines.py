@@ -12,7 +12,11 @@ from metalfleet.kube.objects import SECRET, Kind, Object, Ref, annotation, dig, 
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
-_KINDS = [Kind(f"cluster.x-k8s.io/{version}", "Machine") for version in ("v1beta2", "v1beta1")]
+_VERSIONS = ("v1beta2", "v1beta1")
+_KINDS = [Kind(f"cluster.x-k8s.io/{version}", "Machine") for version in _VERSIONS]
+_REMEDIATIONS = [
+    Kind(f"infrastructure.cluster.x-k8s.io/{version}", "Metal3Remediation") for version in _VERSIONS
+]
 _SKIP_REMEDIATION = "cluster.x-k8s.io/skip-remediation"
 _OURS = "metalfleet"
 """Our value of that annotation. One that somebody else has put there stays."""
@@ -67,6 +71,9 @@ class Machines:
         """Keep a health check from replacing the Machine, which would deprovision its host."""
         marks = {_SKIP_REMEDIATION: _OURS} if annotation(machine, _SKIP_REMEDIATION) is None else {}
         self._annotate(machine, marks | ({MAINTENANCE: maintained_host} if maintained_host else {}))
+        # A health check no longer looks at it, so would never withdraw a request that reboots it again and again.
+        if kind := next(filter(self._api.serves, _REMEDIATIONS), None):
+            self._api.delete(kind.ref(machine["metadata"]["name"], machine["metadata"]["namespace"]))
 
     def hand_back(self, machine: Object) -> None:
         ours = [MAINTENANCE, *[_SKIP_REMEDIATION] * (annotation(machine, _SKIP_REMEDIATION) == _OURS)]

@@ -173,6 +173,12 @@ def reboots(host: Object | None) -> int:
     return int(annotation(host, REBOOTS) or 0)
 
 
+def is_remediated(host: Object) -> bool:
+    """Whether the Metal3 provider has asked to power it off. It sees that through even once it is withdrawn."""
+    asked = dig(host, "metadata", "annotations", default={})
+    return any(key.startswith(f"{REBOOT}/metal3-remediation-") for key in asked)
+
+
 def firmware_asked(host: Object | None) -> Object:
     return dict(json.loads(annotation(host, FIRMWARE_ASKED) or "{}"))
 

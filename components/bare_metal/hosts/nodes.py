@@ -15,7 +15,7 @@ from metalfleet.components.bare_metal.hosts.marks import NODE_OF, spec
 from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.kube.apply import drain
 from metalfleet.kube.apply.lifecycle import State
-from metalfleet.kube.client.connection import client
+from metalfleet.kube.client.connection import client, uid_of
 from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.client.polling import concurrently, fetch, until
 from metalfleet.kube.lifecycle import MemberChange
@@ -83,6 +83,10 @@ class Nodes:
             access = self.machines.access(place.machine) if place.machine else self._clusters[place.cluster]
             self._clients[place.cluster_id] = client(access)
         return self._clients[place.cluster_id]
+
+    def runs_operator(self, place: Place) -> bool:
+        """Whether that is the cluster which holds the hosts, as one that manages itself does."""
+        return bool(uid_of(self.api(place)) == uid_of(self._hosts_api))
 
     def read(self, places: Mapping[str, Place]) -> dict[str, Object | Failure | None]:
         """Each host's Node, or why that cannot be read."""

@@ -75,6 +75,13 @@ def consequences(
             left = etcd.running - etcd.out - maintained - {place.node}
             if place.node not in etcd.running or len(left) >= etcd.quorum:
                 continue
+            if nodes.runs_operator(place) and (key not in for_good or len(etcd.members) == 1):
+                yield refusal(
+                    key,
+                    f"cluster {place.cluster} would lose its etcd quorum, and it runs the operator and Ironic, which "
+                    "could not finish with the host; bring in more members first, or do this through its BMC",
+                )
+                continue
             if key in consenting:
                 effect = f"cluster {place.cluster} loses its etcd quorum, and its API is down while the host is out"
                 yield Consequence(Level.DISRUPTIVE, effect, key)

@@ -39,7 +39,8 @@ def interruptions(
     for key, place in places.items():
         yield drained_first(key, place.cluster)
         if nodes.machines.of(edits[key].current):
-            yield Consequence(Level.NOTICE, "its Machine is exempt from remediation until it is back", key)
+            effect = "its Machine is exempt from remediation until it is back, and any Metal3Remediation is withdrawn"
+            yield Consequence(Level.NOTICE, effect, key)
     maintained = {key for key in places if edits[key].enters_maintenance}
     consenting = {key for key in places if dig(settings.consents, key, "allowQuorumLoss")}
     yield from quorum.consequences(nodes, places, maintained, consenting)

@@ -70,6 +70,8 @@ def host_state(api: "Api", host: Object) -> State:
             return State("shutting down")
         if spec(host, "online") and not status.get("poweredOn"):
             return State("powering on")
+    if annotation(host, marks.DRAINED) and marks.is_remediated(host):
+        return State("being remediated", message="a reboot that a health check asked for has yet to finish")
     if consumer(host):
         return State("claimed", done=True)
     if status.get("operationalStatus") == "delayed":
