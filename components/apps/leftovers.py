@@ -13,6 +13,7 @@ from metalfleet.kube.apply.registry import PULL_SECRET
 from metalfleet.kube.ids import load
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import options
+from metalfleet.kube.resources.declared import end_of_declarations
 from metalfleet.kube.resources.engine import saved_resources
 from metalfleet.kube.resources.helm_release import HelmLifecycle, HelmSettings
 from metalfleet.kube.resources.sites import NO_ANSWER, is_placeholder
@@ -45,7 +46,7 @@ def sweep(cluster: Cluster) -> Sweep:
     """What each workload must come after, so that it can be removed although its first install is killed."""
 
     async def listed(wanted: str) -> list[str]:
-        # This runs once the program has declared everything.
+        await end_of_declarations()
         return sorted(name for type_, name in declared_on(cluster) if type_ == wanted)
 
     def names(wanted: str) -> pulumi.Output[list[str]]:
@@ -59,7 +60,8 @@ def sweep(cluster: Cluster) -> Sweep:
 
 
 async def hold(names: Sequence[str], sites: Sequence[Cluster], parent: pulumi.Resource) -> None:
-    """It runs once the program has declared everything, since a workload may have moved to another component."""
+    """It waits for the program to declare everything, since a workload may have moved to another component."""
+    await end_of_declarations()
     saved = saved_workloads(*names) if sites else {}
     swept = {each.inputs["cluster"] for each in saved_resources() if each.type == Sweep.type} if sites else ()
     for site in sites:

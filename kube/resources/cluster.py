@@ -23,13 +23,13 @@ from metalfleet.kube.lifecycle import Settings
 from metalfleet.kube.objects import NAMESPACE, Kind, Object, Ref, without_none
 from metalfleet.kube.resources import sites
 from metalfleet.kube.resources.component import After, Component, options
-from metalfleet.kube.resources.declared import transformed
+from metalfleet.kube.resources.declared import end_of_declarations, transformed
 from metalfleet.kube.resources.flags import not_replaced, on_the_same_cluster
 from metalfleet.kube.resources.guard import lifecycle_inputs, require_guard_ran
 from metalfleet.kube.resources.helm_release import HelmLifecycle, HelmRelease, HelmSettings
 from metalfleet.kube.resources.hook import Hook, HookLifecycle
 from metalfleet.kube.resources.identity import ClusterIdentity
-from metalfleet.kube.resources.object_set import ObjectSet, OwnedSet, set_is_ready
+from metalfleet.kube.resources.object_set import NOT_ALL_DECLARED, ObjectSet, OwnedSet, set_is_ready
 from metalfleet.kube.resources.packing import as_inputs
 from metalfleet.kube.resources.provider import FAILURE, MAY_FAIL
 from metalfleet.kube.resources.release import NOT_REPLACEABLE, ReleaseFinalizer, ReleasePrecheck
@@ -109,7 +109,8 @@ class Cluster(Component):
         """Set it to consent to a later run, such as a `destroy`, removing this site while it does not answer."""
 
         async def consent() -> bool | None:
-            # This runs once the program has declared everything. Of all on a cluster, its identity is deleted last.
+            # Of all on a cluster, its identity is deleted last.
+            await end_of_declarations()
             return self.may_be_dropped or None
 
         own: Inputs = {
@@ -236,7 +237,8 @@ class Cluster(Component):
         }
 
         async def elsewhere() -> str:
-            # This runs once the program has declared everything.
+            if hands_over and not patch and not await end_of_declarations():
+                return NOT_ALL_DECLARED
             others = self._declared.items() if hands_over else ()
             return "\n".join(key for key, (by, sort) in others if by != name and sort is lifecycle)
 

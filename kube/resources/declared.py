@@ -1,7 +1,8 @@
 """What the running program has declared so far, and the transforms that it has registered."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +13,14 @@ from metalfleet.kube.objects import Object, Ref
 
 ObjectTransform = Callable[[Object, str], Object | None]
 """Gets a copy of an object and the name of its cluster. It changes the copy, or returns another object."""
+_PATIENCE = 15.0
+"""Seconds to wait for a program that has paused. It may itself be waiting for the resource that waits for it."""
 
 
 @dataclass
 class Declared:
+    ended: asyncio.Future[bool]
+    """Whether the program returned without an error."""
     components: list[pulumi.ComponentResource] = field(default_factory=list)
     transforms: list[ObjectTransform] = field(default_factory=list)
     has_objects: bool = False
@@ -25,8 +30,28 @@ class Declared:
 
 def declared() -> Declared:
     """It lives on the stack's resource, since one process can run many programs."""
-    found: Declared = vars(pulumi.runtime.get_root_resource()).setdefault("_metalfleet", Declared())
+    stack = pulumi.runtime.get_root_resource()
+    if "_metalfleet" not in vars(stack):
+        vars(stack)["_metalfleet"] = Declared(_ending(stack))
+    found: Declared = vars(stack)["_metalfleet"]
     return found
+
+
+def _ending(stack: Any) -> asyncio.Future[bool]:
+    """Pulumi registers the stack's outputs in a `finally` around the program, and gives no other sign of its end."""
+    ended: asyncio.Future[bool] = asyncio.get_event_loop().create_future()
+    register = stack.register_outputs
+
+    def register_outputs(outputs: pulumi.Inputs) -> None:
+        if not ended.done():
+            ended.set_result(sys.exc_info()[0] is None)
+        register(outputs)
+
+    if vars(stack).get("_outputs_registered", True):  # Mocks do it before the program starts.
+        ended.set_result(True)
+    else:
+        stack.register_outputs = register_outputs
+    return ended
 
 
 def register_object_transform(transform: ObjectTransform) -> None:
@@ -66,12 +91,12 @@ def _copied(value: Any) -> Any:
     return [_copied(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def end_of_declarations() -> Awaitable[None]:
-    """Call it while the program runs. A blocking invoke lets other tasks run before the program has ended."""
-    task = asyncio.current_task(asyncio.get_event_loop())
+async def end_of_declarations() -> bool:
+    """Waits for the program to return, since a blocking invoke or an `await` lets other tasks run before that.
 
-    async def wait() -> None:
-        while task and getattr(task.get_coro(), "cr_running", False):
-            await asyncio.sleep(0.05)
-
-    return asyncio.ensure_future(wait())
+    False if more may have been meant to follow: the program failed, or its pause outlasted `_PATIENCE`.
+    """
+    ended = declared().ended
+    if not ended.done():
+        await asyncio.wait([ended], timeout=_PATIENCE)
+    return ended.done() and ended.result()

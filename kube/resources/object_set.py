@@ -26,7 +26,7 @@ from metalfleet.kube.apply.set_state import Inputs, SetState, changes, judge, re
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.ids import id_of
 from metalfleet.kube.lifecycle import Settings
-from metalfleet.kube.objects import NAMESPACE, SECRET, Object
+from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref
 from metalfleet.kube.resources import reclaiming, sites
 from metalfleet.kube.resources.packing import pack, secret_payload
 from metalfleet.kube.resources.provider import FAILURE, MAY_FAIL, BaseProvider, Resource, resumed
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from metalfleet.kube.apply.set_update import SetUpdate
     from metalfleet.kube.client.api import Api
 
+NOT_ALL_DECLARED = "?"
+"""In place of what the other sets declare, when the program has not run to its end."""
 _MOST_RESUMED = 50
 """A set that was resumed more often is applied again by a reclaim, which takes longer and changes nothing."""
 
@@ -110,9 +112,10 @@ class ObjectSetProvider(BaseProvider):
         moved = olds.get("handedOver")
         if elsewhere and old.members != new.members:
             leaving = (key for key, member in old.members.items() if member != new.members.get(key))
-            moved = sorted(
-                {ref.identity for key in leaving for ref in refs(old.objects(key))} & {*elsewhere.split("\n")}
-            )
+            held = [ref for key in leaving for ref in refs(old.objects(key))]
+            if elsewhere == NOT_ALL_DECLARED:
+                _require_kept(held, new)
+            moved = sorted({ref.identity for ref in held} & {*elsewhere.split("\n")})
         tries = {key: int(n) for key, n in olds.get("tries", {}).items() if key in new.members}
         if api and olds:
             again = new.lifecycle(api).to_try_again()
@@ -224,6 +227,16 @@ class ObjectSetProvider(BaseProvider):
         return dynamic.ReadResult(
             id_, props, {k: v for k, v in props.items() if k not in ("applied", FAILURE)}
         )
+
+
+def _require_kept(held: Sequence[Ref], new: SetState) -> None:
+    kept = {ref.identity for key in new.members for ref in refs(new.objects(key))}
+    if lost := [str(ref) for ref in held if ref.identity not in kept]:
+        reason = (
+            f"loses {abbreviate(lost)}, and the program has not run to its end, where another set may declare that. "
+            "Mend the program's error; or make its blocking look-ups before the first component, or use their `_output` form"
+        )
+        raise RefusalError(refusal(new.owner.set_name, reason))
 
 
 def _as_in(ledger: Ledger, news: Inputs) -> Inputs | None:

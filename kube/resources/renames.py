@@ -43,12 +43,12 @@ class Names:
         saved = {each.urn: each.name for each in saved_resources() if each.type == self._type}
         if not saved:
             return None
-        program, ended = declared(), end_of_declarations()
+        program = declared()
 
         async def verify() -> list[pulumi.Resource]:
             if await self.claimed(saved):
                 return []
-            await ended
+            await end_of_declarations()
             gone = set(saved)
             for each in program.components:
                 if each.pulumi_resource_type == self._type:

@@ -25,6 +25,7 @@ from metalfleet.kube.apply.waves import RolloutPolicy
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.resources.component import options
 from metalfleet.kube.resources.computed import filled_inputs
+from metalfleet.kube.resources.declared import end_of_declarations
 from metalfleet.kube.resources.engine import saved_resources
 from metalfleet.kube.resources.provider import BaseProvider, Resource, resumed
 from metalfleet.kube.resources.state import OBJECT_SET
@@ -46,7 +47,7 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
         self.after: list[pulumi.Resource | None] = []
 
         async def declared() -> str:
-            # This runs once the program has declared everything.
+            await end_of_declarations()
             self._is_complete = True
             sets = [{key: each[key] for key in _PUBLIC} for each in self.enlisted]
             if sources_in(sets):

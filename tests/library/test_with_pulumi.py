@@ -167,3 +167,32 @@ BareMetalOperator("metal", args, cluster=mgmt)
     output = running(project, "IMAGE, LAX = 'nginx:1.29', False" + code).preview(None, "--policy-pack", pack)
     assert "Policies" in output
     assert "advisory" not in output
+
+
+MOVE = """
+import asyncio
+from pulumi.runtime.sync_await import _sync_await as block  # All that a blocking invoke does to other tasks.
+from metalfleet.kube.resources import declared
+
+def holding(name, *held):
+    return mgmt.objects(name, [CONFIG_MAP.new(each, "default") for each in held], parent=mgmt)
+"""
+
+
+def test_an_object_that_moves_past_a_pause_or_an_error_of_the_program_is_not_deleted(project, bare):
+    def up(code, fails=False):
+        return running(project, MOVE + code).up(None, "--skip-preview", fails=fails)
+
+    def uid():
+        return (bare.api.get(CONFIG_MAP.ref("data", "default")) or {}).get("metadata", {}).get("uid")
+
+    up('holding("a", "data", "other")')
+    assert (before := uid())
+    assert "a: loses ConfigMap default/data" in up('holding("a", "other"); holdng("b", "data")', fails=True)
+    assert uid() == before
+    # The pause waits for the very set that waits for the program.
+    stuck = 'declared._PATIENCE = 1; block(holding("a", "other").urn.future()); holding("b", "data")'
+    assert "a: loses ConfigMap default/data" in up(stuck, fails=True)
+    assert uid() == before
+    up('a = holding("a", "other"); block(asyncio.wait([asyncio.ensure_future(a.urn.future())], timeout=8)); holding("b", "data")')
+    assert uid() == before
