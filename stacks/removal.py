@@ -10,6 +10,7 @@ from metalfleet.base.consequence import lines
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply import consequence_report
+from metalfleet.kube.resources.declared import end_of_declarations
 from metalfleet.kube.resources.engine import Engine, running_engine, stack_name
 from metalfleet.kube.resources.provider import Resource, program_error
 from metalfleet.kube.resources.state import OURS, ResourceRecord
@@ -41,6 +42,7 @@ class RemovalCheck:
             self._verdict: pulumi.Output[None] = pulumi.Output.from_input(self._judge(engine))
 
     async def _judge(self, engine: Engine) -> None:
+        await end_of_declarations()
         try:
             state = await asyncio.wrap_future(self._before)
             if not (urns := {each.urn for each in await self._gone(engine, state)}):

@@ -37,7 +37,7 @@ from metalfleet.components.ocm_fleet.spokes.lifecycle import (
 from metalfleet.components.ocm_fleet.spokes.readiness import absent_spokes
 from metalfleet.components.ocm_fleet.spokes.resolved import Spoke
 from metalfleet.kube.objects import Object
-from metalfleet.kube.resources.cluster import Cluster, Credentials
+from metalfleet.kube.resources.cluster import Cluster, Credentials, unquotable
 from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
 from metalfleet.kube.resources.guard import Guard, GuardLifecycle
 from metalfleet.kube.resources.object_set import ObjectSet, OwnedSet, set_is_ready
@@ -222,7 +222,7 @@ class OcmFleet(ConfiguredComponent):
 
         # The URN is known once the settings have been checked.
         checked: pulumi.Output[Any] = pulumi.Output.from_input(self.urn.future())
-        text: pulumi.Output[str] = pulumi.Output.secret(as_inputs(source.kubeconfig))
+        text: pulumi.Output[str] = pulumi.Output.secret(as_inputs(unquotable(source.kubeconfig)))
         parts = pulumi.Output.all(text, checked).apply(lambda known: prepare(known[0]))
         return parts[0], parts[1]
 

@@ -28,6 +28,7 @@ from metalfleet.kube.apply.waves import RolloutPolicy
 from metalfleet.kube.objects import NAMESPACE, Object, merge
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported
+from metalfleet.kube.resources.declared import end_of_declarations
 from metalfleet.kube.resources.guard import Guard
 from metalfleet.kube.resources.rollout import SetRollout
 
@@ -184,7 +185,7 @@ def _rollout(on: Cluster, args: WorkloadClusterArgs) -> SetRollout:
     turns.timeouts.append(args.timeout_seconds)
 
     async def longest() -> int:
-        # This runs once the program has declared everything.
+        await end_of_declarations()
         return max(turns.timeouts)
 
     if turns.rollout is None:

@@ -11,6 +11,7 @@ from pulumi_policy import (
     ResourceValidationPolicy,
 )
 
+from metalfleet.base.masking import MASK
 from metalfleet.kube.objects import Object, Ref, dig
 from metalfleet.stacks.policy import objects_in
 
@@ -27,7 +28,9 @@ def pinned_images(obj: Object) -> Iterator[str]:
     """Every container names a tag other than `latest`, or a digest."""
     for container in _containers(obj.get("spec")):
         image = container.get("image", "")
-        if image.endswith(":latest") or (image and ":" not in image.rpartition("/")[2]):
+        if image == MASK:
+            yield "has an image that is an Output or a secret, which no policy can read; give it as plain text"
+        elif image.endswith(":latest") or (image and ":" not in image.rpartition("/")[2]):
             yield f"runs {image}; name a version"
 
 

@@ -1,6 +1,7 @@
 """A cluster, and everything that a component declares on it."""
 
 import json
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -56,9 +57,23 @@ class Credentials(NamedTuple):
     context: str | None = None
 
 
+def unquotable(kubeconfig: T) -> T | pulumi.Output[Any]:
+    """An error quotes a path that cannot be read. So a secret Output that names no file counts as the text itself."""
+    if not isinstance(kubeconfig, pulumi.Output):
+        return kubeconfig
+
+    def as_text(known: Sequence[Any]) -> Any:
+        text, is_secret = known
+        is_line = is_secret and isinstance(text, str) and text and not is_inline(text)
+        return f"{text}\n" if is_line and not os.path.exists(os.path.expanduser(text)) else text  # noqa: PTH110, PTH111
+
+    return pulumi.Output.all(kubeconfig, kubeconfig.is_secret()).apply(as_text)
+
+
 def _connections(clusters: Mapping[str, "Cluster | Credentials"]) -> pulumi.Output[str]:
     given = {
-        name: {"kubeconfig": each.kubeconfig, "context": each.context} for name, each in clusters.items()
+        name: {"kubeconfig": unquotable(each.kubeconfig), "context": each.context}
+        for name, each in clusters.items()
     }
     return pulumi.Output.secret(as_inputs(given)).apply(lambda found: json.dumps(found, sort_keys=True))
 
@@ -94,6 +109,7 @@ class Cluster(Component):
         self.sources = sources or Sources()
         self.context = context
         self.kubeconfig: pulumi.Input[str]
+        kubeconfig = unquotable(kubeconfig)
         if isinstance(kubeconfig, Path) or (isinstance(kubeconfig, str) and not is_inline(kubeconfig)):
             self.kubeconfig = str(kubeconfig)
         else:

@@ -15,7 +15,7 @@ from pydantic import SecretStr, ValidationError
 
 from metalfleet.base import computed
 from metalfleet.base.computed import UNKNOWN, ComputedSecret, Source, sources_in, substituted
-from metalfleet.base.masking import MASK
+from metalfleet.base.masking import MASK, scrub
 from metalfleet.base.model import Model, Problem, join_path, problems_in, stand_ins
 from metalfleet.kube.objects import mapped
 
@@ -121,7 +121,9 @@ def _validated(model: Model, path: tuple[str | int, ...]) -> Model:
     try:
         known = type(model).from_data(data)
     except ValidationError as error:
-        raise MistakesError([each.under(join_path(path)) for each in problems_in(error)]) from None
+        hidden = _secret_numbers(model)
+        found = (Problem(each.path, scrub(each.message, hidden)) for each in problems_in(error))
+        raise MistakesError([each.under(join_path(path)) for each in found]) from None
     # Resources get an Output's text as it is, and not as the model would have tidied it.
     for key, tidied in known.to_data().items():
         if isinstance(tidied, str) and isinstance(data.get(key), str) and tidied != data[key]:
@@ -129,6 +131,13 @@ def _validated(model: Model, path: tuple[str | int, ...]) -> Model:
                 [Problem(join_path([*path, key]), f"is {data[key]!r}; give it as {tidied!r}")]
             )
     return known
+
+
+def _secret_numbers(model: Model) -> list[str]:
+    """A secret text is a `SecretStr`, which no message shows. A number has no such wrapper."""
+    found: list[Any] = []
+    mapped([each.value for each in outputs_in(model) if each.is_secret], found.append)
+    return [str(each) for each in found if type(each) in (int, float)]
 
 
 def _each_with_values(items: Iterator[tuple[str | int, Any]], path: tuple[str | int, ...]) -> list[Any]:

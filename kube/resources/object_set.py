@@ -81,7 +81,7 @@ def concealed(obj: Object) -> Object:
     return obj | {
         part: {key: _hidden(value) for key, value in obj[part].items()}
         for part in ("data", "stringData")
-        if obj.get(part)
+        if isinstance(obj.get(part), Mapping)
     }
 
 
@@ -234,7 +234,8 @@ def _require_kept(held: Sequence[Ref], new: SetState) -> None:
     if lost := [str(ref) for ref in held if ref.identity not in kept]:
         reason = (
             f"loses {abbreviate(lost)}, and the program has not run to its end, where another set may declare that. "
-            "Mend the program's error; or make its blocking look-ups before the first component, or use their `_output` form"
+            "Mend the program's error; or make its blocking look-ups before the first component, "
+            "or use their `_output` form"
         )
         raise RefusalError(refusal(new.owner.set_name, reason))
 

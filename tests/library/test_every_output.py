@@ -8,19 +8,18 @@ from pathlib import Path
 
 import pulumi
 import pytest
-from pydantic import SecretStr, ValidationError
+from pydantic import SecretStr
 
 from metalfleet.base.computed import keys_in
 from metalfleet.base.consequence import Level
-from metalfleet.base.model import Model, problems_in
 from metalfleet.components.common.fields import leaves
-from metalfleet.components.ocm_fleet.spokes.discovery import Found
 from metalfleet.kube.apply.packed import secrets_in, unpack
 from metalfleet.kube.resources.state import provider_of
 from metalfleet.stacks.builder import StackBuilder
 from metalfleet.stacks.mock_run import run_with_mocks
 from support.key_examples import EXAMPLES
 from support.keys import _folder
+from support.library import with_outputs
 from support.settings import environment
 
 _QUICK = (
@@ -35,34 +34,6 @@ _QUICK = (
 each_example = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name in _QUICK else pytest.mark.long) for name in EXAMPLES]
 )
-
-
-def mistakes_in(model, data):
-    try:
-        model.from_data(data)
-    except ValidationError as error:
-        return problems_in(error)
-    return []
-
-
-def with_outputs(value, make, taken):
-    if isinstance(value, SecretStr):
-        taken.append(value)
-        return pulumi.Output.secret(make(value.get_secret_value()))
-    if type(value) is dict:
-        return {key: with_outputs(item, make, taken) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(with_outputs(item, make, taken) for item in value)
-    if not isinstance(value, Model) or isinstance(value, Found):
-        return value
-    data = with_outputs(value.to_data(), make, taken)
-    for key, plain in data.items():
-        if isinstance(plain, str) and key not in ("kubeconfig", "provider"):
-            if mistakes := mistakes_in(type(value), data | {key: (output := make(plain))}):
-                assert any("cannot be an Output" in each.message for each in mistakes), mistakes
-            else:
-                data[key] = output
-    return type(value).from_data(data)
 
 
 def declared(name, make=None):

@@ -10,6 +10,8 @@ from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
 from metalfleet.catalog.sources import Sources
 from metalfleet.components import (
+    Apps,
+    AppsArgs,
     BareMetalOperator,
     BareMetalOperatorArgs,
     OcmFleet,
@@ -22,8 +24,8 @@ from metalfleet.components import (
     WorkloadClusterArgs,
 )
 from metalfleet.components.bare_metal.lifecycle import BareMetalLifecycle, BareMetalSettings
-from metalfleet.kube import Cluster, Guard, register_object_transform
-from metalfleet.kube.objects import CONFIG_MAP
+from metalfleet.kube import Cluster, Credentials, Guard, register_object_transform
+from metalfleet.kube.objects import CONFIG_MAP, SECRET, secret_text
 from metalfleet.sandbox.simulator import Simulator
 from metalfleet.sandbox.systems import metal3_hosts
 from metalfleet.stacks.mock_run import run_with_mocks
@@ -212,3 +214,39 @@ def test_a_first_preview_asks_no_unknown_address(direct, start_cluster, sandbox)
         OcmFleet("ocm", hub, cluster=on)
 
     assert {"virtual", "ocm-spokes"} <= direct.preview(program).keys()
+
+
+def test_no_message_quotes_a_secret_number():
+    with pytest.raises(Failure, match=r"server\.values\.pin: ") as caught:
+        run_with_mocks(lambda: rancher(values={"pin": Output.secret(4242.5)}))
+    assert "4242" not in str(caught.value)
+
+
+@pytest.mark.parametrize("place", ["cluster", "site", "spoke"])
+def test_no_message_quotes_a_secret_that_is_no_kubeconfig(direct, place, capsys, caplog):
+    def program():
+        token = Output.secret("hush-token")
+        if place != "spoke":
+            return Cluster("edge", kubeconfig=token, site=place == "site")
+        args = OcmFleetArgs(
+            hub={"apiServer": "https://hub.example.com"}, spokes=[{"name": "e", "cluster": "e"}]
+        )
+        return OcmFleet("ocm", args, cluster=mgmt(), spoke_clusters={"e": Credentials(token)})
+
+    with pytest.raises(Failure, match="the kubeconfig is malformed") as caught:
+        (run_with_mocks if place == "spoke" else direct.preview)(program)
+    assert "hush" not in str(caught.value) + capsys.readouterr().err + caplog.text
+
+
+def test_a_secrets_whole_content_and_a_secret_path_can_be_outputs(direct, start_cluster, unique):
+    cluster = start_cluster(simulate=False)
+
+    def program():
+        login = SECRET.new(unique, "default", stringData=Output.secret({"password": "hush"}))
+        on = Cluster("mgmt", kubeconfig=Output.secret(str(cluster.kubeconfig)))
+        Apps("apps", AppsArgs(workloads=[{"name": "login", "manifest": [login]}]), clusters=[on])
+
+    assert "hush" not in repr(run_with_mocks(program))
+    direct.up(program)
+    assert secret_text(cluster.api.get(SECRET.ref(unique, "default")), "password") == "hush"
+    assert direct.preview(program) == {}

@@ -194,5 +194,7 @@ def test_an_object_that_moves_past_a_pause_or_an_error_of_the_program_is_not_del
     stuck = 'declared._PATIENCE = 1; block(holding("a", "other").urn.future()); holding("b", "data")'
     assert "a: loses ConfigMap default/data" in up(stuck, fails=True)
     assert uid() == before
-    up('a = holding("a", "other"); block(asyncio.wait([asyncio.ensure_future(a.urn.future())], timeout=8)); holding("b", "data")')
+    up(
+        'a = holding("a", "other"); block(asyncio.wait([asyncio.ensure_future(a.urn.future())], timeout=8)); holding("b", "data")'
+    )
     assert uid() == before

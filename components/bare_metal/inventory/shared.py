@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import SecretStr, ValidationError
 
+from metalfleet.base.computed import is_output
 from metalfleet.base.model import Problem, nearest, problems_in
 from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.inventory.groups import HostGroup, memberships
@@ -15,7 +16,7 @@ from metalfleet.components.bare_metal.inventory.record import (
     Record,
     count_values,
 )
-from metalfleet.components.common.fields import leaves
+from metalfleet.components.common.fields import leaves, readable
 
 _HINTED = 5
 
@@ -100,6 +101,7 @@ def _layer_problems(place: str, layer: Layer, under: Layer) -> Iterator[Problem]
 
 def _characters(layer: Layer) -> int:
     return sum(
-        len(each.get_secret_value() if isinstance(each, SecretStr) else str(each))
+        len((readable(each) or "") if isinstance(each, SecretStr) else str(each))
         for _, each in leaves(layer)
+        if not is_output(each)
     )
