@@ -69,7 +69,7 @@ def content(resource):
     }
     for key in inputs.keys() & {"settings", "params", "stdin"}:
         inputs[key] = unpack(inputs[key], hidden.get(key))
-    if "sets" in inputs:
+    if isinstance(inputs.get("sets"), str):
         inputs["sets"] = json.loads(zlib.decompress(base64.b64decode(inputs["sets"])))
     inputs.pop("notKnownYet", None)
     return {
