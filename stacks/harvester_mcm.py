@@ -169,6 +169,7 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
             rancher=owner.rancher if owner else site.cluster(self._elsewhere) if self._elsewhere else None,
             imported=imported if imported and imported.cluster.name == harvester else None,
             clusters={name: site.cluster(name) for name in self.content.uses().values() if self.installed},
+            sites={*self.provides()} - site.environment.needed(),
             sources=site.sources,
             opts=opts,
         )

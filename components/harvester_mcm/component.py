@@ -1,6 +1,6 @@
 """The `HarvesterMcm` component."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -39,6 +39,7 @@ class HarvesterMcm(ConfiguredComponent):
     :param rancher: The manager, or the cluster that it runs on. None with `args.embedded`.
     :param imported: The Harvester as that Rancher manages it, if something else has imported it.
     :param clusters: Those that `args.content.imports` names.
+    :param sites: The guests that the stack goes on without while they do not answer.
     :param sources: For the installer's files, which need no cluster; by default, upstream.
     :param after: What must be done before anything changes.
     """
@@ -67,6 +68,7 @@ class HarvesterMcm(ConfiguredComponent):
         rancher: RunningRancher | Cluster | None = None,
         imported: Managed | None = None,
         clusters: Mapping[str, Cluster] = MappingProxyType({}),
+        sites: Collection[str] = (),
         sources: Sources | None = None,
         after: After = (),
         opts: pulumi.ResourceOptions | None = None,
@@ -79,7 +81,7 @@ class HarvesterMcm(ConfiguredComponent):
         if problems := [*args.misfits(known_as)]:
             raise Failure("\n".join(f"{name}: {problem}" for problem in problems))
         super().__init__("metalfleet:index:HarvesterMcm", name, args, opts)
-        self._title, self._args = name, args
+        self._title, self._args, self._sites = name, args, sites
         self._guests: dict[str, Guest] = {}
         self.clusters: Mapping[str, Cluster] = _GuestClusters(self._guests)
         self.outputs = {}
@@ -242,6 +244,7 @@ class HarvesterMcm(ConfiguredComponent):
                 after=after,
                 rollout=rollout,
                 is_down=each.name in args.rollout.down,
+                is_site=each.name in self._sites,
                 timeout=args.timeout,
             )
 

@@ -50,7 +50,7 @@ def test_a_selector_takes_the_labels_of_clusters_imports_and_guests_and_no_harve
     assert {name: "site" in each.inputs for name, each in releases.items()} == {
         "e00": True,
         "shop": True,
-        "guest": False,
+        "guest": True,
     }
 
 

@@ -57,9 +57,11 @@ class Guest:
         after: After,
         rollout: SetRollout | None,
         is_down: bool,
+        is_site: bool,
         timeout: int,
     ) -> None:
-        self.name = args.name
+        self.name, self._is_site = args.name, is_site
+        self._is_deletable = isinstance(args, GuestArgs) and not args.protect
         self._parent, self._sources, self._rollout = parent, host.cluster.sources, rollout
         subject = f"guest {args.name}"
         if isinstance(args, AdoptedGuestArgs):
@@ -160,13 +162,17 @@ class Guest:
     @cached_property
     def cluster(self) -> Cluster:
         """Declared on first use, so that a guest that nothing uses is never contacted."""
-        return Cluster(
+        cluster = Cluster(
             self.name,
             kubeconfig=self.kubeconfig,
             sources=self._sources,
+            site=self._is_site,
             after=[self.ready],
             opts=pulumi.ResourceOptions(parent=self._parent),
         )
+        # Its VMs are about to be deleted, with whatever stays on them.
+        cluster.may_be_dropped = self._is_deletable
+        return cluster
 
 
 def kubeconfig(name: str, url: str, ca: str, token: str, address: str | None) -> str:
