@@ -44,7 +44,7 @@ def _concealed(value: Any, secrets: Collection[str], key: str = "") -> Any:
 def unseen_edits(old: RawConfig, new: RawConfig, *, manifests_missing: bool) -> Iterator[Change]:
     for component in old.keys() & new.keys():
         both = old[component], new[component]
-        fields = differences(*map(_single, both)) if manifests_missing else []
+        fields = differences(*_without_lists(*both)) if manifests_missing else []
         if fields:
             yield Change(component, "Stack file", component, "change", tuple(fields))
         before, after = map(_encrypted_members, both)
@@ -53,9 +53,10 @@ def unseen_edits(old: RawConfig, new: RawConfig, *, manifests_missing: bool) -> 
                 yield Change(component, "Stack file", name, "change", tuple(fields))
 
 
-def _single(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the lists of hosts or spokes, whose members have changes of their own."""
-    return {key: value for key, value in settings.items() if not isinstance(value, list)}
+def _without_lists(*both: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Hosts and spokes have changes of their own. A key that is a list on one side is left out of both."""
+    lists = {key for settings in both for key, value in settings.items() if isinstance(value, list)}
+    return [{key: value for key, value in settings.items() if key not in lists} for settings in both]
 
 
 def _encrypted_members(settings: Mapping[str, Any]) -> dict[str, Any]:

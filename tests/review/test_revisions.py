@@ -113,6 +113,16 @@ def test_an_edit_to_a_manifest_that_is_not_at_hand_still_shows(repository):
     assert any("not at hand" in note for note in review.unknown)
 
 
+def test_an_inventory_that_becomes_a_list_of_files_is_not_said_to_be_unset(repository):
+    for number in (1, 2):
+        (repository.folder / f"rack{number}.csv").write_text(HEADER + row(number))
+    repository.commit(metal(hosts="rack1.csv") | {"bundle": "absent"})
+    repository.write(metal(hosts=["rack1.csv", "rack2.csv"]) | {"bundle": "absent"})
+    text = markdown(compare(repository.file, "HEAD"))
+    assert "BareMetalHost `n2`: added" in text
+    assert "unset" not in text
+
+
 def test_an_edit_beside_an_encrypted_kubeconfig_shows_and_is_said_to_be_unjudged(repository):
     spoke = ocm_fleet.spoke("edge")
     repository.commit(ocm_fleet.fleet(spoke))
