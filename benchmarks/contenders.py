@@ -17,7 +17,6 @@ from metalfleet.kube.resources.packing import pack
 
 Command = Sequence[str] | None
 NAMESPACE = "metal3"
-_YES = ("--yes", "--skip-preview")
 
 
 class Contender:
@@ -50,10 +49,10 @@ class Contender:
 
 class _Pulumi(Contender):
     prepare = (("pulumi", "stack", "init", "bench"),)
-    create = update = ("pulumi", "up", *_YES)
+    create = update = ("pulumi", "up", "--yes")
     preview = ("pulumi", "preview")
-    refresh = ("pulumi", "refresh", *_YES)
-    remove = ("pulumi", "destroy", *_YES)
+    refresh = ("pulumi", "refresh", "--yes")
+    remove = ("pulumi", "destroy", "--yes")
 
     def state_files(self) -> list[Path]:
         return list(self.folder.glob(".pulumi/stacks/*/bench.json"))

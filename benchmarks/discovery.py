@@ -1,16 +1,15 @@
-"""`metalfleet discover` beside kubectl's export of the same hosts: `python -m benchmarks.discovery 100 1000`."""
+"""`metalfleet discover` beside kubectl's export of the same hosts."""
 
-import argparse
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.contenders import NAMESPACE
 from benchmarks.fleet import bare_cluster
 from benchmarks.inventories import Server, servers
-from benchmarks.measuring import markdown_table, measure
+from benchmarks.live import sandboxed
+from benchmarks.measuring import Timing
 from metalfleet.kube.client.polling import concurrently
 from metalfleet.kube.objects import Object
-from metalfleet.sandbox.sandbox import Sandbox
 from metalfleet.sandbox.systems.metal3_hosts import HOST
 
 
@@ -20,43 +19,14 @@ def _host(server: Server) -> Object:
     return HOST.kind.new(server.name, NAMESPACE, labels={"rack": server.rack}, spec=spec)
 
 
-def row(size: int, folder: Path) -> list[str]:
-    sandbox = Sandbox(folder / "sandbox")
-    sandbox.prepare()
-    try:
+def timings(folder: Path, size: int) -> Iterator[Timing]:
+    with sandboxed(folder) as (sandbox, shell):
         cluster = bare_cluster(sandbox)
         concurrently(lambda server: cluster.api.apply(_host(server)), servers(size))
-        ours, peer = (
-            measure(command, folder, sandbox.environment()).seconds
-            for command in (
-                ["metalfleet", "discover", f"mgmt={cluster.kubeconfig}"],
-                [
-                    "kubectl",
-                    f"--kubeconfig={cluster.kubeconfig}",
-                    "get",
-                    "baremetalhosts",
-                    "-A",
-                    "-o",
-                    "yaml",
-                ],
-            )
-        )
-    finally:
-        sandbox.down()
-    if (found := next(folder.glob("hosts.*")).read_text().count("credentialsName")) != size:
+        (estate := folder / "estate").mkdir()
+        shell.folder = estate
+        ours = shell.time("metalfleet", "discover", f"mgmt={cluster.kubeconfig}", runs=1)
+        peer = shell.time("kubectl", f"--kubeconfig={cluster.kubeconfig}", "get", "baremetalhosts", "-Aoyaml")
+    if (found := next(estate.glob("hosts.*")).read_text().count("credentialsName")) != size:
         raise SystemExit(f"discover found {found} of {size} hosts")
-    return [f"{size:,}", f"{ours:.1f} s", f"{peer:.1f} s", f"{ours / peer:.1f}x"]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("hosts", type=int, nargs="+")
-    rows = []
-    for size in parser.parse_args().hosts:
-        with tempfile.TemporaryDirectory() as folder:
-            rows.append(row(size, Path(folder)))
-    print(markdown_table(["Hosts", "`discover`", "`kubectl get -o yaml`", "Ratio"], rows))
-
-
-if __name__ == "__main__":
-    main()
+    yield Timing("`discover`", ours, "kubectl get", peer)

@@ -2,11 +2,14 @@
 
 import argparse
 import json
+import statistics
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from benchmarks.contenders import CONTENDERS, NAMESPACE
+from benchmarks.latency import far_away
 from benchmarks.measuring import markdown_table, measure
 from metalfleet.kube import objects
 from metalfleet.sandbox.control_plane import ControlPlane
@@ -34,14 +37,18 @@ def bare_cluster(sandbox: Sandbox) -> ControlPlane:
     return cluster
 
 
-def run(name: str, size: int, folder: Path) -> dict[str, Any]:
+def run(name: str, size: int, latency: float, folder: Path) -> dict[str, Any]:
     sandbox, project = Sandbox(folder / "sandbox"), folder / "project"
     project.mkdir()
     sandbox.prepare()
-    try:
+    with ExitStack() as cleanup:
+        cleanup.callback(sandbox.down)
         cluster = bare_cluster(sandbox)
-        contender = CONTENDERS[name](project, cluster.kubeconfig)
-        own = {"PULUMI_BACKEND_URL": f"file://{project}", "KUBE_CONFIG_PATH": str(cluster.kubeconfig)}
+        kubeconfig = cleanup.enter_context(far_away(cluster.kubeconfig, latency))
+        contender = CONTENDERS[name](project, kubeconfig)
+        own = dict.fromkeys(("KUBECONFIG", "KUBE_CONFIG_PATH"), str(kubeconfig)) | {
+            "PULUMI_BACKEND_URL": f"file://{project}"
+        }
         environment = sandbox.environment() | own
         result: dict[str, Any] = {"tool": name, "hosts": size, "megabytes": 0}
         for step in STEPS:
@@ -64,8 +71,11 @@ def run(name: str, size: int, folder: Path) -> dict[str, Any]:
             if found != expected:
                 raise SystemExit(f"{name} left {found[0]} hosts, {found[1]} of them edited, after {step}")
         return result
-    finally:
-        sandbox.down()
+
+
+def median(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    figures = runs[0].keys() - {"tool", "hosts"}
+    return runs[0] | {key: statistics.median(each[key] for each in runs) for key in figures}
 
 
 def table(results: list[dict[str, Any]]) -> str:
@@ -110,15 +120,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, nargs="+", default=[40])
     parser.add_argument("--tools", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--latency", type=float, default=30, help="milliseconds added to each round trip")
+    parser.add_argument("--runs", type=int, default=3, help="how many runs each median is of")
     parser.add_argument("--json", type=Path, help="also save the figures here")
     options = parser.parse_args()
     print(f"With {'the real' if upstream() else 'a schemaless'} BareMetalHost CRD.", flush=True)
-    results = []
+    results: list[dict[str, Any]] = []
     for size in options.hosts:
-        for name in options.tools:
+        runs: dict[str, list[dict[str, Any]]] = {name: [] for name in options.tools}
+        # The tools take turns, so that a slow spell of the machine reaches all.
+        for name in [*runs] * options.runs:
             with tempfile.TemporaryDirectory() as folder:
-                results.append(run(name, size, Path(folder)))
-            print(json.dumps(results[-1]), flush=True)
+                runs[name].append(run(name, size, options.latency, Path(folder)))
+            print(json.dumps(runs[name][-1]), flush=True)
+        results += map(median, runs.values())
     print(table(results), *(plot(results, size) for size in options.hosts), sep="\n\n")
     if options.json:
         options.json.write_text(json.dumps(results, indent=1) + "\n")

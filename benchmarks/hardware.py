@@ -1,21 +1,17 @@
-"""`python -m benchmarks.hardware`: firmware, maintenance, reboots and `status --hosts` on a large fleet."""
+"""Firmware, maintenance, reboots and `status --hosts` on a large fleet."""
 
-import argparse
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.contenders import NAMESPACE
 from benchmarks.fleet import bare_cluster
 from benchmarks.inventories import own_csv, servers
-from benchmarks.measuring import markdown_table
-from benchmarks.paths import Shell
-from benchmarks.sites import STACK_FILE, Settings, write_project, write_settings
+from benchmarks.live import sandboxed
+from benchmarks.measuring import Timing
+from benchmarks.sites import STACK_FILE, Settings, write_settings
 from metalfleet.kube.client.api import Api
 from metalfleet.kube.client.polling import concurrently
 from metalfleet.kube.objects import Object, Ref, dig
-from metalfleet.sandbox.sandbox import Sandbox
 from metalfleet.sandbox.simulator import Simulator, status_condition
 from metalfleet.sandbox.systems.metal3_firmware import FIRMWARE_KINDS
 from metalfleet.sandbox.systems.metal3_hosts import HOST
@@ -81,16 +77,11 @@ def _play_the_operator(api: Api) -> None:
     concurrently(report, (obj for kind in (HOST.kind, _SETTINGS, _COMPONENTS) for obj in api.list(kind)))
 
 
-def timings(folder: Path, size: int) -> Iterator[tuple[str, float]]:
-    sandbox = Sandbox(folder / "sandbox")
-    sandbox.prepare()
-    try:
+def _seconds(folder: Path, size: int) -> Iterator[tuple[str, float]]:
+    with sandboxed(folder) as (sandbox, shell):
         cluster = bare_cluster(sandbox)
         Simulator(cluster).serve(FIRMWARE_KINDS)
-        shell = Shell(folder, sandbox.environment())
-        write_project(folder)
         (folder / "hosts.csv").write_text(own_csv(servers(size)))
-        shell.output("pulumi", "stack", "init", "bench")
 
         def timed(command: str, *groups: Settings) -> float:
             clusters = {"mgmt": {"kubeconfig": str(cluster.kubeconfig)}}
@@ -125,24 +116,9 @@ def timings(folder: Path, size: int) -> Iterator[tuple[str, float]]:
             raise SystemExit(
                 f"{written[0]} hosts got the setting and {written[1]} were detached, not 40 each"
             )
-    finally:
-        sandbox.down()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hosts", type=int, nargs="+", default=[1000, 10000])
-    rows: dict[str, list[str]] = {}
-    for size in (sizes := parser.parse_args().hosts):
-        with tempfile.TemporaryDirectory() as folder:
-            seconds = {}
-            for name, each in timings(Path(folder), size):
-                print(size, name, f"{each:.1f} s", sep="\t", file=sys.stderr, flush=True)
-                seconds[name] = each
-        for name, each in seconds.items():
-            rows.setdefault(name, [name]).append(f"{each:.1f} s ({seconds['`kubectl get`'] / each:.2g}x)")
-    print(markdown_table(["", *(f"{size:,} hosts" for size in sizes)], [*rows.values()]))
-
-
-if __name__ == "__main__":
-    main()
+def timings(folder: Path, size: int) -> Iterator[Timing]:
+    seconds = dict(_seconds(folder, size))
+    peer = seconds.pop("`kubectl get`")
+    return (Timing(name, each, "kubectl get", peer) for name, each in seconds.items())

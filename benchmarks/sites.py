@@ -14,6 +14,8 @@ from metalfleet.kube.objects import CONFIG_MAP, merge
 
 Settings = dict[str, Any]
 STACK_FILE = "Pulumi.bench.yaml"
+CHANGED, NOT_READY = 3, 4
+"""Exit statuses of `review` and `status`."""
 _CA = "x" * 1100
 _BANNER: Settings = {
     "name": "banner",
@@ -192,14 +194,14 @@ class Site(NamedTuple):
 
 
 SITES = {
-    "hosts": Site(hosts, 500, "baremetalhosts,secrets"),
+    "hosts": Site(hosts, 100, "baremetalhosts,secrets"),
     "bonded-hosts": Site(bonded_hosts, 1000),
     "spokes": Site(spokes, 100, "namespaces,secrets,spokes"),
     "contexts": Site(contexts, 300),
     "tenants": Site(
         tenants, 30, "namespaces,secrets,users,projects,globalrolebindings,projectroletemplatebindings"
     ),
-    "guests": Site(guests, 10),
+    "guests": Site(guests, 40),
     "workload-clusters": Site(workload_clusters, 10),
     "clusters": Site(clusters, 20),
     "deliveries": Site(deliveries, 100),

@@ -11,6 +11,7 @@ from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.consequence_report import Takeover
 from metalfleet.kube.apply.lifecycle import SetLifecycle, part_label
 from metalfleet.kube.apply.packed import described, is_edited
+from metalfleet.kube.apply.pages import members_in
 from metalfleet.kube.apply.set_state import Inputs, is_tried_again
 from metalfleet.kube.ids import load
 from metalfleet.kube.objects import NAMESPACE, SECRET, Object, Ref
@@ -32,7 +33,8 @@ def set_changes(
     step: EngineStep, component: str, live: Mapping[tuple[str, str], Takeover]
 ) -> Iterator[Change]:
     old, new = (each.inputs if each else {} for each in (step.old, step.new))
-    before, after = _with_successors(old.get("members", {}), new.get("members", {})), new.get("members", {})
+    after = members_in(new)
+    before = _with_successors(members_in(old), after)
     (old_shared, old_own), (new_shared, new_own) = (_settings(each, {*before, *after}) for each in (old, new))
     lifecycle = load((new or old)["rules"])
     is_detailed = lifecycle.is_detailed or (isinstance(new_shared, dict) and new_shared.get("patch"))

@@ -12,6 +12,7 @@ from pydantic import SecretStr
 from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
 from metalfleet.kube.apply.packed import unpack
+from metalfleet.kube.apply.pages import members_in
 from metalfleet.kube.objects import Object, dig, mapped, without_none
 from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.kube.resources.provider import known
@@ -99,7 +100,7 @@ def _other_tasks() -> set[asyncio.Task[Any]]:
 def objects_of(resource: ResourceRecord) -> list[Object]:
     inputs = resource.inputs
     if resource.type == OBJECT_SET:
-        return [obj for key in sorted(inputs["members"]) for obj in unpack(inputs["members"][key])]
+        return [obj for text in members_in(inputs).values() for obj in unpack(text)]
     if resource.type in (GUARD, HOOK):
         return list(lifecycle_of(inputs, None).objects())
     if resource.type == HELM:

@@ -13,6 +13,7 @@ from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.lifecycle import SetLifecycle, SetSettings
 from metalfleet.kube.apply.ownership import Owner
 from metalfleet.kube.apply.packed import is_edited, secrets_in, unpack
+from metalfleet.kube.apply.pages import members_in
 from metalfleet.kube.client.polling import fetch
 from metalfleet.kube.ids import load
 from metalfleet.kube.lifecycle import Change, MemberChange
@@ -31,7 +32,7 @@ class SetState:
 
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
-        self.members: dict[str, str] = inputs.get("members", {})
+        self.members = members_in(inputs)
         self.hidden = secrets_in(inputs.get("secrets"))
         token = inputs.get("owner", "")
         self.owner = Owner(token if isinstance(token, str) else "", inputs.get("name", ""))
@@ -44,7 +45,7 @@ class SetState:
 
     @cached_property
     def digest(self) -> str:
-        parts = [self.inputs.get(key) for key in ("members", "secrets", "settings")]
+        parts = [self.members, self.inputs.get("secrets"), self.inputs.get("settings")]
         text = json.dumps([*parts, int(self.inputs.get("resumed", 0))], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
@@ -130,7 +131,7 @@ def declared_objects(sets: Iterable[Inputs]) -> dict[str | None, set[str]]:
     for inputs in sets:
         # Pulumi blanks a secret wherever its text occurs in an event, which can leave something that is not JSON.
         with suppress(json.JSONDecodeError):
-            members = {} if json.loads(inputs["settings"]).get("patch") else inputs["members"]
+            members = {} if json.loads(inputs["settings"]).get("patch") else members_in(inputs)
             held = (ref.identity for text in members.values() for ref in refs(unpack(text)))
             found.setdefault(inputs["cluster"], set()).update(held)
     return found

@@ -28,6 +28,7 @@ from metalfleet.kube.objects import MANAGER, Kind, Object, Ref
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE = 2000
+_BACK_OFF, _LONGEST_REST = tenacity.wait_exponential(0.1, max=2), 60
 _STORAGE_IS_AWAY = re.compile(r"etcdserver: |rpc error: code = (Unavailable|DeadlineExceeded)")
 
 
@@ -64,10 +65,21 @@ class _Contact:
 
 
 class _TransientError(Exception):
-    """One attempt's failure, and the seconds for which to try again."""
+    """One attempt's failure, the seconds for which to try again, and those for which the server asks to be left."""
 
-    def __init__(self, failure: Failure, patience: float) -> None:
-        self.failure, self.patience = failure, patience
+    def __init__(self, failure: Failure, patience: float, retry_after: float = 0) -> None:
+        self.failure, self.patience, self.retry_after = failure, patience, retry_after
+
+
+def _retry_after(response: httpx2.Response) -> float:
+    """API Priority and Fairness gives whole seconds."""
+    seconds = response.headers.get("retry-after", "")
+    return min(int(seconds), _LONGEST_REST) if re.fullmatch("[0-9]{1,9}", seconds) else 0
+
+
+def _rest(state: tenacity.RetryCallState) -> float:
+    asked: float = state.outcome.exception().retry_after  # type: ignore[union-attr]
+    return max(asked, _BACK_OFF(state))
 
 
 def _gives_up(state: tenacity.RetryCallState) -> bool:
@@ -148,12 +160,14 @@ class Api:
             if response.status_code == 404 and absent and absent(answer):
                 return None
             is_own = answers.is_refusal(answer) and not (absent and response.status_code == 404)
-            raise _TransientError(*self._refusal(response, answer if is_own else None))
+            raise _TransientError(
+                *self._refusal(response, answer if is_own else None), _retry_after(response)
+            )
 
         try:
             return tenacity.Retrying(
                 retry=tenacity.retry_if_exception_type(_TransientError),
-                wait=tenacity.wait_exponential(0.1, max=2),
+                wait=_rest,
                 stop=_gives_up,
                 before_sleep=_report,
                 reraise=True,

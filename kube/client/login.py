@@ -21,6 +21,8 @@ from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.objects import Object, dig, without_none
 
 _SENDABLE = re.compile(r"[ -~]+")
+_CONNECTIONS = httpx2.Limits(max_connections=100, max_keepalive_connections=100, keepalive_expiry=30)
+"""A new connection costs two more round trips and a TLS handshake, so none is closed between two polls."""
 
 
 class LoginError(Exception):
@@ -44,7 +46,7 @@ def http_client(cluster: Object, user: Object, file: Path | None) -> httpx2.Clie
             parameters["auth"] = _Renewed((file.parent if file else Path()) / config.user.token_file)
         elif config.user.exec and not config.user.token:
             parameters["auth"] = _Renewed(config.user.exec)
-        return httpx2.Client(**parameters)
+        return httpx2.Client(**parameters, limits=_CONNECTIONS)
     except ImportError:
         reason = "a SOCKS proxy needs the package socksio; install it beside metalfleet"
     except httpx2.InvalidURL:

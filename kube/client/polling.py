@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
-_THREADS = 8
+_THREADS = 32
+"""Requests under way at once: enough to keep an API server busy from 30 ms away."""
 _LIST_FROM = 20
 _REPORT_EVERY = 10.0
 

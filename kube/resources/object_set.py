@@ -19,6 +19,7 @@ from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger, confirm
 from metalfleet.kube.apply.lifecycle import Removal, SetLifecycle, SetSettings
 from metalfleet.kube.apply.packed import Described
+from metalfleet.kube.apply.pages import members_in, paged
 from metalfleet.kube.apply.readiness import settle
 from metalfleet.kube.apply.rollout import Rollout, waves_offline
 from metalfleet.kube.apply.set_removal import SetRemoval, judged_offline
@@ -67,7 +68,7 @@ class ObjectSet(Resource, name="ObjectSet", provider="metalfleet.kube.object_set
             "name": name,
             "rules": id_of(lifecycle),
             "settings": json.dumps(settings.saved(), sort_keys=True),
-            "members": {key: public for key, (public, _) in packed.items()},
+            "members": paged({key: public for key, (public, _) in packed.items()}),
             "secrets": secret_payload({key: hidden for key, (_, hidden) in packed.items()}),
             "applied": None,
         }
@@ -95,8 +96,8 @@ class ObjectSetProvider(BaseProvider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         elsewhere = news.pop("declaredByOtherSets", None)
         down = sites.why_down(news.get(sites.NEEDS))
-        if down and not olds.get("members", {}).items() <= news["members"].items():
-            news = news | {"members": news["members"] | olds["members"], sites.DEFERRED: down}
+        if down and not members_in(olds).items() <= members_in(news).items():
+            news = news | {"members": paged(members_in(news) | members_in(olds)), sites.DEFERRED: down}
         old, new = SetState(olds), SetState(news)
         # The secret half is one value, so counters name the members whose part of it changed.
         counters = {key: int(n) for key, n in olds.get("secretChanges", {}).items() if key in new.members}

@@ -19,6 +19,7 @@ from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.ledger import Ledger
 from metalfleet.kube.apply.packed import secrets_in
+from metalfleet.kube.apply.pages import members_in
 from metalfleet.kube.apply.rollout import Rollout, waves_offline
 from metalfleet.kube.apply.set_state import Inputs, SetState, changes
 from metalfleet.kube.apply.waves import RolloutPolicy
@@ -73,7 +74,7 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
         after = pulumi.ResourceOptions(depends_on=late.apply(dependencies))
         super().__init__(name, inputs, options(parent, (), after))
         self._applied = {
-            key for each in saved_resources() if each.type == OBJECT_SET for key in each.inputs["members"]
+            key for each in saved_resources() if each.type == OBJECT_SET for key in members_in(each.inputs)
         }
 
     def enlist(self, inputs: Inputs) -> None:
@@ -97,7 +98,7 @@ def _sets(inputs: Inputs) -> dict[_Members, SetState]:
     listed = json.loads(zlib.decompress(base64.b64decode(inputs["sets"]))) if inputs else ()
     halves: dict[str, Any] = secrets_in(inputs.get("secrets")) or {}
     return {
-        tuple(each["members"]): SetState(
+        tuple(members_in(each)): SetState(
             each | {"owner": inputs.get("owner"), "secrets": halves.get(each["name"])}
         )
         for each in listed
@@ -152,7 +153,7 @@ class RolloutProvider(BaseProvider):
                 for each in self.run.saved(OBJECT_SET)
                 if each.inputs.get("owner") == news.get("owner")
             )
-            before = {tuple(each["members"]): SetState(each) for each in saved}
+            before = {tuple(members_in(each)): SetState(each) for each in saved}
         return ((before[key], new) for key, new in _sets(news).items() if key in before)
 
     def _rollout(self, olds: Inputs, news: Inputs, api: "Api") -> tuple[Rollout | None, list[Consequence]]:

@@ -13,11 +13,11 @@ from metalfleet.components.common.metal3 import HOST
 from metalfleet.components.ocm_fleet.kinds import MANAGED_CLUSTER
 from metalfleet.components.rancher import kinds
 from metalfleet.kube.objects import is_true, label
+from metalfleet.sandbox.played_site import PlayedSite
 from metalfleet.sandbox.simulator import Simulator
 from support import ocm_fleet
 from support.bare_metal import IMAGED, fleet, host
 from support.direct import DirectStack
-from support.played_site import PlayedSite
 from support.rancher import eventually, run_rancher
 from support.relay import DROP, Relay
 from support.rollouts import Outages, reimaged

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -94,6 +95,17 @@ def test_a_timeout_is_retried_even_if_it_outlasts_the_patience(relay):
     api._http.timeout = httpx2.Timeout(1)
     relay.intercept = lambda method, path: time.sleep(delays.pop() if delays else 0)
     assert api.get(VIEW)
+
+
+def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(relay, monkeypatch):
+    busy = Answer.json(429, {"kind": "Status", "status": "Failure", "message": "too many requests"})
+    api, rests = client(relay, patience=15), []
+    assert api.get(VIEW)
+    answers = [busy._replace(headers=(("Retry-After", each),)) for each in ("7", "86400", "soon")]
+    relay.intercept = lambda method, path: answers.pop(0) if answers else None
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=rests.append))
+    assert api.get(VIEW)
+    assert rests == [7, 60, 0.4]
 
 
 def test_an_impatient_client_leaves_the_shared_one_patient(relay):

@@ -16,6 +16,7 @@ class Answer(NamedTuple):
     status: int
     content_type: str
     body: str | bytes
+    headers: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def json(cls, status, value):
@@ -67,6 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
             with suppress(ConnectionError):
                 self.send_response(answer.status)
                 self.send_header("Content-Type", answer.content_type)
+                for header in answer.headers:
+                    self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(answer.body if isinstance(answer.body, bytes) else answer.body.encode())
 

@@ -1,13 +1,19 @@
-"""A site whose API server is a dictionary, and whose agent connects as soon as it is written. Sixty real ones are too many."""
+"""A site whose API server is a dictionary, and whose agent connects as soon as it is written.
+
+It is for tests and benchmarks with more sites than there is room for real API servers.
+"""
 
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from metalfleet.components.rancher import kinds
 from metalfleet.kube.client import kubeconfig
-from metalfleet.kube.objects import merge
+from metalfleet.kube.objects import Object, merge
+from metalfleet.sandbox.simulator import Simulator
 
 _SERVED = {
     "/api/v1": {"Namespace": False, "Secret": True, "ConfigMap": True},
@@ -17,22 +23,22 @@ _SERVED = {
 
 
 class PlayedSite(ThreadingHTTPServer):
-    def __init__(self, name, rancher, folder):
+    def __init__(self, name: str, rancher: Simulator, folder: Path) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.name, self.rancher, self.answers = name, rancher, threading.Event()
         self.answers.set()
         system = {"kind": "Namespace", "metadata": {"name": "kube-system", "uid": uuid4().hex}}
-        self.objects = {"/api/v1/namespaces/kube-system": system}
+        self.objects: dict[str, Object] = {"/api/v1/namespaces/kube-system": system}
         self.kubeconfig = folder / f"{name}.yaml"
         self.kubeconfig.write_text(kubeconfig.for_token(f"http://127.0.0.1:{self.server_port}", None, name))
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def close(self):
+    def close(self) -> None:
         self.answers.set()
         self.shutdown()
         self.server_close()
 
-    def answer(self, method, path, body):
+    def answer(self, method: str, path: str, body: Object) -> tuple[int, Object]:
         if path in _SERVED:
             listed = [
                 {"name": f"{kind.lower()}s", "kind": kind, "namespaced": each}
@@ -50,10 +56,9 @@ class PlayedSite(ThreadingHTTPServer):
             self.objects[path] = merge(self.objects.get(path, {}), body)
             if body.get("kind") == "Deployment":
                 conditions = [{"type": each, "status": "True"} for each in ("Connected", "Ready")]
-                status = {"conditions": conditions, "version": {"gitVersion": "v1.34.3"}}
-                self.rancher.set_status(
-                    self.rancher.api.get(kinds.MANAGEMENT_CLUSTER.ref(kinds.cluster_id(self.name))), **status
-                )
+                imported = self.rancher.api.get(kinds.MANAGEMENT_CLUSTER.ref(kinds.cluster_id(self.name)))
+                assert imported
+                self.rancher.set_status(imported, conditions=conditions, version={"gitVersion": "v1.34.3"})
         if path in self.objects:
             return 200, self.objects.pop(path) if method == "DELETE" else self.objects[path]
         if path.endswith(("/secrets", "/namespaces")):
@@ -67,17 +72,22 @@ class PlayedSite(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def serve(self):
+    server: PlayedSite
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def serve(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
         if not self.server.answers.is_set():
             self.server.answers.wait()  # As when packets are dropped.
+            self.close_connection = True
             return
         status, answer = self.server.answer(self.command, self.path.partition("?")[0], body)
         self.send_response(status)
+        self.send_header("Content-Length", str(len(content := json.dumps(answer).encode())))
         self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        self.wfile.write(content)
 
     do_GET = do_PATCH = do_DELETE = serve  # noqa: N815
 
-    def log_message(self, *_):
+    def log_message(self, *_: Any) -> None:
         pass
