@@ -1,7 +1,5 @@
 """A large set's members travel in pages."""
 
-import json
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,23 +12,22 @@ from metalfleet.kube.objects import CONFIG_MAP, NAMESPACE
 from metalfleet.kube.resources.packing import pack
 
 MANY = {f"host-{n}": pack([{"n": n}])[0] for n in range(1000)}
-texts = st.text('",:\n{}[]\\é\u2028a', max_size=6)
 
 
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)
-@given(st.dictionaries(texts, st.lists(st.dictionaries(texts, texts, max_size=2), max_size=2), max_size=5))
-def test_pages_are_json_and_lose_nothing(odd):
-    members = MANY | {key: pack(objects)[0] for key, objects in odd.items()}
+@given(st.sets(st.text(max_size=8) | st.just("page 01"), max_size=5))
+def test_pages_are_small_and_lose_nothing(odd):
+    members = MANY | dict.fromkeys(odd, "[]")
     inputs = {"members": paged(members)}
     assert len(inputs["members"]) <= 64
     assert members_in(inputs) == members
-    assert sum(len(json.loads(page)) for page in inputs["members"].values()) == len(members)
+    assert max(map(len, inputs["members"].values())) < 40
     assert SetState(inputs).digest == SetState({"members": members}).digest
 
 
 def test_a_new_member_changes_one_page():
     before, after = paged(MANY), paged({"a-new-one": "[]"} | MANY)
-    assert len(after.items() - before.items()) == 1
+    assert sum(after[name] != before[name] for name in after) == 1
 
 
 def test_a_state_without_pages_gets_them_with_no_object_written(start_cluster, direct, unique, monkeypatch):
