@@ -48,6 +48,7 @@ def discover(clusters: Mapping[str, Data], *, with_changes: bool = False) -> Est
                 "hosts": found,
             }
             estate.add("bareMetal", f"{name}-{namespace}", name, settings)
+        hosts.leave_cluster_api(survey)
         if rancher.runs_rancher(survey):
             _rancher(estate, survey, surveys, unmanaged)
         if fleet := ocm.fleet(survey):

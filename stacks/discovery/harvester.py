@@ -21,7 +21,7 @@ from metalfleet.components.harvester_mcm.vm_images import ImageArgs, image_objec
 from metalfleet.components.rancher.kinds import FLEET_DEFAULT
 from metalfleet.kube.objects import Object, annotation, dig, label
 from metalfleet.stacks.discovery.rancher import id_of
-from metalfleet.stacks.discovery.survey import Data, Survey, filled, name_of, picked
+from metalfleet.stacks.discovery.survey import Data, Survey, filled, has_secret_url, name_of, picked
 
 _GUEST = "guestcluster.harvesterhci.io/name"
 _LONGEST_NAME = 54
@@ -96,7 +96,7 @@ def _images(harvester: Survey) -> Iterator[Data]:
     names: set[str] = set()
     for each in harvester.all(kinds.IMAGE):
         spec = each["spec"]
-        if spec.get("sourceType") != "download" or "?" in spec.get("url", ""):
+        if spec.get("sourceType") != "download" or has_secret_url(spec.get("url")):
             harvester.leave(each, "has no plain URL; pools can use it as it is, by `namespace/name`")
             continue
         name = re.sub("[^a-z0-9]+", "-", spec.get("displayName", "").lower())[:_LONGEST_NAME].strip("-")

@@ -6,11 +6,20 @@ from metalfleet.components.bare_metal.hosts.args import Host
 from metalfleet.components.bare_metal.hosts.lifecycle import HostLifecycle
 from metalfleet.components.bare_metal.hosts.marks import DETACHED
 from metalfleet.components.bare_metal.hosts.objects import host_objects
+from metalfleet.components.cluster_api.kinds import IP_POOL
 from metalfleet.components.common.metal3 import HOST, IRONIC
 from metalfleet.kube.objects import Kind, Object, annotation, dig
-from metalfleet.stacks.discovery.survey import Data, Survey, filled, name_of, picked, users_labels
+from metalfleet.stacks.discovery.survey import (
+    Data,
+    Survey,
+    filled,
+    has_secret_url,
+    name_of,
+    picked,
+    users_labels,
+)
 
-_CLUSTER = Kind("cluster.x-k8s.io/v1beta2", "Cluster")
+_CLUSTERS = [Kind(f"cluster.x-k8s.io/{version}", "Cluster") for version in ("v1beta2", "v1beta1")]
 
 
 def _host(live: Object) -> Data:
@@ -34,8 +43,8 @@ def hosts_by_namespace(survey: Survey) -> dict[str, list[Data]]:
     found = defaultdict(list)
     for live in survey.all(HOST):
         host, namespace = _host(live), live["metadata"]["namespace"]
-        if "?" in dig(host, "image", "url", default="") + dig(host, "image", "checksum", default=""):
-            del host["image"]  # A query is where a signed URL has its signature.
+        if has_secret_url(host.get("image")):
+            del host["image"]
         args = survey.valid(live, Host, host | {"adopt": True})
         if args and survey.matches(live, host_objects(args, namespace, movable=False), HostLifecycle):
             found[namespace].append(host)
@@ -43,9 +52,12 @@ def hosts_by_namespace(survey: Survey) -> dict[str, list[Data]]:
                 survey.note(live, "has `cleaning: true`, as Metal3 wipes its disks already on deprovisioning")
     for ironic in survey.all(IRONIC):
         survey.note(ironic, "is used as it is, with Metal3's operators (`mode: existing`)")
-    for cluster in survey.all(_CLUSTER):
-        if (
-            dig(cluster, "spec", "controlPlaneRef", "kind") != "RKEControlPlane"
-        ):  # That is Rancher's, for a guest.
-            survey.leave(cluster, "a Cluster API cluster cannot be adopted; its hosts stay claimed by it")
     return dict(found)
+
+
+def leave_cluster_api(survey: Survey) -> None:
+    for cluster in next(filter(None, map(survey.all, _CLUSTERS)), []):
+        # Rancher has one for each guest.
+        if dig(cluster, "spec", "controlPlaneRef", "kind") != "RKEControlPlane":
+            survey.leave(cluster, "a Cluster API cluster cannot be adopted; its hosts stay claimed by it")
+    survey.leave_all(IP_POOL, "stays as it is, for the Cluster API cluster that uses it")

@@ -11,7 +11,15 @@ from metalfleet.components.ocm_fleet.spokes.lifecycle import SpokeLifecycle
 from metalfleet.components.ocm_fleet.workloads.selection import managed_clusters
 from metalfleet.kube.client.helm_records import history
 from metalfleet.kube.objects import CONFIG_MAP, SECRET, Object, dig, label
-from metalfleet.stacks.discovery.survey import Data, Survey, filled, name_of, picked, users_labels
+from metalfleet.stacks.discovery.survey import (
+    Data,
+    Survey,
+    filled,
+    has_secret_url,
+    name_of,
+    picked,
+    users_labels,
+)
 
 _OCM = "open-cluster-management.io"
 
@@ -74,7 +82,7 @@ def _hub(survey: Survey, live: Object) -> Data:
         configs.append(
             picked(each, "name version clusterRoleBinding hubRegistration") | filled({"manifestsURL": url})
         )
-    is_whole = all("manifestsURL" in each for each in configs)
+    is_whole = all("manifestsURL" in each for each in configs) and not has_secret_url(configs)
     if not is_whole:
         survey.leave(
             f"The addOnConfigs of Hub {namespace}/{hub['name']}",

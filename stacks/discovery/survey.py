@@ -1,6 +1,7 @@
 """The test that everything found must pass: adopting it changes no field of a live object."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound=Model)
 Data = dict[str, Any]
 """Settings, as a stack file has them."""
+_SECRET_URL = re.compile(r"https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|https?://\S*\?", re.IGNORECASE)
+
+
+def has_secret_url(value: Any) -> bool:
+    """Whether a URL in it has a login, or a query, which is where a signed URL has its signature."""
+    if isinstance(value, Mapping | list):
+        return any(map(has_secret_url, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, str) and bool(_SECRET_URL.search(value))
 
 
 class Remark(NamedTuple):
@@ -68,6 +77,9 @@ class Survey:
     def valid(self, subject: Object, model: type[M], data: Data) -> M | None:
         if label(subject, OWNER) not in (None, RELEASED):
             self.leave(subject, "belongs to a stack; if its state is lost, use `metalfleet reclaim`")
+            return None
+        if has_secret_url(data):
+            self.leave(subject, "has a URL with a login or a query, which may be a secret; add it by hand")
             return None
         try:
             return model.model_validate(data, context={"base": Path()})

@@ -1,7 +1,9 @@
 """`metalfleet discover` on an estate that somebody else made, and the stack that it writes. The tests run in order."""
 
 import json
+import os
 from random import Random
+from unittest import mock
 
 import pytest
 import yaml
@@ -13,11 +15,14 @@ from metalfleet.base import go_yaml
 from metalfleet.base.consequence import Level
 from metalfleet.base.errors import Failure
 from metalfleet.cli.main import main
+from metalfleet.components.cluster_api.kinds import IP_POOL
 from metalfleet.components.common.metal3 import HOST, phase
 from metalfleet.components.harvester_mcm.kinds import IMAGE, MACHINE_CONFIG
 from metalfleet.components.rancher import kinds
-from metalfleet.kube.objects import SECRET, Ref, merge
-from metalfleet.stacks.discovery.estate import Estate
+from metalfleet.kube.objects import SECRET, Kind, Ref, merge
+from metalfleet.sandbox.served import Served
+from metalfleet.sandbox.simulator import Simulator
+from metalfleet.stacks.discovery.estate import Estate, discover
 from support import bare_metal, harvester_mcm, ocm_fleet
 from support.direct import DirectStack
 from support.estate import disown, metalfleet, workloads
@@ -27,6 +32,7 @@ from support.rancher import eventually, run_rancher
 from support.settings import mistakes, on
 
 PASSWORD = "s3cret-of-the-estate"
+PRIVATE = f"https://reader:{PASSWORD}@images.example.com/private.qcow2"
 CONTENT = {
     "settings": {"ui-pl": "Example"},
     "users": [{"username": "dave", "password": SecretStr(PASSWORD), "displayName": "Dave"}],
@@ -48,6 +54,7 @@ HOSTS = {
     "idle": {},
     "imaged": {"image": bare_metal.IMAGE, "rootDeviceHints": bare_metal.HINTS},
     "no-hints": {"image": bare_metal.IMAGE, "automatedCleaningMode": "disabled"},
+    "behind-a-login": {"image": bare_metal.IMAGE | {"url": PRIVATE}, "rootDeviceHints": bare_metal.HINTS},
     "external": {"externallyProvisioned": True},
 }
 
@@ -88,7 +95,18 @@ class Found:
             "url": "https://images.example.com/leap.img",
         }
         self.harvester.api.apply(IMAGE.new("image-x7k2m", "default", spec=spec), manager="somebody")
-        settled = ["available", "externally provisioned", "provisioned", "provisioned"]
+        spec |= {"displayName": "Private", "url": PRIVATE}
+        self.harvester.api.apply(IMAGE.new("image-private", "default", spec=spec), manager="somebody")
+        repo = {
+            "repo": f"https://{PASSWORD}@git.example.com/private",
+            "targets": [{"clusterName": "harvester"}],
+        }
+        api.apply(kinds.GIT_REPO.new("private", kinds.FLEET_DEFAULT, spec=repo), manager="somebody")
+        api.apply(
+            kinds.SETTING.new("ui-issues", value=f"https://help.example.com/?key={PASSWORD}"),
+            manager="somebody",
+        )
+        settled = ["available", "externally provisioned", *["provisioned"] * 3]
         eventually(lambda: sorted(map(phase, api.list(HOST))) == settled)
 
     def live(self):
@@ -149,6 +167,7 @@ def test_it_finds_every_part(found):
     assert [each["name"] for each in ocm["placements"]] == ["north"]
     hosts = yaml.safe_load((found.project.folder / "hosts.found.mgmt-metal3.yaml").read_text())["hosts"]
     assert {each["name"]: each.get("image") for each in hosts} == {
+        "behind-a-login": None,
         "idle": None,
         "imaged": bare_metal.IMAGE,
         "no-hints": None,
@@ -158,6 +177,17 @@ def test_it_finds_every_part(found):
 def test_it_lists_what_it_leaves_out(found):
     assert "BareMetalHost metal3/external: adopting it would change spec." in found.printed
     assert "cannot adopt one" in found.printed
+    assert "ui-issues, GitRepo fleet-default/private: has a URL with a login" in found.printed
+
+
+def test_it_lists_an_older_cluster_apis_clusters_and_pools(start_cluster):
+    cluster, kind = start_cluster("edge"), Kind("cluster.x-k8s.io/v1beta1", "Cluster")
+    with mock.patch.dict(os.environ, METALFLEET_UPSTREAM=""):
+        Simulator(cluster).serve([Served(kind, "clusters"), Served(IP_POOL, "ippools")])
+    for each in (kind, IP_POOL):
+        cluster.api.apply(each.new("old", "default"))
+    left = discover({"edge": {"kubeconfig": str(cluster.kubeconfig)}}).left
+    assert [each.subject for each in left] == ["Cluster default/old", "IPPool default/old"]
 
 
 def test_with_changes_takes_that_too_and_no_file_is_overwritten(found, tmp_path, capsys):
