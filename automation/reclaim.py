@@ -18,7 +18,8 @@ from metalfleet.kube.resources.reclaiming import Reclaim
 from metalfleet.kube.resources.state import IDENTITY, ResourceRecord, resources_in, saved
 from metalfleet.review.model import Review
 
-_NOTHING = "no cluster has the marks of what the stack file declares; check the kubeconfigs, or run `up`"
+_NOTHING = "no cluster that answers has the marks of what the stack file declares; check the kubeconfigs, or run `up`"
+_KEPT = "is not in the stack file, and a reclaim removes nothing; put it back, or remove it with an `up`"
 
 
 class Reclamation:
@@ -65,6 +66,9 @@ class Reclamation:
         self._reclaim = self._given.model_copy(update={"declared": declared, "living": self._living()})
         with self._stack(self._reclaim) as stack:
             review = stack.preview()
+        if removed := [each for each in review.changes if each.action == "remove"]:
+            refusals = (refusal(f"{each.kind} {each.name}", _KEPT) for each in removed)
+            return replace(review, consequences=(*refusals, *review.consequences))
         takes = any(each.effect.startswith(lost_owner.TAKEN) for each in review.consequences)
         if takes or review.at_least(Level.REFUSED) or self._state(self._runner.stack):
             return review
@@ -76,6 +80,11 @@ class Reclamation:
             raise Failure("a reclaim needs a preview that has no refusal")
         with self._stack(self._reclaim) as stack:
             return stack.up(stop_at=Level.DISRUPTIVE, reviewed=reviewed, on_event=on_event)
+
+    def left_out(self) -> list[str]:
+        """The sites that did not answer. They are for another reclaim, once they do."""
+        identities = self._state(self._runner.stack)
+        return sorted(each.name for each in identities if lost_owner.AWAITS_RECLAIM in each.inputs)
 
     @contextmanager
     def _stack(self, reclaim: Reclaim) -> Iterator[Stack]:
@@ -95,7 +104,7 @@ class Reclamation:
         return []
 
     def _require_lost(self) -> None:
-        """The state of a reclaim that was cut short is the only one to go on from."""
+        """Only a state that a reclaim made is gone on from: that may have been cut short, or left a site out."""
         name = self._runner.stack
         if own := [each.name for each in self._state(name) if lost_owner.RECLAIMED not in each.inputs]:
             raise Failure(

@@ -4,6 +4,7 @@ A token is revoked by the deletion of a resource that all its users depend on. S
 every resource has the new one, and until those that go in the same run have gone.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 import yaml
 
-from metalfleet.base.consequence import Consequence, Level
+from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.errors import Failure
 from metalfleet.components.cluster_api.kinds import NamedCluster
 from metalfleet.kube.accounts import binding, token_secret
 from metalfleet.kube.client import kubeconfig
@@ -20,6 +22,7 @@ from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import ASSESSED, DELETED
 from metalfleet.kube.lifecycle import Change
 from metalfleet.kube.objects import SECRET, SERVICE_ACCOUNT, Object, Ref, secret_text
+from metalfleet.kube.resources import reclaiming
 from metalfleet.kube.resources.component import options
 from metalfleet.kube.resources.guard import lifecycle_inputs
 from metalfleet.kube.resources.hook import HOOK_KIND, Hook, HookLifecycle
@@ -55,11 +58,27 @@ def token_kubeconfig(server: Object, user: Object, rotation: int = 0) -> str:
     return yaml.safe_dump(kubeconfig.single(server, {"token": token}))
 
 
+def _rotations(api: "Api") -> set[int]:
+    """Those of the tokens on the cluster."""
+    pattern = re.compile(rf"{re.escape(Ref.of(_token(0)).name)}(?:-(\d+))?")
+    names = (each["metadata"]["name"] for each in api.list(SECRET, _ACCOUNT.namespace, metadata_only=True))
+    return {int(match[1] or 0) for match in map(pattern.fullmatch, names) if match}
+
+
 def last_rotation(api: "Api") -> int:
-    """That of the newest token on the cluster."""
-    secrets = api.list(SECRET, _ACCOUNT.namespace, metadata_only=True)
-    suffixes = (each["metadata"]["name"].removeprefix(f"{Ref.of(_token(0)).name}-") for each in secrets)
-    return max((int(each) for each in suffixes if each.isdecimal()), default=0)
+    return max(_rotations(api), default=0)
+
+
+def other_tokens(api: "Api", cluster: str, rotation: int) -> Iterator[Consequence]:
+    """For a reclaim. Only the state knows of a token to revoke, so any other would stay valid for ever."""
+    found, subject = _rotations(api), f"cluster {cluster}: tokenRotation"
+    if found and rotation not in found:
+        yield refusal(subject, f"is {max(found)} on the cluster; reclaim with that, and raise it afterwards")
+        return
+    for other in sorted(found - {rotation}):
+        yield refusal(
+            subject, f"a rotation did not finish; delete {Ref.of(_token(other))} to revoke that token"
+        )
 
 
 class Login(NamedCluster):
@@ -78,6 +97,15 @@ class LoginHook(HookLifecycle):
         return [
             f"on cluster {self.settings.name}, makes {_ACCOUNT} an administrator, with the token of {token}"
         ]
+
+    def assess(self, change: Change[Login]) -> Iterator[Consequence]:
+        from metalfleet.kube.client.api import Api
+        from metalfleet.kube.client.read_only import ReadOnlyApi
+
+        if reclaiming.current() and self.online and (given := change.new):
+            with suppress(Pending, Failure):  # `apply` tells of a cluster that cannot be reached.
+                there = ReadOnlyApi(Api(*admin_login(self.api, given)))
+                yield from other_tokens(there, given.name, given.rotation)
 
     def apply(self) -> None:
         given = self.settings

@@ -45,7 +45,7 @@ from metalfleet.components.self_managed_rancher.host_supply import HostSupply, M
 from metalfleet.components.self_managed_rancher.pivot import actions
 from metalfleet.components.self_managed_rancher.pivot.plan import Plan
 from metalfleet.components.self_managed_rancher.plans import Plans
-from metalfleet.kube.resources import reclaiming
+from metalfleet.components.self_managed_rancher.reclaim import is_reclaimed
 from metalfleet.kube.resources.cluster import Cluster
 from metalfleet.kube.resources.component import After, ConfiguredComponent, Exported, options
 from metalfleet.kube.resources.guard import Guard
@@ -84,11 +84,7 @@ class SelfManagedRancher(ConfiguredComponent):
         super().__init__("metalfleet:index:SelfManagedRancher", name, args, opts)
         if isinstance(args.infrastructure, Metal3) != (hosts is not None):
             raise Failure(f"{name}: `hosts` is for Metal3, which needs it")
-        if (reclaim := reclaiming.current()) and args.cluster_name not in reclaim.logins:
-            raise Failure(
-                f"the login to cluster {args.cluster_name} was in the lost state; pass --kubeconfig "
-                f"{args.cluster_name}=FILE, such as a server's /etc/rancher/rke2/rke2.yaml with the cluster's address"
-            )
+        self._is_reclaimed = is_reclaimed(kept_versions.guard_names(name, opts), args)
         manager = Manager()
         planned = manager.plan(name, args, hosts.pool) if hosts else None
         racks = [*planned.racks(args)] if planned else []
@@ -210,6 +206,7 @@ class SelfManagedRancher(ConfiguredComponent):
         settings = lifecycle.Identity(
             immutable=marked(args, Identity) | {"infrastructure.provider": args.infrastructure.provider},
             token_rotation=args.token_rotation,
+            **({"reclaimed": True} if self._is_reclaimed else {}),
             **(planned.at_stake(args) if planned else {}),
         )
         return Guard(

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 class Identity(HostsAtStake):
     token_rotation: int | None = None
     """None in a state of the first release."""
+    reclaimed: bool = False
+    """A reclaim made this Guard, so the cluster was there before it."""
 
 
 class IdentityLifecycle(ComponentLifecycle):

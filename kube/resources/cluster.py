@@ -30,6 +30,7 @@ from metalfleet.kube.resources.guard import lifecycle_inputs, require_guard_ran
 from metalfleet.kube.resources.helm_release import HelmLifecycle, HelmRelease, HelmSettings
 from metalfleet.kube.resources.hook import Hook, HookLifecycle
 from metalfleet.kube.resources.identity import ClusterIdentity
+from metalfleet.kube.resources.lost_owner import AWAITS_RECLAIM
 from metalfleet.kube.resources.object_set import NOT_ALL_DECLARED, ObjectSet, OwnedSet, set_is_ready
 from metalfleet.kube.resources.packing import as_inputs
 from metalfleet.kube.resources.provider import FAILURE, MAY_FAIL
@@ -134,7 +135,9 @@ class Cluster(Component):
             "token": owner,
             sites.MAY_BE_DROPPED: pulumi.Output.from_input(consent()) if site else None,
         }
-        self.access = ClusterIdentity(name, {**self.connection, **as_site, **own}, options(self, after))
+        # Only a replacement can give it the id that a later reclaim finds.
+        late = pulumi.ResourceOptions(replace_on_changes=[AWAITS_RECLAIM] if site else None)
+        self.access = ClusterIdentity(name, {**self.connection, **as_site, **own}, options(self, after, late))
         self.inputs: Inputs = {**self.connection, **as_site, "uid": self.access.uid}
         """What each resource saves of the cluster that it is on."""
         self.outlives_state = owner is not None

@@ -16,7 +16,7 @@ from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.client.connection import same_cluster, uid_of, writing_client
 from metalfleet.kube.objects import without_none
 from metalfleet.kube.resources import lost_owner, reclaiming
-from metalfleet.kube.resources.lost_owner import RECLAIMED
+from metalfleet.kube.resources.lost_owner import AWAITS_RECLAIM, RECLAIMED
 from metalfleet.kube.resources.provider import BaseProvider, Resource
 from metalfleet.kube.resources.reclaiming import Reclaim
 from metalfleet.kube.resources.run import DECLARED_AS
@@ -54,10 +54,19 @@ class IdentityProvider(BaseProvider):
                 f"is the same cluster as {other}, which no rule between them would see; use one name for both"
             )
             raise RefusalError(refusal(f"cluster {name}", reason))
-        reclaim = None if olds else reclaiming.current()
-        return without_none({**news, "uid": uid, RECLAIMED: reclaim.id if reclaim else olds.get(RECLAIMED)})
+        reclaim = reclaiming.current()
+        marks = {
+            RECLAIMED: reclaim.id if reclaim and not olds else olds.get(RECLAIMED),
+            AWAITS_RECLAIM: None if reclaim and api else olds.get(AWAITS_RECLAIM),
+        }
+        return without_none({**news, "uid": uid, **marks})
 
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
+        if api and news and AWAITS_RECLAIM in olds:
+            if reclaim := reclaiming.current():
+                return _taking(api, reclaim, news["cluster"])
+            reason = "was down when the stack was reclaimed, and answers now; run `metalfleet reclaim` again"
+            return [refusal(f"cluster {news['cluster']}", reason)]
         if not (api and olds and news and self.run and lost_owner.was_ever_reclaimed(api)):
             return ()
         saved = self.run.before.get(news[DECLARED_AS].split(" ", 1)[1])
@@ -66,17 +75,12 @@ class IdentityProvider(BaseProvider):
     def reclaimed(
         self, news: Inputs, api: "Api | None", reclaim: Reclaim
     ) -> tuple[Inputs, Iterable[Consequence]]:
-        news, name = self.prepare({}, news, api), news["cluster"]
-        if api is None or news.get("token"):
-            return news, ()
-        return news, lost_owner.taking(lost_owner.marks_of(api, reclaim, name), reclaim, name)
+        news = self.prepare({}, news, api)
+        return news, () if api is None or news.get("token") else _taking(api, reclaim, news["cluster"])
 
     def hold_back(self, olds: Inputs, news: Inputs, down: Mapping[str, str]) -> Inputs:
-        reclaim, name = None if olds else reclaiming.current(), news["cluster"]
-        if reclaim and (reclaim.on(name).sets or reclaim.on(name).releases):
-            reason = "does not answer, so its marks cannot be read; bring it back, or take what it runs out of the file"
-            raise RefusalError(refusal(f"cluster {name}", reason))
-        return self.prepare(olds, news, None)
+        reclaim, news = None if olds else reclaiming.current(), self.prepare(olds, news, None)
+        return news | {AWAITS_RECLAIM: True} if reclaim and not news.get("token") else news
 
     def observe(self, id_: str, props: Inputs) -> dynamic.ReadResult:
         from metalfleet.kube.client.api import UnreachableError
@@ -88,10 +92,10 @@ class IdentityProvider(BaseProvider):
 
     def create(self, props: Inputs) -> dynamic.CreateResult:
         created, reclaim = super().create(props), reclaiming.current()
-        if reclaim and "uid" in props and not props.get("token"):
+        if reclaim and "uid" in props and RECLAIMED in props and not props.get("token"):
             api = writing_client(props)
             if marks := lost_owner.marks_of(api, reclaim, props["cluster"]):
-                lost_owner.lock_out_others(api, marks.token, reclaim)
+                lost_owner.lock_out_others(api, marks.token, reclaim.stack, props[RECLAIMED])
                 return dynamic.CreateResult(marks.token, created.outs)
         return dynamic.CreateResult(props.get("token") or created.id, created.outs)
 
@@ -113,6 +117,10 @@ class IdentityProvider(BaseProvider):
             retained.let_go()
         if RECLAIMED in props:
             lost_owner.lift(api, id_)
+
+
+def _taking(api: "Api", reclaim: Reclaim, cluster: str) -> Iterable[Consequence]:
+    return lost_owner.taking(lost_owner.marks_of(api, reclaim, cluster), reclaim, cluster)
 
 
 def _sets(api: "Api", token: str, *, confirmed: bool) -> list[SetRemoval]:

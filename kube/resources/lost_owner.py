@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 RECLAIMED = "reclaimed"
 """A saved input of a cluster's identity: the id of the reclaim that made its state."""
+AWAITS_RECLAIM = "awaitsReclaim"
+"""Another: the site was down then, so the id is not its token. Pulumi replaces an identity that loses this."""
 _FENCE, _BY = "metalfleet.io/reclaimed", "metalfleet.io/reclaimed-by"
 _AS_APPLIED = "reclaim with the stack file as it was last applied, and edit it afterwards"
 
@@ -109,10 +111,10 @@ def _fence(token: str) -> Ref:
     return SECRET.ref(f"metalfleet.{token}.reclaimed", "kube-system")
 
 
-def lock_out_others(api: "Api", token: str, reclaim: Reclaim) -> None:
+def lock_out_others(api: "Api", token: str, stack: str, reclaimed: str) -> None:
     """Two states with one token would each delete what the other declares."""
-    ref, by = _fence(token), f"stack {reclaim.stack} on {datetime.now(UTC):%Y-%m-%d}"
-    api.apply(SECRET.new(ref.name, ref.namespace, labels={_FENCE: reclaim.id}, annotations={_BY: by}))
+    ref, by = _fence(token), f"stack {stack} on {datetime.now(UTC):%Y-%m-%d}"
+    api.apply(SECRET.new(ref.name, ref.namespace, labels={_FENCE: reclaimed}, annotations={_BY: by}))
 
 
 def was_ever_reclaimed(api: "Api") -> bool:

@@ -194,6 +194,9 @@ class BaseProvider(dynamic.ResourceProvider):
                 news, found = self._reclaiming(news, reclaim)
             elif down:
                 news, found = self.hold_back(olds, news, down), []
+            elif reclaim and "drift" in olds:
+                # An earlier attempt noted hand edits, which are for an `up` to undo.
+                news, found = olds, []
             else:
                 olds, api = (
                     sites.as_applied(olds),

@@ -6,7 +6,7 @@ finish and, being deleted first, decides whether the uninstall may remove anythi
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
 import pulumi
@@ -16,7 +16,7 @@ from metalfleet.base.consequence import Consequence, Level, abbreviate, refusal
 from metalfleet.base.console import say
 from metalfleet.base.versions import Versioned
 from metalfleet.kube.apply.consequence_report import refuse
-from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.apply.ownership import ADOPTED, OWNER
 from metalfleet.kube.apply.set_state import Inputs
 from metalfleet.kube.client.connection import writing_client
 from metalfleet.kube.client.helm_records import HelmRecord, history
@@ -24,6 +24,7 @@ from metalfleet.kube.edits import changed
 from metalfleet.kube.objects import dig, label
 from metalfleet.kube.resources.guard import lifecycle_of
 from metalfleet.kube.resources.provider import BaseProvider, Resource, known, resumed
+from metalfleet.kube.resources.reclaiming import Reclaim
 from metalfleet.kube.resources.release_lifecycle import ReleaseSettings
 from metalfleet.kube.resources.state import RELEASE, ResourceRecord, release_subject
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _FINISHED = "metalfleet.io/finished"
 """Label: the revision's number, since Helm copies labels to the next revision."""
+_WORKED = ("Install complete", "Upgrade complete")
 NOT_REPLACEABLE = "cannot be replaced, since Pulumi would uninstall the release once the new copy is in place"
 
 
@@ -63,6 +65,15 @@ def _is_unfinished(records: Sequence[HelmRecord]) -> bool:
 
 def _is_ours(records: Sequence[HelmRecord], inputs: Inputs) -> bool:
     return any(label(record.secret, OWNER) == inputs["owner"] for record in records)
+
+
+def _was_there_first(records: Sequence[HelmRecord], inputs: Inputs) -> bool:
+    """Helm forgets old revisions, so the finalizer also labels the later ones of an adopted release."""
+    if not _is_ours(records, inputs):
+        return bool(records)
+    # A failed install of ours has no owner either, and Helm describes it by its error.
+    theirs = (each.content()["info"].get("description") for each in records if not label(each.secret, OWNER))
+    return any(label(each.secret, ADOPTED) for each in records) or any(each in _WORKED for each in theirs)
 
 
 def _trespass(records: Sequence[HelmRecord], olds: Inputs, news: Inputs) -> str | None:
@@ -144,6 +155,20 @@ class PrecheckProvider(BaseProvider):
         if old := self._installed(olds, news, records, api):
             yield from lifecycle.upgrade(subject, old)
 
+    def reclaimed(
+        self, news: Inputs, api: "Api | None", reclaim: Reclaim
+    ) -> tuple[Inputs, Iterable[Consequence]]:
+        """Pulumi's provider can only take a release up by installing over it."""
+        from metalfleet.kube.apply.release_drift import release_drift
+
+        news, found = super().reclaimed(news, api, reclaim)
+        if not (api and _is_ours(records := _history(api, news), news)):
+            return news, found
+        effect = "is installed again over itself, which runs its chart's install hooks"
+        if edits := [*release_drift(api, records[-1]).values()]:
+            effect += f", undoes hand edits and may restart it: {abbreviate(edits)}"
+        return news, [*found, Consequence(Level.NOTICE, effect, _subject(news))]
+
     def _installed(
         self, olds: Inputs, news: Inputs, records: Sequence[HelmRecord], api: "Api | None"
     ) -> ReleaseSettings | None:
@@ -177,7 +202,7 @@ class PrecheckProvider(BaseProvider):
             # Helm both installs over a failed revision and upgrades from one, and keeps its objects.
             records[-1].rewrite(api, {"info": {"status": "failed"}})
         return {
-            "adopted": olds.get("adopted", bool(records) and not _is_ours(records, news)),
+            "adopted": olds["adopted"] if "adopted" in olds else _was_there_first(records, news),
             "description": f"Applied by metalfleet{f' (resumed {count})' if count else ''}",
         }
 
@@ -189,7 +214,8 @@ class FinalizerProvider(BaseProvider):
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         api = writing_client(news)
         for record in _history(api, news)[-1:]:
-            record.mark(api, {OWNER: news["owner"], _FINISHED: record.revision})
+            adopted = "true" if news.get("adopted") else None
+            record.mark(api, {OWNER: news["owner"], _FINISHED: record.revision, ADOPTED: adopted})
         return {}
 
     def remove(self, id_: str, props: Inputs) -> None:
@@ -201,7 +227,7 @@ class FinalizerProvider(BaseProvider):
         records = _history(api, props)
         if props["retained"]:
             for record in records:
-                record.mark(api, {OWNER: None, _FINISHED: None})
+                record.mark(api, dict.fromkeys((OWNER, _FINISHED, ADOPTED)))
             return
         users = still_needed(api, props["neededWhile"])
         if records and (users or props["adopted"]):

@@ -29,6 +29,8 @@ class Site:
     def __init__(self, project, harvesters, watcher):
         self.project, self.harvesters, self.watcher = project, harvesters, watcher
         self.config = merge(on_the_sandbox(project.sandbox, harvesters), {"ocmFleet": {"hub": {"ca": PEM}}})
+        self.config["selfManagedRancher"]["tokenRotation"] = 1
+        self.config["workloadCluster"][1]["tokenRotation"] = 2
         # As if these had been the defaults when the stack was made.
         earlier = merge(copy.deepcopy(self.config), {"selfManagedRancher": EARLIER})
         earlier["workloadCluster"][1] = merge(earlier["workloadCluster"][1], EARLIER)
@@ -38,6 +40,7 @@ class Site:
         [self.management] = watcher.clusters("capi-rancher")
         self.login = f"--kubeconfig=rancher={self.management.kubeconfig}"
         lose_state(project)
+        self.before = self.happened()
 
     def happened(self):
         self.watcher._keep_events()
@@ -60,8 +63,24 @@ def test_it_needs_the_login_of_the_cluster_that_manages_itself(site):
     )
 
 
+def test_a_token_is_not_rotated_by_a_reclaim(site):
+    site.project.configure(merge(site.config, {"selfManagedRancher": {"tokenRotation": 2}}))
+    printed = metalfleet(site.project, "reclaim", site.project.stack, site.login, status=4)
+    assert "cluster rancher: tokenRotation: is 1 on the cluster" in printed
+    site.project.configure(site.config)
+
+
+def test_after_a_reclaim_that_has_failed_no_up_builds_a_second_cluster(site):
+    project, own = site.project, capi.CLUSTER.ref("rancher", "metal3")
+    with site.management.asleep("Cluster"):
+        site.management.api.patch(own, {"metadata": {"annotations": {capi.PAUSED: ""}}})
+        printed = metalfleet(project, "reclaim", project.stack, site.login, typed=project.stack, status=1)
+        site.management.api.patch(own, {"metadata": {"annotations": {capi.PAUSED: None}}})
+    assert "The reclaim has not finished" in printed
+    assert "would build a second cluster" in project.preview(fails=True)
+
+
 def test_nothing_is_rebuilt_and_the_next_preview_is_empty(site):
-    before = site.happened()
     printed = reclaim(site.project, site.login)
     for taken in (
         "rack1-n1",
@@ -73,7 +92,7 @@ def test_nothing_is_rebuilt_and_the_next_preview_is_empty(site):
         assert taken in printed
     assert "stays at v1.35.6+rke2r1" in printed
     assert PASSWORD not in printed
-    assert site.happened() == before
+    assert site.happened() == site.before
     assert [step["urn"] for step in site.project.changes()] == []
     outputs = site.project.outputs()
     assert outputs["self-managed"].pop("backupKey") != site.outputs["self-managed"].pop("backupKey")

@@ -3,13 +3,16 @@
 import pytest
 
 from metalfleet.components.cluster_api.built_versions import versions_in
+from metalfleet.components.cluster_api.login import other_tokens, token_kubeconfig
 from metalfleet.components.common.metal3 import HOST
+from metalfleet.kube.client import kubeconfig
+from metalfleet.kube.client.polling import until
 from metalfleet.kube.objects import Ref, merge
 from metalfleet.stacks.declarations import objects_of
 from metalfleet.stacks.rendering import declared_by
 from support.bare_metal import fleet, host
 from support.datacenter import example
-from support.estate import lose_state, metalfleet, reclaim, workloads
+from support.estate import lose_state, metalfleet, workloads
 from support.settings import ROOT, environment, on
 
 HOSTS = [host("kept"), host("edited", description="as declared")]
@@ -57,17 +60,38 @@ def test_it_makes_no_edit_and_takes_no_part_of_a_stack(project, config, edit, re
     assert reason in metalfleet(project, "reclaim", project.stack, status=4)
 
 
+@pytest.mark.long
+def test_it_takes_nothing_unless_the_name_or_the_fingerprint_is_given(project, config):
+    project.configure(config)
+    for reason, given in {"not the stack's name": [], "not what was reviewed": ["--reviewed=none"]}.items():
+        assert reason in metalfleet(project, "reclaim", project.stack, *given, typed="yes", status=4)
+    assert "metalfleet:" not in project.state()
+
+
 def test_it_writes_no_object_and_leaves_a_hand_edit_to_the_next_up(project, config, cluster):
     project.configure(config)
     edited = HOST.ref("edited", "metal3")
     cluster.api.patch(edited, {"spec": {"description": "by hand"}})
     before = workloads(cluster.api)
-    shown = reclaim(project)
+    shown = metalfleet(project, "reclaim", project.stack, typed=project.stack)
     assert "takes back edited, kept" in shown
-    assert "Helm release cert-manager/cert-manager" in shown
+    assert "Helm release cert-manager/cert-manager: is installed again" in shown
     assert workloads(cluster.api) == before
+
+
+def test_a_second_reclaim_asks_nothing_and_leaves_the_hand_edit_too(project, cluster):
+    edited = HOST.ref("edited", "metal3")
+    assert f"{project.stack}: reclaimed." in metalfleet(project, "reclaim", project.stack)
+    assert cluster.api.get(edited)["spec"]["description"] == "by hand"
     project.up()
     assert cluster.api.get(edited)["spec"]["description"] == "as declared"
+
+
+@pytest.mark.long
+def test_a_second_reclaim_removes_nothing(project, config):
+    project.configure(config | {"bareMetal": fleet(HOSTS[0])})
+    assert "a reclaim removes nothing" in metalfleet(project, "reclaim", project.stack, status=4)
+    project.configure(config)
 
 
 def test_the_lost_state_is_locked_out_if_it_turns_up_and_the_new_one_destroys(project, cluster):
@@ -79,6 +103,19 @@ def test_the_lost_state_is_locked_out_if_it_turns_up_and_the_new_one_destroys(pr
     project.run("stack", "import", "--file=new.json")
     project.destroy()
     assert cluster.api.list(HOST) == []
+
+
+def test_a_token_that_only_the_lost_state_could_revoke_is_refused(cluster):
+    def refused(rotation):
+        return [each.effect for each in other_tokens(cluster.api, "shop", rotation)]
+
+    login = kubeconfig.select(cluster.kubeconfig.read_text(), None)
+    until("a token", 30, lambda: token_kubeconfig(*login, 2))
+    assert refused(2) == []
+    assert refused(0) == refused(3) == ["is 2 on the cluster; reclaim with that, and raise it afterwards"]
+    until("a token", 30, lambda: token_kubeconfig(*login))
+    [unfinished] = refused(2)
+    assert "a rotation did not finish; delete Secret kube-system/metalfleet-token to" in unfinished
 
 
 @pytest.mark.parametrize("provider", ["aws", "docker", "metal3", "vsphere"])

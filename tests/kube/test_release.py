@@ -9,12 +9,13 @@ from metalfleet.catalog import artifacts
 from metalfleet.catalog.sources import Sources
 from metalfleet.components.common.cert_manager import CertManagerArgs, cert_manager
 from metalfleet.kube import Cluster
-from metalfleet.kube.apply.ownership import OWNER
+from metalfleet.kube.apply.ownership import ADOPTED, OWNER
 from metalfleet.kube.client.helm_records import history
-from metalfleet.kube.objects import DEPLOYMENT
+from metalfleet.kube.objects import DEPLOYMENT, Ref
 from metalfleet.sandbox import bundle
 from metalfleet.sandbox.system import deployment
 from support.direct import DirectStack
+from support.estate import state_lost
 from support.leaks import leaked
 
 PROGRAM = """
@@ -132,6 +133,28 @@ def test_a_release_that_exists_is_refused_then_adopted_and_stays(
     assert cluster.api.get(CONTROLLER)["metadata"]["uid"] == uid
     helm(sandbox, cluster, "uninstall", "cert-manager")
     assert cluster.api.get(CONTROLLER) is None
+
+
+@pytest.mark.parametrize("first", ["adopted", "adopted long ago", "our own, failed"])
+def test_after_a_lost_state_only_a_release_that_was_adopted_stays(
+    direct, installing, sandbox, cluster, first
+):
+    chart = sandbox.bundle / artifacts.CERT_MANAGER.bundle_path
+    helm(sandbox, cluster, "install", "cert-manager", chart, "--create-namespace")
+    oldest = latest(cluster)
+    direct.up(installing(adopt=True))
+    if first == "adopted long ago":
+        cluster.api.delete(Ref.of(oldest.secret))
+    else:
+        latest(cluster).mark(cluster.api, {ADOPTED: None})
+    if first == "our own, failed":
+        oldest.rewrite(
+            cluster.api, {"info": {"status": "failed", "description": "Release failed: timed out"}}
+        )
+    with state_lost(direct):
+        direct.up(installing())
+    direct.destroy()
+    assert bool(cluster.api.get(CONTROLLER)) == first.startswith("adopted")
 
 
 def test_a_cert_manager_installed_another_way_is_refused(direct, installing, cluster):

@@ -22,6 +22,7 @@ from metalfleet.sandbox.served import Served
 from metalfleet.sandbox.simulator import Simulator
 from support import rancher as given
 from support.direct import DirectStack
+from support.estate import state_lost
 from support.rancher import OIDC, PASSWORD, SERVER, back_up, backup_file, eventually, gives_up
 from support.settings import on
 
@@ -99,6 +100,16 @@ def test_backups_that_fail_show_in_status_and_reviews_and_hold_up_no_up(life, ca
     assert "notice: Rancher's backups: are failing; the last good one is from" in capsys.readouterr().err
     life.home.set_fault("Backup/metalfleet-2.14.4", None)
     eventually(lambda: "last good backup" in life.health("rancher-backup-schedule"))
+
+
+def test_a_reclaim_takes_no_backup_and_sees_a_lower_retention(life, capsys):
+    """Either would delete files."""
+    before = life.files()
+    with state_lost(life.stack):
+        life.stack.preview(life.config(backup={"retention": 1}))
+        assert "all but the newest 1 scheduled ones are deleted" in capsys.readouterr().err
+        life.stack.up(life.config())
+    assert life.files() == before
 
 
 def test_a_wrong_login_fails_the_up_and_reverting_it_brings_the_backups_back(life):

@@ -1,7 +1,11 @@
 """Lost states, and estates that somebody else made."""
 
+import os
+import pty
 import re
 import subprocess
+from contextlib import contextmanager
+from unittest import mock
 
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.objects import (
@@ -16,6 +20,8 @@ from metalfleet.kube.objects import (
     Kind,
     Ref,
 )
+from metalfleet.kube.resources import reclaiming
+from metalfleet.kube.resources.provider import _lost_marks
 
 RBAC = [
     Kind("rbac.authorization.k8s.io/v1", kind)
@@ -23,16 +29,19 @@ RBAC = [
 ]
 
 
-def metalfleet(project, *arguments, status=0):
-    """All that the command printed."""
-    result = subprocess.run(
-        ["metalfleet", *arguments],
-        cwd=project.folder,
-        env=project.sandbox.environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
+def metalfleet(project, *arguments, status=0, typed=None):
+    """All that the command printed. It has a terminal only if something is `typed`."""
+    keyboard, terminal = pty.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal, "rb") as stdin:
+        keys.write(f"{typed}\n".encode())
+        result = subprocess.run(
+            ["metalfleet", *arguments],
+            cwd=project.folder,
+            env=project.sandbox.environment(),
+            stdin=subprocess.DEVNULL if typed is None else stdin,
+            capture_output=True,
+            text=True,
+        )
     assert result.returncode == status, result.stdout + result.stderr
     return result.stdout + result.stderr
 
@@ -48,6 +57,24 @@ def reclaim(project, *arguments):
     assert asked, shown
     metalfleet(project, "reclaim", project.stack, *arguments, *asked[0].split())
     return shown
+
+
+@contextmanager
+def state_lost(stack):
+    """For a `DirectStack` on clusters with one stack's marks: it loses its state, and then runs as in a reclaim."""
+    declared = {}
+    for each in stack.state.values():
+        if "release" in each.inputs:
+            there = declared.setdefault(each.inputs["cluster"], reclaiming.Declared())
+            there.releases.add("{namespace}/{release}".format_map(each.inputs))
+        elif "members" in each.inputs:
+            there = declared.setdefault(each.inputs["cluster"], reclaiming.Declared())
+            there.sets[each.inputs["name"]] = sorted(each.inputs["members"])
+    stack.state.clear()
+    reclaim = reclaiming.Reclaim(id="new", stack="direct", declared=declared)
+    _lost_marks.cache_clear()
+    with mock.patch.object(reclaiming, "current", return_value=reclaim):
+        yield
 
 
 def custom_kinds(api):

@@ -1,6 +1,7 @@
 """The scheduled backups, and the one before each upgrade."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from metalfleet.kube.client.polling import Pending, until
 from metalfleet.kube.edits import ASSESSED, DELETED
 from metalfleet.kube.lifecycle import Change, Settings
 from metalfleet.kube.objects import Object, Ref, dig
+from metalfleet.kube.resources import reclaiming
 from metalfleet.kube.resources.hook import HOOK_KIND, HookLifecycle
 
 if TYPE_CHECKING:
@@ -154,13 +156,16 @@ class ScheduleHook(HookLifecycle):
             effect = "stop; the files stay in the bucket, and need their encryption key to be restored"
             yield Consequence(Level.DISRUPTIVE, effect, _SUBJECT)
             return
+        live = self.api.get(Ref.of(self._backup)) if self.online else None
+        # After a lost state, only the cluster knows how many are kept.
+        kept = max(old.retention, dig(live, "spec", "retentionCount", default=0)) if old else 0
         if old and old.place != new.place:
             effect = "go to another place; the files so far stay where they are, and are no longer rotated"
             yield Consequence(Level.NOTICE, effect, _SUBJECT)
-        elif old and new.retention < old.retention:
+        elif new.retention < kept:
             effect = f"all but the newest {new.retention} scheduled ones are deleted from the bucket"
             yield Consequence(Level.DESTRUCTIVE, effect, _SUBJECT)
-        if self.online and (live := self.api.get(Ref.of(self._backup))) and (trouble := _trouble(live)):
+        if trouble := _trouble(live):
             last = dig(live, "status", "lastSnapshotTs")
             effect = f"are {trouble}; {f'the last good one is from {last}' if last else 'none has worked'}"
             yield Consequence(Level.NOTICE, effect, _SUBJECT)
@@ -172,6 +177,11 @@ class ScheduleHook(HookLifecycle):
                 raise Pending(f"{Ref.of(wanted)} is missing, or is not as declared")
 
     def apply(self) -> None:
+        if reclaiming.current():
+            # A new backup would rotate the oldest out, and a store that is down would hold the reclaim up.
+            with suppress(Pending):
+                self.verify()
+                return
         self.api.apply(scope.our_resource_set(self.api))
         _take(self.api, _SCHEDULED, self._backup, self.settings.timeout)
 
