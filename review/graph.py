@@ -37,6 +37,7 @@ class _Drawing:
         self.hosting: dict[str, list[ComponentConfig]] = {}
         for entry in environment.components:
             self.hosting.setdefault(entry.runs_on(environment), []).append(entry)
+        self.links = {each.name: [*dict.fromkeys(each.links(environment))] for each in environment.components}
         self.ids: dict[tuple[str, str], str] = {}
         self.marked: list[str] = []
 
@@ -58,20 +59,32 @@ class _Drawing:
                 yield f"subgraph {box}[{self.label(box, [f'cluster {cluster}'], cluster in self.touched)}]"
             for entry in entries:
                 node = self.id("component", entry.name)
-                yield f"  {node}[{self.label(node, [entry.name, entry.key], entry.name in self.components)}]"
+                # Mermaid hides an arrow to the box that it starts in.
+                inward = [
+                    f"{each.verb} this cluster"
+                    for each in self.links[entry.name]
+                    if _is_inward(each, cluster)
+                ]
+                lines = [entry.name, entry.key, *inward]
+                yield f"  {node}[{self.label(node, lines, entry.name in self.components)}]"
             if cluster:
                 yield "end"
 
     def arrows(self) -> Iterator[str]:
         for entry in self.environment.components:
-            links = list(dict.fromkeys(entry.links(self.environment)))
+            links = [
+                each
+                for each in self.links[entry.name]
+                if not _is_inward(each, entry.runs_on(self.environment))
+            ]
             shown = {link.target for link in links} | {entry.runs_on(self.environment)}
             links += [Link("makes", name) for name in entry.provides() if name not in shown]
-            for verb in dict.fromkeys(link.verb for link in links):
-                targets = [link.target for link in links if link.verb == verb]
-                yield from self._arrows(entry, verb, targets)
+            for source, verb in dict.fromkeys((link.source, link.verb) for link in links):
+                targets = [link.target for link in links if (link.source, link.verb) == (source, verb)]
+                start = self.id(entry.name, source) if source else self.id("component", entry.name)
+                yield from self._arrows(entry, start, verb, targets)
 
-    def _arrows(self, entry: ComponentConfig, verb: str, targets: Sequence[str]) -> Iterator[str]:
+    def _arrows(self, entry: ComponentConfig, start: str, verb: str, targets: Sequence[str]) -> Iterator[str]:
         ends = [self.id("cluster", name) for name in targets if name in self.hosting]
         bare = [name for name in targets if name not in self.hosting]
         if len(bare) > _MOST_ALIKE:
@@ -86,7 +99,7 @@ class _Drawing:
                 else:
                     yield from self._node((entry.name, name), [name], [name], ends)
         for end in ends:
-            yield f"{self.id('component', entry.name)} -->|{_quoted(verb)}| {end}"
+            yield f"{start} -->|{_quoted(verb)}| {end}"
 
     def _node(
         self, key: tuple[str, str], lines: Sequence[str], names: Collection[str], ends: list[str]
@@ -104,6 +117,10 @@ class _Drawing:
         if gone:
             node = self.id("removed", "")
             yield f"{node}[{self.label(node, [abbreviate(gone, _MOST_ALIKE)], True, 'removed')}]"
+
+
+def _is_inward(link: Link, home: str) -> bool:
+    return link.target == home and not link.source
 
 
 def _quoted(*lines: str) -> str:

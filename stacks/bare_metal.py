@@ -28,9 +28,11 @@ class BareMetalConfig(BareMetalOperatorArgs, ComponentConfig):
 
     def links(self, environment: Topology) -> Iterator[Link]:
         if self.hosts:
-            yield Link("manages", f"{len(self.hosts)} host{'s' * (len(self.hosts) > 1)}")
-        for name in self.node_clusters:
-            yield Link("has nodes of", name)
+            from metalfleet.stacks.host_pools import HostPools
+
+            yield Link("manages", hosts := f"{len(self.hosts)} host{'s' * (len(self.hosts) > 1)}")
+            for name in (*environment.derived(HostPools).takers(self), *self.node_clusters):
+                yield Link("supply nodes to" if len(self.hosts) > 1 else "is a node of", name, source=hosts)
         if self.mode == "external":
             yield Link("uses", "an Ironic elsewhere")
 

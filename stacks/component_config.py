@@ -39,6 +39,8 @@ class Link(NamedTuple):
     """Such as `imports`, `manages` or `pivots from`."""
     target: str
     """A cluster's name, or a few words such as `12 hosts`."""
+    source: str = ""
+    """The target of an earlier link of the component, for an arrow that starts there."""
 
 
 class RancherUse(NamedTuple):
@@ -115,6 +117,10 @@ class ComponentConfig(Model):
     def warnings(self) -> Iterable[Problem]:
         """What is valid, but will give trouble."""
         return ()
+
+    def proxy_url(self, environment: "Topology") -> str | None:
+        """That of the Rancher through which the clusters that it provides are reached, if the settings tell."""
+        return None
 
     def rancher_use(self) -> RancherUse | None:
         return None

@@ -1,5 +1,6 @@
 """The hosts that the Cluster API clusters of a stack may take, from its `bareMetal` components."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
 from metalfleet.components.cluster_api.args import Rke2ClusterArgs
@@ -42,6 +43,16 @@ class HostPools:
         """A `bareMetal` with the label by which the Metal3 provider spreads a control plane."""
         hosts = self._labelled.get(metal.name)
         return metal.model_copy(update={"hosts": hosts}) if hosts else metal
+
+    def takers(self, metal: ComponentConfig) -> Iterator[str]:
+        """The clusters that may take hosts of a `bareMetal`."""
+        names = {host.name for host in _args(metal).hosts}
+        for place, plan in self.plans.items():
+            for cluster in (
+                self._clusters[place] if any(each is metal for each in self.suppliers[place]) else ()
+            ):
+                if not all(map(names.isdisjoint, plan.candidates(cluster).values())):
+                    yield cluster.cluster_name
 
     def _plan(self, place: Place) -> None:
         from metalfleet.components.bare_metal.pool import pooled

@@ -43,7 +43,8 @@ class SelfManagedRancherConfig(SelfManagedRancherArgs, ComponentConfig):
     def links(self, environment: Topology) -> Iterator[Link]:
         yield Link("pivots from", "a temporary cluster" if self.bootstrap.kubeconfig else "kind")
         count = sum(group.replicas for group in self.groups.values())
-        yield Link("manages", f"{count} {self.infrastructure.provider} machine{'s' * (count > 1)}")
+        if self.infrastructure.provider != "metal3":  # The hosts have an arrow of their own.
+            yield Link("manages", f"{count} {self.infrastructure.provider} machine{'s' * (count > 1)}")
         for each in self.content.imports:
             yield Link("imports", each.cluster)
 

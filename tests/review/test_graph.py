@@ -61,3 +61,24 @@ def test_a_thousand_spokes_are_one_box_that_counts_the_changed():
 def test_a_name_cannot_leave_its_label():
     text = drawn(Hub(name="hub", cluster="top", targets=['"]) <b>`x`\nclick n0']), clusters=["top"])
     assert '(["#34;#93;) #60;b#62;#96;x#96;#10;click n0"])' in text
+
+
+def arrows(text):
+    labels = dict(re.findall(r'(n\d+)\(?\["([^"<]*)', text))
+    return {(labels[a], verb, labels[b]) for a, verb, b in re.findall(r'(n\d+) -->\|"(.*)"\| (n\d+)', text)}
+
+
+def test_hosts_join_the_clusters_that_are_on_them():
+    found = arrows(mermaid(Environment.from_file(ROOT / "examples" / "datacenter.yaml")))
+    assert ("bare-metal", "manages", "10 hosts") in found
+    assert {end for start, _, end in found if start == "10 hosts"} == {
+        "cluster rancher",
+        "cluster store",
+        "cluster edge",
+    }
+
+
+def test_an_arrow_to_the_box_that_it_starts_in_is_words_as_mermaid_would_hide_it():
+    text = drawn(Hub(name="a", cluster="top", targets=["top", "edge"]), clusters=["top", "edge"])
+    assert arrows(text) == {("a", "manages", "cluster edge")}
+    assert "manages this cluster" in text
