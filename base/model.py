@@ -151,10 +151,14 @@ def join_path(parts: Iterable[str | int]) -> str:
     return text
 
 
+_ALIKE = 0.65
+"""At difflib's own 0.6, `firmware` is taken for a slip of `image`."""
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The way out of a misspelt name: the closest choice, or all of them."""
     spelt = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(word.lower(), spelt, n=1):
+    if close := difflib.get_close_matches(word.lower(), spelt, n=1, cutoff=_ALIKE):
         return f"did you mean {spelt[close[0]]}?"
     return f"use one of: {', '.join(spelt.values())}" if spelt else "there is none to choose from"
 

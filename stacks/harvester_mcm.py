@@ -12,7 +12,7 @@ from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs, fleet_ref
 from metalfleet.components.harvester_mcm.component import HarvesterMcm
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED
 from metalfleet.components.harvester_mcm.shared import LOCKED_FLAGS, WORKLOAD_FLAG
-from metalfleet.stacks.claims import Claim, ManagedCluster
+from metalfleet.stacks.claims import Claim, ManagedCluster, RancherUrl
 from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, RancherUse, Topology
 
 _ROUTES = "`embedded`, a metalfleet:rancher or rancherVcluster, or the cluster that a Rancher runs on"
@@ -91,6 +91,11 @@ class HarvesterMcmConfig(HarvesterMcmArgs, ComponentConfig):
 
     def rancher_cluster(self, environment: Topology) -> str | None:
         return self.runs_on(environment) if self.embedded and self.installed else None
+
+    def proxy_url(self, environment: Topology) -> str | None:
+        rancher = environment.rancher_on(self._managed_from(environment))
+        claims = rancher.claims(environment) if rancher else ()
+        return next((each.url for each in claims if isinstance(each, RancherUrl)), None)
 
     def _managed_from(self, environment: Topology) -> str:
         return self._elsewhere or self.runs_on(environment)

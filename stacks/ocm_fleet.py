@@ -14,7 +14,7 @@ from metalfleet.components.ocm_fleet.args import OcmFleetArgs
 from metalfleet.components.ocm_fleet.component import OcmFleet
 from metalfleet.components.ocm_fleet.kubeconfigs import Kubeconfig, SpokeKubeconfig
 from metalfleet.kube.client import kubeconfig
-from metalfleet.kube.client.servers import fingerprints
+from metalfleet.kube.client.servers import fingerprints, is_loopback
 from metalfleet.kube.resources.cluster import Cluster, Credentials
 from metalfleet.stacks.component_config import Builder, Built, ComponentConfig, Link, Topology
 from metalfleet.stacks.kubeconfigs import at_hand
@@ -74,6 +74,14 @@ class OcmFleetConfig(OcmFleetArgs, ComponentConfig):
             with suppress(Failure, ValueError):
                 entries = kubeconfig.select(kubeconfig.read(source)[0], environment.clusters[hub].context)
                 servers.hub |= fingerprints(*entries)
+        for spoke in self.resolved_spokes.spokes:
+            maker = environment.maker(spoke.cluster or "")
+            if not spoke.server and maker and (url := maker.proxy_url(environment)) and is_loopback(url):
+                yield Problem(
+                    spoke.path,
+                    f"cluster {spoke.cluster} is reached through {url}, which in a pod of the hub is that pod; "
+                    "give Rancher a routable hostname, or set this spoke's `server`",
+                )
         found = self._uploads(environment).items()
         yield from self.resolved_spokes.objections(
             servers, {name: each for name, each in found if not isinstance(each, Problem)}

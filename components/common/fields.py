@@ -3,8 +3,10 @@
 import ipaddress
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
@@ -18,7 +20,7 @@ from pydantic import (
 )
 
 from metalfleet.base import computed
-from metalfleet.base.model import Problem, invalid, join_path
+from metalfleet.base.model import Problem, invalid, join_path, reading
 from metalfleet.catalog import versions
 from metalfleet.kube.objects import mapped
 
@@ -44,6 +46,8 @@ def _secret(value: Any) -> SecretStr:
 
 SECURE = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
 T = TypeVar("T")
+_LARGEST_PEM = 1 << 20
+"""What a Secret can hold."""
 
 
 def _computable(form: str) -> BeforeValidator:
@@ -163,8 +167,21 @@ def _pem(value: Any) -> Any:
     return value
 
 
-Pem: TypeAlias = _ComputablePem[Annotated[str, BeforeValidator(_pem)]]
-"""One or more certificates."""
+def _pem_file(value: Any, base: Path) -> Any:
+    """An error does not quote the value, which may be a key that was pasted into the wrong place."""
+    if not isinstance(value, str) or not value or "\n" in value or "-----" in value:
+        return value
+    with suppress(OSError, ValueError, RuntimeError):
+        if (file := base / Path(value).expanduser()).is_file() and file.stat().st_size <= _LARGEST_PEM:
+            return file.read_text(encoding="utf-8-sig")
+    raise ValueError(
+        "is not PEM text, nor the path of a PEM file of at most 1 MiB that can be read; "
+        "give the text from -----BEGIN CERTIFICATE----- on, or a path from the project's folder"
+    )
+
+
+Pem: TypeAlias = _ComputablePem[Annotated[str, BeforeValidator(_pem), reading(_pem_file)]]
+"""One or more certificates, as text or as the path of a file."""
 
 
 def leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Any]]:

@@ -233,9 +233,12 @@ class SetLifecycle(Lifecycle):
         for ref in refs:
             awaited = ref.kind in self.awaited
             if ref not in live and (awaited or whole):
-                state = (
-                    State("not needed", done=True) if self.may_lack(ref) else State("missing", failed=True)
-                )
+                if self.may_lack(ref):
+                    state = State("not needed", done=True)
+                elif ref != refs[-1] and refs[-1] in live:
+                    state = State("incomplete", failed=True, message=f"{ref} is missing")
+                else:
+                    state = State("missing", failed=True)
             elif awaited:
                 state = self.state(live[ref])
             if not state.done:

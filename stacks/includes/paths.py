@@ -9,7 +9,29 @@ from metalfleet.kube.client.kubeconfig import is_inline
 from metalfleet.stacks.includes.tree import Node
 from metalfleet.stacks.stack_file import PREFIX
 
+_SERVERS = ("rancher.server", "rancherVcluster", "selfManagedRancher.rancher")
+_WITH_CONTENT = ("harvesterMcm", "rancher", "rancherVcluster", "selfManagedRancher")
+_CERTIFICATES = (
+    "registry.ca",
+    *(
+        f"bareMetal.ironic.{key}"
+        for key in ("ca", "database.ca", "tls.bmcCA", "tls.certificate", "tls.trustedCA")
+    ),
+    *(f"ocmFleet.{key}" for key in ("hub.ca", "spokeDefaults.proxyCa", "spokes.proxyCa")),
+    *(
+        f"{at}.{key}"
+        for at in _SERVERS
+        for key in ("additionalCa", "backup.s3.ca", "tls.ca", "tls.certificate")
+    ),
+    *(
+        f"{at}.content.{key}"
+        for at in _WITH_CONTENT
+        for key in ("gitRepos.ca", "login.certificate", "login.spCert")
+    ),
+    *(f"{at}.snapshots.s3.ca" for at in ("selfManagedRancher", "workloadCluster")),
+)
 SETTINGS = (
+    *_CERTIFICATES,
     "bundle",
     "clusters.*.kubeconfig",
     "bareMetal.hosts",
@@ -34,6 +56,7 @@ def path_nodes(root: Node) -> Iterator[Node]:
                 and node.value
                 and not is_inline(node.value)
                 and "\0" not in node.value
+                and "-----BEGIN " not in node.value
             ):
                 yield node
 

@@ -115,6 +115,15 @@ def test_another_component_can_use_a_guest_through_its_kubeconfig(running, site,
     )
 
 
+def test_a_version_that_is_newer_than_ranchers_default_is_named(running, site, rancher, capfd):
+    default = kinds.SETTING.new("rke2-default-version", value="1.35.9+rke2r1")
+    rancher.api.apply(default)
+    for version, is_named in (("v1.35.9+rke2r1", False), ("v1.35.99+rke2r9", True)):
+        running.preview(site({**WEB, "kubernetesVersion": version}))
+        assert ("newer than Rancher's default of v1.35.9+rke2r1" in capfd.readouterr().err) is is_named
+    rancher.api.delete(kinds.SETTING.ref("rke2-default-version"))
+
+
 def test_scaling_and_upgrading_rebuild_nothing(running, site, harvester, rancher, capfd):
     before = vms(harvester)
     larger = guest("web", SERVERS, {**WORKERS, "quantity": 3}, kubernetesVersion="v1.35.9+rke2r1")

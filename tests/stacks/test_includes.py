@@ -22,6 +22,7 @@ from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.includes import paths
 from metalfleet.stacks.includes.layered import read
 from metalfleet.stacks.reference import TOP, Tables
+from metalfleet.stacks.shared_config import SharedConfig
 from support.examples import EXAMPLES
 from support.settings import ROOT
 
@@ -237,6 +238,7 @@ def settings_that_read_a_file(kind, at, above=()):
 
 def test_every_setting_that_reads_a_file_or_that_the_reference_calls_a_path_is_known_as_one():
     tables, found = Tables(), set()
+    found.update(each.removeprefix(".") for each in settings_that_read_a_file(SharedConfig, ""))
     for key, model in COMPONENTS.items():
         found.update(settings_that_read_a_file(pkgutil.resolve_name(model), key))
 

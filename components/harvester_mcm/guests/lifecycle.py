@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from pydantic import SecretStr
 
 from metalfleet.base.consequence import Consequence, Level, refusal
+from metalfleet.base.errors import Failure
 from metalfleet.base.masking import MASK
-from metalfleet.base.versions import Versioned
+from metalfleet.base.versions import Versioned, order
 from metalfleet.base.yaml_reading import Limits, YamlError, load
 from metalfleet.components.harvester_mcm.guests.objects import PROTECTED
 from metalfleet.components.harvester_mcm.guests.pools import (
@@ -24,7 +26,7 @@ from metalfleet.components.harvester_mcm.guests.readiness import deployments
 from metalfleet.components.harvester_mcm.guests.rolling import RolledGuestLifecycle
 from metalfleet.components.harvester_mcm.kinds import LOAD_BALANCER, MACHINE_CONFIG, VM
 from metalfleet.components.rancher.fleet_targets import relabelling
-from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER
+from metalfleet.components.rancher.kinds import PROVISIONING_CLUSTER, setting
 from metalfleet.kube.edits import ASSESSED, DELETED, DROPPED, HARMLESS, Rule, immutable
 from metalfleet.kube.lifecycle import MemberChange
 from metalfleet.kube.objects import (
@@ -93,6 +95,8 @@ class GuestLifecycle(RolledGuestLifecycle):
         old, new, live = change.of(PROVISIONING_CLUSTER)
         # What runs counts, since somebody may have scaled or upgraded it in Rancher.
         was = live if self.online else old
+        if self.online and new and _version(new) != (was and _version(was)):
+            yield from _unheard_of(change.key, _version(new), setting(self.api, "rke2-default-version"))
         if was is None:
             return
         if new is None and _is_protected(was):
@@ -155,8 +159,23 @@ def _restore(cluster: Object) -> Any:
     return without_zeros(dig(cluster, "spec", "rkeConfig", "etcdSnapshotRestore")) or None
 
 
+def _version(cluster: Object) -> str:
+    return str(cluster["spec"]["kubernetesVersion"])
+
+
+def _unheard_of(subject: str, wanted: str, default: str) -> Iterator[Consequence]:
+    """Rancher takes any version. It keeps its default at the newest release that its metadata recommends."""
+    with suppress(Failure):  # It has no default before it has loaded that metadata.
+        if order(wanted) > order(default):
+            effect = (
+                f"asks for {wanted}, which is newer than Rancher's default of v{default.removeprefix('v')}; "
+                "if there is no such release, its nodes cannot install it. Look it up in Rancher's list of versions"
+            )
+            yield Consequence(Level.DISRUPTIVE, effect, subject)
+
+
 def version_effects(subject: str, was: Object, new: Object) -> Iterator[Consequence]:
-    current, wanted = (each["spec"]["kubernetesVersion"] for each in (was, new))
+    current, wanted = _version(was), _version(new)
     if current == wanted:
         return
     yield from Versioned(f"{subject}: kubernetesVersion", wanted, wanted, one_minor=True).refusals(current)
