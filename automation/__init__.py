@@ -12,11 +12,12 @@ from metalfleet.automation.errors import (
     RunFailedError,
     StoppedError,
 )
+from metalfleet.automation.events import Event
 from metalfleet.automation.health import Row, Status
+from metalfleet.automation.last_up import LastUp
 from metalfleet.automation.many import Outcome, run_all
 from metalfleet.automation.models import component
 from metalfleet.automation.promotion import Promoted, promote
-from metalfleet.automation.runner import Event
 from metalfleet.automation.stack import Result, Stack
 from metalfleet.base.consequence import Consequence, Level
 from metalfleet.base.errors import Failure
@@ -38,6 +39,7 @@ __all__ = [
     "HaltedError",
     "HostRow",
     "InvalidEnvironmentError",
+    "LastUp",
     "Level",
     "LockedError",
     "NoSuchStackError",

@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from metalfleet.automation import upkeep
+from metalfleet.automation import last_up, upkeep
+from metalfleet.automation.last_up import LastUp
 from metalfleet.automation.runner import Runner
 from metalfleet.automation.state import SavedStack
 from metalfleet.base.errors import Failure
@@ -41,6 +42,9 @@ from metalfleet.review.changes import component_of
 if TYPE_CHECKING:
     from metalfleet.kube.client.api import Api
 
+LAST_UP = "last up"
+"""The row of a run that has not succeeded."""
+
 
 @dataclass(frozen=True)
 class Row:
@@ -65,6 +69,7 @@ class Row:
 class Status:
     stack: str
     rows: tuple[Row, ...]
+    last_up: LastUp | None = None
 
     @property
     def healthy(self) -> bool:
@@ -84,8 +89,8 @@ Look = Callable[["Api", Inputs, SavedStack], Row]
 
 def status(runner: Runner, *, hosts: bool = False) -> Status:
     with ThreadPoolExecutor(1) as pool:
-        last_up = pool.submit(_last_up_finished, runner)
-        state, finished = SavedStack(runner), last_up.result()
+        asked = pool.submit(last_up.history, runner)
+        state, runs = SavedStack(runner), asked.result()
     by_urn = {each.urn: each for each in state.resources}
 
     def row(resource: ResourceRecord, look: Look) -> Row:
@@ -146,20 +151,14 @@ def status(runner: Runner, *, hosts: bool = False) -> Status:
         for site, why in sites.deferred(state.resources).items()
     }
     rows.append(_judged("changes for sites", waiting))
-    if state.resources and not finished:
-        # What a failed run did not get to is not in the state, and must not pass for healthy.
-        rows.append(
-            _judged("last up", {"last up": State("unfinished", message="it failed, or is under way")})
-        )
+    last = last_up.last_up(runner, runs, state.export)
+    if last.state != "succeeded" and (state.resources or last.state == "under way"):
+        # What such a run has not got to is not in the state, and must not pass for healthy.
+        rows.append(_judged(LAST_UP, {LAST_UP: State(last.state, message=str(last))}))
     shown = (each for each in rows if each.states or each.problems)
     return Status(
-        runner.stack, tuple(sorted(shown, key=lambda each: (each.component, each.cluster, each.name)))
+        runner.stack, tuple(sorted(shown, key=lambda each: (each.component, each.cluster, each.name))), last
     )
-
-
-def _last_up_finished(runner: Runner) -> bool:
-    runs = json.loads(runner.command("stack", "history", "--json", "--page-size=20"))
-    return next((run["result"] == "succeeded" for run in runs if run["kind"] == "update"), True)
 
 
 def _judged(name: str, states: Mapping[str, State], drift: Mapping[str, str] | None = None) -> Row:

@@ -11,37 +11,22 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from metalfleet.automation.errors import CancelledError, LockedError, NoSuchStackError, RunFailedError
+from metalfleet.automation.events import Event as Event
+from metalfleet.automation.events import Translator
 from metalfleet.automation.interrupts import INHERITED, TICK, Interrupts, orderly_exit
 from metalfleet.automation.supervisor import Supervisor
+from metalfleet.base import activity
 from metalfleet.base.masking import scrub
 from metalfleet.catalog import tools
-from metalfleet.kube.resources.state import Json, name_in
+from metalfleet.kube.resources.shared_process import SPEAKER
+from metalfleet.kube.resources.state import Json
 
 _LOCKED = re.compile("the stack is currently locked|Another update is currently in progress")
-_STEPS: dict[str, Literal["started", "finished", "failed"]] = {
-    "resourcePreEvent": "started",
-    "resOutputsEvent": "finished",
-    "resOpFailedEvent": "failed",
-}
-
-
-class Event(NamedTuple):
-    """Progress. A step's `text` is what it does, such as `create`; a message's is the message."""
-
-    stack: str
-    operation: str
-    """`preview`, `up`, `refresh` or `destroy`."""
-    kind: Literal["started", "finished", "failed", "message"]
-    resource: str
-    text: str
-
-    def __str__(self) -> str:
-        what = self.text if self.kind == "message" else f"{self.text} {self.resource} {self.kind}"
-        return f"{self.stack}: {what}"
 
 
 class Watch(NamedTuple):
@@ -116,7 +101,10 @@ class Runner:
             "--non-interactive",
             "--color=never",
         ]
-        run = Supervisor(command, self.project, {**self._environment(), **variables}, stdin, urgency)
+        followed = {activity.FOLLOWED: "true" if watch.on_event else ""}
+        run = Supervisor(
+            command, self.project, {**self._environment(), **followed, **variables}, stdin, urgency
+        )
         with orderly_exit():
             try:
                 run.start()
@@ -148,19 +136,13 @@ class Runner:
             ended = run.ended
             for event in run.events[seen:]:
                 seen += 1
-                if watch.on_event and (progress := self._progress(operation, event)):
-                    watch.on_event(progress)
+                if watch.on_event:
+                    for progress in self._translator.events(operation, event):
+                        watch.on_event(progress)
 
-    def _progress(self, operation: str, event: Json) -> Event | None:
-        if (said := event.get("diagnosticEvent")) and said["severity"] != "debug":
-            text = self._clean(said["message"])
-            return (
-                Event(self.stack, operation, "message", name_in(said.get("urn", "")), text) if text else None
-            )
-        for key, kind in _STEPS.items():
-            if (step := event.get(key, {}).get("metadata")) and step["op"] != "same":
-                return Event(self.stack, operation, kind, name_in(step["urn"]), step["op"])
-        return None
+    @cached_property
+    def _translator(self) -> Translator:
+        return Translator(self.stack, self._clean)
 
     def _errors(self, events: Sequence[Json], complaint: str) -> list[tuple[str, str]]:
         said = [event["diagnosticEvent"] for event in events if "diagnosticEvent" in event]
@@ -177,4 +159,5 @@ class Runner:
         return errors or [("", self._clean(complaint) or "pulumi was killed; run `metalfleet recover`")]
 
     def _clean(self, message: str) -> str:
-        return scrub(re.sub(r"<\{%.*?%\}>", "", message), self.secrets).strip().removeprefix("error: ")
+        text = scrub(re.sub(r"<\{%.*?%\}>", "", message), self.secrets).strip().removeprefix("error: ")
+        return text.removeprefix(f"{SPEAKER}: ")

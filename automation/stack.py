@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from metalfleet.automation import health, previews, recovery
+from metalfleet.automation import health, last_up, previews, recovery
 from metalfleet.automation.errors import (
     DeferredError,
     LockedError,
@@ -44,8 +44,6 @@ from metalfleet.stacks.project_file import Project
 
 OnEvent = Callable[[Event], object]
 _NAME = re.compile(r"(?:\w[\w.-]*/){0,2}\w[\w.-]*", re.ASCII)
-_LAST_SAVE = timedelta(seconds=10)
-"""Pulumi saves the state once more after it has noted the end of an update."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +153,8 @@ class Stack:
         with self._configured(watch):
             review = _approved(self._preview(watch, refresh), stop_at, reviewed)
             flags = ["--refresh"] * refresh + [f"--message={message}"] * bool(message)
-            run = self._apply("up", watch, *flags, variables=_limit(review, stop_at, reviewed))
+            with last_up.noting_failure(self._runner):
+                run = self._apply("up", watch, *flags, variables=_limit(review, stop_at, reviewed))
         state = SavedStack(self._runner)
         if deferred := sites.deferred(state.resources):
             raise DeferredError(self.name, deferred, state.outputs())
@@ -265,7 +264,7 @@ def _was_written_since(ended: str, state: dict[str, Any]) -> bool:
     """A backend in a folder or a bucket has no history of a run that was killed."""
     written = dig(state, "deployment", "manifest", "time", default=ended)
     return bool(dig(state, "deployment", "pending_operations")) or (
-        datetime.fromisoformat(written) - datetime.fromisoformat(ended) > _LAST_SAVE
+        datetime.fromisoformat(written) - datetime.fromisoformat(ended) > last_up.LAST_SAVE
     )
 
 

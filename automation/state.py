@@ -20,7 +20,8 @@ class SavedStack:
 
     def __init__(self, runner: Runner) -> None:
         self._project = runner.project
-        self._raw = resources_in(runner.state())
+        self.export = runner.state()
+        self._raw = resources_in(self.export)
         self.resources: list[ResourceRecord] = [saved(each) for each in self._raw]
 
     def of_type(self, type_: str) -> list[ResourceRecord]:

@@ -15,6 +15,7 @@ from metalfleet.catalog import bundling
 from metalfleet.catalog.artifacts import BootFile, Chart, ChartFile, ImageList, Manifest
 from metalfleet.catalog.bundle import Bundle, unpack
 from metalfleet.catalog.programs import BUNDLED_PACKAGES, PULUMI, Program
+from metalfleet.cli.options import add_stack, is_stack_name, stack_file
 from metalfleet.stacks import air_gap
 from metalfleet.stacks.environment import Environment
 from metalfleet.stacks.settings_file import environment_of
@@ -39,8 +40,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
     each = {name: actions.add_parser(name, help=text, description=text) for name, text in _ACTIONS.items()}
     for name in ("list", "create", "verify", "load"):
-        what = "a stack file, or just a bundle's folder" if name == "verify" else "a stack file"
-        each[name].add_argument("file", type=Path, metavar="FILE", help=what)
+        what = ", or just a bundle's folder" * (name == "verify")
+        add_stack(each[name], what)
         each[name].add_argument("--folder", type=Path, help="in place of the file's metalfleet:bundle")
     for name in ("list", "create"):
         each[name].add_argument(
@@ -63,9 +64,10 @@ def run(options: argparse.Namespace) -> int:
         if options.action == "unpack":
             unpack(options.archive, options.folder)
             print(_summary(Bundle(options.folder)))
-        elif options.action == "verify" and options.file.is_dir():
-            _verify(options, None, Bundle(options.file))
+        elif options.action == "verify" and _is_folder(options.stack):
+            _verify(options, None, Bundle(Path(options.stack)))
         else:
+            options.file = stack_file(options.stack)
             environment = environment_of(options.file)
             bundle = Bundle(options.folder or environment.base / (environment.bundle or "bundle"))
             action = {"list": _list, "create": _create, "verify": _verify, "load": _load}[options.action]
@@ -77,6 +79,11 @@ def run(options: argparse.Namespace) -> int:
             f"{error.filename or 'the bundle'}: {error.strerror}; mend that and run again"
         ) from None
     return 0
+
+
+def _is_folder(given: str | None) -> bool:
+    """A stack may have a folder of its own name beside it, for its inventories."""
+    return given is not None and Path(given).is_dir() and not is_stack_name(given)
 
 
 def _summary(bundle: Bundle) -> str:

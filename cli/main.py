@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from metalfleet.base.console import printable, say
 from metalfleet.base.errors import Failure
 from metalfleet.base.gc_tuning import raise_gc_threshold
 
@@ -36,6 +37,12 @@ COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else list(arguments)
     parser = argparse.ArgumentParser(prog="metalfleet", description="From bare metal to a fleet of clusters.")
+    if words[:1] == ["--version"]:
+        from importlib.metadata import version  # It is slow to load.
+
+        print(f"metalfleet {version('metalfleet')}")
+        return 0
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     raise_gc_threshold()
     for name, summary in COMMANDS.items():
@@ -47,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(module.run(options))
     except Failure as failure:
-        print(failure, file=sys.stderr)
+        say(printable(str(failure)))
         return int(getattr(module, "FAILED", 1))
     except KeyboardInterrupt:
         return 130

@@ -10,15 +10,18 @@ from metalfleet.stacks.project_file import Project
 LEVELS = {level.name.lower(): level for level in Level}
 
 
-def add_stack(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "stack", nargs="?", metavar="STACK", help="a stack's name or its file; by default, the only one here"
-    )
+def add_stack(parser: argparse.ArgumentParser, besides: str = "") -> None:
+    what = f"a stack's name or its file{besides}; by default, the only stack here"
+    parser.add_argument("stack", nargs="?", metavar="STACK", help=what)
+
+
+def is_stack_name(given: str) -> bool:
+    return "/" not in given and Project.at(Path()).stack_file(given).is_file()
 
 
 def stack_file(given: str | None) -> Path:
     """The file of the stack. Pulumi's selected stack is never used, as it differs from shell to shell."""
-    if given is not None and _is_file(given):
+    if given is not None and is_file(given):
         return Path(given)
     file = Project.at(Path()).stack_file(given or "*")
     if given is None:
@@ -32,7 +35,7 @@ def stack_file(given: str | None) -> Path:
     return file
 
 
-def _is_file(given: str) -> bool:
+def is_file(given: str) -> bool:
     return given.endswith((".yaml", ".yml", ".json")) or (Path(given).exists() and not Path(given).is_dir())
 
 
@@ -41,5 +44,5 @@ def located(given: str | None) -> tuple[str, Path]:
     file = stack_file(given)
     if not file.name.startswith("Pulumi."):
         raise Failure(f"{file} is no stack of a Pulumi project; `metalfleet init` starts one from an example")
-    is_name = given is not None and not _is_file(given)
+    is_name = given is not None and not is_file(given)
     return given if given and is_name else file.stem.removeprefix("Pulumi."), Project.of(file).folder

@@ -4,16 +4,17 @@ import argparse
 import json
 import re
 import signal
-import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from metalfleet.automation.promotion import Promoted, promote
+from metalfleet.base.console import printable, say
 from metalfleet.base.errors import Failure
-from metalfleet.cli.options import LEVELS
+from metalfleet.cli.display import Log
+from metalfleet.cli.options import LEVELS, is_file, is_stack_name, located
 from metalfleet.cli.review import FAILED, GATED
 from metalfleet.cli.table import columns
-from metalfleet.cli.up import show
 from metalfleet.stacks.project_file import Project
 from metalfleet.stacks.promotion_file import stack_names
 
@@ -22,7 +23,9 @@ _MARKER = re.compile(r"<!-- metalfleet stack=([\w.-]+) reviewed=(\w+) -->")
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "It asks nothing. Exit status: 0 done, 4 a stack halted or is not healthy, 1 failure."
-    parser.add_argument("only", nargs="*", metavar="NAME", help="only these stages or stacks")
+    parser.add_argument(
+        "only", nargs="*", metavar="NAME", help="only these stages, or stacks by name or file"
+    )
     parser.add_argument(
         "--reviews",
         type=Path,
@@ -52,15 +55,16 @@ def run(options: argparse.Namespace) -> int:
     # A CI runner ends a job with SIGTERM. Pulumi must get to save its state and give up its lock.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     reviewed = _reviews(options.reviews) | dict(options.reviewed)
-    results = promote(
-        only=options.only,
-        reviewed=reviewed if options.reviews or options.reviewed else None,
-        stop_at=LEVELS.get(options.stop_at),
-        force=options.force,
-        dry_run=options.dry_run,
-        on_event=show,
-        on_result=_report,
-    )
+    with Log() as log:
+        results = promote(
+            only=[*map(_name, options.only)],
+            reviewed=reviewed if options.reviews or options.reviewed else None,
+            stop_at=LEVELS.get(options.stop_at),
+            force=options.force,
+            dry_run=options.dry_run,
+            on_event=log.show,
+            on_result=partial(_report, log),
+        )
     if options.json:
         print(json.dumps([*map(asdict, results)], indent=2))
     else:
@@ -71,6 +75,16 @@ def run(options: argparse.Namespace) -> int:
     if any(each.state == "failed" for each in results):
         return FAILED
     return GATED if any(each.stops for each in results) else 0
+
+
+def _name(given: str) -> str:
+    """That of a stage, or of a stack of the project here."""
+    if not is_file(given) or is_stack_name(given):
+        return given
+    name, folder = located(given)
+    if folder.resolve() != Path.cwd().resolve():
+        raise Failure(f"{given} is a stack of the project in {folder}; run this command there")
+    return name
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -93,5 +107,6 @@ def _reviews(folder: Path | None) -> dict[str, str]:
     return found
 
 
-def _report(result: Promoted) -> None:
-    print(f"{result.stack}: {result.state}: {result.detail}", file=sys.stderr, flush=True)
+def _report(log: Log, result: Promoted) -> None:
+    log.end(result.stack, succeeded=result.state in ("applied", "unhealthy"))
+    say(printable(f"{result.stack}: {result.state}: {result.detail}"))

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from metalfleet.automation import Failure, HostRow, NoSuchStackError, Outcome, Stack, Status, run_all
+from metalfleet.automation.health import LAST_UP
 from metalfleet.automation.promotion import READERS, stacks_of, staged
+from metalfleet.base.console import printable
 from metalfleet.cli.options import add_stack, located
 from metalfleet.cli.table import columns
 from metalfleet.stacks.project_file import Project
@@ -15,6 +17,11 @@ from metalfleet.stacks.promotion_file import Promotion
 FAILED, DRIFTED, UNHEALTHY = 1, 3, 4
 _DETAILS = 20
 _HOST_COLUMNS = ("HOST", "STATE", "POWER", "IMAGE", "FIRMWARE", "USER")
+_WAYS_ON = {
+    "failed": ("failed", "Mend that, then run `metalfleet up {stack}` again."),
+    "under way": ("is under way", "Let it end."),
+    "unfinished": ("has not ended", "If it was killed, run `metalfleet recover {stack}`."),
+}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,6 +86,8 @@ def _stack_cells(outcome: Outcome[Status]) -> tuple[str, str, str]:
         return outcome.stack.name, "cannot be read", "-"
     problems, edited = (sum(len(getattr(row, key)) for row in status.rows) for key in ("problems", "drift"))
     state = "healthy" if status.healthy else f"{problems} not ready" if status.rows else "not applied"
+    if (last := status.last_up) and last.state in _WAYS_ON:
+        state = f"up {last.state}"
     return status.stack, state, f"{edited} edited" if edited else "-"
 
 
@@ -110,7 +119,12 @@ def _table(status: Status) -> Iterator[str]:
         yield f"\n{columns([_HOST_COLUMNS, *map(_host_cells, hosts)])}"
     details = {
         "Ironic cannot manage:": [f"{host.name}: {host.unmanaged}" for host in hosts if host.unmanaged],
-        "Not ready:": [f"{name}: {why}" for row in status.rows for name, why in row.problems.items()],
+        "Not ready:": [
+            f"{name}: {why}"
+            for row in status.rows
+            if row.name != LAST_UP
+            for name, why in row.problems.items()
+        ],
         "Backups and certificates:": [
             f"{name}: {note}" for row in status.rows for name, note in row.notes.items()
         ],
@@ -121,6 +135,10 @@ def _table(status: Status) -> Iterator[str]:
     for title, lines in details.items():
         if lines:
             yield f"\n{title}"
-            yield from (f"  {line}" for line in lines[:_DETAILS])
+            yield from (f"  {printable(line)}" for line in lines[:_DETAILS])
         if len(lines) > _DETAILS:
             yield f"  and {len(lines) - _DETAILS} more; --json lists them all"
+    if (last := status.last_up) and last.state in _WAYS_ON:
+        verdict, way_on = _WAYS_ON[last.state]
+        yield f"\nThe last `up` {verdict}: " + printable(str(last)).replace("\n", "\n  ")
+        yield way_on.format(stack=status.stack)

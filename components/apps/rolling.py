@@ -10,9 +10,10 @@ from typing import Any
 
 import pulumi
 
+from metalfleet.base import activity
 from metalfleet.base.consequence import Consequence, Level, abbreviate
 from metalfleet.components.apps.leftovers import sweep
-from metalfleet.kube.apply.rollout_report import listed_waves, stopped_rollout
+from metalfleet.kube.apply.rollout_report import listed_waves, stopped_rollout, wave_title
 from metalfleet.kube.apply.waves import RolloutPolicy, Waves
 from metalfleet.kube.lifecycle import Change, Settings
 from metalfleet.kube.resources.cluster import Cluster
@@ -62,10 +63,14 @@ class Turns:
 
     async def _roll(self) -> None:
         policy = self._policy
-        waves = _waves(policy, self._groups)
+        waves, number = _waves(policy, self._groups), 0
+        planned = len([*_waves(policy, self._groups).if_all_goes_well(())])
         while waves.left:
             if not (wave := waves.take(self._failed)):
                 raise self._stop(f"at most {waves.limit} may be out of service, and so many have failed")
+            number += 1
+            with activity.within(subject=self._name):
+                activity.report(wave=wave_title(number, planned, has_more=bool(waves.left)))
             # A site that does not answer tries nothing out, so the first that does goes alone.
             while wave and not (self._done or self._failed or policy.max_unavailable):
                 await self._apply([wave.pop(0)])

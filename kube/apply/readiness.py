@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from metalfleet.base import activity
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.lifecycle import SetLifecycle, State
@@ -66,16 +67,18 @@ class Progress:
                 self._seen.add((key, state.phase))
                 self._advanced_at = now
         if is_over():
+            activity.report(states=self._counts())
             return False
         if all(states[key].queued for key in queued):
-            raise Pending(self.report({key: state for key, state in states.items() if not state.done}))
+            left = {key: state for key, state in states.items() if not state.done}
+            raise Pending(self.report(left), states=self._counts())
         return True
 
+    def _counts(self) -> dict[str, int]:
+        return dict(Counter(state.phase for state in self.states.values()).most_common())
+
     def report(self, named: Mapping[str, State]) -> str:
-        counts = Counter(state.phase for state in self.states.values())
-        return "\n".join(
-            [", ".join(f"{count} {phase}" for phase, count in counts.most_common()), *details(named)]
-        )
+        return "\n".join([activity.counted(self._counts()), *details(named)])
 
 
 def details(states: Mapping[str, State]) -> list[str]:

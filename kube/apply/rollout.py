@@ -4,18 +4,20 @@ What is left to do is always read from the cluster, so that a run can go on from
 ledgers hold only the members of the wave under way.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from metalfleet.base import activity
 from metalfleet.base.consequence import Consequence, abbreviate, refusal
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.apply.consequence_report import refuse
 from metalfleet.kube.apply.lifecycle import State
 from metalfleet.kube.apply.readiness import Progress, details
-from metalfleet.kube.apply.rollout_report import NAMED, listed_waves, stopped_rollout
+from metalfleet.kube.apply.rollout_report import NAMED, listed_waves, stopped_rollout, wave_title
 from metalfleet.kube.apply.set_state import SetState, changes
 from metalfleet.kube.apply.waves import RolloutPolicy, Waves
 from metalfleet.kube.client.polling import TimedOutError, concurrently
@@ -76,6 +78,7 @@ class Rollout:
         """The members whose edit may have been written."""
         self._done: list[str] = []
         self._failed: dict[str, State] = {}
+        self._reached = Counter[str]()
         self.before: dict[str, State] = {}
         """The members that were written at once, with the states that they were in."""
 
@@ -162,7 +165,7 @@ class Rollout:
 
     def _roll(self, waves: Waves, at_once: Collection[str]) -> None:
         down, number = self._down(self._at_start), 0
-        settling = {*at_once} - down.keys()
+        settling, planned = {*at_once} - down.keys(), len([*self._waves().if_all_goes_well(down)])
         while waves.left:
             if not (wave := waves.take(down)) and (busy := [key for key in down if key in settling]):
                 # A harmless edit takes room only until its controller has seen to it.
@@ -175,7 +178,8 @@ class Rollout:
                 raise self._stopped(waves, self._no_room(waves, down))
             number += 1
             try:
-                self._wave(f"wave {number} of {self._name}", wave, waves.left)
+                with activity.within(wave=wave_title(number, planned, has_more=bool(waves.left))):
+                    self._wave(f"wave {number} of {self._name}", wave, waves.left)
             except Failure as failure:
                 raise self._stopped(waves, str(failure), wave) from None
             if len(self._failed) >= self._policy.stop_after_failures and waves.left:
@@ -187,6 +191,7 @@ class Rollout:
                 down = self._down_now()
         if len(self._failed) > self._tolerate:
             raise self._stopped(waves, f"{len(self._failed)} failed")
+        activity.report(states=dict(self._reached.most_common()))
         if self._failed:
             say(
                 "\n".join(
@@ -199,6 +204,7 @@ class Rollout:
 
     def _wave(self, title: str, wave: Sequence[str], later: Collection[str]) -> None:
         parts, before = self._by_set(wave), dict[str, State]()
+        activity.report(doing=f"changing {abbreviate(wave, 3)}")
         if len(wave) < len(self._taken_out):
             say(f"{title}: {abbreviate(wave)}")
         for update, keys in parts:
@@ -218,9 +224,12 @@ class Rollout:
         wave = [key for key in wave if key not in self._failed]
         if not (later or self._awaits_last or any(each.lifecycle.drains for each, _ in parts)):
             return
-        progress = Progress(title, wave, self._states, before)
+        progress = Progress(
+            abbreviate(wave, 3) if activity.is_followed() else title, wave, self._states, before
+        )
         with suppress(TimedOutError):
             progress.wait(self._timeout)
+        self._reached.update(state.phase for state in progress.states.values())
         for key, state in progress.states.items():
             if not state.done:
                 late = state._replace(phase=f"still {state.phase} after {self._timeout} s", failed=True)

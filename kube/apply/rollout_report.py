@@ -16,6 +16,11 @@ def listed_waves(waves: Sequence[Sequence[str]]) -> Iterator[Consequence]:
         yield from (Consequence(Level.NOTICE, effect, key) for key in wave)
 
 
+def wave_title(number: int, planned: int, *, has_more: bool) -> str:
+    """Members that go down meanwhile take room, so there may be more waves than were planned."""
+    return f"wave {number} of {max(planned, number + 1) if has_more else number}"
+
+
 def stopped_rollout(
     name: str,
     reason: str,

@@ -1,10 +1,11 @@
 """Waiting, and doing many requests at once."""
 
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
+from metalfleet.base import activity
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.kube.client import permit
@@ -20,11 +21,19 @@ R = TypeVar("R")
 _THREADS = 32
 """Requests under way at once: enough to keep an API server busy from 30 ms away."""
 _LIST_FROM = 20
-_REPORT_EVERY = 10.0
+_REPORT_EVERY, _TELL_EVERY = 10.0, 1.0
+"""Seconds between reports: to a reader of Pulumi's output, and to a caller that follows the run."""
 
 
 class Pending(Exception):  # noqa: N818
-    """Raised by a probe: not yet, and why."""
+    """Raised by a probe: not yet, and why.
+
+    :param states: How many members are in each state, if that is the reason.
+    """
+
+    def __init__(self, reason: object = "", *, states: Mapping[str, int] | None = None) -> None:
+        super().__init__(reason)
+        self.states = states or {}
 
 
 class TimedOutError(Failure):
@@ -41,12 +50,18 @@ def until(what: str, timeout: float, probe: Callable[[], T]) -> T:
         try:
             return probe()
         except (Pending, OutageError) as pending:
-            reason = str(pending)
+            reason, states = str(pending), pending.states if isinstance(pending, Pending) else {}
         now = time.monotonic()
         if now - started > timeout:
             raise TimedOutError(f"gave up waiting for {what} after {timeout:.0f} s: {reason}")
         summary = reason.partition("\n")[0]
-        if now - reported > (_REPORT_EVERY if summary != shown else 6 * _REPORT_EVERY):
+        if activity.is_followed():
+            if summary != shown and (not shown or now - reported > _TELL_EVERY):
+                activity.report(
+                    doing=f"waiting for {what}" + ("" if states else f": {summary}"), states=states
+                )
+                reported, shown = now, summary
+        elif now - reported > (_REPORT_EVERY if summary != shown else 6 * _REPORT_EVERY):
             say(f"waiting for {what} ({now - started:.0f} s): {summary}")
             reported, shown = now, summary
         # Quick at first, and never so often that a large list keeps the API server busy.

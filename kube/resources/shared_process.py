@@ -9,11 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from metalfleet.base import activity
 from metalfleet.base.errors import Failure
 from metalfleet.base.gc_tuning import raise_gc_threshold
 
 PARALLEL = 256
 """How many operations may be under way at once."""
+SPEAKER = "metalfleet"
+_Bare = type(SPEAKER, (Failure,), {"__module__": "builtins"})
+"""Pulumi prints an exception after the name of its class, so this one has the name of the program."""
 
 _lock = threading.RLock()
 _thresholds: list[tuple[int, int, int]] = []
@@ -42,7 +46,9 @@ def _call(operation: Callable[..., Any], *arguments: Any) -> Any:
         _thresholds.append(gc.get_threshold())
         raise_gc_threshold()
     try:
-        return operation(*arguments)
+        # Every operation gets the resource's inputs last.
+        with activity.within(subject=activity.subject_of(arguments[-1])):
+            return operation(*arguments)
     except Failure as failure:
         raise _bare(failure) from None
     finally:
@@ -52,7 +58,7 @@ def _call(operation: Callable[..., Any], *arguments: Any) -> Any:
 
 def _bare(failure: Failure) -> Failure:
     """Only the interpreter's limit can drop Pulumi's own frames. It lasts until Pulumi lets go of this copy."""
-    copy = Failure(str(failure))
+    copy: Failure = _Bare(str(failure))
     with _lock:
         _limits.append(getattr(sys, "tracebacklimit", None))
         sys.tracebacklimit = 0

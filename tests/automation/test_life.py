@@ -1,6 +1,7 @@
 """One stack on the real engine, from its first `up` to `destroy`. The tests run in this order."""
 
 import json
+import re
 import subprocess
 import threading
 
@@ -91,6 +92,25 @@ def test_status_shows_hand_edits_and_a_refreshing_up_repairs_them(stack, cluster
     assert (status.healthy, status.drifted) == (True, False)
 
 
+def test_a_failure_is_printed_once_and_status_gives_it(stack, cluster, configure, in_sandbox, capsys):
+    configure(A, B, host("broken"))
+    cluster.set_fault("BareMetalHost/broken", "no route to host")
+    assert main(["up", str(stack.file), "--stop-at=destructive"]) == 1
+    said = capsys.readouterr().err
+    assert said.count("1 of 1 failed in bare-metal-hosts") == 1
+    assert re.search(rf"^{stack.name}: bare-metal \(\d+s\): failed while waiting for hosts: 1 \w", said, re.M)
+    assert not re.search(r"Failure|metalfleet: |activity|\x1b", said)
+    assert f"run `metalfleet up {stack.file} --stop-at destructive` again" in said.splitlines()[-1]
+
+    assert main(["status", str(stack.file)]) == 4
+    verdict = capsys.readouterr().out.partition("The last `up` failed")[2]
+    assert "1 of 1 failed in bare-metal-hosts" in verdict
+    assert PASSWORD not in said + verdict
+    configure(A, B)
+    cluster.set_fault("BareMetalHost/broken", None)
+    stack.up(stop_at=Level.REFUSED)
+
+
 def test_consequences_that_were_not_reviewed_halt_the_command(stack, cluster, configure, in_sandbox, capsys):
     configure(A | {"cleaning": True}, B)
     assert main(["up", str(stack.file), "--reviewed=none"]) == 4
@@ -141,6 +161,7 @@ def test_a_run_can_be_cancelled_and_leaves_no_lock(stack, cluster, configure, mo
     status = stack.status()
     assert not status.healthy
     assert "has not finished" in status.as_json()
+    assert (status.last_up.state, status.last_up.error) == ("failed", "it was cancelled")
 
 
 def pending():
@@ -159,6 +180,7 @@ def test_recover_refuses_while_the_run_lives_and_clears_up_once_it_is_killed(
             until("host d", 120, lambda: live(cluster, "d") or pending())
             with pytest.raises(LockedError, match=f"still alive as process {run.pid}"):
                 stack.recover(force=True)
+            assert stack.status().last_up.state == "under way"
         finally:
             run.kill()
     with pytest.raises(LockedError, match="metalfleet recover"):

@@ -62,13 +62,13 @@ from metalfleet.kube.resources.provider import BaseProvider
 
 class Provider(BaseProvider):
     def delete(self, id_, props):
-        raise props
+        raise props["error"]
 
 provider = Provider()
 provider.configure(None)
 for sort in (Failure, KeyError):
     try:
-        provider.delete("", sort("words"))
+        provider.delete("", {"error": sort("words")})
     except Exception:
         print(traceback.format_exc(), end="")
 """
@@ -98,7 +98,7 @@ def test_a_bug_in_a_users_own_provider_has_its_traceback(new_project, cluster):
 
 def test_a_failure_has_no_traceback_and_the_next_bug_has_one():
     first, second, *_ = subprocess.check_output([sys.executable, "-c", FAILING_FIRST], text=True).splitlines()
-    assert (first, second) == ("metalfleet.base.errors.Failure: words", "Traceback (most recent call last):")
+    assert (first, second) == ("metalfleet: words", "Traceback (most recent call last):")
 
 
 def test_the_apis_comparison_is_fenced_and_imports_nothing_of_the_repository(tmp_path, monkeypatch):
