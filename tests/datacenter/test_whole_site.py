@@ -1,6 +1,6 @@
 """The datacenter's whole life through the real Pulumi CLI, which is killed and cut off on the way.
 
-The tests are steps, and run in order. docs/datacenter.md says how to run more rounds.
+The tests are steps, and run in order. docs/testing.md says how to run more rounds.
 """
 
 import copy
