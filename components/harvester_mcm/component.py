@@ -14,6 +14,7 @@ from metalfleet.components.common import address_plan
 from metalfleet.components.harvester_mcm import addresses, lifecycle, shared
 from metalfleet.components.harvester_mcm.args import HarvesterMcmArgs
 from metalfleet.components.harvester_mcm.embedded import EMBEDDED, embedded_rancher
+from metalfleet.components.harvester_mcm.guests.args import GuestArgs
 from metalfleet.components.harvester_mcm.guests.declare import Guest, member_key
 from metalfleet.components.harvester_mcm.installer import registration as before_installation
 from metalfleet.components.harvester_mcm.installer.args import InstallerArgs
@@ -199,10 +200,14 @@ class HarvesterMcm(ConfiguredComponent):
         for workload in args.workloads:
             title = f"{name}-workload-{workload.name}"
             workloads.declare(title, workload, cluster=cluster, parent=self, after=before)
-        before += declare_namespaces(name, args, cluster=cluster, parent=self, after=[*before])
-        needed = declare_prerequisites(name, args, cluster=cluster, parent=self, after=before)
-        self._declare_guests(rancher, host, [*before, *needed])
-        others = self._configure(rancher, host, clusters, before)
+        namespaces = declare_namespaces(name, args, cluster=cluster, parent=self, after=before)
+        homes = map(
+            namespaces.get,
+            [each.namespace for each in args.images] + [each.namespace for each in args.networks],
+        )
+        needed = declare_prerequisites(name, args, cluster=cluster, parent=self, after=[*before, *homes])
+        self._declare_guests(rancher, host, [*before, *needed], namespaces)
+        others = self._configure(rancher, host, clusters, [*before, *namespaces.values()])
         self.outputs |= {
             "version": found.value("version"),
             "vip": found.value("vip"),
@@ -220,7 +225,9 @@ class HarvesterMcm(ConfiguredComponent):
             },
         }
 
-    def _declare_guests(self, rancher: RunningRancher, host: Managed, after: After) -> None:
+    def _declare_guests(
+        self, rancher: RunningRancher, host: Managed, after: After, namespaces: Mapping[str, pulumi.Resource]
+    ) -> None:
         args, rollout = self._args, None
         keys = {each.name: member_key(each) for each in args.all_guests}
         if len(keys) > 1:
@@ -241,7 +248,7 @@ class HarvesterMcm(ConfiguredComponent):
                 images=self._args.image_addresses,
                 networks=self._args.network_addresses,
                 parent=self,
-                after=after,
+                after=[*after, namespaces.get(each.vm_namespace) if isinstance(each, GuestArgs) else None],
                 rollout=rollout,
                 is_down=each.name in args.rollout.down,
                 is_site=each.name in self._sites,

@@ -18,12 +18,12 @@ from metalfleet.kube.resources.component import After
 
 def declare_namespaces(
     name: str, args: HarvesterMcmArgs, *, cluster: Cluster, parent: pulumi.Resource, after: After
-) -> After:
+) -> dict[str, pulumi.Resource]:
     """A set for each, so that the engine deletes it after its guest, whose accounts are in it."""
     lent = {each.namespace for each in args.workloads}
     lent |= {namespace for project in args.content.projects for namespace in project.namespaces}
-    return [
-        cluster.objects(
+    return {
+        namespace: cluster.objects(
             f"{name}-namespace-{namespace}",
             [NAMESPACE.new(namespace)],
             parent=parent,
@@ -32,7 +32,7 @@ def declare_namespaces(
             settings=NamespaceSettings(delete=args.delete_namespaces and namespace not in lent),
         )
         for namespace in args.vm_namespaces
-    ]
+    }
 
 
 def declare_prerequisites(

@@ -276,7 +276,9 @@ class Cluster(Component):
                 **({"peers": _connections(peers)} if peers else {}),
                 **self._may_fail(held_if),
             },
-            options(parent, [*after, rollout if rollout and rollout.may_write(grouped) else None], opts),
+            options(parent, after, opts).merge(
+                rollout.ahead_of(grouped) if rollout else pulumi.ResourceOptions()
+            ),
         )
         if rollout:
             rollout.enlist(result.declared)

@@ -8,9 +8,11 @@ import base64
 import json
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pulumi
+from pulumi.resource import DependencyResource
 
 from metalfleet.base.computed import sources_in
 from metalfleet.base.consequence import Consequence, RefusalError, lines, refusal
@@ -85,9 +87,19 @@ class SetRollout(Resource, name="Rollout", provider="metalfleet.kube.object_set:
             )
         self.enlisted.append(inputs)
 
-    def may_write(self, members: Iterable[str]) -> bool:
-        """False for a set that the state shows to be new, and that therefore need not wait for the last wave."""
-        return not (self._applied and self._applied.isdisjoint(members))
+    def ahead_of(self, members: Iterable[str]) -> pulumi.ResourceOptions:
+        """The options of a set. One that the state shows to be new need not wait for the last wave."""
+        is_new = self._applied and self._applied.isdisjoint(members)
+        return pulumi.ResourceOptions(depends_on=None if is_new else self._by_urn)
+
+    @cached_property
+    def _by_urn(self) -> pulumi.Output[list[pulumi.Resource]]:
+        """Given the resource itself, the SDK would walk all its dependencies for each set, which is quadratic."""
+
+        async def stand_in() -> list[pulumi.Resource]:
+            return [DependencyResource(urn)] if (urn := await self.urn.future()) else []
+
+        return pulumi.Output.from_input(stand_in())
 
 
 _Members = tuple[str, ...]
