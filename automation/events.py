@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from metalfleet.base.activity import Activity, counted, subject_of
+from metalfleet.base.activity import STEP_FAILED, Activity, counted, subject_of
 from metalfleet.kube.resources.state import (
     FINALIZER,
     GUARD,
@@ -82,6 +82,7 @@ class Translator:
         self._resources: dict[str, ResourceRecord] = {}
         self._running: dict[str, ResourceRecord] = {}
         self._foreseen: set[str] = set()
+        self._failing: set[str] = set()
 
     def events(self, operation: str, event: Json) -> Iterator[Event]:
         if (said := event.get("diagnosticEvent")) and said["severity"] != "debug":
@@ -104,6 +105,7 @@ class Translator:
             self._foreseen.add(urn)
         if kind == "started":
             self._running[subject_of(inputs)] = resource
+            self._failing.discard(urn)
         event = self._about(resource, operation, kind, op)
         if side.get("custom") and not resource.type.startswith("pulumi:providers:"):
             yield event._replace(doing=self._worded(_doing(resource, op), event.component))
@@ -116,8 +118,11 @@ class Translator:
         if activity := Activity.read(text):
             yield self._activity(operation, activity)
         elif text and resource and resource.type == STEP and kind == "message":
-            # All that an outside program says is how far it has come.
-            yield self._about(resource, operation, kind, text)._replace(doing=text)
+            if text == STEP_FAILED:
+                self._failing.add(resource.urn)
+            if resource.urn not in self._failing:
+                doing = text if text.startswith("waiting for ") else ""
+                yield self._about(resource, operation, kind, text)._replace(doing=doing)
         elif text:
             yield Event(self._stack, operation, kind, name_in(said.get("urn", "")), text)
 

@@ -125,6 +125,8 @@ class Runner:
                 f"{self.stack}: `{arguments[0]}` was cancelled; the next `up` finishes the job"
             )
         output, complaint = (each.decode(errors="replace") for each in run.streams)
+        if run.status < 0:  # Its output is then no error, only all that it had done.
+            complaint = f"pulumi was killed by signal {-run.status}; `metalfleet recover` clears up after it"
         return Finished(
             output, run.events, self._errors(run.events, complaint or output) if run.status else []
         )
@@ -156,8 +158,8 @@ class Runner:
             for each in errors
             if not re.fullmatch(r"\w+ failed|Resource monitor has terminated.*", each[1])
         ]
-        return errors or [("", self._clean(complaint) or "pulumi was killed; run `metalfleet recover`")]
+        return errors or [("", self._clean(complaint) or "pulumi failed, and did not say why")]
 
     def _clean(self, message: str) -> str:
         text = scrub(re.sub(r"<\{%.*?%\}>", "", message), self.secrets).strip().removeprefix("error: ")
-        return text.removeprefix(f"{SPEAKER}: ")
+        return text.removeprefix(f"{SPEAKER}: ").rpartition(f"{activity.STEP_FAILED}\n")[2]

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple, Self
 
 FOLLOWED = "METALFLEET_FOLLOWED"
 """Set by a caller that reads these lines. Plain `pulumi` would only show them."""
+STEP_FAILED = "metalfleet step failed:"
+"""A Step's line before its error. Pulumi shows all that a Step says twice: at once, and in its own error."""
 _PREFIX = "metalfleet activity: "
 
 

@@ -1,6 +1,7 @@
 """How far each component of a run has come."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -26,8 +27,8 @@ class _Component:
     """The steps of the preview that have not begun."""
     running: dict[str, Event] = field(default_factory=dict)
     """By resource, the latest word of each step under way."""
-    settled: dict[str, Mapping[str, int]] = field(default_factory=dict)
-    """By resource, the last counts."""
+    settled: dict[str, dict[str, Mapping[str, int]]] = field(default_factory=dict)
+    """By resource and wave, the last counts."""
     failed: list[Event] = field(default_factory=list)
     wave: str = ""
     """Of a component that rolls whole clusters, each with steps of its own."""
@@ -63,10 +64,11 @@ class Board:
         if not event.resource:
             each.wave = event.wave
         elif step := each.running.get(event.resource):
-            each.running[event.resource] = event._replace(doing=event.doing or step.doing)
-        # A step's last word can arrive after its end. A wave's counts are of that wave only.
-        if event.states and not event.wave:
-            each.settled[event.resource] = event.states
+            doing = event.doing if event.is_progress else event.text
+            each.running[event.resource] = event._replace(doing=doing or step.doing)
+        # A step's last word can arrive after its end.
+        if event.states:
+            each.settled.setdefault(event.resource, {})[event.wave] = event.states
 
     def _take_step(self, each: _Component, event: Event) -> None:
         if event.kind == "started" or event.text == "same":
@@ -130,12 +132,14 @@ def _described(step: Event) -> str:
     return ": ".join(filter(None, (step.doing, counted(step.states))))
 
 
-def _outcome(component: str, settled: Mapping[str, Mapping[str, int]]) -> str:
+def _outcome(component: str, settled: Mapping[str, Mapping[str, Mapping[str, int]]]) -> str:
     """Of the largest set whose members have states of their own, such as hosts."""
-    telling = [name for name, states in settled.items() if states.keys() != {"ready"}]
-    if not (name := max(telling, key=lambda name: sum(settled[name].values()), default="")):
+    totals = {name: sum(map(Counter, waves.values()), Counter[str]()) for name, waves in settled.items()}
+    telling = [name for name, states in totals.items() if states.keys() != {"ready"}]
+    if not (name := max(telling, key=lambda name: totals[name].total(), default="")):
         return ""
-    return f"{name.removeprefix(f'{component}-').removesuffix('-ready')}: {counted(settled[name])}"
+    states = dict(totals[name].most_common())
+    return f"{name.removeprefix(f'{component}-').removesuffix('-ready')}: {counted(states)}"
 
 
 def duration(seconds: float) -> str:

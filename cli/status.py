@@ -18,7 +18,7 @@ FAILED, DRIFTED, UNHEALTHY = 1, 3, 4
 _DETAILS = 20
 _HOST_COLUMNS = ("HOST", "STATE", "POWER", "IMAGE", "FIRMWARE", "USER")
 _WAYS_ON = {
-    "failed": ("failed", "Mend that, then run `metalfleet up {stack}` again."),
+    "failed": ("failed", "To go on from there, run `metalfleet up {stack}`."),
     "under way": ("is under way", "Let it end."),
     "unfinished": ("has not ended", "If it was killed, run `metalfleet recover {stack}`."),
 }

@@ -6,6 +6,9 @@ import sys
 from contextlib import redirect_stderr
 from typing import TextIO
 
+from metalfleet.base.activity import STEP_FAILED
+from metalfleet.base.console import say
+from metalfleet.base.errors import Failure
 from metalfleet.kube.resources.step import perform
 
 
@@ -29,7 +32,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     stdin = "" if sys.stdin.isatty() else sys.stdin.read()
-    with redirect_stderr(_Progress(sys.stderr)):
-        result = perform(options.action, stdin)
+    try:
+        with redirect_stderr(_Progress(sys.stderr)):
+            result = perform(options.action, stdin)
+    except Failure:
+        say(STEP_FAILED)
+        raise
     print(result)
     return 0

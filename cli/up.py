@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> int:
         raise  # Each ends with its own way on.
     except RunFailedError as failure:
         raise Failure(
-            f"{failure}\nMend that, then run `{_again(options)}` again; it keeps what is done."
+            f"{failure}\nOnce that is dealt with, run `{_again(options)}` again; it keeps what is done."
         ) from None
     except KeyboardInterrupt:
         say(f"{stack.name}: stopped. Run `{_again(options)}` again to finish the job.")

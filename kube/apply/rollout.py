@@ -4,7 +4,6 @@ What is left to do is always read from the cluster, so that a run can go on from
 ledgers hold only the members of the wave under way.
 """
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -78,7 +77,6 @@ class Rollout:
         """The members whose edit may have been written."""
         self._done: list[str] = []
         self._failed: dict[str, State] = {}
-        self._reached = Counter[str]()
         self.before: dict[str, State] = {}
         """The members that were written at once, with the states that they were in."""
 
@@ -191,7 +189,6 @@ class Rollout:
                 down = self._down_now()
         if len(self._failed) > self._tolerate:
             raise self._stopped(waves, f"{len(self._failed)} failed")
-        activity.report(states=dict(self._reached.most_common()))
         if self._failed:
             say(
                 "\n".join(
@@ -204,8 +201,9 @@ class Rollout:
 
     def _wave(self, title: str, wave: Sequence[str], later: Collection[str]) -> None:
         parts, before = self._by_set(wave), dict[str, State]()
-        activity.report(doing=f"changing {abbreviate(wave, 3)}")
-        if len(wave) < len(self._taken_out):
+        if activity.is_followed():
+            activity.report(doing=f"changing {abbreviate(wave)}")
+        elif len(wave) < len(self._taken_out):
             say(f"{title}: {abbreviate(wave)}")
         for update, keys in parts:
             # Hours may have passed since the change was judged.
@@ -229,7 +227,6 @@ class Rollout:
         )
         with suppress(TimedOutError):
             progress.wait(self._timeout)
-        self._reached.update(state.phase for state in progress.states.values())
         for key, state in progress.states.items():
             if not state.done:
                 late = state._replace(phase=f"still {state.phase} after {self._timeout} s", failed=True)

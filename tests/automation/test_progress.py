@@ -8,14 +8,16 @@ from contextlib import redirect_stderr
 
 import pytest
 
+from metalfleet.automation import RunFailedError
 from metalfleet.automation.events import Translator
+from metalfleet.automation.runner import Runner, Watch
 from metalfleet.base import activity
 from metalfleet.cli.board import Board, duration
 from metalfleet.cli.display import Log, Terminal, display
 from metalfleet.kube.apply.lifecycle import State
 from metalfleet.kube.apply.readiness import Progress
 from metalfleet.kube.client.polling import Pending, until
-from metalfleet.kube.resources.state import IDENTITY, OBJECT_SET, WAIT
+from metalfleet.kube.resources.state import IDENTITY, OBJECT_SET, STEP, WAIT
 
 
 def resource(type_, name, parent=None, **inputs):
@@ -56,8 +58,8 @@ class Run:
     def emit(self, key, step, op="update"):
         self.send({key: {"metadata": {"urn": step["urn"], "op": op, "new": step}}})
 
-    def say(self, message, severity="info#err"):
-        self.send({"diagnosticEvent": {"severity": severity, "message": message}})
+    def say(self, message, severity="info#err", urn=""):
+        self.send({"diagnosticEvent": {"severity": severity, "message": message, "urn": urn}})
 
     def step(self, step, work, **fields):
         with (
@@ -106,9 +108,10 @@ def test_a_line_has_the_counts_the_wave_the_time_and_what_is_awaited():
         ("metal", "running", 75, "1 inspecting, 1 available; waiting for hosts", "wave 2 of 5")
     ]
     run.emit("resOutputsEvent", HOSTS)
-    run.say(last.replace("wave 2 of 5", ""))
+    run.say(last)
+    run.report(HOSTS, wave="wave 3 of 5", states={"available": 3})
     clock.now = 500
-    assert [*board.lines()] == [("metal", "done", 75, "done; hosts: 2 available", "")]
+    assert [*board.lines()] == [("metal", "done", 75, "done; hosts: 5 available", "")]
 
 
 def test_a_wait_gives_its_reason_at_once_and_only_to_a_caller_that_follows(monkeypatch):
@@ -166,6 +169,30 @@ def test_a_log_has_plain_lines_for_each_wave_and_a_reminder_but_no_flood_and_no_
         "dev: metal (1m15s): wave 2 of 2: 9 on; waiting for n1",
         "dev: n2 stays\\x1b[2J",
         "dev: metal (1m39s): failed while waiting for n1: 9 on",
+    ]
+
+
+def test_what_a_step_says_is_kept_but_its_error_is_left_for_the_end(capsys, tmp_path):
+    log, step = Log(Clock()), resource(STEP, "metal-pivot", METAL, create="move")
+    run = Run(log.show)
+    run.emit("resourcePreEvent", step)
+    said = [
+        "a backup is in /b",
+        "waiting for the move (10 s): 3 left",
+        activity.STEP_FAILED,
+        "it broke",
+        "mend it",
+    ]
+    for line in said:
+        run.say(line, urn=step["urn"])
+    run.emit("resOpFailedEvent", step)
+    assert capsys.readouterr().err.splitlines() == [
+        "dev: a backup is in /b",
+        "dev: metal (0s): failed while waiting for the move (10 s): 3 left",
+    ]
+    error = {"severity": "error", "message": "\n".join(['exit status 1: running "move":', *said])}
+    assert Runner(tmp_path, "dev", {})._errors([{"diagnosticEvent": error}], "") == [
+        ("", "it broke\nmend it")
     ]
 
 
@@ -230,3 +257,10 @@ def test_a_log_does_not_load_the_library_that_draws():
 
 def test_durations():
     assert [*map(duration, (9.9, 61, 3725))] == ["9s", "1m01s", "1h02m"]
+
+
+def test_a_pulumi_that_is_killed_gives_one_line_and_not_all_its_output(tmp_path):
+    (program := tmp_path / "pulumi").write_text("#!/bin/sh\necho Updating; kill -9 $$\n")
+    program.chmod(0o755)
+    with pytest.raises(RunFailedError, match=r"^pulumi was killed by signal 9; `metalfleet recover`[^\n]*$"):
+        Runner(tmp_path, "dev", {"PATH": str(tmp_path)}).operation("up", watch=Watch()).checked()
