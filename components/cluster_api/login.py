@@ -65,10 +65,6 @@ def _rotations(api: "Api") -> set[int]:
     return {int(match[1] or 0) for match in map(pattern.fullmatch, names) if match}
 
 
-def last_rotation(api: "Api") -> int:
-    return max(_rotations(api), default=0)
-
-
 def other_tokens(api: "Api", cluster: str, rotation: int) -> Iterator[Consequence]:
     """For a reclaim. Only the state knows of a token to revoke, so any other would stay valid for ever."""
     found, subject = _rotations(api), f"cluster {cluster}: tokenRotation"

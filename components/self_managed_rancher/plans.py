@@ -115,6 +115,8 @@ class Plans:
         )
         if isinstance(infrastructure, Docker) and infrastructure.desktop:
             plan["publishedBy"] = f"{self.args.cluster_name}-lb"
+        if self.args.token_rotation:
+            plan["tokenRotation"] = self.args.token_rotation
         return plan
 
     def teardown(self, objects: ClusterObjects) -> Data:

@@ -8,6 +8,7 @@ import pytest
 from metalfleet.catalog import tools
 from metalfleet.catalog.programs import CLUSTERCTL
 from metalfleet.components.cluster_api import kinds as capi
+from metalfleet.components.cluster_api.login import other_tokens
 from metalfleet.components.harvester_mcm.kinds import VM
 from metalfleet.kube.apply.ownership import OWNER
 from metalfleet.kube.client.polling import concurrently
@@ -64,10 +65,15 @@ def test_it_needs_the_login_of_the_cluster_that_manages_itself(site):
 
 
 def test_a_token_is_not_rotated_by_a_reclaim(site):
-    site.project.configure(merge(site.config, {"selfManagedRancher": {"tokenRotation": 2}}))
-    printed = metalfleet(site.project, "reclaim", site.project.stack, site.login, status=4)
-    assert "cluster rancher: tokenRotation: is 1 on the cluster" in printed
-    site.project.configure(site.config)
+    store, edge = site.config["workloadCluster"]
+    for reason, edit in {
+        "cluster rancher: tokenRotation: is 1": {"selfManagedRancher": {"tokenRotation": 2}},
+        "cluster edge: tokenRotation: is 2": {"workloadCluster": [store, edge | {"tokenRotation": 3}]},
+    }.items():
+        site.project.configure(merge(site.config, edit))
+        printed = metalfleet(site.project, "reclaim", site.project.stack, site.login, status=4)
+        site.project.configure(site.config)
+        assert reason in printed
 
 
 def test_after_a_reclaim_that_has_failed_no_up_builds_a_second_cluster(site):
@@ -103,7 +109,7 @@ def test_it_is_edited_and_upgraded_afterwards(site):
     config = merge(
         copy.deepcopy(site.config),
         {
-            "selfManagedRancher": {"deletionProtection": False},
+            "selfManagedRancher": {"deletionProtection": False, "tokenRotation": 2},
             "rancherVcluster": {"vcluster": {"memoryGib": 12}, "storage": {"deleteOnRemoval": True}},
             "ocmFleet": {"hub": {"protect": False}},
         },
@@ -115,6 +121,7 @@ def test_it_is_edited_and_upgraded_afterwards(site):
     shop["pools"][1]["quantity"] = 3
     shop["protect"] = batch["protect"] = False
     site.project.up(config)
+    assert [*other_tokens(site.management.api, "rancher", 2)] == []
     versions = [each["spec"]["version"] for each in site.management.api.list(capi.MACHINE)]
     assert (versions.count(EARLIER["kubernetesVersion"]), versions.count(NEXT_KUBERNETES)) == (3, 1)
     assert len(site.harvesters["harvester-a"].api.list(VM)) == 9

@@ -11,7 +11,7 @@ from metalfleet.base.consequence import RefusalError, abbreviate, refusal
 from metalfleet.base.console import say
 from metalfleet.base.errors import Failure
 from metalfleet.components.cluster_api import kinds
-from metalfleet.components.cluster_api.login import admin_login, last_rotation, token_kubeconfig
+from metalfleet.components.cluster_api.login import admin_login, token_kubeconfig
 from metalfleet.components.cluster_api.providers import Provider
 from metalfleet.components.cluster_api.settling import complaints, is_paused, require_settled
 from metalfleet.components.self_managed_rancher import lifecycle
@@ -90,27 +90,23 @@ def _find_again(plan: Plan, workspace: StepWorkspace) -> dict[str, str]:
             "paused or being moved. Only a cluster whose pivot has finished can be reclaimed"
         )
     BootstrapCluster(plan, workspace).note_machine()
-    return _results(plan, workspace, final, last_rotation(final.api))
+    return _results(plan, workspace, final)
 
 
-def _results(
-    plan: Plan, workspace: StepWorkspace, manager: PivotCluster, rotation: int = 0
-) -> dict[str, str]:
+def _results(plan: Plan, workspace: StepWorkspace, manager: PivotCluster) -> dict[str, str]:
     from metalfleet.components.self_managed_rancher.pivot import backup
 
-    config = until(
-        f"a login to {_cluster(plan)}", manager.timeout, lambda: _login(plan, workspace, manager, rotation)
-    )
+    config = until(f"a login to {_cluster(plan)}", manager.timeout, lambda: _login(plan, workspace, manager))
     address = urlsplit(kubeconfig.select(config, None)[0]["server"]).hostname
     return {"kubeconfig": config, "address": str(address), "backupKey": backup.new_key()}
 
 
-def _login(plan: Plan, workspace: StepWorkspace, manager: PivotCluster, rotation: int) -> str:
+def _login(plan: Plan, workspace: StepWorkspace, manager: PivotCluster) -> str:
     server, user = admin_login(manager.api, plan)
     if container := plan.published_by:
         port = workspace.run("docker", "port", container, "6443/tcp").split()[0].rpartition(":")[2]
         server["server"] = f"https://127.0.0.1:{port}"
-    return token_kubeconfig(server, user, rotation)
+    return token_kubeconfig(server, user, plan.token_rotation)
 
 
 def stop_first_ironic(plan: Plan, workspace: StepWorkspace) -> None:

@@ -12,6 +12,8 @@ class Plan(NamedCluster):
     """The kubeconfig of the temporary cluster, or how to make it with kind."""
     kubeconfig: Any = None
     """That of the final cluster."""
+    token_rotation: int = 0
+    """That of the first token. An earlier one would have nothing to revoke it."""
     backup_key: Any = None
     ironic: dict[str, Object] = {}
     """That of the `temporary` side and of the `final` one."""
