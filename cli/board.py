@@ -92,7 +92,7 @@ class Board:
             phase, text = self._state(name, each)
             until = self._clock() if phase in ("queued", "running") or each.running else each.last
             waves = (each.wave, *(step.wave for step in each.running.values()))
-            wave = next(filter(None, waves), "") if phase == "running" else ""
+            wave = next(filter(None, waves), "") if phase in ("queued", "running") else ""
             yield Line(name, phase, None if each.first is None else until - each.first, text, wave)
 
     def _state(self, name: str, each: _Component) -> tuple[Phase, str]:

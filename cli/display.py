@@ -60,15 +60,15 @@ class Log:
         with self._lock:
             for stack, board in self._boards.items():
                 for line in board.lines():
-                    if self._is_due(line, self._printed.get((stack, line.component))):
+                    # That a component has not begun is news only once it lasts.
+                    unsaid = self._clock(), Line(line.component, "queued", None, "")
+                    if self._is_due(line, *self._printed.setdefault((stack, line.component), unsaid)):
                         self._printed[stack, line.component] = self._clock(), line
                         taken = "" if line.seconds is None else f" ({duration(line.seconds)})"
                         say(printable(f"{stack}: {line.component}{taken}: {_text(line)}"))
 
-    def _is_due(self, line: Line, printed: tuple[float, Line] | None) -> bool:
-        if printed is None:
-            return True
-        age, last = self._clock() - printed[0], printed[1]
+    def _is_due(self, line: Line, printed_at: float, last: Line) -> bool:
+        age = self._clock() - printed_at
         if line.phase not in ("queued", "running"):
             return (line.phase, line.text) != (last.phase, last.text)
         if (line.wave and line.wave != last.wave) or (last.seconds is None and line.seconds is not None):

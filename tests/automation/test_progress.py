@@ -172,6 +172,15 @@ def test_a_log_has_plain_lines_for_each_wave_and_a_reminder_but_no_flood_and_no_
     ]
 
 
+def test_a_component_that_rolls_whole_clusters_has_its_wave_and_a_short_queue_is_no_news(capsys):
+    run = Run((log := Log(Clock())).show, HOSTS, HUB)
+    with redirect_stderr(io.StringIO()) as said, activity.within(subject="fleet"):
+        activity.report(wave="wave 1 of 2")
+    run.say(said.getvalue())
+    log.flush()
+    assert capsys.readouterr().err == "dev: fleet: wave 1 of 2: waiting for the hub\n"
+
+
 def test_what_a_step_says_is_kept_but_its_error_is_left_for_the_end(capsys, tmp_path):
     log, step = Log(Clock()), resource(STEP, "metal-pivot", METAL, create="move")
     run = Run(log.show)
