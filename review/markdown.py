@@ -131,7 +131,8 @@ def _changes(changes: Sequence[Change]) -> Iterator[str]:
         for kind, found in groupby(of_component, lambda change: change.kind):
             of_kind = list(found)
             for action, done in _DONE.items():
-                if names := [each.name for each in of_kind if each.action == action and _is_listed(each)]:
+                listed = (each.name for each in of_kind if each.action == action and _is_listed(each))
+                if names := [*dict.fromkeys(listed)]:  # One set may make a namespace, and another patch it.
                     # Removal leaves some things in place. The consequences say what really goes.
                     yield f"- {prose(kind)} {_named(names)}: {done}{' from the stack' * (action == 'remove')}"
             yield from _edits(kind, of_kind)

@@ -132,3 +132,9 @@ def test_the_fingerprint_follows_the_consequences_alone(other):
 def test_the_same_consequence_on_two_clusters_counts_twice():
     wipe = Consequence(Level.DESTRUCTIVE, WIPED, "a")
     assert [each.subject for each in in_order([(wipe, "east"), (wipe, "west")])] == ["a on east", "a on west"]
+
+
+def test_an_object_that_two_sets_write_is_listed_once():
+    patched = Change("rancher", "Namespace", "shop", "add", (Field("metadata.labels.a", None, "b"),))
+    changes = Change("rancher", "Namespace", "shop", "add"), patched
+    assert "- Namespace `shop`: added" in markdown(Review("prod", changes=changes))
