@@ -23,7 +23,7 @@ def paged(members: Mapping[str, str]) -> dict[str, Any]:
 
 
 def members_in(inputs: Mapping[str, Any]) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for name, value in inputs.get("members", {}).items():
         found.update(value if isinstance(value, Mapping) else {name: value})
     return dict(sorted(found.items()))

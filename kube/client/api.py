@@ -7,6 +7,7 @@ import copy
 import json
 import math
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -24,10 +25,12 @@ from metalfleet.kube.client import answers, permit
 from metalfleet.kube.client import kubeconfig as kubeconfigs
 from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.client.login import LoginError, http_client
+from metalfleet.kube.client.snapshot import Snapshot
 from metalfleet.kube.objects import MANAGER, Kind, Object, Ref
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE = 2000
+_connecting = threading.Lock()
 _BACK_OFF, _LONGEST_REST = tenacity.wait_exponential(0.1, max=2), 60
 _STORAGE_IS_AWAY = re.compile(r"etcdserver: |rpc error: code = (Unavailable|DeadlineExceeded)")
 
@@ -93,12 +96,27 @@ def _report(state: tenacity.RetryCallState) -> None:
         say(f"still trying ({state.seconds_since_start:.0f} s): {state.outcome.exception().failure}")  # type: ignore[union-attr]
 
 
+def _retried(attempt: Callable[[], Any]) -> Any:
+    try:
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_TransientError),
+            wait=_rest,
+            stop=_gives_up,
+            before_sleep=_report,
+            reraise=True,
+        )(attempt)
+    except _TransientError as last:
+        raise last.failure from None
+
+
 def connect(kubeconfig: str, context: str | None = None) -> "Api":
     """A client for a kubeconfig's path or text. A path is read afresh, so rotated credentials are seen."""
-    return _connect(*kubeconfigs.read(kubeconfig), context)
+    text, file = kubeconfigs.read(kubeconfig)
+    with _connecting:  # So that threads share one client, with its connections.
+        return _connect(text, file, context)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _connect(text: str, file: Path | None, context: str | None) -> "Api":
     return Api(*kubeconfigs.select(text, context), file)
 
@@ -110,6 +128,8 @@ class Api:
     """The same for a server that has answered before, if that is longer. A run that is applying sets it."""
     startup = 120.0
     """Seconds for which a write waits for its CRD or its admission webhook to come up."""
+    snapshot: Snapshot | None = None
+    """A preview may set it, and every read then goes through it."""
 
     def __init__(self, cluster: Object, user: Object, file: Path | None = None) -> None:
         self.server = kubeconfigs.without_login(cluster["server"])
@@ -164,16 +184,9 @@ class Api:
                 *self._refusal(response, answer if is_own else None), _retry_after(response)
             )
 
-        try:
-            return tenacity.Retrying(
-                retry=tenacity.retry_if_exception_type(_TransientError),
-                wait=_rest,
-                stop=_gives_up,
-                before_sleep=_report,
-                reraise=True,
-            )(attempt)
-        except _TransientError as last:
-            raise last.failure from None
+        if method == "GET" and (snapshot := self.snapshot):
+            return snapshot.answer((self._http, path, repr(options)), lambda: _retried(attempt))
+        return _retried(attempt)
 
     def _unreachable(self, error: Exception) -> tuple[Failure, float]:
         is_ours = isinstance(error, httpx2.LocalProtocolError | httpx2.InvalidURL | UnicodeError)

@@ -210,6 +210,9 @@ class HelmReleaseProvider(BaseProvider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         return resumed(olds, news, bool(api and olds) and not _settings(olds).is_applied(_records(api, olds)))
 
+    def read_ahead(self, inputs: Inputs, api: "Api") -> None:
+        _records(api, inputs)
+
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterator[Consequence]:
         old, new = (_settings(each) if each else None for each in (olds, news))
         records, owner = _records(api, news or olds), _owner(news or olds)

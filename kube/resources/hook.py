@@ -80,6 +80,9 @@ class HookProvider(GuardProvider):
                 failed = True
         return resumed(olds, news, failed)
 
+    def read_ahead(self, inputs: Inputs, api: "Api") -> None:
+        lifecycle_of(inputs, api).verify()
+
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         lifecycle = self._writing(news)
         lifecycle.credential = olds.get("credential")

@@ -61,6 +61,9 @@ class IdentityProvider(BaseProvider):
         }
         return without_none({**news, "uid": uid, **marks})
 
+    def read_ahead(self, inputs: Inputs, api: "Api") -> None:
+        lost_owner.was_ever_reclaimed(api)
+
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
         if api and news and AWAITS_RECLAIM in olds:
             if reclaim := reclaiming.current():

@@ -125,6 +125,9 @@ class ObjectSetProvider(BaseProvider):
         news = {**news, **{key: value for key, value in extra.items() if value}}
         return resumed(olds, news, bool(api and olds) and unfinished(old, ledger))
 
+    def read_ahead(self, inputs: Inputs, api: "Api") -> None:
+        Ledger.read(api, SetState(inputs).owner)
+
     def consequences(self, olds: Inputs, news: Inputs, api: "Api | None" = None) -> Iterable[Consequence]:
         old, new = SetState(olds), SetState(news)
         if api is None:

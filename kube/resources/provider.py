@@ -71,6 +71,8 @@ class Resource(dynamic.Resource):
         types = [opts.parent.pulumi_resource_type, self.type] if opts.parent else [self.type]
         inputs = {**inputs, DECLARED_AS: f"{stack_name()} {address(types, name)}"}
         self.declared = inputs
+        if sites.SITE in inputs and pulumi.runtime.is_dry_run():
+            inputs = inputs | {_READ_AHEAD: True}
         if sources_in(inputs):
             inputs = inputs | {_UNKNOWN: unknown_in(inputs)}
         super().__init__(pkgutil.resolve_name(self._provider_path)(), name, filled_inputs(inputs), opts)
@@ -81,6 +83,8 @@ MAY_FAIL = "mayFail"
 FAILURE = "failure"
 _UNKNOWN = "notKnownYet"
 """An input that is not saved: the stand-ins that are left in the others, in a preview."""
+_READ_AHEAD = "readAhead"
+"""An input that is not saved: this is a preview of a stack with sites."""
 _IDS = ("rules", "probe", "recheck")
 """The inputs that name code."""
 _OUTAGE = 900.0
@@ -95,7 +99,7 @@ class BaseProvider(dynamic.ResourceProvider):
     """
 
     serialize_as_secret_always = False
-    unsaved: ClassVar[tuple[str, ...]] = (DECLARED_AS, sites.DOWN, sites.NEEDS, _UNKNOWN)
+    unsaved: ClassVar[tuple[str, ...]] = (DECLARED_AS, sites.DOWN, sites.NEEDS, _UNKNOWN, _READ_AHEAD)
     """The inputs that only `check` gets."""
     run: Run | None = None
     """None outside Pulumi's provider process."""
@@ -116,6 +120,9 @@ class BaseProvider(dynamic.ResourceProvider):
     def prepare(self, olds: Inputs, news: Inputs, api: "Api | None") -> Inputs:
         """The inputs to compare and to save."""
         return news
+
+    def read_ahead(self, inputs: Inputs, api: "Api") -> None:
+        """Read what `check` will, if these saved inputs have not changed."""
 
     def apply(self, olds: Inputs, news: Inputs) -> Inputs:
         """Create or update, and return the outputs that are not inputs."""
@@ -188,6 +195,8 @@ class BaseProvider(dynamic.ResourceProvider):
     def check(self, _olds: Inputs, news: Inputs) -> dynamic.CheckResult:
         try:
             olds, news = self.run.checking(_olds, news) if self.run else (_olds, news)
+            if self.run and olds and _READ_AHEAD in news:
+                self.run.read_ahead()
             down, reclaim = sites.why_down(news.get(sites.DOWN)), reclaiming.current()
             found: list[Consequence]
             if reclaim and (reclaim.list_to or not (down or sites.as_applied(olds))):
@@ -224,7 +233,7 @@ class BaseProvider(dynamic.ResourceProvider):
         if self.run:
             from metalfleet.kube.client.api import Api
 
-            Api.endurance = _OUTAGE
+            Api.endurance, Api.snapshot = _OUTAGE, None
 
     def create(self, props: Inputs) -> dynamic.CreateResult:
         self._begin_writing()

@@ -34,6 +34,7 @@ class Run:
         self._abandoned: set[str] = set()
         self._outages: dict[str, str] | None = None
         self._said: set[str] = set()
+        self._reads_ahead = False
 
     @cached_property
     def engine(self) -> Engine:
@@ -54,6 +55,14 @@ class Run:
         """The state's resources of that type, with their secrets."""
         with self._lock:
             return [each for each in self._state if each.type == type_ and not each.superseded]
+
+    def read_ahead(self) -> None:
+        """For a preview. Pulumi checks one resource at a time, so each site would add its round trips to the rest."""
+        if not self._reads_ahead:
+            from metalfleet.kube.resources import read_ahead
+
+            self._reads_ahead = True
+            read_ahead.start(lambda: self._state)
 
     def outages(self) -> dict[str, str]:
         """For a refresh: the state's sites that do not answer."""
