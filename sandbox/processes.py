@@ -1,6 +1,7 @@
 """Background processes that belong to one sandbox."""
 
 import os
+import secrets
 import socket
 import subprocess
 from collections.abc import Sequence
@@ -12,11 +13,14 @@ import psutil
 from metalfleet.kube.client import permit
 
 _FOLDER, _ROLE = "METALFLEET_SANDBOX_FOLDER", "METALFLEET_SANDBOX_ROLE"
+_PORTS = range(11000, 30000)
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """It lies below the ports of outgoing connections, one of which might take it before its server starts."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := secrets.choice(_PORTS))):
+            return port
 
 
 def running(folder: Path) -> dict[str, psutil.Process]:

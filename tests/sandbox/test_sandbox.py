@@ -1,4 +1,5 @@
 import ssl
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -8,7 +9,13 @@ from metalfleet.cli.main import main
 from metalfleet.kube.client import kubeconfig
 from metalfleet.kube.objects import CONFIG_MAP
 from metalfleet.sandbox.demo import bring_up
+from metalfleet.sandbox.processes import free_port
 from metalfleet.sandbox.sandbox import Sandbox
+
+
+def test_no_outgoing_connection_can_take_a_port_that_is_kept_for_a_server():
+    lowest = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    assert max(free_port() for _ in range(50)) < lowest
 
 
 def test_only_its_own_credentials_open_it_and_it_comes_back_after_a_reboot(sandbox, start_cluster, capsys):
