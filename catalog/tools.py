@@ -222,7 +222,9 @@ def _build(go: GoBuild, target: Path) -> None:
     if go.source:
         (target.parent / "main.go").write_text(go.source)
     flags = "-ldflags=-s -w" + (f" -X {go.version_variable}={go.version}" if go.version_variable else "")
-    command = ["go", "build", "-mod=mod", "-buildvcs=false", flags, "-o", str(target), go.main]
+    # The linker drops the debugging data, so the compiler is spared making it.
+    command = ["go", "build", "-mod=mod", "-buildvcs=false", "-gcflags=all=-dwarf=false", flags]
+    command += ["-o", str(target), go.main]
     environment = {**os.environ, "GOWORK": "off"}
     result = subprocess.run(command, cwd=target.parent, env=environment, capture_output=True, text=True)
     if result.returncode:
