@@ -1,3 +1,4 @@
+import gc
 import itertools
 import re
 
@@ -26,6 +27,12 @@ def pytest_collection_modifyitems(items):
     """The slowest files start first, so that no worker is left to finish one alone."""
     slowest = ("test_whole_site", "test_resume", "test_suite", "test_released_datacenter", "test_every_key")
     items.sort(key=lambda item: item.path.stem not in slowest)
+
+
+def pytest_collection_finish():
+    """Thousands of tests and their modules last the whole run, so the garbage collector need not visit them."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

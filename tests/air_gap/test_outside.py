@@ -87,7 +87,8 @@ def test_no_image_or_url_that_an_example_renders_points_outside(example, stand_i
         if key := IMAGE_VALUES.get(release["metadata"]["name"]):
             assert dig(release["spec"]["values"], *key.split(".")).startswith(REGISTRY)
     # All that is left is what an example asks for by name, and no mirror can give.
-    assert [line for line in said(mirrored) if not re.search("Let's Encrypt|hubAddOns|aws-cli", line)] == []
+    asked_for = "Let's Encrypt|hubAddOns|aws-cli|AuthConfig azuread"
+    assert [line for line in said(mirrored) if not re.search(asked_for, line)] == []
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,9 @@ def test_a_new_project_installs_from_its_own_requirements_and_previews(
     frozen = run("python", "-m", "pip", "freeze", sandbox=sandbox, venv=project / ".venv", cwd=project).stdout
     assert f"pulumi_kubernetes=={KUBERNETES_PROVIDER.version[1:]}\n" in frozen
     file = project / "Pulumi.prod.yaml"
-    text = file.read_text().replace("~/.kube/config", str(cluster.kubeconfig)).replace("context: mgmt", "")
-    file.write_text(f"{text}  metalfleet:bundle: {sandbox.bundle}\n".replace("mgmt-1", cluster.name))
+    text = file.read_text().replace("mgmt-1", cluster.name)
+    text = text.replace("~/.kube/config", str(cluster.kubeconfig)).replace("context: mgmt", "")
+    file.write_text(f"{text}  metalfleet:bundle: {sandbox.bundle}\n")
 
     there = {"sandbox": sandbox, "venv": project / ".venv", "cwd": project}
     for line in started.stdout.splitlines():

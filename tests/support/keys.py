@@ -4,6 +4,7 @@
 """
 
 import json
+import multiprocessing
 import re
 import tempfile
 from collections import defaultdict
@@ -16,6 +17,7 @@ from pydantic import SecretStr
 
 from metalfleet.base.consequence import UNJUDGED, Level
 from metalfleet.base.errors import Failure
+from metalfleet.base.gc_tuning import raise_gc_threshold
 from metalfleet.base.model import join_path
 from metalfleet.review.offline import aliased, compared, declare
 from metalfleet.stacks.environment import Environment
@@ -276,7 +278,8 @@ def by_key(results):
 
 
 def walk():
-    with ProcessPoolExecutor(2) as pool:
+    # A fork would keep pytest's deep stack, and Pulumi's SDK copies the stack for every resource.
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), raise_gc_threshold) as pool:
         return [each for results in pool.map(outcomes, EXAMPLES) for each in results]
 
 

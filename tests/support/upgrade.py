@@ -122,7 +122,8 @@ class Upgrade(Project):
         changed = list(snapshots.differences(before, self.snapshot))
         print(*review["consequences"], *review["changes"], *changed, sep="\n")
         assert steps
-        assert [*harmful_steps(steps), *snapshots.harm(before, self.snapshot, review)] == []
+        harm = [*harmful_steps(steps), *snapshots.harm(before, self.snapshot, review)]
+        assert not harm, harm
         outputs = dict(leaves(self.outputs()))
         assert [path for path, value in leaves(self._outputs) if outputs.get(path) != value] == []
         self._check_todays_code_ran()
