@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from metalfleet.base.consequence import Level
+from metalfleet.base.consequence import Consequence, Level
 from metalfleet.components.cluster_api import kinds
 from metalfleet.kube.apply.lifecycle import SetLifecycle
 from metalfleet.kube.client.polling import Pending
 from metalfleet.kube.edits import DELETED, HARMLESS, Rule
+from metalfleet.kube.lifecycle import Change
 from metalfleet.kube.objects import CRD, NAMESPACE, Kind, Members, Object, Ref
 
 if TYPE_CHECKING:
@@ -95,3 +96,10 @@ class ProtectionLifecycle(SetLifecycle):
         "*": {DELETED: HARMLESS},
     }
     """The component's last Guard says that the protection is lifted."""
+
+    def judge(self, change: Change[Any]) -> list[Consequence]:
+        """A member's key would tell a reader nothing, so each consequence names the policy."""
+        names = {each.key: str(Ref.of((each.new or each.old)[0])) for each in change.members}
+        return [
+            each._replace(subject=names.get(each.subject, each.subject)) for each in super().judge(change)
+        ]

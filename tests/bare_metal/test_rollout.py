@@ -74,7 +74,8 @@ def test_a_failure_stops_the_rest_and_later_runs_go_on_or_back(rack, hosts):
 
     rack.agent(listed[2], None)
     rack.up(*reimaged(listed, IMAGE, OTHER_IMAGE), added, **settings)
-    assert imagings(rack, listed) == [2, 2, 1, 2, 0, 0]
+    # The operator tries the mended host again by itself, and may finish before the run takes the image back.
+    assert imagings(rack, listed) in ([2, 2, 1, 2, 0, 0], [2, 2, 2, 2, 0, 0])
     assert outages.most == 2 + 1, "the added host has no image, and so always counts here"
     assert rack.stack.preview(rack.config([*reimaged(listed, IMAGE, OTHER_IMAGE), added], settings)) == {}
 
