@@ -7,6 +7,7 @@ import pytest
 from metalfleet.base.errors import Failure
 from metalfleet.components.ocm_fleet import kinds
 from metalfleet.components.ocm_fleet.kinds import HUB, MANAGED_CLUSTER, SPOKE
+from metalfleet.kube.apply.pages import members_in
 from metalfleet.kube.objects import CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET, dig, label, merge
 from metalfleet.stacks.rendering import declared_by
 from support.ocm_fleet import EKS, fleet, kubeconfig, spoke
@@ -98,8 +99,7 @@ def test_a_thousand_spokes_are_one_set_and_adding_one_changes_that_one(tmp_path)
     changed = {
         (each.name, key)
         for urn, each in after.items()
-        for key, member in each.inputs.get("members", {}).items()
-        if before[urn].inputs["members"].get(key) != member
+        for key, _ in members_in(each.inputs).items() - members_in(before[urn].inputs).items()
     }
     assert changed == {("ocm-fleet-spokes", "new"), ("ocm-fleet-labels", "new")}
     assert all(
