@@ -32,7 +32,6 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Thousands of tests and their modules last the whole run, so the garbage collector need not visit them."""
     gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -128,6 +128,7 @@ def fetched(url):
     return subprocess.check_output(["curl", "-fsS", "--noproxy", "*", url])
 
 
+@pytest.mark.long
 def test_bare_metal_through_the_pulumi_cli(site, cluster, new_project):
     project, config, api = new_project(), site.config("bareMetal", mgmt=cluster), cluster.api
     outside = fleet(operator={"env": {"DEPLOY_ISO_URL": "https://example.org/a.iso"}})
@@ -218,6 +219,7 @@ def test_rancher_vcluster_and_harvester_mcm(site, sandbox, start_cluster, direct
         direct.preview({**config, "harvesterMcm": unpointed})
 
 
+@pytest.mark.long
 def test_self_managed_rancher_from_kind_to_docker(site, sandbox, start_cluster, direct, tmp_path):
     tools.install([CLUSTERCTL])
     direct.up(site.config("selfManagedRancher"))

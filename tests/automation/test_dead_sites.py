@@ -14,6 +14,8 @@ from support.rancher import eventually, run_rancher
 from support.relay import DROP, Relay
 from support.settings import mistakes, on
 
+pytestmark = pytest.mark.long
+
 SHOP = {"name": "shop", "cluster": "edge", "namespaces": ["shop"]}
 OWNERS = {"cluster": "edge", "role": "cluster-owner", "subjects": ["github_team://7"]}
 

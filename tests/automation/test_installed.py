@@ -73,6 +73,7 @@ def test_a_new_project_installs_from_its_own_requirements_and_previews(
     assert "`rack1-n05`: its root disk is overwritten" in review.stdout
 
 
+@pytest.mark.long
 def test_the_waves_example_halts_at_an_unhealthy_wave(
     installed_wheel, sandbox, cluster, start_cluster, tmp_path
 ):

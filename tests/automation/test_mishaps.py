@@ -20,6 +20,8 @@ from support.direct import DirectStack
 from support.relay import HTML_404, Relay
 from support.settings import on
 
+pytestmark = pytest.mark.long
+
 HOSTS = [host() for _ in range(24)]
 LEAVING = host("leaving")
 

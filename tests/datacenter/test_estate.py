@@ -25,6 +25,8 @@ from support.harvester_mcm import guest, pool
 from support.rancher import run_rancher
 from support.settings import on
 
+pytestmark = pytest.mark.long
+
 USER = {"username": "dave", "password": SecretStr("s3cret-of-dave")}
 WEB = guest("web", pool("servers"), pool("workers", roles=["worker"]))
 ADOPTED = {"name": "web", "id": kinds.cluster_id("web"), "kubernetesVersion": WEB["kubernetesVersion"]}

@@ -34,6 +34,7 @@ def test_a_stack_that_has_a_state_is_refused(project):
     assert "has a state, which holds cluster mgmt" in metalfleet(project, "reclaim", project.stack, status=1)
 
 
+@pytest.mark.long
 def test_a_living_stacks_objects_are_not_taken(project, new_project, config):
     other = new_project()
     other.configure(config)
@@ -79,6 +80,7 @@ def test_it_writes_no_object_and_leaves_a_hand_edit_to_the_next_up(project, conf
     assert workloads(cluster.api) == before
 
 
+@pytest.mark.long
 def test_a_second_reclaim_asks_nothing_and_leaves_the_hand_edit_too(project, cluster):
     edited = HOST.ref("edited", "metal3")
     assert f"{project.stack}: reclaimed." in metalfleet(project, "reclaim", project.stack)

@@ -51,7 +51,7 @@ SERVERS = [f"rack1-n{number}" for number in range(1, 5)] + [
 ]
 MACHINES = 7
 
-pytestmark = pytest.mark.timeout(1500 + 120 * ROUNDS)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1500 + 120 * ROUNDS)]
 
 
 class Site:

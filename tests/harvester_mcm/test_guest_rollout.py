@@ -10,6 +10,8 @@ from support.rancher import eventually, run_rancher
 from support.reviews import Repository
 from support.settings import on
 
+pytestmark = pytest.mark.long
+
 NAMES, OLD, NEW = ("ant", "bee", "cat"), "v1.35.8+rke2r1", "v1.35.9+rke2r1"
 
 

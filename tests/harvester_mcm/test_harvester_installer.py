@@ -149,6 +149,7 @@ def test_config_overrides_no_setting_in_any_spelling(path, config, data):
         assert "cannot be overridden here" in complaints(InstallerArgs, **{**INSTALLER, **fields})
 
 
+@pytest.mark.long
 def test_from_the_installers_file_to_a_guest_and_back(new_project, sandbox, config, harvester, rancher):
     def value(**fields):
         app = {"name": "app", "namespace": "apps", "manifest": [deployment()]}

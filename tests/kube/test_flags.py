@@ -96,6 +96,7 @@ def project(new_project, sandbox, cluster):
     return project
 
 
+@pytest.mark.long
 def test_a_replacement_deletes_nothing_and_is_judged_as_an_edit(project, cluster):
     # A receipt that is deleted while its release is needed empties Helm's manifest.
     given = lambda **more: project.given(needed=1, **more)  # noqa: E731
@@ -137,6 +138,7 @@ def test_a_replacement_deletes_nothing_and_is_judged_as_an_edit(project, cluster
     assert found(cluster) == NOTHING
 
 
+@pytest.mark.long
 def test_no_flag_gets_a_write_to_another_cluster(project, cluster, start_cluster):
     other = start_cluster()
     project.up(project.given())

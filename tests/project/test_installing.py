@@ -43,6 +43,7 @@ def test_a_short_program_outside_the_checkout_brings_a_component_up(
     project.destroy()
 
 
+@pytest.mark.long
 def test_make_up_in_a_fresh_clone_and_nothing_is_left_after_down(tmp_path):
     clone, home = installing.clone(tmp_path / "a clone"), tmp_path / "home"
     folder = clone / ".sandbox"

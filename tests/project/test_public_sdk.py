@@ -17,6 +17,8 @@ from support.bare_metal import fleet, host
 from support.settings import ROOT, environment, on
 
 DEPLOYING = ("automation", "base", "catalog", "cli", "components", "kube", "review", "stacks")
+BY_URN = "from pulumi.resource import DependencyResource\n"
+"""The one exception. No exported name depends on a resource without the SDK's quadratic search for cycles."""
 SDK_NAME = re.compile(
     r"^\s*(?:from|import) (pulumi\.[\w.]+)|\b(?:pulumi\.)?runtime\.(\w+)(?!\w|\.virtualenv)|\b(pulumi\._\w+)",
     re.M,
@@ -30,7 +32,7 @@ def test_only_the_offline_mocks_name_an_internal_of_the_sdk():
         str(file.relative_to(ROOT))
         for folder in DEPLOYING
         for file in (ROOT / folder).rglob("*.py")
-        for found in SDK_NAME.findall(file.read_text())
+        for found in SDK_NAME.findall(file.read_text().replace(BY_URN, ""))
         if "".join(found) not in public
     }
     assert private == {"stacks/mock_run.py"}

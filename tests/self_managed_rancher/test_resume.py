@@ -42,7 +42,7 @@ from support.self_managed_rancher import (
     named,
 )
 
-pytestmark = pytest.mark.timeout(1500)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1500)]
 OLD = {
     "rancher": {"version": "2.14.4"},
     "kubernetesVersion": "v1.34.3+rke2r1",

@@ -41,7 +41,7 @@ EXAMPLES = {
 }
 
 ON_THE_SANDBOX = [
-    name if name in ("docker", "metal3") else pytest.param(name, marks=pytest.mark.long) for name in EXAMPLES
+    name if name == "docker" else pytest.param(name, marks=pytest.mark.long) for name in EXAMPLES
 ]
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(0 if REAL_STACK else 1500)]
@@ -260,6 +260,7 @@ def test_providers_and_kubernetes_are_upgraded_without_a_temporary_cluster(stack
         assert leaked([CLOUD_SECRET, token, outputs["backupKey"]], stack.printed) == []
 
 
+@pytest.mark.long
 def test_pulumis_flags_neither_tear_it_down_nor_build_another(stack):
     if not (stack.sandbox and isinstance(stack, Cli)):
         pytest.skip("it takes the engine, and a sandbox to see the machines")

@@ -128,9 +128,9 @@ def gives_up(up, reason):
     """`up` runs out of time. A wait gets a second, if what it says has `reason`."""
     said, init = [], Pending.__init__
 
-    def noting(pending, message):
+    def noting(pending, message, **more):
         said.extend([time.monotonic()] * (reason in message))
-        init(pending, message)
+        init(pending, message, **more)
 
     def clock():
         return time.monotonic() + 1e6 * (bool(said) and said[-1] - said[0] > 1)
