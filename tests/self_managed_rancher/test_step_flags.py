@@ -141,7 +141,7 @@ def test_the_callers_options_reach_every_resource(option):
 
     ours = [each for each in run_with_mocks(program) if "SelfManagedRancher$" in each.urn and each.inputs]
     assert {"ours-teardown", "ours-machines", "ours-return", "ours-removal"} <= {each.name for each in ours}
-    # A rotation revokes the old token by deleting its resource, so that one goes only with the machines.
+    # A rotation revokes the old token by deleting its resource, so that one goes only with the cluster.
     [token] = [each for each in ours if not getattr(each, option)]
     assert token.name == "ours-token-0"
-    assert token.deleted_with.endswith("::ours-machines")
+    assert token.deleted_with.endswith("::ours-bootstrap")
