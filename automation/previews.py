@@ -22,6 +22,8 @@ from metalfleet.review.model import Review, in_order
 from metalfleet.review.steps import EngineStep, unchecked
 
 _PROTECTED = re.compile(r"because it is protected|marked for protection")
+_NO_CHECKPOINTS = {"PULUMI_SKIP_CHECKPOINTS": "true"}
+"""A preview saves nothing, yet Pulumi would build the whole state after each of its steps, which is quadratic."""
 
 
 def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
@@ -31,7 +33,7 @@ def preview(runner: Runner, watch: Watch, *, refresh: bool) -> Review:
             "preview",
             *["--refresh"] * refresh,
             watch=watch,
-            variables={consequence_report.REPORT_TO: str(report)},
+            variables={consequence_report.REPORT_TO: str(report), **_NO_CHECKPOINTS},
         )
         found, takeovers = consequence_report.reported(report), consequence_report.reported_takeovers(report)
         unknown, notes = (

@@ -1,5 +1,6 @@
 """The Pulumi program: load the environment from the stack's configuration, and build it."""
 
+import asyncio
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -31,6 +32,10 @@ from metalfleet.stacks.shared_config import SharedConfig
 def main(project: Path = Path()) -> None:
     with program(project):
         pass
+    if running_engine() and pulumi.runtime.is_dry_run():
+        # After one turn of the event loop, the SDK awaits the stack's outputs first. See `declared._registered`.
+        with suppress(pulumi.RunError):  # The caller has its own `pulumi.run`.
+            pulumi.run(lambda: asyncio.sleep(0))
 
 
 @contextmanager

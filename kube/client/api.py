@@ -254,7 +254,8 @@ class Api:
 
     def _if_exists(self, method: str, ref: Ref, subresource: str = "", **options: Any) -> Object | None:
         """None only if the API server says that the object or its kind does not exist."""
-        resource, path = self._resource(ref.type), self._path(ref)
+        resource = self._resource(ref.type)
+        path = resource and self._path(ref)
         if not (resource and path and ref.name) or "/" in ref.name or (resource[1] and not ref.namespace):
             return None
         found: Object | None = self.request(

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,7 @@ class Declared:
     ended: asyncio.Future[bool]
     """Whether the program returned without an error."""
     components: list[pulumi.ComponentResource] = field(default_factory=list)
+    resources: list[pulumi.Resource] = field(default_factory=list)
     transforms: list[ObjectTransform] = field(default_factory=list)
     has_objects: bool = False
     guards_names: bool = False
@@ -45,6 +47,8 @@ def _ending(stack: Any) -> asyncio.Future[bool]:
     def register_outputs(outputs: pulumi.Inputs) -> None:
         if not ended.done():
             ended.set_result(sys.exc_info()[0] is None)
+        if pulumi.runtime.is_dry_run() and ended.result():
+            outputs = {**outputs, "metalfleet:registered": _registered(declared().resources)}
         register(outputs)
 
     if vars(stack).get("_outputs_registered", True):  # Mocks do it before the program starts.
@@ -52,6 +56,15 @@ def _ending(stack: Any) -> asyncio.Future[bool]:
     else:
         stack.register_outputs = register_outputs
     return ended
+
+
+async def _registered(resources: Sequence[pulumi.Resource]) -> None:
+    """An output that Pulumi waits for and then drops, since it is None.
+
+    Once the stack's outputs are in, the SDK looks at every pending Output whenever one resolves, which is quadratic.
+    """
+    with suppress(Exception):  # The SDK reports it.
+        await asyncio.gather(*(each.urn.future() for each in resources))
 
 
 def register_object_transform(transform: ObjectTransform) -> None:

@@ -23,6 +23,7 @@ from metalfleet.kube.client.errors import OutageError
 from metalfleet.kube.ids import current_id
 from metalfleet.kube.resources import lost_owner, reclaiming, sites
 from metalfleet.kube.resources.computed import filled_inputs, unknown_in
+from metalfleet.kube.resources.declared import declared
 from metalfleet.kube.resources.engine import stack_name
 from metalfleet.kube.resources.reclaiming import Declared, Reclaim
 from metalfleet.kube.resources.run import DECLARED_AS, Run
@@ -76,6 +77,7 @@ class Resource(dynamic.Resource):
         if sources_in(inputs):
             inputs = inputs | {_UNKNOWN: unknown_in(inputs)}
         super().__init__(pkgutil.resolve_name(self._provider_path)(), name, filled_inputs(inputs), opts)
+        declared().resources.append(self)
 
 
 MAY_FAIL = "mayFail"
