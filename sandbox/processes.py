@@ -1,5 +1,6 @@
 """Background processes that belong to one sandbox."""
 
+import errno
 import os
 import secrets
 import socket
@@ -19,8 +20,12 @@ _PORTS = range(11000, 30000)
 def free_port() -> int:
     """It lies below the ports of outgoing connections, one of which might take it before its server starts."""
     while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port := secrets.choice(_PORTS))):
-            return port
+        try:
+            with socket.create_server(("127.0.0.1", port := secrets.choice(_PORTS))):
+                return port
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
 
 
 def running(folder: Path) -> dict[str, psutil.Process]:

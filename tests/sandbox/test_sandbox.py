@@ -1,5 +1,7 @@
+import errno
 import ssl
 from pathlib import Path
+from unittest import mock
 
 import httpx2
 import pytest
@@ -16,6 +18,12 @@ from metalfleet.sandbox.sandbox import Sandbox
 def test_no_outgoing_connection_can_take_a_port_that_is_kept_for_a_server():
     lowest = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
     assert max(free_port() for _ in range(50)) < lowest
+
+
+def test_only_a_port_in_use_is_a_reason_to_try_another():
+    errors = [OSError(errno.EADDRINUSE, "in use"), OSError(errno.EADDRNOTAVAIL, "no loopback")]
+    with mock.patch("socket.create_server", side_effect=errors), pytest.raises(OSError, match="no loopback"):
+        free_port()
 
 
 def test_only_its_own_credentials_open_it_and_it_comes_back_after_a_reboot(sandbox, start_cluster, capsys):
